@@ -1,0 +1,30 @@
+"""The errors that vidprep raises."""
+
+
+class VidprepError(Exception):
+    """The base of every error that vidprep raises on purpose."""
+
+
+class UsageError(VidprepError, ValueError):
+    """A wrong setting or input, found before any work was done."""
+
+
+class StorageError(VidprepError):
+    """The storage is full, read-only or unreachable, so the run cannot go on."""
+
+
+class VideoError(VidprepError):
+    """One video cannot be processed. `kind` is a short fixed name for the cause."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def cause(error: BaseException) -> str:
+    """An error's own words, without the number and the path that OSError adds."""
+    return str(getattr(error, "strerror", None) or error) or type(error).__name__

@@ -1,0 +1,1 @@
+"""One video: probe it, plan it, run an engine, write and check the output."""

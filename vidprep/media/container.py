@@ -1,0 +1,174 @@
+"""Opening a video safely, and choosing its stream."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any, BinaryIO, TypeAlias
+
+import av
+import av.container
+import av.logging
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from vidprep import pulse
+from vidprep.errors import VideoError, cause
+from vidprep.media import sniff
+from vidprep.recipe import MAX_SIDE
+
+Input: TypeAlias = str | bytes
+"""A local path, or the video's own bytes."""
+
+# Only self-contained formats: a playlist or a concat script would open other files and URLs.
+DEMUXERS = (
+    "mov,matroska,avi,flv,mpegts,mpeg,asf,mxf,ogg,ivf,gif,h264,hevc,m4v,mpegvideo,"
+    "yuv4mpegpipe,nut,dv,rm,obu,mp3,wav,flac,aac"
+)
+# PyAV 18 refuses a file whose tags are not UTF-8 unless told otherwise; 19 has no such argument.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+_HARMLESS_LOG = re.compile(r"SEI|mmco: unref short failure|Last message repeated")
+
+
+def open_bytes(video: Input) -> BinaryIO:
+    return io.BytesIO(video) if isinstance(video, bytes) else open(video, "rb")
+
+
+def file_url(path: str) -> str:
+    """The path in a form that FFmpeg cannot take for a flag or a protocol."""
+    return "file:" + os.path.abspath(path)
+
+
+def fraction(value: Any) -> Fraction | None:
+    """PyAV 18 gives rates as Fraction or None, PyAV 19 as AVRational."""
+    if not value or not value.denominator:
+        return None
+    return Fraction(value.numerator, value.denominator)
+
+
+def check_size(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise VideoError(
+            "too-large", f"its frames are {width}x{height}; the limit is {MAX_SIDE} a side"
+        )
+
+
+def is_damage(message: str) -> bool:
+    """Does an error in FFmpeg's log mean that pictures are harmed?"""
+    return bool(message.strip()) and not _HARMLESS_LOG.search(message)
+
+
+@contextmanager
+def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """Collect FFmpeg's errors, the only sign of some damage. Use it with one decoder thread.
+
+    The log is process-wide, so outside a worker it is left to its owner and the list stays empty.
+    """
+    if not pulse.in_worker():
+        yield []
+        return
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as log:
+            yield log
+    finally:
+        av.logging.set_level(None)
+
+
+def open_container(video: Input, *, quick: bool = True) -> InputContainer:
+    try:
+        with open_bytes(video) as file:
+            head = file.read(64)
+    except OSError as error:
+        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+        raise VideoError(kind, f"cannot open the file: {cause(error)}") from None
+    if found := sniff.diagnose(head):
+        raise VideoError(*found)
+    # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
+    trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
+    try:
+        container = av.open(
+            io.BytesIO(video) if isinstance(video, bytes) else file_url(video),
+            "r",
+            options={"threads": "1", **trial_decode},
+            container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "file"},
+            **_LENIENT_TAGS,
+        )
+    except av.FFmpegError as error:
+        if sniff.is_mp4(head):
+            message = "the MP4 index (moov atom) is missing or damaged: an unfinished download?"
+            raise VideoError("unreadable", message) from None
+        raise VideoError("unreadable", f"not a readable video format: {cause(error)}") from None
+    # PyAV asks FFmpeg to invent missing timestamps, and they are wrong around B-frames.
+    container.flags &= ~av.container.Flags.gen_pts.value
+    return container
+
+
+def _pick_stream(container: InputContainer) -> av.VideoStream:
+    stills = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & stills]
+    if not streams:
+        only = ", only cover art" if container.streams.video else ""
+        raise VideoError("no-video", f"the file has no video stream{only}")
+    best = container.streams.best("video")
+    stream = next((stream for stream in streams if stream is best), streams[0])
+    if stream.codec_context is None:
+        raise VideoError("unsupported-codec", "FFmpeg has no decoder for its video stream")
+    return stream
+
+
+@contextmanager
+def open_video(
+    video: Input, *, threads: int = 1
+) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """The container, and the video stream that loaders would pick."""
+    container = open_container(video)
+    try:
+        if len(container.streams.video) > 1:  # The choice depends on the trial decode.
+            container.close()
+            container = open_container(video, quick=False)
+        stream = _pick_stream(container)
+        for other in container.streams:
+            if other is not stream:
+                other.discard = Discard.all
+        decoder = stream.codec_context
+        check_size(decoder.width, decoder.height)
+        decoder.thread_count = threads
+        decoder.thread_type = av.codec.context.ThreadType.AUTO
+        yield container, stream
+    finally:
+        container.close()
+
+
+def packets_of(
+    container: InputContainer, stream: av.stream.Stream, errors: list[str] | None = None
+) -> Iterator[av.Packet[Any]]:
+    """A stream's packets, as far as they can be read. `errors` learns why reading ended early."""
+    try:
+        for packet in container.demux(stream):
+            if packet.size:
+                pulse.beat()
+                yield packet
+    except av.FFmpegError as error:
+        if isinstance(error, OSError) and _is_storage_fault(container):
+            raise VideoError("unreadable", f"reading the file failed: {cause(error)}") from None
+        if errors is not None:
+            errors.append(cause(error))
+
+
+def _is_storage_fault(container: InputContainer) -> bool:
+    """Demuxers also report a cut-off file as an I/O error, so ask the file system itself."""
+    if not container.name.startswith("file:"):
+        return False
+    try:
+        with open(container.name.removeprefix("file:"), "rb") as file:
+            while file.read(1 << 20):
+                pulse.beat()
+    except OSError:
+        return True
+    return False

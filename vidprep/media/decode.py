@@ -1,0 +1,226 @@
+"""Decoding the wanted frames of a source with PyAV, and as little else as is safe."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import islice
+from typing import Any
+
+import av
+from av.video.frame import PictureType
+
+from vidprep.media.container import is_damage, logged_errors, open_video, packets_of
+from vidprep.media.packets import NO_STAMP, Packets
+from vidprep.media.probe import Probe
+from vidprep.media.timeline import IGNORED, Survey, Timeline
+
+Frames = Generator[tuple[int, av.VideoFrame], None, None]
+"""Frames with their numbers, in order."""
+
+SEEK_DISTANCE = 500
+"""Across fewer packets than this, reading on is as quick as seeking."""
+
+
+class BrokenPromise(Exception):
+    """The frames that decode are not those that the packets promised."""
+
+
+def runs_of_packets(packets: Packets, wanted_pts: set[int]) -> list[range]:
+    """The stretches of packets to decode: each from a keyframe to the last wanted packet."""
+    runs: list[range] = []
+    for index, pts in enumerate(packets.pts):
+        if pts not in wanted_pts or index in packets.hidden:
+            continue
+        key = bisect_right(packets.keyframes, index) - 1
+        # A leading picture of an open GOP refers back to the GOP before.
+        while key >= 0 and packets.pts[packets.keyframes[key]] > pts:
+            key -= 1
+        start = packets.keyframes[key] if key >= 0 else 0
+        while runs and start <= runs[-1].stop:
+            start = min(start, runs.pop().start)
+        runs.append(range(start, index + 1))
+    return runs
+
+
+def _decode(decoder: av.VideoCodecContext, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
+    """Decode a packet of a source that is believed to be sound."""
+    try:
+        frames = decoder.decode(packet)
+    except av.FFmpegError:
+        raise BrokenPromise from None
+    if any(frame.is_corrupt for frame in frames):
+        raise BrokenPromise
+    return frames
+
+
+class _Cursor:
+    """Reads a stream's packets by their index, seeking where that pays."""
+
+    def __init__(self, probe: Probe, threads: int, stack: ExitStack) -> None:
+        self._probe, self._threads, self._stack = probe, threads, stack
+        self._packets = probe.clock.packets
+        self._can_seek = True
+        self._open()
+
+    def _open(self) -> None:
+        self._stack.close()
+        opened = open_video(self._probe.video, threads=self._threads)
+        self._container, self._stream = self._stack.enter_context(opened)
+        self.decoder = self._stream.codec_context
+        if self._probe.clock.codec == "hevc":  # Otherwise it hides its errors.
+            self.decoder.options = {"err_detect": "explode"}
+        self._reader = packets_of(self._container, self._stream)
+        self._next = 0
+
+    def _seek(self, index: int) -> av.Packet[Any] | None:
+        """The keyframe at `index`, if the demuxer finds it. Some seek by dts, some by pts."""
+        pts, dts = self._packets.pts[index], self._packets.dts[index]
+        with suppress(av.FFmpegError):
+            self._container.seek(pts if dts == NO_STAMP else dts, stream=self._stream)
+            self._reader = packets_of(self._container, self._stream)
+            for packet in self._reader:
+                if packet.pts == pts and packet.is_keyframe:
+                    return packet
+                if packet.pts is not None and packet.pts > pts:
+                    break
+        return None
+
+    def advance(self, run: range) -> Iterator[av.Packet[Any]]:
+        """The run's packets. This may replace `decoder`."""
+        first = None
+        if self._can_seek and run.start - self._next > SEEK_DISTANCE:
+            first = self._seek(run.start)
+            if first is None:
+                self._can_seek = False
+                self._open()
+        if first is None:
+            first = next(islice(self._reader, run.start - self._next, None), None)
+        self._next = run.stop
+        return self._checked(first, run)
+
+    def _checked(self, packet: av.Packet[Any] | None, run: range) -> Iterator[av.Packet[Any]]:
+        for index in run:
+            packet = packet if index == run.start else next(self._reader, None)
+            if packet is None or (packet.pts != self._packets.pts[index] != NO_STAMP):
+                raise BrokenPromise
+            yield packet
+
+
+def _skipping(probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: int) -> Frames:
+    numbers = {pts[number]: number for number in wanted}
+    packets = probe.clock.packets
+    due = iter(wanted)
+    with ExitStack() as stack:
+        cursor = _Cursor(probe, threads, stack)
+        for run in runs_of_packets(packets, set(numbers)):
+            latest = NO_STAMP
+            for frame in _decode_run(cursor, run, numbers if probe.can_skip_frames else None):
+                stamp = NO_STAMP if frame.pts is None else frame.pts
+                # Intra refresh flags a "keyframe" from which the picture only heals in time.
+                is_false_start = (
+                    run.start and stamp == packets.pts[run.start] and frame.pict_type != PictureType.I
+                )
+                if stamp <= latest or is_false_start:
+                    raise BrokenPromise
+                latest = stamp
+                if stamp in numbers:
+                    if numbers[stamp] != next(due, None):
+                        raise BrokenPromise
+                    yield numbers[stamp], frame
+    if next(due, None) is not None:
+        raise BrokenPromise
+
+
+def _decode_run(cursor: _Cursor, run: range, only: dict[int, int] | None) -> Iterator[av.VideoFrame]:
+    packets = cursor.advance(run)
+    decoder = cursor.decoder
+    for packet in packets:
+        if only is not None:
+            decoder.skip_frame = "DEFAULT" if packet.pts in only else "NONREF"
+        yield from _decode(decoder, packet)
+    yield from _decode(decoder, None)
+    decoder.flush_buffers()
+
+
+def _plainly(probe: Probe, timeline: Timeline, threads: int) -> Frames:
+    """Every frame of a source that is believed to be sound."""
+    count = 0
+    with ExitStack() as stack:
+        everything = range(len(probe.clock.packets.pts))
+        for frame in _decode_run(_Cursor(probe, threads, stack), everything, None):
+            if count == len(timeline.ticks) or (timeline.pts and frame.pts != timeline.pts[count]):
+                raise BrokenPromise
+            yield count, frame
+            count += 1
+    if count != len(timeline.ticks):
+        raise BrokenPromise
+
+
+def _whatever_decodes(probe: Probe) -> Iterator[av.VideoFrame | None]:
+    """Each frame, and None for each error. One thread, because damage varies with more."""
+    packets = probe.clock.packets
+    slots = None if packets.sound_pts() else probe.clock.slots()
+    stamps = iter(slots[0] if slots else ())
+    with open_video(probe.video) as (container, stream):
+        for packet in _then_none(packets_of(container, stream)):
+            if slots and packet:  # So that a frame tells which packet it came from.
+                packet.pts = next(stamps, None)
+            try:
+                yield from stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                yield None
+
+
+def _then_none(packets: Iterator[av.Packet[Any]]) -> Iterator[av.Packet[Any] | None]:
+    yield from packets
+    yield None
+
+
+def survey(probe: Probe) -> Survey:
+    """Decode everything, to learn which frames there really are."""
+    stamps, durations = array("q"), array("q")
+    starts_mid_gop = "no-leading-keyframe" in probe.warnings
+    damaged = False
+    with logged_errors() as log:
+        for frame in _whatever_decodes(probe):
+            if stamps or not starts_mid_gop:
+                damaged |= frame is None or frame.is_corrupt
+                damaged |= any(is_damage(message) for *_, message in log)
+            log.clear()
+            if frame is not None:
+                stamps.append(NO_STAMP if frame.pts is None else frame.pts)
+                durations.append(frame.duration or 0)
+    return Survey(stamps, durations, damaged)
+
+
+def _as_surveyed(probe: Probe, timeline: Timeline) -> Frames:
+    frames = (frame for frame in _whatever_decodes(probe) if frame is not None)
+    for number, frame in zip(timeline.decoded, frames, strict=False):
+        if number != IGNORED:
+            yield number, frame
+
+
+def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> Frames:
+    return _as_surveyed(probe, timeline) if timeline.surveyed else _plainly(probe, timeline, threads)
+
+
+def only_wanted(frames: Frames, timeline: Timeline, wanted: Sequence[int]) -> Frames:
+    for number, frame in frames:
+        at = bisect_left(wanted, number)
+        if at < len(wanted) and wanted[at] == number:
+            yield number, frame
+        # Frames that are only counted, not stamped, are right only if the whole count is.
+        if number >= wanted[-1] and timeline.surveyed:
+            return
+
+
+def wanted_frames(
+    probe: Probe, timeline: Timeline, wanted: Sequence[int], *, threads: int = 1
+) -> Frames:
+    """The frames with these numbers, which are sorted and distinct. May raise BrokenPromise."""
+    if timeline.pts and probe.can_restart:
+        return _skipping(probe, timeline.pts, wanted, threads)
+    return only_wanted(every_frame(probe, timeline, threads=threads), timeline, wanted)

@@ -1,0 +1,130 @@
+"""Running the user's ffmpeg: its dialect, its log, and a trial before the run."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO
+
+from vidprep import pulse
+from vidprep.errors import UsageError, cause
+from vidprep.media.container import is_damage
+from vidprep.media.packets import NO_STAMP
+
+LOG_FLAGS = ("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info")
+_FRAME = re.compile(r"\[showinfo@decoded @ \w+\] \[info\] n: *\d+ pts: *(\S+)")
+_LEVEL = re.compile(r"(?:\[[^\]]* @ \w+\] )*\[(error|fatal|panic|warning)\] (.*)")
+_TRIAL_SECONDS = 60
+_TRIAL_FRAMES = 6
+
+
+@dataclass
+class Log:
+    """What ffmpeg said while it ran."""
+
+    stamps: "array[int]" = field(default_factory=lambda: array("q"))
+    errors: list[str] = field(default_factory=list)
+    damaged_at_start: bool = False
+    damaged_later: bool = False
+
+    def read(self, stream: IO[bytes]) -> None:
+        for raw in stream:
+            line = raw.decode(errors="replace").rstrip()
+            if frame := _FRAME.match(line):
+                pulse.beat()
+                self.stamps.append(NO_STAMP if frame[1] == "NOPTS" else int(frame[1]))
+            elif (said := _LEVEL.match(line)) and is_damage(said[2]):
+                if said[1] == "warning" and "corrupt decoded frame" not in said[2]:
+                    continue
+                self.errors = [*self.errors, said[2]][:3]
+                self.damaged_later |= bool(self.stamps)
+                self.damaged_at_start |= not self.stamps
+
+
+@contextmanager
+def running(arguments: Sequence[str], stdin: IO[str]) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
+    """The log is complete once the block has ended."""
+    log = Log()
+    with subprocess.Popen(
+        arguments, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        reader = threading.Thread(target=log.read, args=(process.stderr,), daemon=True)
+        try:
+            reader.start()
+            yield process, log
+            process.wait()
+        finally:
+            process.kill()
+            if reader.is_alive():
+                reader.join()
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: str
+    version: str
+    script_flag: str
+    """Reads a filter graph from a file; renamed in ffmpeg 7."""
+    passthrough_flag: str
+    """Renamed in ffmpeg 5.1."""
+
+
+def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | None]:
+    """ffmpeg's output, and its complaint if it failed."""
+    try:
+        done = subprocess.run(
+            [path, "-v", "error", *arguments], input=stdin, capture_output=True, timeout=_TRIAL_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"cannot run {path}: {cause(error)}") from None
+    lines = done.stderr.decode(errors="replace").strip().splitlines()[:3]
+    complaint = re.sub(r"\[[^\]]* @ \w+\] ", "", "; ".join(lines)) or f"exit {done.returncode}"
+    return done.stdout, complaint if done.returncode else None
+
+
+def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str | None) -> Binary:
+    """Find ffmpeg and try what the run will ask of it, so that a bad setting fails only once."""
+    path = shutil.which(name or "ffmpeg")
+    if path is None:
+        where = f"{name} is not a program" if name else "there is no ffmpeg on PATH"
+        raise UsageError(f"the ffmpeg engine needs an ffmpeg binary, but {where}; see --ffmpeg")
+    version = re.match(rb"ffmpeg version (\S+)", _run(path, "-version")[0])
+    if not version:
+        raise UsageError(f"{path} does not answer as ffmpeg does")
+    manual = _run(path, "-h", "long")[0]
+    passthrough = "-fps_mode" if b"-fps_mode" in manual else "-vsync"
+    clip = b"YUV4MPEG2 W640 H480 F3:1\n" + (b"FRAME\n" + bytes(460800)) * _TRIAL_FRAMES
+
+    def trial(*arguments: str) -> tuple[bytes, str | None]:
+        source = ("-filter_threads", "1", "-f", "yuv4mpegpipe", "-i", "-")
+        return _run(path, *source, *arguments, passthrough, "passthrough", "-f", "framecrc", "-", stdin=clip)
+
+    with tempfile.NamedTemporaryFile("w") as script:
+        script.write("null")
+        script.flush()
+        is_modern = not trial("-/filter_complex", script.name)[1]
+    if tonemap and trial("-vf", "zscale=w=64:h=64")[1]:
+        raise UsageError(f"tonemap needs the zscale filter, which {path} was built without")
+    if vf:
+        listing, complaint = trial("-vf", vf)
+        if complaint:
+            raise UsageError(f"ffmpeg refuses the filters {vf!r}: {complaint}")
+        if len(re.findall(rb"^0,", listing, re.MULTILINE)) != _TRIAL_FRAMES:
+            raise UsageError(f"the filters {vf!r} add or drop frames; set the rate with fps")
+    if hwaccel:
+        _check_hwaccel(path, hwaccel, trial("-init_hw_device", hwaccel)[1])
+    script_flag = "-/filter_complex" if is_modern else "-filter_complex_script"
+    return Binary(path, version[1].decode(errors="replace"), script_flag, passthrough)
+
+
+def _check_hwaccel(path: str, hwaccel: str, complaint: str | None) -> None:
+    methods = ["auto", *_run(path, "-hwaccels")[0].decode(errors="replace").split()[3:]]
+    if hwaccel not in methods:
+        raise UsageError(f"unknown hwaccel {hwaccel!r}; {path} offers: {', '.join(methods)}")
+    if complaint and hwaccel != "auto":
+        raise UsageError(f"hwaccel {hwaccel!r} does not work on this machine: {complaint}")

@@ -1,0 +1,61 @@
+"""Running a filter chain on decoded frames."""
+
+from collections.abc import Iterator, Sequence
+
+import av
+import av.filter
+
+from vidprep.media.container import check_size
+from vidprep.media.decode import Frames
+from vidprep.media.picture import Filter
+
+
+def drain(graph: av.filter.Graph) -> Iterator[av.VideoFrame | av.AudioFrame]:
+    while True:
+        try:
+            yield graph.pull()
+        except (av.BlockingIOError, av.EOFError):
+            return
+
+
+def _build(frame: av.VideoFrame, filters: Sequence[Filter]) -> av.filter.Graph:
+    check_size(frame.width, frame.height)
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        video_size=f"{frame.width}x{frame.height}",
+        pix_fmt=frame.format.name,
+        time_base="1/1",
+        colorspace=str(int(frame.colorspace)),
+        range=str(int(frame.color_range)),
+    )
+    chain = [graph.add(name, **options) for name, options in filters]
+    graph.link_nodes(source, *chain, graph.add("buffersink")).configure()
+    return graph
+
+
+def filtered(frames: Frames, filters: Sequence[Filter]) -> Frames:
+    """Each frame through the chain, which is rebuilt whenever the source changes its format."""
+    numbers: list[int] = []
+    graph, layout = None, None
+
+    def results(graph: av.filter.Graph) -> Frames:
+        for result in drain(graph):
+            assert isinstance(result, av.VideoFrame)
+            yield numbers.pop(0), result
+
+    for number, frame in frames:
+        own = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        if graph is None or own != layout:
+            if graph is not None:
+                graph.push(None)
+                yield from results(graph)
+            graph, layout = _build(frame, filters), own
+        numbers.append(number)
+        frame.pts = number
+        graph.push(frame)
+        yield from results(graph)
+    if graph is not None:
+        graph.push(None)
+        yield from results(graph)

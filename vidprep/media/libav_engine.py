@@ -1,0 +1,26 @@
+"""The default engine: FFmpeg's libraries in this process, through PyAV."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vidprep.media import decode
+from vidprep.media.graph import filtered
+from vidprep.media.picture import Picture
+from vidprep.media.probe import Probe
+from vidprep.media.timeline import Survey, Timeline
+
+
+@dataclass(frozen=True)
+class LibavEngine:
+    def survey(self, probe: Probe) -> Survey:
+        return decode.survey(probe)
+
+    def pictures(
+        self, probe: Probe, timeline: Timeline, wanted: Sequence[int], picture: Picture, threads: int
+    ) -> decode.Frames:
+        if picture.deinterlace:
+            frames = decode.every_frame(probe, timeline, threads=threads)
+            frames = decode.only_wanted(filtered(frames, [picture.deinterlace]), timeline, wanted)
+        else:
+            frames = decode.wanted_frames(probe, timeline, wanted, threads=threads)
+        return filtered(frames, picture.filters)

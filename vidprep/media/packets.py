@@ -1,0 +1,95 @@
+"""One pass over a video's packets, without decoding them."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from operator import le, lt
+
+import av
+from av.container import InputContainer
+
+from vidprep.media import bitstream
+from vidprep.media.container import fraction, is_damage, logged_errors, packets_of
+
+NO_STAMP = -(2**63)
+_HEADER_BYTES = 4096
+_VP8_SHOWN = 0x10
+
+
+@dataclass(frozen=True)
+class Packets:
+    """A stream's packets in decoding order, at 16 bytes each."""
+
+    time_base: Fraction
+    pts: Sequence[int]
+    dts: Sequence[int]
+    keyframes: Sequence[int]
+    hidden: frozenset[int]
+    """Decoded but never shown: cut by an edit list, or a VP8 reference picture."""
+    last_duration: int
+    corrupt: bool
+    ended_early: bool
+    headers: bytes
+    keyframes_stand_alone: bool
+
+    def shown(self, stamps: Sequence[int]) -> Sequence[int]:
+        if not self.hidden:
+            return stamps
+        return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
+
+    def sound_pts(self) -> Sequence[int] | None:
+        """The shown frames' timestamps in order, if they tell the frames apart and never jump back."""
+        shown = self.shown(self.pts)
+        known_dts = array("q", filter(NO_STAMP.__ne__, self.dts))
+        if NO_STAMP in shown or not all(map(le, known_dts, islice(known_dts, 1, None))):
+            return None
+        ordered = array("q", sorted(shown))
+        return ordered if is_increasing(ordered) else None
+
+
+def is_increasing(values: Sequence[int]) -> bool:
+    return all(map(lt, values, islice(values, 1, None)))
+
+
+def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
+    codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
+    pts, dts, keyframes = array("q"), array("q"), array("q")
+    hidden: set[int] = set()
+    in_band: set[bytes] = set()
+    errors: list[str] = []
+    new_extradata = False
+    last_corrupt = None
+    last_pts, last_duration = NO_STAMP, 0
+    with logged_errors() as log:
+        for index, packet in enumerate(packets_of(container, stream, errors)):
+            stamp, decode_stamp = packet.pts, packet.dts
+            pts.append(NO_STAMP if stamp is None else stamp)
+            dts.append(NO_STAMP if decode_stamp is None else decode_stamp)
+            if packet.is_keyframe:
+                keyframes.append(index)
+                new_extradata |= packet.has_sidedata("new_extradata")
+                start = bytes(memoryview(packet)[:_HEADER_BYTES])
+                in_band.add(bitstream.parameter_sets(codec, extradata, start))
+            if packet.is_corrupt:
+                last_corrupt = index
+            if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
+                hidden.add(index)
+            elif stamp is not None and stamp > last_pts:
+                last_pts, last_duration = stamp, packet.duration or 0
+    # The parser's complaints about a stream that starts mid-GOP are not the container's.
+    complaints = [text for _, name, text in log if name == container.format.name]
+    return Packets(
+        time_base=fraction(stream.time_base) or Fraction(1, 90000),
+        pts=pts,
+        dts=dts,
+        keyframes=keyframes,
+        hidden=frozenset(hidden),
+        last_duration=last_duration,
+        corrupt=last_corrupt is not None or any(map(is_damage, complaints)),
+        ended_early=bool(errors) or last_corrupt == len(pts) - 1 or any("prematurely" in text for text in complaints),
+        headers=(extradata or b"") + b"".join(in_band),
+        # Each keyframe carries its parameter sets, or none does and the header's hold throughout.
+        keyframes_stand_alone=not new_extradata and (b"" not in in_band or len(in_band) == 1),
+    )

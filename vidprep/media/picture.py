@@ -1,0 +1,208 @@
+"""What happens to each picture. Pure: a source's look and a recipe in, a filter chain out."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple, TypeAlias
+
+from vidprep.recipe import Recipe
+from vidprep.records import Transform
+
+Filter: TypeAlias = tuple[str, dict[str, str]]
+
+# Code points of ITU-T H.273.
+_BT709, _UNSPECIFIED, _BT601 = 1, 2, 6
+_HDR_TRANSFERS = {16: "smpte2084", 18: "arib-std-b67"}
+_MATRICES = {1: "bt709", 2: "bt601", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m", 9: "bt2020"}
+_RESERVED = (0, 3)
+# Without the last two, the result depends on the processor.
+_SCALER = "bicubic+accurate_rnd+bitexact"
+
+
+class Orientation(NamedTuple):
+    """The steps from the stored picture to the shown one, in this order."""
+
+    transpose: bool = False
+    hflip: bool = False
+    vflip: bool = False
+
+
+# The same eight as a clockwise turn followed, or not, by a left-right mirror.
+_TURNS = {
+    Orientation(False, False, False): (0, False),
+    Orientation(True, True, False): (90, False),
+    Orientation(False, True, True): (180, False),
+    Orientation(True, False, True): (270, False),
+    Orientation(False, True, False): (0, True),
+    Orientation(True, False, False): (90, True),
+    Orientation(False, False, True): (180, True),
+    Orientation(True, True, True): (270, True),
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """A source's first picture, as stored."""
+
+    width: int
+    height: int
+    pixel_format: str = "yuv420p"
+    model: Literal["yuv", "rgb", "grey"] = "yuv"
+    bits: int = 8
+    full_range: bool = False
+    matrix: int = _UNSPECIFIED
+    primaries: int = _UNSPECIFIED
+    transfer: int = _UNSPECIFIED
+    pixel_aspect: Fraction = Fraction(1)
+    orientation: Orientation = Orientation()  # noqa: RUF009 (immutable)
+    interlaced: bool = False
+
+
+class Colour(NamedTuple):
+    full_range: bool
+    matrix: int
+    primaries: int
+    transfer: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    width: int
+    height: int
+    pixel_aspect: Fraction
+    colour: Colour
+    deinterlace: Filter | None
+    """It needs each frame's neighbours, so it runs before frames are picked."""
+    filters: tuple[Filter, ...]
+    extra_filters: str | None
+    transforms: tuple[Transform, ...]
+    warnings: tuple[str, ...]
+
+
+def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
+    """The multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
+    step = multiple if limit >= multiple else 2
+    steps = math.floor(ideal / step + (1e-9 if round_down else 0.5))
+    return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
+
+
+def output_size(width: float, height: float, recipe: Recipe) -> tuple[int, int]:
+    def scaled(scale: float, *, round_down: bool = False) -> tuple[int, int]:
+        return (
+            _fit(width * scale, width, recipe.multiple, round_down=round_down),
+            _fit(height * scale, height, recipe.multiple, round_down=round_down),
+        )
+
+    if recipe.size:
+        return scaled(min(1, recipe.size / min(width, height)))
+    budget = recipe.max_pixels or math.inf
+    size = scaled(1)
+    if math.prod(size) > budget:
+        size = scaled(min(1, math.sqrt(budget / (width * height))), round_down=True)
+    if math.prod(size) > budget:  # So narrow that its short side was rounded up.
+        short = min(size)
+        long = max(1, int(budget // short // recipe.multiple)) * recipe.multiple
+        size = (long, short) if width > height else (short, long)
+    return size
+
+
+def _colour(look: Look) -> Colour:
+    def tag(value: int) -> int:
+        return _UNSPECIFIED if value in _RESERVED else value
+
+    if look.model == "yuv":
+        return Colour(look.full_range, tag(look.matrix), tag(look.primaries), tag(look.transfer))
+    # BT.601 is what a reader assumes if it ignores tags, so every reader gets these right.
+    return Colour(False, _BT601, tag(look.primaries), tag(look.transfer))
+
+
+def _tone_mapping(look: Look) -> list[Filter]:
+    source = {
+        "tin": _HDR_TRANSFERS[look.transfer],
+        "pin": "bt709" if look.primaries == _BT709 else "bt2020",
+        "min": "bt709" if look.matrix == _BT709 else "bt2020nc",
+    }
+    return [
+        ("zscale", {**source, "t": "linear", "npl": "100"}),
+        ("format", {"pix_fmts": "gbrpf32le"}),
+        ("zscale", {"p": "bt709"}),
+        ("tonemap", {"tonemap": "hable", "desat": "0"}),
+        ("zscale", {"t": "bt709", "m": "bt709", "r": "tv"}),
+    ]
+
+
+def plan_picture(look: Look, recipe: Recipe) -> Picture:
+    filters: list[Filter] = []
+    transforms: list[Transform] = []
+    deinterlace: Filter | None = None
+    if recipe.deinterlace and look.interlaced:
+        deinterlace = ("bwdif", {"mode": "send_frame", "deint": "interlaced"})
+        transforms.append({"op": "deinterlace"})
+
+    # Squaring shrinks one side rather than stretching the other: nothing is enlarged.
+    aspect = look.pixel_aspect if recipe.square_pixels else Fraction(1)
+    across, down = min(aspect, Fraction(1)), min(1 / aspect, Fraction(1))
+    width, height = look.width * across, look.height * down
+    if aspect != 1:
+        transforms.append({"op": "square_pixels", "pixel_aspect": str(aspect)})
+    stored = look.width, look.height
+    if recipe.crop and width != height:
+        width = height = min(width, height)
+        stored = max(1, round(width / across)), max(1, round(height / down))
+        box = {"width": stored[0], "height": stored[1]}
+        box |= {"x": (look.width - stored[0]) // 2, "y": (look.height - stored[1]) // 2}
+        # The scale does nothing until the source changes its size midway.
+        filters.append(("scale", {"w": str(look.width), "h": str(look.height), "flags": _SCALER}))
+        filters.append(("crop", dict(zip("whxy", map(str, box.values()), strict=True), exact="1")))
+        transforms.append({"op": "crop", **box})
+
+    size = output_size(float(width), float(height), recipe)
+    colour = _colour(look)
+    scale = {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
+    scale["out_range"] = "pc" if colour.full_range else "tv"
+    scale["out_color_matrix"] = _MATRICES.get(colour.matrix, "bt601")
+    # The scaler refuses tags that it does not know, though it has no use for them here.
+    untagged = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
+    if look.model == "yuv" and (look.matrix not in _MATRICES):
+        untagged["colorspace"] = "unknown"
+    filters = [("setparams", untagged), *filters, ("scale", scale)]
+    if size != stored:
+        transforms.append({"op": "scale", "width": size[0], "height": size[1]})
+
+    is_hdr = look.transfer in _HDR_TRANSFERS
+    if is_hdr and recipe.tonemap:
+        filters += _tone_mapping(look)
+        colour = Colour(False, _BT709, _BT709, _BT709)
+        transforms.append({"op": "tonemap", "from": _HDR_TRANSFERS[look.transfer]})
+    filters.append(("format", {"pix_fmts": "yuv420p"}))
+    if look.pixel_format not in ("yuv420p", "yuvj420p"):
+        transforms.append({"op": "format", "from": look.pixel_format, "to": "yuv420p"})
+
+    pixel_aspect = look.pixel_aspect / aspect
+    if look.orientation.transpose:
+        filters.append(("transpose", {"dir": "cclock_flip"}))
+        size, pixel_aspect = (size[1], size[0]), 1 / pixel_aspect
+    filters += [(flip, {}) for flip in ("hflip", "vflip") if getattr(look.orientation, flip)]
+    degrees, mirrored = _TURNS[look.orientation]
+    if degrees:
+        transforms.append({"op": "rotate", "clockwise": degrees})
+    if mirrored:
+        transforms.append({"op": "mirror"})
+    if recipe.vf:
+        transforms.append({"op": "vf", "filters": recipe.vf})
+
+    warnings = {
+        "hdr": is_hdr and not recipe.tonemap,
+        "interlaced": look.interlaced and not deinterlace,
+        "depth-reduced": look.model == "grey" and look.bits > 8,
+    }
+    return Picture(
+        *size,
+        pixel_aspect=pixel_aspect,
+        colour=colour,
+        deinterlace=deinterlace,
+        filters=tuple(filters),
+        extra_filters=recipe.vf,
+        transforms=tuple(transforms),
+        warnings=tuple(name for name, applies in warnings.items() if applies),
+    )

@@ -1,0 +1,142 @@
+"""Which source frame each output frame shows. Pure: a timeline and a recipe in, a plan out."""
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from vidprep.errors import VideoError
+from vidprep.media.timeline import ROUNDING, Timeline, is_constant
+from vidprep.recipe import Recipe
+from vidprep.records import Span, Transform
+
+# Broken timestamps can stretch a few frames over years.
+_SUSPICIOUS_FRAMES = 10_000
+_SUSPICIOUS_SECONDS_A_FRAME = 15
+_MAX_FRAMES = 20_000_000
+_MAX_CHUNKS = 100_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    span: Span | None
+    start: Fraction
+    """The source's time at the first output frame."""
+    frames: Sequence[int]
+    """The source frame number of each output frame."""
+    ticks: Sequence[int]
+    """When each output frame starts and, last, when the output ends, in 1 / `timescale`."""
+    timescale: int
+    transforms: tuple[Transform, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def duration(self) -> Fraction:
+        return Fraction(self.ticks[-1], self.timescale)
+
+    @property
+    def fps(self) -> Fraction:
+        return len(self.frames) / self.duration
+
+
+def _frame_count(length: Fraction, rate: Fraction) -> int:
+    return max(1, math.ceil((length - ROUNDING) * rate))
+
+
+def _adapt(rate: Fraction, length: Fraction, recipe: Recipe) -> tuple[Fraction, str | None]:
+    """The rate that keeps the frame count within the recipe's bounds, and the bound that did it."""
+    count = _frame_count(length, rate)
+    if recipe.min_frames and count < recipe.min_frames:
+        target, bound = recipe.min_frames, "min_frames"
+    elif recipe.max_frames and count > recipe.max_frames:
+        target, bound = recipe.max_frames, "max_frames"
+    else:
+        return rate, None
+    exact = target / length
+    if _frame_count(length, exact) != target:  # Frames closer together than the rounding allowed.
+        exact = target / max(length - ROUNDING, ROUNDING)
+    # MP4 needs a small numerator, which becomes its timescale.
+    for limit in (10**3, 10**4, 10**5, 10**6, 10**7):
+        step = (1 / exact).limit_denominator(limit)
+        if step and _frame_count(length, 1 / step) == target:
+            return 1 / step, bound
+    return exact, bound
+
+
+def _check_count(count: int, timeline: Timeline, limit: int = _MAX_FRAMES) -> None:
+    is_sparse = timeline.duration > len(timeline.ticks) * _SUSPICIOUS_SECONDS_A_FRAME
+    if count > limit or (count > _SUSPICIOUS_FRAMES and is_sparse):
+        raise VideoError(
+            "too-long",
+            f"its timestamps spread {len(timeline.ticks):,} frames over "
+            f"{float(timeline.duration):,.0f} s, which would yield an absurd number of frames",
+        )
+
+
+def chunk_spans(timeline: Timeline, recipe: Recipe, seconds: int) -> list[Span]:
+    count = _frame_count(timeline.duration, Fraction(1, seconds))
+    _check_count(_frame_count(timeline.duration, recipe.rate or timeline.fps), timeline)
+    _check_count(count, timeline, _MAX_CHUNKS)
+    end = round(float(timeline.duration), 6)
+    return [(float(n * seconds), min(float((n + 1) * seconds), end)) for n in range(count)]
+
+
+def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) -> Plan:
+    start, end = Fraction(0), timeline.duration
+    transforms: list[Transform] = []
+    warnings: list[str] = []
+    if span:
+        start, asked_end = Fraction(str(span[0])), Fraction(str(span[1]))
+        if start and start + ROUNDING >= end:
+            raise VideoError(
+                "span-out-of-range",
+                f"the segment starts at {span[0]:g} s, but the video ends at {float(end):g} s",
+            )
+        if asked_end > end + ROUNDING:
+            warnings.append("span-clipped")
+        if abs(asked_end - end) > Fraction(1, 10**6):
+            end = min(end, asked_end)
+        transforms.append({"op": "trim", "start": span[0], "end": round(float(end), 6)})
+
+    numbers: Sequence[int]
+    ticks: Sequence[int]
+    if recipe.rate is None:
+        first = timeline.number_at(start)
+        start, length = timeline.ticks[first] * timeline.time_base, end - start
+        stop = bisect_left(timeline.ticks, math.ceil((start + length - ROUNDING) / timeline.time_base))
+        numbers = range(first, max(first + 1, stop) if span else len(timeline.ticks))
+        ticks, timescale = _own_timing(timeline, numbers)
+        if not is_constant(timeline.ticks[first : numbers.stop], timeline.time_base):
+            warnings.append("variable-rate")
+    else:
+        rate, bound = _adapt(recipe.rate, end - start, recipe)
+        count = _frame_count(end - start, rate)
+        _check_count(count, timeline)
+        numbers = _numbers_at_rate(timeline, start, rate, count)
+        ticks = range(0, (count + 1) * rate.denominator, rate.denominator)
+        timescale = rate.numerator
+        transforms.append({"op": "fps", "fps": float(rate)} | ({"adapted": bound} if bound else {}))
+    on_screen = timeline.stand_ins()
+    frames = array("q", (on_screen[number] for number in numbers))
+    return Plan(span, start, frames, ticks, timescale, tuple(transforms), tuple(warnings))
+
+
+def _numbers_at_rate(timeline: Timeline, start: Fraction, rate: Fraction, count: int) -> list[int]:
+    first, step = (start + ROUNDING) / timeline.time_base, 1 / rate / timeline.time_base
+    # In whole numbers: exact, and far quicker than a Fraction for each frame.
+    unit = math.lcm(first.denominator, step.denominator)
+    begin, stride = int(first * unit), int(step * unit)
+    return [bisect_right(timeline.ticks, (begin + k * stride) // unit) - 1 for k in range(count)]
+
+
+def _own_timing(timeline: Timeline, numbers: range) -> tuple[Sequence[int], int]:
+    origin, scale = timeline.ticks[numbers.start], timeline.time_base.numerator
+    ticks = array("q", ((timeline.ticks[number] - origin) * scale for number in numbers))
+    if numbers.stop < len(timeline.ticks):
+        end = timeline.ticks[numbers.stop]
+    else:
+        end = max(round(timeline.duration / timeline.time_base), timeline.ticks[-1] + 1)
+    ticks.append((end - origin) * scale)
+    return ticks, timeline.time_base.denominator

@@ -1,0 +1,152 @@
+"""What a source is: its header, its first picture and its packets."""
+
+import struct
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+from av.container import InputContainer
+
+from vidprep import pulse
+from vidprep.errors import VideoError
+from vidprep.media import bitstream, sniff
+from vidprep.media.container import Input, check_size, fraction, open_bytes, open_video, packets_of
+from vidprep.media.packets import NO_STAMP, Packets, is_increasing, scan
+from vidprep.media.picture import Look, Orientation
+from vidprep.media.timeline import Clock, Timeline
+
+_FALLBACK_RATE = Fraction(25)
+# Codecs in which a packet is one frame and a keyframe forgets all that came before it.
+_RESTARTABLE = frozenset({
+    "h264", "hevc", "av1", "vp9", "vp8", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v2",
+    "msmpeg4v3", "wmv1", "wmv2", "flv1", "h263", "mjpeg", "prores", "dnxhd", "dvvideo", "ffv1",
+})  # fmt: skip
+# A decoder's reference pictures, a filter graph and an encoder, in frames of the source's size.
+_FRAMES_IN_MEMORY = 12
+
+
+@dataclass(frozen=True)
+class Probe:
+    video: Input
+    demuxer: str
+    stream: int
+    look: Look
+    origin: float
+    """The container's time, in seconds, at the first shown frame."""
+    clock: Clock
+    timeline: Timeline | None
+    """As the packets promise it; None if only a decode can tell."""
+    warnings: tuple[str, ...]
+    can_restart: bool
+    """Decoding may leave out packets and go on at a keyframe."""
+    can_skip_frames: bool
+    """The decoder may drop pictures that nothing refers to."""
+
+
+def orientation_of(frame: av.VideoFrame) -> Orientation:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    if abs(b) > abs(a):
+        return Orientation(transpose=True, hflip=c < 0, vflip=b < 0)
+    return Orientation(hflip=a < 0, vflip=d < 0)
+
+
+def _look(frame: av.VideoFrame, stream: av.VideoStream) -> Look:
+    check_size(frame.width, frame.height)
+    pixels = frame.format
+    is_rgb = pixels.is_rgb or pixels.has_palette
+    return Look(
+        width=frame.width,
+        height=frame.height,
+        pixel_format=pixels.name,
+        model="rgb" if is_rgb else "grey" if len(pixels.components) < 3 else "yuv",
+        bits=max(component.bits for component in pixels.components),
+        full_range=frame.color_range == 2 or pixels.name.startswith("yuvj"),
+        matrix=int(frame.colorspace),
+        primaries=int(frame.color_primaries),
+        transfer=int(frame.color_trc),
+        pixel_aspect=fraction(stream.sample_aspect_ratio)
+        or fraction(stream.codec_context.sample_aspect_ratio)
+        or Fraction(1),
+        orientation=orientation_of(frame),
+        interlaced=bool(frame.interlaced_frame),
+    )
+
+
+def _first_frame(
+    container: InputContainer, stream: av.VideoStream, packets: Packets
+) -> av.VideoFrame:
+    decoder = stream.codec_context
+    decoder.options = {"skip_loop_filter": "all"}  # Only its description is used.
+    opens_with_it = (
+        list(packets.keyframes[:1]) == [0]
+        and not packets.hidden
+        and packets.pts[0] == min(packets.pts)
+    )
+    for packet in packets_of(container, stream):
+        try:
+            frames = decoder.decode(packet)
+            if opens_with_it and not frames:
+                opens_with_it = False
+                frames = decoder.decode(None)
+                decoder.flush_buffers()
+        except av.FFmpegError:
+            continue
+        if frames:
+            return frames[0]
+    try:
+        return decoder.decode(None)[0]
+    except (av.FFmpegError, IndexError):
+        raise VideoError("undecodable", "no frame of the video stream decodes") from None
+
+
+def _declared_rate(stream: av.VideoStream, demuxer: str) -> Fraction:
+    rates = [stream.guessed_rate, stream.average_rate, stream.codec_context.framerate]
+    if demuxer in ("h264", "hevc"):  # No container: the demuxer's rate is only its default.
+        rates.reverse()
+    # A "rate" of 1000 or more is a time base that FFmpeg fell back on.
+    return next((rate for rate in map(fraction, rates) if rate and 0 < rate < 1000), _FALLBACK_RATE)
+
+
+def probe(video: Input, *, threads: int = 1) -> Probe:
+    """`threads` is how many will decode it afterwards; each holds frames of its own."""
+    with open_video(video) as (container, stream):
+        pixels = stream.codec_context.width * stream.codec_context.height
+        layout = stream.codec_context.format
+        frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 12) // 8
+        pulse.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
+        packets = scan(container, stream)
+    if not packets.pts:
+        raise VideoError("undecodable", "the video stream holds no frames")
+    with open_video(video) as (container, stream):
+        frame = _first_frame(container, stream, packets)
+        look, demuxer = _look(frame, stream), container.format.name.split(",")[0]
+        codec, reorders = stream.codec_context.codec.canonical_name, stream.has_b_frames
+        clock = Clock(packets, _declared_rate(stream, demuxer), demuxer in ("mpegts", "mpeg"), codec)
+        index = stream.index
+    with open_bytes(video) as file:
+        truncated = packets.ended_early or sniff.is_cut_short(file)
+    warnings = ["truncated"] if truncated else ["decode-errors"] if packets.corrupt else []
+    timeline = None if warnings else clock.promised(frame.pts)
+    if packets.keyframes and packets.keyframes[0] > 0:
+        warnings.append("no-leading-keyframe")
+    can_restart = (
+        codec in _RESTARTABLE
+        and packets.keyframes_stand_alone
+        # Fields may come as two packets, and MPEG-4 may pack a B-frame into its neighbour.
+        and not (look.interlaced and codec in ("h264", "hevc"))
+        and not (reorders and codec == "mpeg4")
+        # If frames are reordered but their stamps never are, the stamps may be wrong.
+        and not (reorders and is_increasing(packets.pts) and len(packets.keyframes) < len(packets.pts))
+    )
+    can_skip_frames = can_restart and (
+        codec in ("h264", "mpeg1video", "mpeg2video")
+        or (codec == "hevc" and bitstream.hevc_has_one_layer(packets.headers))
+    )
+    first_stamp = packets.dts[0] if frame.pts is None else frame.pts
+    origin = 0.0 if first_stamp == NO_STAMP else float(first_stamp * packets.time_base)
+    return Probe(
+        video, demuxer, index, look, origin, clock, timeline, tuple(warnings), can_restart, can_skip_frames
+    )

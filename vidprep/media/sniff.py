@@ -1,0 +1,59 @@
+"""What a file's first bytes and outer structure say, without FFmpeg."""
+
+import io
+import struct
+from typing import BinaryIO
+
+_MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip", b"styp")
+_TS_PACKET = 188
+_NOT_VIDEO = (
+    (b"version https://git-lfs", "lfs-pointer", "a Git LFS pointer; run `git lfs pull`"),
+    ((b"<!doctype html", b"<html", b"<head", b"<body"), "html", "an HTML page: a failed download?"),
+    ((b"#extm3u", b"ffconcat", b"file '", b"[playlist]"), "playlist", "a playlist or a concat script"),
+    ((b"<?xml", b"<error", b"<mpd"), "not-video", "an XML document: a failed download?"),
+    ((b"\x89png", b"\xff\xd8\xff"), "not-video", "a still image"),
+)  # fmt: skip
+
+
+def is_mp4(head: bytes) -> bool:
+    return head[4:8] in _MP4_FIRST_BOXES
+
+
+def diagnose(head: bytes) -> tuple[str, str] | None:
+    """The kind of failure and its message, for a file that FFmpeg could not use."""
+    if not head:
+        return "empty", "the file is empty"
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for prefixes, kind, what in _NOT_VIDEO:
+        if start.startswith(prefixes):
+            return kind, f"not a video but {what}"
+    return None
+
+
+def is_cut_short(file: BinaryIO) -> bool:
+    """Does the container promise more bytes than the file has?"""
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    head = file.read(2 * _TS_PACKET + 1)
+    if is_mp4(head):
+        return _mp4_is_cut_short(file, size)
+    if head[:4] == b"RIFF":
+        promised = int.from_bytes(head[4:8], "little")
+        return size < promised < 0xFFFFFFFF  # All ones: written to a pipe, so never filled in.
+    if head[::_TS_PACKET] == b"GGG":
+        return size % _TS_PACKET != 0
+    return False
+
+
+def _mp4_is_cut_short(file: BinaryIO, size: int) -> bool:
+    position = 0
+    while position + 16 <= size:
+        file.seek(position)
+        length, name, long_length = struct.unpack(">I4sQ", file.read(16))
+        length = long_length if length == 1 else length
+        if length < 8:
+            return False
+        position += length
+        if position > size:
+            return name in (b"mdat", b"moof", b"moov")  # Phones append trailers of their own.
+    return False

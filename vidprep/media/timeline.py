@@ -1,0 +1,198 @@
+"""When each frame of a source is shown. Pure: timestamps in, a timeline out."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import islice, pairwise
+from operator import sub
+
+from vidprep.errors import VideoError
+from vidprep.media.packets import NO_STAMP, Packets, is_increasing
+
+ROUNDING = Fraction(1, 2000)
+"""What comparisons of times allow for a container's rounding."""
+_JUMP_SECONDS = 10
+_JITTER_SECONDS = Fraction(1, 500)
+IGNORED = -1
+
+
+@dataclass(frozen=True)
+class Timeline:
+    ticks: Sequence[int]
+    """The time of each numbered frame, from 0, in units of `time_base`."""
+    time_base: Fraction
+    duration: Fraction
+    decoded: Sequence[int]
+    """The number of each frame that a plain decode gives, in order; or IGNORED."""
+    pts: Sequence[int] | None = None
+    """Each frame's timestamp in the stream, where that identifies it."""
+    surveyed: bool = False
+    """True if a decode established this, False if the packets only promise it."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def fps(self) -> Fraction:
+        return len(self.ticks) / self.duration
+
+    def number_at(self, moment: Fraction) -> int:
+        return bisect_right(self.ticks, (moment + ROUNDING) // self.time_base) - 1
+
+    def stand_ins(self) -> Sequence[int]:
+        """For each frame number, the frame that is on screen: an earlier one where it is lost."""
+        if isinstance(self.decoded, range):
+            return self.decoded
+        present = set(self.decoded)
+        shown = array("q")
+        for number in range(len(self.ticks)):
+            shown.append(number if number in present else shown[-1])
+        return shown
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a plain decode of the whole source gave."""
+
+    stamps: Sequence[int]
+    durations: Sequence[int]
+    damaged: bool
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A stream's packets, with what is needed to turn their stamps into times."""
+
+    packets: Packets
+    declared_rate: Fraction
+    closes_gaps: bool
+    """MPEG-TS and MPEG-PS are spliced without mending their timestamps."""
+    codec: str
+
+    def slots(self) -> tuple[Sequence[int], Fraction] | None:
+        """Evenly usable times for packets that have no timestamp of their own, in their order."""
+        packets = self.packets
+        stamps = set(packets.pts)
+        if not self.closes_gaps and NO_STAMP in stamps:
+            dts = packets.shown(packets.dts)
+            if NO_STAMP not in dts and is_increasing(dts):
+                return dts, packets.time_base
+        if len(stamps) == 1 or (not self.closes_gaps and NO_STAMP in stamps):
+            return range(len(packets.shown(packets.pts))), 1 / self.declared_rate
+        return None
+
+    def promised(self, first_pts: int | None) -> Timeline | None:
+        """The timeline if every packet decodes; None if only a decode can tell."""
+        if pts := self.packets.sound_pts():
+            first = bisect_left(pts, first_pts) if first_pts is not None else len(pts)
+            if first == len(pts) or pts[first] != first_pts:
+                return None
+            return replace(self._timeline(pts[first:], self.packets.time_base), pts=pts[first:])
+        slots = self.slots()
+        return self._timeline(*slots) if slots else None
+
+    def surveyed(self, survey: Survey) -> Timeline:
+        if not survey.stamps:
+            raise VideoError("undecodable", "no frame of the video stream decodes")
+        timeline = self._match(survey)
+        damage = ("decode-errors",) if survey.damaged else ()
+        return replace(timeline, surveyed=True, warnings=(*timeline.warnings, *damage))
+
+    def _match(self, survey: Survey) -> Timeline:
+        stamps, time_base = survey.stamps, self.packets.time_base
+        promised = self.packets.sound_pts()
+        if promised and set(stamps) - {NO_STAMP} <= set(promised) and stamps[0] != NO_STAMP:
+            if is_increasing(self.packets.shown(self.packets.pts)):
+                stamps = sorted(stamps)  # Stamped in decoding order by a careless muxer.
+        elif not promised and (slots := self.slots()):
+            promised, time_base = slots
+            stamps = sorted(stamps)
+            if len(stamps) >= len(promised) or not is_increasing([NO_STAMP, *stamps]):
+                step = _typical_step(promised) or 1
+                extra = range(1, len(stamps) - len(promised) + 1)
+                stamps = [*promised[: len(stamps)], *(promised[-1] + step * n for n in extra)]
+        else:
+            ticks, jumped = self._mend(survey)
+            timeline = self._timeline(ticks, time_base)
+            return replace(timeline, warnings=("timestamp-jump",)) if jumped else timeline
+        return self._with_losses(stamps, promised, time_base, damaged=survey.damaged)
+
+    def _with_losses(
+        self, stamps: Sequence[int], promised: Sequence[int], time_base: Fraction, *, damaged: bool
+    ) -> Timeline:
+        in_order, latest = [], NO_STAMP
+        for stamp in stamps:
+            in_order.append(stamp if stamp > latest else NO_STAMP)
+            latest = max(latest, stamp)
+        known = set(in_order) - {NO_STAMP}
+        # Without damage, a packet with no frame is a second field; in MPEG-4, a repeated frame.
+        if damaged or self.codec == "mpeg4":
+            known.update(stamp for stamp in promised if stamps[0] < stamp < latest)
+        ordered = array("q", sorted(known))
+        numbers = [IGNORED if at == NO_STAMP else bisect_left(ordered, at) for at in in_order]
+        return replace(self._timeline(ordered, time_base), decoded=array("q", numbers))
+
+    def _mend(self, survey: Survey) -> tuple[Sequence[int], bool]:
+        """Fill in missing stamps and close backward steps."""
+        time_base = self.packets.time_base
+        step = _typical_step(survey.stamps) or max(1, round(1 / self.declared_rate / time_base))
+        ticks = array("q")
+        offset, latest, jumped, due = 0, None, False, 0
+        for stamp, duration in zip(survey.stamps, survey.durations, strict=True):
+            tick = due
+            if stamp != NO_STAMP:
+                if latest is None or stamp < latest:
+                    jumped |= latest is not None
+                    offset = (ticks[-1] + step if ticks else 0) - stamp
+                latest, tick = stamp, stamp + offset
+            ticks.append(max(tick, ticks[-1] + 1) if ticks else 0)
+            due = ticks[-1] + (duration if step / 2 <= duration <= step * 2 else step)
+        return ticks, jumped
+
+    def _timeline(self, stamps: Sequence[int], time_base: Fraction) -> Timeline:
+        first = stamps[0]
+        if stamps[-1] - first >= 2**62:
+            raise VideoError("too-long", "its timestamps span an absurd length of time")
+        ticks = array("q", (stamp - first for stamp in stamps))
+        warnings: tuple[str, ...] = ()
+        limit = _JUMP_SECONDS // time_base
+        if self.closes_gaps and max(_steps(ticks), default=0) > limit:
+            step = min(_typical_step(ticks), limit)
+            step = step if step < limit else max(1, round(1 / self.declared_rate / time_base))
+            for number, gap in enumerate(_steps(ticks), start=1):
+                ticks[number] = ticks[number - 1] + (step if gap > limit else gap)
+            warnings = ("timestamp-jump",)
+        duration = self._duration(ticks, time_base)
+        return Timeline(ticks, time_base, duration, range(len(ticks)), warnings=warnings)
+
+    def _duration(self, ticks: Sequence[int], time_base: Fraction) -> Fraction:
+        count, last = len(ticks), ticks[-1] * time_base
+        own = self.packets.last_duration * self.packets.time_base
+        if count == 1:
+            return own if ROUNDING * 2 < own <= _JUMP_SECONDS else 1 / self.declared_rate
+        if is_constant(ticks, time_base):
+            # The exact rate is free of the last stamp's rounding, which could add a frame.
+            if abs((count - 1) / self.declared_rate - last) <= ROUNDING * 2:
+                return max(count / self.declared_rate, last + time_base)
+            return last * count / (count - 1)
+        steps = _steps(ticks)
+        is_plausible = max(min(steps) * time_base / 2, ROUNDING * 2) < own <= max(steps) * time_base
+        return last + (own if is_plausible else _typical_step(ticks) * time_base)
+
+
+def _steps(ticks: Sequence[int]) -> Sequence[int]:
+    return array("q", map(sub, islice(ticks, 1, None), ticks))
+
+
+def _typical_step(stamps: Sequence[int]) -> int:
+    steps = sorted(b - a for a, b in pairwise(stamps) if NO_STAMP != a < b)
+    return steps[(len(steps) - 1) // 2] if steps else 0
+
+
+def is_constant(ticks: Sequence[int], time_base: Fraction) -> bool:
+    """Are the frames evenly spaced, but for a container's rounding?"""
+    steps = _steps(ticks)
+    if not steps:
+        return True
+    shortest = min(steps)
+    return max(steps) - shortest <= min(_JITTER_SECONDS / time_base, Fraction(shortest, 4))

@@ -1,0 +1,137 @@
+"""One source in, its checked outputs out: probe, plan, engine, check."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import av
+
+from vidprep.errors import VideoError, cause
+from vidprep.media.decode import BrokenPromise
+from vidprep.media.engine import Engine
+from vidprep.media.picture import plan_picture
+from vidprep.media.plan import chunk_spans, plan_frames
+from vidprep.media.probe import Probe, probe
+from vidprep.media.timeline import Timeline
+from vidprep.media.writer import Writer
+from vidprep.recipe import Recipe
+from vidprep.records import DAMAGE_WARNINGS, Span, Transform, VideoInfo
+
+# Overlapping segments share one decode, but each needs an encoder's memory.
+_ENCODERS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    recipe: Recipe
+    engine: Engine
+    spans: Sequence[Span | None] = (None,)
+    chunk: int | None = None
+    strict: bool = False
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Encoded:
+    path: str
+    before: VideoInfo
+    after: VideoInfo
+    source_frames: list[int] | None
+    transforms: list[Transform]
+    warnings: list[str]
+
+
+Outcomes = dict[Span | None, Encoded | VideoError]
+
+
+def transcode(request: Request, new_path: Callable[[], str]) -> Outcomes:
+    """Encode each span into a file that `new_path` names. VideoError fails them all."""
+    try:
+        source = probe(request.path, threads=request.threads)
+        # Nearly always the packets tell the truth, and then most frames are never decoded.
+        if source.timeline and not request.strict:
+            with suppress(BrokenPromise):
+                return _encode(request, source, source.timeline, new_path)
+        timeline = source.clock.surveyed(request.engine.survey(source))
+        if request.strict and (damage := DAMAGE_WARNINGS & {*source.warnings, *timeline.warnings}):
+            raise VideoError("damaged", f"the file is damaged: {', '.join(sorted(damage))}")
+        return _encode(request, source, timeline, new_path)
+    except BrokenPromise:
+        raise VideoError("undecodable", "its frames differ from one decode to the next") from None
+    except av.FFmpegError as error:
+        raise VideoError("undecodable", f"its frames cannot be converted: {cause(error)}") from None
+
+
+def _passes(writers: list[Writer]) -> list[list[Writer]]:
+    """Group the outputs so that few in a group overlap."""
+    passes: list[tuple[list[Writer], list[int]]] = []
+    for writer in sorted(writers, key=lambda writer: writer.plan.frames[0]):
+        first, last = writer.plan.frames[0], writer.plan.frames[-1]
+        group = next((group for group in passes if min(group[1]) <= first), None)
+        if group is None:
+            passes.append(group := ([], [-1] * _ENCODERS_AT_ONCE))
+        members, ends = group
+        members.append(writer)
+        ends[ends.index(min(ends))] = last
+    return [members for members, _ in passes]
+
+
+def _encode(
+    request: Request, source: Probe, timeline: Timeline, new_path: Callable[[], str]
+) -> Outcomes:
+    recipe = request.recipe
+    picture = plan_picture(source.look, recipe)
+    spans = chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans
+    outcomes: Outcomes = {}
+    writers = []
+    for span in spans:
+        try:
+            plan = plan_frames(timeline, recipe, span)
+        except VideoError as error:
+            outcomes[span] = error
+        else:
+            writers.append(Writer(new_path(), plan, picture, recipe, source))
+    try:
+        for group in _passes(writers):
+            wanted = sorted({number for writer in group for number in writer.plan.frames})
+            frames = request.engine.pictures(source, timeline, wanted, picture, request.threads)
+            with closing(frames):
+                for number, frame in frames:
+                    for writer in group:
+                        if writer.plan.frames[0] > number:
+                            break
+                        writer.offer(number, frame)
+                    while group and group[0].is_complete:
+                        del group[0]
+            if group:
+                raise BrokenPromise
+        before = VideoInfo(
+            source.clock.codec,
+            source.look.width,
+            source.look.height,
+            fps=round(float(timeline.fps), 6),
+            frames=len(timeline.ticks),
+            duration=round(float(timeline.duration), 6),
+            bytes=os.path.getsize(request.path),
+        )
+        warnings = {*source.warnings, *timeline.warnings, *picture.warnings}
+        for writer in writers:
+            numbers = list(writer.plan.frames)
+            is_same = numbers == list(range(len(numbers))) and len(numbers) == before.frames
+            outcomes[writer.plan.span] = Encoded(
+                writer.path,
+                before,
+                writer.check(),
+                None if is_same else numbers,
+                writer.transforms,
+                sorted(warnings.union(writer.plan.warnings)),
+            )
+    except BaseException:
+        for writer in writers:
+            writer.abandon()
+            with suppress(OSError):
+                os.unlink(writer.path)
+        raise
+    return outcomes

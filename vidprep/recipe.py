@@ -1,0 +1,190 @@
+"""The settings that shape an output, and the profiles that hold them."""
+
+import difflib
+import hashlib
+import json
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vidprep.errors import UsageError, cause
+
+PROFILE_FORMAT = 1
+DEFAULT_PROFILE = "clip4clip"
+MAX_SIDE = 16384
+PRESETS = (
+    "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
+)  # fmt: skip
+
+
+class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A key that is added later must default to what vidprep did without it.
+
+    The hash leaves defaults out, so that stored corpora then keep theirs.
+    """
+
+    size: int | None = 224
+    max_pixels: int | None = None
+    multiple: int = 2
+    crop: bool = False
+    fps: int | float | str = 3
+    min_frames: int | None = None
+    max_frames: int | None = None
+    gop: int = 1
+    crf: int | float = 21
+    preset: str = "veryfast"
+    fast_decode: bool = True
+    keep_audio: bool = False
+    keep_names: bool = False
+    square_pixels: bool = False
+    deinterlace: bool = False
+    tonemap: bool = False
+    vf: str | None = None
+
+    @property
+    def rate(self) -> Fraction | None:
+        """The output's frame rate, or None to keep every frame."""
+        return None if self.fps == "source" else Fraction(str(self.fps))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+
+    def as_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+    def as_toml(self) -> str:
+        settings = {"format": PROFILE_FORMAT, **self.as_dict()}
+        return "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+            for key, value in settings.items()
+            if value is not None
+        )
+
+
+KEYS: tuple[str, ...] = Recipe.__struct_fields__
+
+
+def _whole(low: int, high: int, step: int = 1) -> tuple[Callable[[Any], bool], str]:
+    kind = "an even" if step == 2 else "a whole"
+    return (
+        lambda value: type(value) is int and low <= value <= high and value % step == 0,
+        f"{kind} number from {low} to {high}",
+    )
+
+
+def _is_rate(value: Any) -> bool:
+    try:
+        rate = Fraction(str(value))
+    except (ValueError, ZeroDivisionError):
+        return bool(value == "source")
+    return Fraction(1, 1000) <= rate <= 1000
+
+
+_SWITCH = (lambda value: type(value) is bool, "true or false")
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "size": _whole(2, MAX_SIDE, step=2),
+    "max_pixels": _whole(4, MAX_SIDE**2),
+    "multiple": _whole(2, 512, step=2),
+    "fps": (_is_rate, "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001"),
+    "min_frames": _whole(1, 10_000),
+    "max_frames": _whole(1, 10_000_000),
+    "gop": _whole(1, 100_000),
+    # Below 1, x264 turns lossless, in a profile that many decoders lack.
+    "crf": (lambda value: type(value) in (int, float) and 1 <= value <= 51, "from 1 to 51"),
+    "preset": (lambda value: value in PRESETS, "one of " + ", ".join(PRESETS)),
+    "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
+}
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
+    """The error for a name that is not among the valid ones."""
+    choices = list(valid)
+    close = difflib.get_close_matches(name, choices, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return UsageError(f"unknown {what} {name!r}{hint}; choose from: {', '.join(choices)}")
+
+
+def _profile_folder() -> Path:
+    package = Path(__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def profile_names() -> list[str]:
+    return sorted(path.stem for path in _profile_folder().glob("*.toml"))
+
+
+def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
+    name = os.fspath(profile)
+    if name in profile_names():
+        path = _profile_folder() / f"{name}.toml"
+    elif name.lower().endswith(".toml") or os.path.isfile(name):
+        path = Path(name)
+    else:
+        raise unknown("profile", name, [*profile_names(), "FILE.toml"])
+    try:
+        data = path.read_bytes()
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        settings = tomllib.loads("\n".join(data.decode(encoding, "replace").splitlines()))
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
+    if (version := settings.pop("format", PROFILE_FORMAT)) != PROFILE_FORMAT:
+        raise UsageError(
+            f"the profile {name} has format {version!r}; this vidprep reads {PROFILE_FORMAT}"
+        )
+    return settings
+
+
+def _plain_rate(value: Any) -> int | float | str:
+    """One spelling for each rate, so that 3, 3.0 and "6/2" are the same recipe."""
+    if value == "source":
+        return "source"
+    rate = Fraction(str(value)).limit_denominator(100_000)
+    if rate.denominator == 1:
+        return int(rate)
+    return float(rate) if Fraction(str(float(rate))) == rate else str(rate)
+
+
+def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    for key, value in settings.items():
+        if key not in KEYS:
+            raise unknown("recipe key", key, KEYS)
+        is_valid, valid = _RULES.get(key, _SWITCH)
+        if not is_valid(value):
+            raise UsageError(f"{key} must be {valid}, not {value!r}")
+    changes = dict(settings)
+    if "size" in changes and "max_pixels" in changes:
+        raise UsageError("size and max_pixels both set the picture's size; give only one")
+    if "size" in changes or "max_pixels" in changes:
+        changes = {"size": None, "max_pixels": None, **changes}
+    if "fps" in changes:
+        changes["fps"] = _plain_rate(changes["fps"])
+    if changes.get("fps") == "source":
+        changes = {"min_frames": None, "max_frames": None, **changes}
+    if "crf" in changes and changes["crf"] == int(changes["crf"]):
+        changes["crf"] = int(changes["crf"])
+    return msgspec.structs.replace(recipe, **changes)
+
+
+def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
+    """A profile with settings over it. A setting of None leaves the profile's value."""
+    stored = _read_profile(profile)
+    try:
+        recipe = _apply(Recipe(), stored)
+    except UsageError as error:
+        raise UsageError(f"in the profile {os.fspath(profile)}: {error}") from None
+    recipe = _apply(recipe, {key: value for key, value in settings.items() if value is not None})
+    if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
+        raise UsageError("min_frames and max_frames adapt the rate, so fps cannot be 'source'")
+    if recipe.min_frames and recipe.max_frames and recipe.min_frames > recipe.max_frames:
+        raise UsageError(
+            f"min_frames ({recipe.min_frames}) is above max_frames ({recipe.max_frames})"
+        )
+    if recipe.multiple**2 > (recipe.max_pixels or (recipe.size or 0) ** 2):
+        raise UsageError(f"multiple ({recipe.multiple}) is too large for that size or max_pixels")
+    return recipe

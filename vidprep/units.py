@@ -1,0 +1,58 @@
+"""Sizes and times as people type and read them."""
+
+import math
+import re
+
+from vidprep.errors import UsageError
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|\.\d+)")
+
+
+def parse_bytes(value: int | str, setting: str) -> int:
+    """`8GB` is decimal; `8GiB`, and `8G` as Slurm and Docker use it, are binary."""
+    text = str(value).strip()
+    match = _SIZE.fullmatch(text)
+    if not match or not float(match[1]):
+        raise UsageError(f"{setting} must be a size such as 500MB or 8GiB, not {value!r}")
+    base = 1000 if text[-1] in "bB" and not match[3] else 1024
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    return int(float(match[1]) * base**power)
+
+
+def parse_seconds(value: object) -> float | None:
+    """Seconds, `MM:SS` or `HH:MM:SS.mmm`; None if it is none of them."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value) if 0 <= value < math.inf else None
+    match = _CLOCK.fullmatch(str(value).strip())
+    # A bare 1,500 may be a thousand and a half or one and a half.
+    if not match or re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[0]):
+        return None
+    hours, minutes, seconds = (float(part.replace(",", ".") or 0) for part in match.groups(""))
+    return round(hours * 3600 + minutes * 60 + seconds, 6)
+
+
+def show_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def show_seconds(seconds: float) -> str:
+    for limit, length, unit in ((120, 1, "s"), (7200, 60, "min"), (172800, 3600, "h")):
+        if seconds < limit:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds / 86400:.1f} days"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def at_least(minimum: int, **settings: int | None) -> None:
+    """Refuse a count that is given but senseless."""
+    for name, value in settings.items():
+        if value is not None and (type(value) is not int or value < minimum):
+            raise UsageError(f"{name} must be a whole number from {minimum} up, not {value!r}")
