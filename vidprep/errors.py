@@ -28,3 +28,11 @@ class VideoError(VidprepError):
 def cause(error: BaseException) -> str:
     """An error's own words, without the number and the path that OSError adds."""
     return str(getattr(error, "strerror", None) or error) or type(error).__name__
+
+
+class Refused(VidprepError):
+    """The system grants no further process or thread."""
+
+
+def is_refusal(error: BaseException) -> bool:
+    return isinstance(error, BlockingIOError) or "can't start new thread" in str(error)

@@ -22,7 +22,7 @@ PRESETS = (
 )  # fmt: skip
 
 
-class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """A key that is added later must default to what vidprep did without it.
 
     The hash leaves defaults out, so that stored corpora then keep theirs.
@@ -53,7 +53,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+        defaults = Recipe().as_dict()
+        own = {key: value for key, value in self.as_dict().items() if value != defaults[key]}
+        return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:16]
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

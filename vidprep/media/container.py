@@ -24,6 +24,8 @@ from vidprep.recipe import MAX_SIDE
 Input: TypeAlias = str | bytes
 """A local path, or the video's own bytes."""
 
+SIGNATURE = "vidprep"
+"""The track's handler name, near the start of every output."""
 # Only self-contained formats: a playlist or a concat script would open other files and URLs.
 DEMUXERS = (
     "mov,matroska,avi,flv,mpegts,mpeg,asf,mxf,ogg,ivf,gif,h264,hevc,m4v,mpegvideo,"

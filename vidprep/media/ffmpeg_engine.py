@@ -3,6 +3,7 @@
 The frames come back through a pipe, so both engines share one encoder, muxer and check.
 """
 
+import signal
 import tempfile
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from typing import IO, Any
 import av
 import ffmpeg
 
-from vidprep.errors import VideoError
+from vidprep.errors import Refused, VideoError
 from vidprep.media.container import DEMUXERS, file_url
 from vidprep.media.decode import SEEK_DISTANCE, BrokenPromise, Frames, runs_of_packets
 from vidprep.media.ffmpeg_binary import LOG_FLAGS, Binary, Log, running
@@ -87,6 +88,10 @@ class FfmpegEngine:
                 yield process.stdout, log
         if process.returncode:
             said = "; ".join(log.errors) or f"exit status {process.returncode}"
+            if "Resource temporarily unavailable" in said:
+                raise Refused(said)
+            if -process.returncode in (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT):
+                raise VideoError("crashed", f"ffmpeg died of signal {-process.returncode}")
             raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {said}")
 
     def survey(self, probe: Probe) -> Survey:

@@ -12,15 +12,12 @@ from av.video.frame import PictureType
 from vidprep import pulse
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
-from vidprep.media.container import file_url, open_video
+from vidprep.media.container import SIGNATURE, file_url, open_video
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
 from vidprep.recipe import Recipe
 from vidprep.records import Transform, VideoInfo
-
-SIGNATURE = "vidprep"
-"""The track's handler name, near the start of every output."""
 
 
 def _x264_options(recipe: Recipe) -> dict[str, str]:

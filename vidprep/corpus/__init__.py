@@ -1,0 +1,1 @@
+"""Many files: storage, discovery, lists, archives, naming and the manifest."""

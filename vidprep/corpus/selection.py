@@ -1,0 +1,92 @@
+"""Narrowing what was discovered to what a list names."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vidprep.corpus.locations import Location
+from vidprep.corpus.matching import Matcher, Readings, describe_rivals
+from vidprep.corpus.naming import without_extension
+from vidprep.corpus.source import Problem, Source
+from vidprep.corpus.tables.reading import VideoField, about, read_table, span_fields
+from vidprep.errors import UsageError
+from vidprep.records import Span
+
+
+class Selected(NamedTuple):
+    item: Source | Problem
+    spans: tuple[Span | None, ...] = (None,)
+    aliases: tuple[str, ...] = ()
+    """Its names in the list, under which an earlier run may have recorded it as missing."""
+
+
+@dataclass
+class _Listed:
+    name: str
+    spans: dict[Span | None, None] = field(default_factory=dict)
+
+
+class VideoList:
+    def __init__(
+        self, file: Location, root: str, column: str | None, start: str | None, end: str | None
+    ) -> None:
+        self._listed: dict[Readings, _Listed] = {}
+        with about(file):
+            table = read_table(file, (column, start, end))
+            if table.rows:
+                bounds = span_fields(table, start, end)
+                video = VideoField(table, column, is_segmented=bounds is not None)
+            for row in table.rows:
+                with about(row.where):
+                    for name, readings in video.mentions(row):
+                        listed = self._listed.setdefault(readings, _Listed(name))
+                        listed.spans[bounds and bounds.span(row)] = None
+            if not self._listed:
+                raise UsageError("it names no video")
+        self._matcher: Matcher[Source | Problem] = Matcher(self._listed, root)
+        self._given: dict[str, set[Span | None]] = {}
+
+    def names_outright(self, name: str) -> bool:
+        return self._matcher.names_outright(name)
+
+    def _select(self, item: Source | Problem, listed: list[_Listed]) -> Iterator[Selected]:
+        given = self._given.setdefault(item.name, set())
+        spans = {span: None for entry in listed for span in entry.spans if span not in given}
+        given.update(spans)
+        if spans:
+            aliases = tuple({entry.name for entry in listed} - {item.name})
+            yield Selected(item, tuple(spans), aliases)
+
+    def select(self, found: Iterable[Source | Problem]) -> Iterator[Selected]:
+        """A full path is passed on at once. An id waits, since a later file may answer to it too."""
+        others: list[Source] = []
+        for item in found:
+            if isinstance(item, Source) and not item.is_video:
+                others.append(item)
+            elif isinstance(item, Problem) and item.kind in ("unreadable-folder", "damaged-archive"):
+                yield Selected(item)
+            elif certain := self._matcher.offer(item.name, item):
+                yield from self._select(item, [self._listed[readings] for readings in certain])
+        waiting: dict[str, tuple[Source | Problem, list[_Listed]]] = {}
+        for readings, listed in self._listed.items():
+            match = self._matcher.match(readings)
+            if match is None:
+                item = Problem(listed.name, "missing", "it is listed, but the source has no such video")
+            elif len(match.sources) > 1:
+                item = Problem(listed.name, "ambiguous", describe_rivals(match))
+            else:
+                (item,) = match.sources.values()
+            waiting.setdefault(item.name, (item, []))[1].append(listed)
+        for item, entries in sorted(waiting.values(), key=lambda pair: _place(pair[0])):
+            yield from self._select(item, entries)
+        # Of the other files, those beside an unlisted video would be orphans.
+        stems = {without_extension(name) for name in self._given}
+        for other in others:
+            stem = without_extension(other.name)
+            if stem in stems or without_extension(stem) in stems:
+                yield Selected(other)
+
+
+def _place(item: Source | Problem) -> tuple[str, int]:
+    """Members in their archive's order, because gzip can only be read forwards."""
+    return (item.archive, item.position) if isinstance(item, Source) else ("", 0)

@@ -1,0 +1,172 @@
+"""Opening a list in any format, and finding the videos and segments that its rows name."""
+
+import json
+import os
+import re
+import string
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from vidprep.corpus.locations import Location, open_store
+from vidprep.corpus.naming import is_video
+from vidprep.corpus.tables import structured
+from vidprep.corpus.tables.delimited import read_delimited
+from vidprep.corpus.tables.plain import read_plain
+from vidprep.corpus.tables.table import VIDEO_COLUMNS, Row, Table, column_key, decode_text
+from vidprep.errors import UsageError, cause
+from vidprep.records import Span
+from vidprep.units import parse_seconds
+
+_KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
+
+
+@contextmanager
+def about(what: Location) -> Iterator[None]:
+    """Say which file, or which line, a usage error is about."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{os.fspath(what)}: {error}") from None
+
+
+def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
+    """`wanted` are the columns and templates that the user named; they help to find the header."""
+    whole = open_store(file)
+    folder, _, name = whole.root.rpartition("/")
+    try:
+        with type(whole)(folder).open(name) as stream:
+            data = stream.read()
+    except OSError as error:
+        raise UsageError(f"cannot read it: {cause(error)}") from None
+    if data.startswith(b"PAR1"):
+        return structured.read_parquet(data)
+    text, encode = decode_text(data)
+    extension = os.path.splitext(name)[1].lower()
+    if extension in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+        is_one_row = text.strip().count("\n") == 0 and text.lstrip().startswith("{")
+        if not (is_one_row and extension in (".jsonl", ".ndjson")):
+            try:
+                return structured.read_json(text, encode)
+            except json.JSONDecodeError as error:
+                if error.msg != "Extra data" and extension not in (".jsonl", ".ndjson"):
+                    raise UsageError(f"it is not valid JSON: {error}") from None
+        return structured.read_json_lines(text, encode)
+    columns = [field for column in wanted if column for field in _fields(column)]
+    is_declared = extension in (".csv", ".tsv")
+    return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(text, encode)
+
+
+def _fields(column: str) -> list[str]:
+    if "{" not in column:
+        return [column]
+    try:
+        return [field for _, field, _, _ in string.Formatter().parse(column) if field is not None]
+    except ValueError as error:
+        raise UsageError(f"the template {column!r} is malformed: {error}") from None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):  # pandas turns a column of ids with a gap into floats.
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    if isinstance(value, dict | list):
+        raise UsageError(f"{str(value)[:60]} is not the name of a video")
+    return "" if value is None else str(value).strip()
+
+
+class Mention(NamedTuple):
+    """One video that a row names."""
+
+    name: str
+    readings: tuple[str, ...]
+    """What to look for, in order."""
+
+
+class VideoField:
+    """The column, or the template over columns, that names each row's video."""
+
+    def __init__(self, table: Table, column: str | None, *, is_segmented: bool = False) -> None:
+        self._table = table
+        self.template = column if column and "{" in column else None
+        self.column = None if self.template else table.column(column) if column else _obvious(table)
+        headers = set(map(column_key, table.columns))
+        if not column and not is_segmented and headers >= set(_fields(_KINETICS)):
+            is_id = column_key(self.column or "") == "youtube_id"
+            self.template = _KINETICS if is_id else None  # Its clips go by either name.
+        self._columns = {field: table.column(field) for field in _fields(self.template or "{0}")}
+
+    def _filled(self, row: Row, template: str) -> str:
+        pieces = []
+        for literal, field, style, _ in string.Formatter().parse(template):
+            pieces.append(literal)
+            if field is not None:
+                value: Any = _text(row.get(self._columns[field]))
+                try:
+                    if style and style[-1] in "df":
+                        value = float(value.replace(",", "."))
+                        value = int(value) if style[-1] == "d" and value.is_integer() else value
+                    pieces.append(format(value, style or ""))
+                except ValueError:
+                    message = f"{field} is {value!r}, which does not fit {{{field}:{style}}}"
+                    raise UsageError(message) from None
+        return "".join(pieces)
+
+    def mentions(self, row: Row) -> list[Mention]:
+        """None for a row without a video, such as an image in a mixed set; several for a list."""
+        value = row.get(self.column) if self.column else None
+        names = [_text(item) for item in (value if isinstance(value, list) else [value])]
+        if self.template:
+            if not any(_text(row.get(column)) for column in self._columns.values()):
+                return []
+            with suppress(*([UsageError] if self.column else [])):
+                filled = self._filled(row, self.template)
+                return [Mention(filled, (filled, *filter(None, names)))]
+        readings = row.readings(self.column or "")
+        return [Mention(name, tuple(readings or [name])) for name in names if name]
+
+
+def _obvious(table: Table) -> str:
+    if table.is_plain or len(table.columns) == 1:
+        return table.columns[0]
+    sample = table.rows[:200]
+    with_paths = [
+        column
+        for column in table.columns
+        if any(isinstance(value := row.get(column), str) and is_video(value) for row in sample)
+    ]
+    # A URL column ends in .mp4 too, but names no file of the source.
+    with_paths = [c for c in with_paths if not any("://" in str(row.get(c)) for row in sample)]
+    candidates = with_paths or table.columns
+    for tier in VIDEO_COLUMNS:
+        if named := [column for column in candidates if column_key(column) in tier]:
+            candidates = named
+            break
+    if len(candidates) != 1:
+        raise UsageError(
+            f"which column names the video? Give --column with one of: {', '.join(candidates)}"
+        )
+    return candidates[0]
+
+
+class SpanFields:
+    """The two columns that bound each row's segment."""
+
+    def __init__(self, table: Table, start: str, end: str) -> None:
+        self.columns = table.column(start), table.column(end)
+
+    def span(self, row: Row) -> Span:
+        times = []
+        for column in self.columns:
+            seconds = parse_seconds(row.get(column))
+            if seconds is None:
+                raise UsageError(f"{column} is {row.get(column)!r}, not seconds or HH:MM:SS.mmm")
+            times.append(round(seconds, 3))  # As precise as the output's name.
+        if times[1] <= times[0]:
+            raise UsageError(f"its segment ends at {times[1]:g} s, not after its start")
+        return times[0], times[1]
+
+
+def span_fields(table: Table, start: str | None, end: str | None) -> SpanFields | None:
+    if (start is None) != (end is None):
+        raise UsageError("--start-column and --end-column go together")
+    return SpanFields(table, start, end) if start and end else None

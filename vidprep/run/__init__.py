@@ -1,0 +1,1 @@
+"""The job for one video, and where it runs."""
