@@ -24,6 +24,10 @@ _BOOT = (
 _START_SECONDS = 20
 
 
+class Stopped(Exception):
+    """The work was called off."""
+
+
 class Child:
     """Starts when it is first needed, and again after it has died. One thread at a time calls it."""
 
@@ -34,6 +38,8 @@ class Child:
         self._resources = ExitStack()
         self._is_ready = False
         self._signalling = threading.Lock()
+        self.is_dismissed = False
+        """Set from any thread, so that it is not started again."""
 
     def __enter__(self) -> Self:
         return self
@@ -42,6 +48,8 @@ class Child:
         self.close()
 
     def start(self) -> None:
+        if self.is_dismissed:
+            raise Stopped
         if self._process and self._process.poll() is None:
             return
         self.close()

@@ -39,7 +39,7 @@ def _run_task(context: Context, job: Job, memory: int | None) -> Outcome:
     finally:
         with _lock:
             del _busy[supervisor]
-            if supervisor.is_stopped:
+            if supervisor.child.is_dismissed:
                 supervisor.child.close()
             else:
                 _idle.append(supervisor)

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from vidprep.errors import Refused
+from vidprep.run.child import Stopped
 from vidprep.run.executor import Executor
 from vidprep.run.job import Context, Job
 from vidprep.run.limits import spare_tasks
-from vidprep.run.supervisor import WORKER_MEMORY, MemoryGate, Stopped, Supervisor, stop_all
+from vidprep.run.supervisor import WORKER_MEMORY, MemoryGate, Supervisor, stop_all
 
 logger = logging.getLogger("vidprep")
 _JOBLIB_THREADS = 4

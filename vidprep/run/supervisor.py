@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 
 from vidprep.errors import VideoError
-from vidprep.run.child import Child
+from vidprep.run.child import Child, Stopped
 from vidprep.run.job import Context, Job, Outcome, execute
 
 WORKER_MEMORY = 80 << 20
@@ -14,10 +14,6 @@ WORKER_MEMORY = 80 << 20
 # The allocator keeps what a large video used, so its worker is replaced.
 _LARGE_MEMORY = 200 << 20
 _GRACE_SECONDS = 0.5
-
-
-class Stopped(Exception):
-    """The run was stopped while the job was under way."""
 
 
 class MemoryGate:
@@ -44,27 +40,25 @@ class Supervisor:
         self.child = Child("vidprep.run.work")
         self._gate = gate
         self._held = 0
-        self.is_stopped = self.is_busy = False
+        self.is_busy = False
 
     def _reserve(self, memory: int) -> None:
         self._gate.take(memory)
         self._held = memory
-        if self.is_stopped:
+        if self.child.is_dismissed:
             raise Stopped
 
     def _attempt(self, context: Context, job: Job) -> Outcome:
         self.is_busy = True
         try:
-            if self.is_stopped:
-                raise Stopped
             timeout = context.options.stall_timeout
             return self.child.call(execute, context, job, timeout=timeout, reserve=self._reserve)
         except VideoError as error:
-            if self.is_stopped:
+            if self.child.is_dismissed:
                 raise Stopped from None
             return error
         finally:
-            if self._held > _LARGE_MEMORY or self.is_stopped:
+            if self._held > _LARGE_MEMORY or self.child.is_dismissed:
                 self.child.close()
             self._gate.give(self._held)
             self._held, self.is_busy = 0, False
@@ -80,7 +74,7 @@ class Supervisor:
 def stop_all(supervisors: Collection[Supervisor]) -> None:
     """End their jobs. A worker that is already publishing gets a moment to report."""
     for supervisor in supervisors:
-        supervisor.is_stopped = True
+        supervisor.child.is_dismissed = True
         supervisor.child.send_signal(signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
     while any(supervisor.is_busy for supervisor in supervisors):

@@ -1,0 +1,1 @@
+"""Measuring a compressed corpus, and the machine that will read it."""

@@ -1,0 +1,264 @@
+"""What decoding costs a loader, before compression and after."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from vidprep.corpus.locations import Location
+from vidprep.errors import UsageError, VideoError
+from vidprep.evaluate import memo
+from vidprep.evaluate.crew import Crew
+from vidprep.evaluate.inspection import reason, shown
+from vidprep.evaluate.pairs import Corpus, Pair
+from vidprep.evaluate.stopwatch import Reading, Timing, match_by_time, time_reading
+from vidprep.readers.catalogue import check_reader, default_reader
+from vidprep.readers.own import Size
+from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler
+from vidprep.run.child import Child
+from vidprep.units import at_least
+
+DEFAULT_SAMPLE = 24
+DEFAULT_SECONDS = 40
+_ROUNDS = 5
+_MODULE = "vidprep.evaluate.stopwatch"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """The sources, or the outputs. Memory and threads are those of all the workers together."""
+
+    cpu_ms_per_clip: float
+    clips_per_second: float
+    frames_per_second: float
+    cpu_percent: float
+    p50_ms: float
+    p95_ms: float
+    peak_memory: int
+    peak_threads: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    reader: str
+    sampler: str
+    workers: int
+    threads: int
+    clips: int
+    rounds: int
+    before: Side
+    after: Side
+    speedup: float
+    """CPU for a clip before, over after."""
+    speedup_range: tuple[float, float]
+    """The lowest and the highest of the rounds."""
+    payback_epochs: float | None
+    """After how many epochs the CPU saved equals the CPU that compressing took."""
+    unreadable: dict[str, str]
+    """Sources that were left out on both sides, and why."""
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    results: list[Measurement]
+
+
+@dataclass(frozen=True)
+class _Clip:
+    pair: Pair
+    paths: tuple[str, str]
+    sizes: tuple[int, int]
+    source_frames: Sequence[int]
+    fps: float
+    size: Size
+
+
+class _Clips:
+    """The sample's files, fetched only when there is time to read them."""
+
+    def __init__(self, corpus: Corpus, pairs: list[Pair], stack: ExitStack) -> None:
+        self._corpus, self.pairs, self._stack = corpus, pairs, stack
+        self._fetched: dict[str, _Clip] = {}
+
+    def fetch(self, pair: Pair, child: Child, timeout: float) -> _Clip:
+        if pair.output not in self._fetched:
+            corpus, record = self._corpus, pair.record
+            source, stat = corpus.find_source(pair.source), corpus.out.stat(pair.output)
+            if source is None or stat is None:
+                raise VideoError("missing", f"its {'output' if source else 'source'} is missing")
+            paths = (
+                self._stack.enter_context(corpus.local_source(source)),
+                self._stack.enter_context(corpus.local_output(pair.output, stat.size)),
+            )
+            if record and (after := record.after):
+                numbers = record.source_frames or range(after.frames)
+                fps, size = after.fps, (after.width, after.height)
+            else:
+                numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
+            self._fetched[pair.output] = _Clip(pair, paths, (source.size, stat.size), numbers, fps, size)
+        return self._fetched[pair.output]
+
+
+Round = tuple[list[Timing], float]
+"""Each clip's timing, and the seconds that all took."""
+
+
+def _side(rounds: list[Round], warm_up: list[Timing], workers: int, size: int) -> Side:
+    timings = [timing for timed, _ in rounds for timing in timed]
+    seconds, latencies = sum(wall for _, wall in rounds), sorted(timing.wall for timing in timings)
+    cpu = statistics.median(statistics.fmean(t.cpu for t in timed) for timed, _ in rounds)
+    return Side(
+        cpu_ms_per_clip=round(cpu * 1000, 3),
+        clips_per_second=round(len(timings) / seconds, 2),
+        frames_per_second=round(sum(timing.frames for timing in timings) / seconds, 1),
+        cpu_percent=round(100 * sum(timing.cpu for timing in timings) / seconds, 1),
+        p50_ms=round(statistics.median(latencies) * 1000, 2),
+        p95_ms=round(latencies[int(0.95 * len(latencies))] * 1000, 2),
+        peak_memory=workers * max(timing.memory for timing in warm_up),
+        peak_threads=workers * max(timing.threads for timing in warm_up),
+        bytes=size,
+    )
+
+
+class _Trial:
+    """One reader, sampler and number of workers. Each side has processes of its own."""
+
+    def __init__(
+        self, crews: Sequence[Crew], reader: str, sampler: Sampler, threads: int, seconds: float
+    ) -> None:
+        self._crews, self._reader, self._sampler, self._threads = crews, reader, sampler, threads
+        self._seconds, self._started = seconds, time.monotonic()
+        self._clips: list[_Clip] = []
+        self._readings: tuple[list[Reading], list[Reading]] = [], []
+        self._warm_up: tuple[list[Timing], list[Timing]] = [], []
+        self._unreadable: dict[str, str] = {}
+
+    @property
+    def _left(self) -> float:
+        return self._seconds - (time.monotonic() - self._started)
+
+    def warm_up(self, clips: _Clips, seed: int) -> None:
+        """Take as many clips as leave time for rounds, and find those that cannot be read."""
+        for pair in clips.pairs:
+            if self._left < (0.7 * self._seconds if self._clips else 0):
+                break
+            try:
+                self._add(clips.fetch(pair, self._crews[0].children[0], self._patience), seed)
+            except VideoError as error:
+                slow = "it took longer than --seconds allows"
+                self._unreadable[shown(pair.source)] = slow if error.kind == "stalled" else reason(error)
+        if not self._clips:
+            name, why = next(iter(self._unreadable.items()), ("", "--seconds is too short"))
+            raise UsageError(f"{self._reader} could read none of the sample; {name}: {why}")
+        for crew, readings in zip(self._crews, self._readings, strict=True):
+            for child in crew.children[1:]:
+                child.call(time_reading, readings[0], timeout=self._seconds)
+
+    @property
+    def _patience(self) -> float:
+        return max(5, self._left * 0.6)
+
+    def _add(self, clip: _Clip, seed: int) -> None:
+        picks = self._sampler.pick(clip.source_frames, clip.fps, f"{seed}{shown(clip.pair.output)}")
+        settings = self._threads, self._sampler.seeks_each_frame
+        readings = [
+            Reading(self._reader, path, indices, size, *settings)
+            for path, indices, size in zip(clip.paths, picks, (clip.size, None), strict=True)
+        ]
+        timings = [
+            crew.children[0].call(time_reading, reading, True, timeout=self._patience)
+            for crew, reading in zip(self._crews, readings, strict=True)
+        ]
+        self._clips.append(clip)
+        for side in (0, 1):
+            self._readings[side].append(readings[side])
+            self._warm_up[side].append(timings[side])
+
+    def _round(self, side: int) -> Round:
+        def read(child: Child, reading: Reading) -> Timing:
+            return child.call(time_reading, reading, timeout=self._seconds)
+
+        started = time.perf_counter()
+        timings = list(self._crews[side].map(read, self._readings[side]))
+        return timings, time.perf_counter() - started
+
+    def measure(self) -> Measurement:
+        rounds: tuple[list[Round], list[Round]] = [], []
+        walls = [sum(timing.wall for timing in timings) for timings in self._warm_up]
+        needed = sum(walls)
+        while len(rounds[0]) < _ROUNDS and needed < self._left:
+            for side in (1, 0) if len(rounds[0]) % 2 else (0, 1):
+                rounds[side].append(self._round(side))
+            needed = rounds[0][-1][1] + rounds[1][-1][1]
+        count, workers = len(rounds[0]), len(self._crews[0].children)
+        sizes = (
+            sum({clip.pair.source: clip.sizes[0] for clip in self._clips}.values()),
+            sum(clip.sizes[1] for clip in self._clips),
+        )
+        for side in (0, 1):  # If a single read used up the time, it is all that there is.
+            rounds[side].extend([] if count else [(self._warm_up[side], walls[side])])
+        before, after = (_side(rounds[s], self._warm_up[s], workers, sizes[s]) for s in (0, 1))
+        totals = ([sum(timing.cpu for timing in timed) for timed, _ in side] for side in rounds)
+        ratios = [slow / fast for slow, fast in zip(*totals, strict=True)]
+        spent = [clip.pair.record and clip.pair.record.cpu_seconds for clip in self._clips]
+        saved = (before.cpu_ms_per_clip - after.cpu_ms_per_clip) / 1000 * len(self._clips)
+        pays = saved > 0 and None not in spent
+        return Measurement(
+            reader=self._reader,
+            sampler=self._sampler.name,
+            workers=workers,
+            threads=self._threads,
+            clips=len(self._clips),
+            rounds=count,
+            before=before,
+            after=after,
+            speedup=round(before.cpu_ms_per_clip / after.cpu_ms_per_clip, 3),
+            speedup_range=(round(min(ratios), 2), round(max(ratios), 2)),
+            payback_epochs=round(sum(filter(None, spent)) / saved, 2) if pays else None,
+            unreadable=self._unreadable,
+        )
+
+
+def bench(
+    out: Location | None = None,
+    *,
+    source: Location | None = None,
+    reader: str | Sequence[str] | None = None,
+    sampler: str | Sequence[str] = DEFAULT_SAMPLER,
+    workers: int | Sequence[int] = 1,
+    threads: int = 1,
+    sample: int = DEFAULT_SAMPLE,
+    seconds: float = DEFAULT_SECONDS,
+    seed: int = 0,
+) -> BenchResult:
+    """Time the reading of up to `sample` clips, for each reader, sampler and number of workers.
+
+    Each combination takes at most about `seconds`. `threads` is each reader's; 0 lets it choose.
+    """
+    names = [reader] if isinstance(reader, str) else reader or [default_reader()]
+    readers = [check_reader(name) for name in names]
+    samplers = [parse_sampler(name) for name in ([sampler] if isinstance(sampler, str) else sampler)]
+    counts = [workers] if isinstance(workers, int) else workers
+    for count in counts:
+        at_least(1, workers=count)
+    at_least(1, sample=sample)
+    at_least(0, threads=threads)
+    if not 0 < seconds <= 1e6:
+        raise UsageError(f"seconds must be above 0, not {seconds!r}")
+    results = []
+    with Corpus(out, source) as corpus, ExitStack() as files:
+        state = memo.state_of(corpus.out)
+        clips = _Clips(corpus, corpus.sample(sample, seed), files)
+        if not clips.pairs:
+            raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
+        for name, picker, count in itertools.product(readers, samplers, counts):
+            with Crew(count, _MODULE) as before, Crew(count, _MODULE) as after:
+                trial = _Trial((before, after), name, picker, threads, seconds)
+                trial.warm_up(clips, seed)
+                results.append(trial.measure())
+        if corpus.header:
+            memo.remember(corpus.out, "bench", state, BenchResult(results))
+    return BenchResult(results)

@@ -1,0 +1,187 @@
+"""Two accounts of a video's frames and their times: decord's, and a plain decode from the start."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Protocol
+
+import av
+import av.filter
+import numpy as np
+
+from vidprep import pulse
+from vidprep.errors import VideoError
+from vidprep.evaluate.fidelity.metrics import Pixels
+from vidprep.media.container import fraction, open_video, packets_of
+
+
+class Witness(Protocol):
+    times: list[float]
+    """When each frame is shown, from 0."""
+    last_duration: float
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        """These frames as they are shown, in RGB."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a video's first frame says."""
+
+    width: int
+    height: int
+    pixel_aspect: float
+    matrix: str
+    is_mirrored: bool
+    is_interlaced: bool
+
+
+def _display_matrix(frame: av.VideoFrame) -> list[int]:
+    data = frame.side_data.get("DISPLAYMATRIX")
+    values = np.frombuffer(bytes(data), np.int32)[[0, 1, 3, 4]] if data else [1, 0, 0, 1]
+    return [int(value) for value in values]
+
+
+def _as_shown(frame: av.VideoFrame, matrix: list[int]) -> Pixels:
+    pixels = frame.reformat(format="rgb24", threads=1).to_ndarray().astype(np.uint8, copy=False)
+    # The matrix sends (x, y) to (a x + c y, b x + d y).
+    a, b, c, d = matrix
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: 1 if d > 0 else -1, :: 1 if a > 0 else -1]
+
+
+def _decoded(path: str, *, stamp_with_dts: bool = False) -> Iterator[av.VideoFrame]:
+    with open_video(path) as (container, stream):
+        for packet in chain(packets_of(container, stream), [None]):
+            if packet is not None and stamp_with_dts:
+                packet.pts = packet.dts
+            with suppress(av.FFmpegError):
+                yield from stream.codec_context.decode(packet)
+
+
+def facts_of(path: str) -> Facts:
+    frame = next(_decoded(path), None)
+    if frame is None:
+        raise VideoError("undecodable", "no frame decodes")
+    with open_video(path) as (_, stream):
+        aspect = float(fraction(stream.sample_aspect_ratio) or 1)
+    a, b, c, d = _display_matrix(frame)
+    width, height = frame.width, frame.height
+    if abs(b) > abs(a):
+        width, height, aspect = height, width, 1 / aspect
+    matrix = {1: "BT.709", 9: "BT.2020"}.get(int(frame.colorspace), "BT.601")
+    return Facts(width, height, aspect, matrix, a * d < b * c, bool(frame.interlaced_frame))
+
+
+def stated_times(path: str) -> list[float] | None:
+    """The frames' times as the container states them, if it does."""
+    with open_video(path) as (container, stream):
+        stamps = [packet.pts for packet in packets_of(container, stream) if not packet.is_discard]
+        unit = float(fraction(stream.time_base) or 0)
+    known = sorted({stamp for stamp in stamps if stamp is not None})
+    return [(stamp - known[0]) * unit for stamp in known] if 0 < len(known) == len(stamps) else None
+
+
+class Decord:
+    def __init__(self, path: str) -> None:
+        from vidprep.readers.backends import decord_video
+
+        self._video = decord_video(path)
+        spans = self._video.get_frame_timestamp(range(len(self._video))).astype(float)
+        # Its own times are 32-bit floats, too coarse late in a long video.
+        times = stated_times(path)
+        if times is None or len(times) != len(spans):
+            times = (spans[:, 0] - spans[0, 0]).tolist()
+        self.times = times
+        self.last_duration = float(spans[-1, 1] - spans[-1, 0])
+        if not all(before < after for before, after in pairwise(self.times)):
+            raise VideoError("undecodable", "its timestamps are out of order")
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        for index in indices:
+            pulse.beat()
+            yield index, self._video[index].asnumpy()
+
+
+class Sequential:
+    """Slow, and as nearly certain as anything can be. Frames come in ascending order."""
+
+    def __init__(self, path: str, *, deinterlace: bool = False) -> None:
+        self._path, self._deinterlace = path, deinterlace
+        with open_video(path) as (container, stream):
+            packets = [(p.pts, p.dts) for p in packets_of(container, stream) if not p.is_discard]
+            unit = float(fraction(stream.time_base) or 0)
+            is_broadcast = container.format.name in ("mpegts", "mpeg")
+            rates = [stream.guessed_rate, stream.average_rate]
+            if container.format.name in ("h264", "hevc"):
+                rates.insert(0, stream.codec_context.framerate)
+        nominal = 1 / next((float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25)
+        given = [pts for pts, _ in packets if pts is not None]
+        by_dts = not is_broadcast and len(given) < len(packets)
+        seen = [(frame.pts, frame.duration) for frame in _decoded(path, stamp_with_dts=by_dts)]
+        if not seen:
+            raise VideoError("undecodable", "no frame decodes")
+        stamps = [None if pts is None else pts * unit for pts, _ in seen]
+        known = [stamp for stamp in stamps if stamp is not None]
+        if len(set(known)) <= 1 or (by_dts and len(set(known)) < len(stamps)):
+            stamps = [index * nominal for index in range(len(seen))]
+        elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
+            stamps = [*sorted(known)]  # They were given out in decoding order.
+        order = [dts for _, dts in packets if dts is not None]
+        self._keep(stamps, nominal, is_broadcast, is_spliced=order != sorted(order))
+        self.last_duration = (seen[-1][1] or 0) * unit or nominal
+
+    def _keep(
+        self, stamps: list[float | None], nominal: float, is_broadcast: bool, *, is_spliced: bool
+    ) -> None:
+        steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
+        step = statistics.median_low(steps) if steps else nominal
+        step = nominal if is_broadcast and step > 10 else step
+        self.times: list[float] = []
+        self._ordinals: list[int] = []
+        last: tuple[float, float] | None = None
+        for ordinal, stamp in enumerate(stamps):
+            time = self.times[-1] + step if self.times else 0.0
+            if stamp is not None and last is not None:
+                gap = stamp - last[0]
+                if gap < 0 and not is_spliced:
+                    continue  # Damage brought it out too late to be shown.
+                if gap >= 0 and not (is_broadcast and gap > 10):
+                    time = max(last[1] + gap, self.times[-1])
+            last = last if stamp is None else (stamp, time)
+            self.times.append(time)
+            self._ordinals.append(ordinal)
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        wanted = {self._ordinals[index]: index for index in indices}
+        frames = _decoded(self._path)
+        matrix = None
+        for ordinal, frame in enumerate(_deinterlaced(frames) if self._deinterlace else frames):
+            matrix = matrix or _display_matrix(frame)
+            if ordinal in wanted:
+                yield wanted.pop(ordinal), _as_shown(frame, matrix)
+            if not wanted:
+                return
+
+
+def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    graph = None
+    for ordinal, frame in enumerate(chain(frames, [None])):
+        if frame is not None:
+            frame.pts = ordinal
+        if graph is None and frame is not None:
+            graph = av.filter.Graph()
+            graph.threads = 1
+            layout = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}"
+            colour = f"colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
+            source = graph.add("buffer", f"{layout}:{colour}:time_base=1/1")
+            weave = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+            graph.link_nodes(source, weave, graph.add("buffersink")).configure()
+        assert graph
+        graph.vpush(frame)
+        with suppress(av.BlockingIOError, av.EOFError):
+            while True:
+                yield graph.vpull()

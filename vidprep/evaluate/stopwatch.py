@@ -1,0 +1,79 @@
+"""Timing one read of one clip. These run in a child process, one for each reader."""
+
+import gc
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from vidprep.media import decode
+from vidprep.media.probe import Probe, probe
+from vidprep.media.timeline import Timeline
+from vidprep.readers.backends import BACKENDS
+from vidprep.readers.own import Size
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a loader does for one training sample."""
+
+    reader: str
+    path: str
+    indices: Sequence[int]
+    size: Size | None
+    """None for the video's own."""
+    threads: int = 1
+    seeks_each_frame: bool = False
+
+
+class Timing(NamedTuple):
+    cpu: float
+    wall: float
+    frames: int
+    threads: int = 0
+    memory: int = 0
+
+
+def _peak_memory() -> int:
+    # Not getrusage, whose peak is inherited from the parent.
+    with suppress(OSError):
+        if peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return int(peak[1]) * 1024
+    return psutil.Process().memory_info().rss
+
+
+def time_reading(reading: Reading, with_resources: bool = False) -> Timing:
+    """Open, read and close. Counting threads and memory takes time too, so it is on request."""
+    indices, threads = reading.indices, 0
+    # In batches, as a loader would: all the frames of a long video do not fit in memory.
+    batch = 1 if reading.seeks_each_frame else 256
+    cpu, wall = time.process_time(), time.perf_counter()
+    with BACKENDS[reading.reader](reading.path, reading.size, reading.threads) as read:
+        for start in range(0, len(indices), batch):
+            read(indices[start : start + batch])
+        if with_resources:
+            threads = psutil.Process().num_threads()
+    timing = Timing(time.process_time() - cpu, time.perf_counter() - wall, len(indices))
+    if not with_resources:
+        return timing
+    gc.collect()
+    return timing._replace(threads=threads, memory=_peak_memory())
+
+
+def true_timeline(source: Probe) -> Timeline:
+    return source.timeline or source.clock.surveyed(decode.survey(source))
+
+
+def match_by_time(source: str, output: str) -> tuple[list[int], float, Size]:
+    """For an output without a record: the source frame of each of its frames, its rate and size."""
+    probed = probe(output)
+    before, after, look = true_timeline(probe(source)), true_timeline(probed), probed.look
+    numbers = [before.number_at(Fraction(tick) * after.time_base) for tick in after.ticks]
+    size = (look.height, look.width) if look.orientation.transpose else (look.width, look.height)
+    return numbers, float(after.fps), size

@@ -1,0 +1,1 @@
+"""Video readers behind one protocol, and the samplers that say which frames to read."""

@@ -1,0 +1,137 @@
+"""Each reader, used as a training loader would use it. Import and call these in a child process."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from vidprep.media.container import open_video, packets_of
+from vidprep.readers.own import Pixels, Size, read_resized
+from vidprep.records import is_utf8
+
+Read = Callable[[Sequence[int]], Pixels]
+"""Frame numbers, in any order, to uint8 RGB `[N, H, W, 3]`."""
+
+
+class Reader(Protocol):
+    def __call__(self, path: str, size: Size | None, threads: int) -> AbstractContextManager[Read]:
+        """Open a video, to be delivered at `size`. With 0 threads, the reader chooses."""
+
+
+@contextmanager
+def _plain_path(path: str) -> Iterator[str]:
+    """An absolute path that is valid UTF-8, which the libraries insist on."""
+    if is_utf8(path):
+        yield os.path.abspath(path)
+        return
+    with open(path, "rb") as file:
+        yield f"/dev/fd/{file.fileno()}"
+
+
+def decord_video(path: str, size: Size | None = None, threads: int = 1) -> Any:
+    import decord
+
+    width, height = size or (-1, -1)
+    with _plain_path(path) as name:
+        return decord.VideoReader(name, width=width, height=height, num_threads=threads)
+
+
+@contextmanager
+def _decord(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+    videos = [decord_video(path, size, threads)]
+    yield lambda indices: videos[0].get_batch(list(indices)).asnumpy()
+    videos.clear()  # It has no close; its threads end with the object.
+
+
+@contextmanager
+def _pyav(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+    with open_video(path) as (container, stream):
+        listed = [(p.pts, p.is_keyframe, p.is_discard) for p in packets_of(container, stream)]
+    stamps = sorted({pts for pts, _, is_cut in listed if pts is not None and not is_cut})
+    keyframes = sorted(pts for pts, is_key, _ in listed if is_key and pts is not None)
+    can_seek = len(stamps) == sum(not is_cut for *_, is_cut in listed)
+    converter = VideoReformatter()
+
+    def read(indices: Sequence[int]) -> Pixels:
+        found = {}
+        with open_video(path, threads=threads) as (container, stream):
+            frames, number, reached = container.decode(stream), -1, stamps[0] if stamps else 0
+            for index in sorted(set(indices)):
+                key = bisect_right(keyframes, stamps[index]) - 1 if can_seek else -1
+                if key >= 0 and keyframes[key] > reached:
+                    container.seek(keyframes[key], stream=stream)
+                    frames = container.decode(stream)
+                while number < index:
+                    frame = next(frames)
+                    reached = frame.pts or 0
+                    number = bisect_right(stamps, reached) - 1 if can_seek else number + 1
+                turns = round(frame.rotation / 90)
+                width, height = (size or (None, None))[:: -1 if turns % 2 else 1]
+                rgb = converter.reformat(frame, width, height, "rgb24", threads=threads)
+                found[index] = np.rot90(rgb.to_ndarray(), turns)
+        return np.stack([found[index] for index in indices]).astype(np.uint8, copy=False)
+
+    yield read
+
+
+@contextmanager
+def _opencv(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+    import cv2
+
+    cv2.setNumThreads(threads or -1)
+    with _plain_path(path) as name:
+        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+
+    def read(indices: Sequence[int]) -> Pixels:
+        found = {}
+        for index in sorted(set(indices)):
+            ahead = index - int(capture.get(cv2.CAP_PROP_POS_FRAMES))
+            if not 0 <= ahead <= 16:  # Its seek backs up 16 frames, so nearer ones are read to.
+                capture.set(cv2.CAP_PROP_POS_FRAMES, index)
+                ahead = 0
+            for _ in range(ahead):
+                capture.grab()
+            is_read, frame = capture.read()
+            if not is_read:
+                raise IndexError(f"OpenCV gives no frame {index}")
+            if size and size != frame.shape[1::-1]:
+                frame = cv2.resize(frame, size)
+            found[index] = cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+        return np.stack([found[index] for index in indices])
+
+    try:
+        yield read
+    finally:
+        capture.release()
+
+
+@contextmanager
+def _torchcodec(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+    from torchcodec.decoders import VideoDecoder
+    from torchcodec.transforms import Resize
+
+    with _plain_path(path) as name:
+        transforms = [Resize(size[::-1])] if size else None
+        decoders = [
+            VideoDecoder(name, dimension_order="NHWC", num_ffmpeg_threads=threads, transforms=transforms)
+        ]
+    yield lambda indices: decoders[0].get_frames_at(list(indices)).data.numpy()
+    decoders.clear()
+
+
+@contextmanager
+def _vidprep(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+    yield lambda indices: read_resized(path, list(indices), size)
+
+
+BACKENDS: dict[str, Reader] = {
+    "decord": _decord,
+    "pyav": _pyav,
+    "opencv": _opencv,
+    "torchcodec": _torchcodec,
+    "vidprep": _vidprep,
+}

@@ -1,0 +1,59 @@
+"""Which frames a training loader asks for, on both sides of a compression."""
+
+import math
+import random
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vidprep.errors import UsageError
+
+DEFAULT_SAMPLER = "uniform:8"
+_FORMS = re.compile(r"(uniform):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)")
+
+
+class Picks(NamedTuple):
+    """The same moments, as frame numbers of the source and of the output."""
+
+    before: list[int]
+    after: list[int]
+
+
+@dataclass(frozen=True)
+class Sampler:
+    name: str
+    kind: str
+    amount: float = 1
+    stride: int = 1
+
+    @property
+    def seeks_each_frame(self) -> bool:
+        return self.kind == "fps"
+
+    def pick(self, source_frames: Sequence[int], fps: float, seed: str) -> Picks:
+        """`source_frames` holds the source frame of each output frame, which come at `fps`."""
+        count, amount = len(source_frames), int(self.amount)
+        if self.kind == "clip":
+            first, last = source_frames[0], source_frames[-1]
+            reach = (amount - 1) * self.stride
+            start = random.Random(seed).randint(first, max(first, last - reach))
+            before = [min(start + n * self.stride, last) for n in range(amount)]
+            return Picks(before, [bisect_right(source_frames, number) - 1 for number in before])
+        if self.kind == "uniform":
+            after = [(2 * n + 1) * count // (2 * amount) for n in range(amount)]
+        elif self.kind == "fps":
+            step = fps / self.amount
+            after = [int(n * step + 1e-6) for n in range(max(1, math.ceil(count / step - 1e-5)))]
+        else:
+            after = list(range(count))
+        return Picks([source_frames[number] for number in after], after)
+
+
+def parse_sampler(name: str) -> Sampler:
+    match = _FORMS.fullmatch(name)
+    kind, *numbers = filter(None, match.groups()) if match else [""]
+    if not match or not all(0 < float(number) <= 100_000 for number in numbers):
+        raise UsageError(f"unknown sampler {name!r}; choose from: uniform:N, fps:R, clip:NxS, all")
+    return Sampler(name, kind, *map(float, numbers[:1]), *map(int, numbers[1:]))  # type: ignore[arg-type]
