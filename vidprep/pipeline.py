@@ -47,7 +47,9 @@ def compress(
         engine = checked_engine(options, recipe, executor)
         context = Context(source, target, recipe, owner, options, engine)
         destination = Destination(context)
-        work = stack.enter_context(closing(Dispatcher(context, executor, destination, fetcher, progress)))
+        work = stack.enter_context(
+            closing(Dispatcher(context, executor, destination, fetcher, progress))
+        )
         with work.recording():
             with open_ledger(target, keep_lines=False) as ledger:
                 resume = Resume(context, ledger)

@@ -100,4 +100,6 @@ def lmdb_members(
             yield Problem(name, "unsafe-member", "its key is not usable as a file name")
         elif is_taken(name):
             # A value has no time of its own, so a checksum tells whether it has changed.
-            yield Source(name, len(value), None, (with_mp4(name),), kind="lmdb", crc=zlib.crc32(value))
+            yield Source(
+                name, len(value), None, (with_mp4(name),), kind="lmdb", crc=zlib.crc32(value)
+            )

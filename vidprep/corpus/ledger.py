@@ -154,7 +154,9 @@ class Ledger:
         ]
 
     def failed_with(self, *kinds: str) -> list[str]:
-        query = f"SELECT DISTINCT source FROM records WHERE error IN ({', '.join('?' * len(kinds))})"
+        query = (
+            f"SELECT DISTINCT source FROM records WHERE error IN ({', '.join('?' * len(kinds))})"
+        )
         return [os.fsdecode(source) for (source,) in self._database.execute(query, kinds)]
 
     def claim(self, name: str, source: str) -> str:
@@ -165,7 +167,9 @@ class Ledger:
                 "INSERT OR IGNORE INTO claims SELECT name, source FROM records WHERE name NOT NULL"
             )
         key = os.fsencode(name)
-        self._database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (key, os.fsencode(source)))
+        self._database.execute(
+            "INSERT OR IGNORE INTO claims VALUES (?, ?)", (key, os.fsencode(source))
+        )
         holder = self._database.execute("SELECT source FROM claims WHERE name = ?", (key,))
         return os.fsdecode(holder.fetchone()[0])
 
@@ -196,6 +200,8 @@ def open_ledger(out: Store, *, keep_lines: bool, settled_only: bool = False) -> 
         ledger.load(keep_lines=keep_lines, settled_only=settled_only)
         yield ledger
     except sqlite3.OperationalError as error:
-        raise StorageError(f"cannot index the manifest in scratch space (TMPDIR): {error}") from None
+        raise StorageError(
+            f"cannot index the manifest in scratch space (TMPDIR): {error}"
+        ) from None
     finally:
         database.close()

@@ -41,8 +41,7 @@ class SourceRoot:
 
 def open_source(location: Location) -> SourceRoot:
     whole = open_store(location)
-    parent, _, name = whole.root.rpartition("/")
-    around = type(whole)(parent or "/")
+    around, name = whole.parent_and_name()
     is_local = isinstance(whole, LocalStore)
     if is_local and not os.path.exists(whole.root):
         raise UsageError(f"{whole} does not exist")
@@ -52,7 +51,11 @@ def open_source(location: Location) -> SourceRoot:
         return SourceRoot(whole, whole)
     if is_local and name.endswith((".lmdb", ".mdb")):
         return SourceRoot(whole, around, name, is_lmdb=True)
-    if (archive_kind(name) or is_video(name)) and not parent.endswith(":/") and around.stat(name):
+    if (
+        (archive_kind(name) or is_video(name))
+        and not around.root.endswith(":/")
+        and around.stat(name)
+    ):
         return SourceRoot(whole, around, name)
     if is_local:
         raise UsageError(

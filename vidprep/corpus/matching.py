@@ -12,7 +12,7 @@ T = TypeVar("T")
 Readings = tuple[str, ...]
 
 
-def _tidy(name: str) -> str:
+def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", posixpath.normpath(name.replace("\\", "/")))
 
 
@@ -33,13 +33,13 @@ class Matcher(Generic[T]):
     """
 
     def __init__(self, listed: Iterable[Readings], root: str) -> None:
-        self._roots = {_tidy(root), _tidy(os.path.realpath(root))}
-        self._root_name = f"/{posixpath.basename(_tidy(root))}/"
+        self._roots = {tidy(root), tidy(os.path.realpath(root))}
+        self._root_name = f"/{posixpath.basename(tidy(root))}/"
         self._wanted: dict[str, list[tuple[Readings, int, bool]]] = {}
         self._best: dict[Readings, tuple[tuple[int, bool, int], Match[T]]] = {}
         for readings in listed:
             for at, reading in enumerate(readings):
-                for form, is_rooted in self._forms(_tidy(reading)):
+                for form, is_rooted in self._forms(tidy(reading)):
                     self._wanted.setdefault(form, []).append((readings, at, is_rooted))
 
     def _forms(self, name: str) -> list[tuple[str, bool]]:
@@ -52,12 +52,12 @@ class Matcher(Generic[T]):
         return [*forms, (f"/{below}", True)] if found else forms
 
     def names_outright(self, name: str) -> bool:
-        name = _tidy(name)
+        name = tidy(name)
         return name in self._wanted or f"/{name}" in self._wanted
 
     def offer(self, name: str, source: T) -> list[Readings]:
         """Returns the listed names that mean this source whatever is offered later."""
-        path = _tidy(name)
+        path = tidy(name)
         certain = []
         variants = [(path, False), *([(without_extension(path), True)] if is_video(path) else [])]
         for variant, lacks_extension in variants:

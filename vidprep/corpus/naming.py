@@ -8,8 +8,47 @@ from vidprep.corpus.store import Folder
 from vidprep.records import Span
 
 VIDEO_EXTENSIONS = frozenset(
-    "mp4 m4v mov qt mkv webm avi divx flv f4v ts mts m2ts m2t mpg mpeg vob m1v m2v wmv asf mxf "
-    "3gp 3g2 ogv ivf gif h264 264 avc h265 265 hevc obu y4m nut dv rm rmvb".split()
+    [
+        "mp4",
+        "m4v",
+        "mov",
+        "qt",
+        "mkv",
+        "webm",
+        "avi",
+        "divx",
+        "flv",
+        "f4v",
+        "ts",
+        "mts",
+        "m2ts",
+        "m2t",
+        "mpg",
+        "mpeg",
+        "vob",
+        "m1v",
+        "m2v",
+        "wmv",
+        "asf",
+        "mxf",
+        "3gp",
+        "3g2",
+        "ogv",
+        "ivf",
+        "gif",
+        "h264",
+        "264",
+        "avc",
+        "h265",
+        "265",
+        "hevc",
+        "obu",
+        "y4m",
+        "nut",
+        "dv",
+        "rm",
+        "rmvb",
+    ]
 )
 _ARCHIVES = {".tar.gz": "tar.gz", ".tgz": "tar.gz", ".tar": "tar", ".zip": "zip"}
 _NAME_BYTES = 255

@@ -120,7 +120,9 @@ class RemoteStore(Store):
         if not self._is_s3:
             depth = {} if deep else {"maxdepth": 1, "withdirs": True}
             with self.blamed("read"):
-                found = self._retried(lambda: self._system.find(self._path(""), detail=True, **depth))
+                found = self._retried(
+                    lambda: self._system.find(self._path(""), detail=True, **depth)
+                )
             for path, info in sorted(found.items()):
                 if path.startswith(self._path(prefix)) and path != self._path(""):
                     yield path.removeprefix(self._path("")), _stat(info)
@@ -178,7 +180,7 @@ class RemoteStore(Store):
 
     def open(self, name: str) -> BinaryIO:
         def read_range(start: int, end: int) -> bytes:
-            return self._retried(lambda: self._system.cat_file(self._path(name), start, end))
+            return bytes(self._retried(lambda: self._system.cat_file(self._path(name), start, end)))
 
         return io.BufferedReader(_RangeReader(read_range, self._info(name).size), _BLOCK)
 

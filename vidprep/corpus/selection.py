@@ -40,7 +40,7 @@ class VideoList:
                 with about(row.where):
                     for name, readings in video.mentions(row):
                         listed = self._listed.setdefault(readings, _Listed(name))
-                        listed.spans[bounds and bounds.span(row)] = None
+                        listed.spans[bounds.span(row) if bounds else None] = None
             if not self._listed:
                 raise UsageError("it names no video")
         self._matcher: Matcher[Source | Problem] = Matcher(self._listed, root)
@@ -63,7 +63,10 @@ class VideoList:
         for item in found:
             if isinstance(item, Source) and not item.is_video:
                 others.append(item)
-            elif isinstance(item, Problem) and item.kind in ("unreadable-folder", "damaged-archive"):
+            elif isinstance(item, Problem) and item.kind in (
+                "unreadable-folder",
+                "damaged-archive",
+            ):
                 yield Selected(item)
             elif certain := self._matcher.offer(item.name, item):
                 yield from self._select(item, [self._listed[readings] for readings in certain])
@@ -71,7 +74,7 @@ class VideoList:
         for readings, listed in self._listed.items():
             match = self._matcher.match(readings)
             if match is None:
-                item = Problem(listed.name, "missing", "it is listed, but the source has no such video")
+                item = Problem(listed.name, "missing", "it is listed, but is not in the source")
             elif len(match.sources) > 1:
                 item = Problem(listed.name, "ambiguous", describe_rivals(match))
             else:

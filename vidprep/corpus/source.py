@@ -99,7 +99,9 @@ class Fetcher:
                 else:
                     handle = self.archive(source.archive, source.kind)
                     if source.kind == "zip":
-                        stream = stack.enter_context(handle.open(handle.infolist()[source.position]))
+                        stream = stack.enter_context(
+                            handle.open(handle.infolist()[source.position])
+                        )
                     elif source.kind == "lmdb":
                         stream = BytesIO(handle.get(os.fsencode(source.name), b""))
                     else:

@@ -3,14 +3,18 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
+from vidprep.corpus.header import open_corpus
 from vidprep.corpus.journal import list_journals
+from vidprep.corpus.locations import Location
 from vidprep.corpus.owner import PREFIX
 from vidprep.corpus.shard import Shard
+from vidprep.corpus.snapshot import read_records
 from vidprep.corpus.store import Store
-from vidprep.records import OK, Record
+from vidprep.records import OK, Record, Span
 
 _TOTAL = f"{PREFIX}total-"
 
@@ -64,7 +68,9 @@ def noted_total(out: Store) -> int | None:
     names = list(out.top(_TOTAL))
     if names and all(name.endswith(f"-of-{len(names)}.json") for name in names):
         with suppress(msgspec.DecodeError, KeyError):
-            notes = (msgspec.json.decode(out.read(name) or b"", type=dict[str, int]) for name in names)
+            notes = (
+                msgspec.json.decode(out.read(name) or b"", type=dict[str, int]) for name in names
+            )
             return sum(note["videos"] for note in notes)
     return None
 
@@ -74,3 +80,56 @@ def unfinished_runs(out: Store) -> int:
     journals = list_journals(out)
     begun = {journal.owner for journal in journals if journal.state in ("open", "part")}
     return len(begun - {journal.owner for journal in journals if journal.state == "done"})
+
+
+@dataclass(frozen=True)
+class FailedVideo:
+    source: str
+    span: Span | None
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """`done` and `failed` count records; `videos` and `total` count sources."""
+
+    out: str
+    source: str
+    recipe: dict[str, Any]
+    done: int
+    failed: int
+    videos: int
+    total: int | None
+    unfinished_runs: int
+    bytes_before: int
+    bytes_after: int
+    failures: dict[str, int]
+    failure_examples: dict[str, str]
+    warnings: dict[str, int]
+    failed_videos: list[FailedVideo] | None
+
+
+def read_status(out: Location | None, *, list_failed: bool) -> Status:
+    store, header = open_corpus(out)
+    tally, failed = Tally(), []
+    for record in read_records(store):
+        tally.add(record)
+        if list_failed and (error := record.error):
+            failed.append(FailedVideo(record.source, record.span, error.kind, error.message))
+    return Status(
+        out=str(store),
+        source=header.source,
+        recipe=header.recipe,
+        done=tally.ok,
+        failed=tally.failed,
+        videos=tally.videos,
+        total=noted_total(store),
+        unfinished_runs=unfinished_runs(store),
+        bytes_before=tally.bytes_before,
+        bytes_after=tally.bytes_after,
+        failures=dict(tally.failures.most_common()),
+        failure_examples=tally.examples,
+        warnings=dict(tally.warnings.most_common()),
+        failed_videos=failed if list_failed else None,
+    )

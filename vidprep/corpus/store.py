@@ -38,6 +38,11 @@ class Store(ABC):
         """The root without any password, fit for a log or a manifest."""
         return re.sub(r"(?<=://)[^/]*@", "", self.root)
 
+    def parent_and_name(self) -> tuple["Store", str]:
+        """For a root that is one file: the folder around it, and its name there."""
+        parent, _, name = self.root.rpartition("/")
+        return type(self)(parent or "/"), name
+
     @property
     @abstractmethod
     def temporary_folder(self) -> str:

@@ -13,7 +13,7 @@ from vidprep.evaluate import memo
 from vidprep.evaluate.crew import Crew
 from vidprep.evaluate.inspection import reason, shown
 from vidprep.evaluate.pairs import Corpus, Pair
-from vidprep.evaluate.stopwatch import Reading, Timing, match_by_time, time_reading
+from vidprep.evaluate.stopwatch import Reading, Timing, load_reader, match_by_time, time_reading
 from vidprep.readers.catalogue import check_reader, default_reader
 from vidprep.readers.own import Size
 from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler
@@ -21,8 +21,9 @@ from vidprep.run.child import Child
 from vidprep.units import at_least
 
 DEFAULT_SAMPLE = 24
-DEFAULT_SECONDS = 40
+DEFAULT_SECONDS = 45
 _ROUNDS = 5
+_LOAD_SECONDS = 120
 _MODULE = "vidprep.evaluate.stopwatch"
 
 
@@ -98,7 +99,9 @@ class _Clips:
                 fps, size = after.fps, (after.width, after.height)
             else:
                 numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
-            self._fetched[pair.output] = _Clip(pair, paths, (source.size, stat.size), numbers, fps, size)
+            self._fetched[pair.output] = _Clip(
+                pair, paths, (source.size, stat.size), numbers, fps, size
+            )
         return self._fetched[pair.output]
 
 
@@ -130,6 +133,12 @@ class _Trial:
         self, crews: Sequence[Crew], reader: str, sampler: Sampler, threads: int, seconds: float
     ) -> None:
         self._crews, self._reader, self._sampler, self._threads = crews, reader, sampler, threads
+        try:
+            for crew in crews:
+                for child in crew.children:
+                    child.call(load_reader, reader, timeout=_LOAD_SECONDS)
+        except VideoError as error:
+            raise UsageError(f"the reader {reader} does not load: {reason(error)}") from None
         self._seconds, self._started = seconds, time.monotonic()
         self._clips: list[_Clip] = []
         self._readings: tuple[list[Reading], list[Reading]] = [], []
@@ -143,13 +152,15 @@ class _Trial:
     def warm_up(self, clips: _Clips, seed: int) -> None:
         """Take as many clips as leave time for rounds, and find those that cannot be read."""
         for pair in clips.pairs:
-            if self._left < (0.7 * self._seconds if self._clips else 0):
+            if self._left < (0.6 * self._seconds if self._clips else 0):
                 break
             try:
                 self._add(clips.fetch(pair, self._crews[0].children[0], self._patience), seed)
             except VideoError as error:
                 slow = "it took longer than --seconds allows"
-                self._unreadable[shown(pair.source)] = slow if error.kind == "stalled" else reason(error)
+                self._unreadable[shown(pair.source)] = (
+                    slow if error.kind == "stalled" else reason(error)
+                )
         if not self._clips:
             name, why = next(iter(self._unreadable.items()), ("", "--seconds is too short"))
             raise UsageError(f"{self._reader} could read none of the sample; {name}: {why}")
@@ -203,7 +214,7 @@ class _Trial:
         before, after = (_side(rounds[s], self._warm_up[s], workers, sizes[s]) for s in (0, 1))
         totals = ([sum(timing.cpu for timing in timed) for timed, _ in side] for side in rounds)
         ratios = [slow / fast for slow, fast in zip(*totals, strict=True)]
-        spent = [clip.pair.record and clip.pair.record.cpu_seconds for clip in self._clips]
+        spent = [clip.pair.record.cpu_seconds if clip.pair.record else None for clip in self._clips]
         saved = (before.cpu_ms_per_clip - after.cpu_ms_per_clip) / 1000 * len(self._clips)
         pays = saved > 0 and None not in spent
         return Measurement(
@@ -240,7 +251,9 @@ def bench(
     """
     names = [reader] if isinstance(reader, str) else reader or [default_reader()]
     readers = [check_reader(name) for name in names]
-    samplers = [parse_sampler(name) for name in ([sampler] if isinstance(sampler, str) else sampler)]
+    samplers = [
+        parse_sampler(name) for name in ([sampler] if isinstance(sampler, str) else sampler)
+    ]
     counts = [workers] if isinstance(workers, int) else workers
     for count in counts:
         at_least(1, workers=count)

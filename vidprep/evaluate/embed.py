@@ -8,6 +8,7 @@ import numpy as np
 
 from vidprep import extras
 from vidprep.errors import UsageError, VideoError
+from vidprep.evaluate.fidelity.case import KeptFrame
 from vidprep.evaluate.fidelity.metrics import Pixels, Plane
 from vidprep.run.child import Child
 from vidprep.run.limits import usable_cores
@@ -77,8 +78,10 @@ class Embedder:
     def _vectors(self, frames: list[Pixels]) -> Plane:
         return self._child.call(_embed, self._model, frames, timeout=_LOAD_SECONDS)
 
-    def add(self, frames: list[tuple[Pixels, Pixels, Pixels]]) -> None:
-        ours, theirs, following = (self._vectors(list(side)) for side in zip(*frames, strict=True))
+    def add(self, frames: list[KeptFrame]) -> None:
+        ours = self._vectors([frame.output for frame in frames])
+        theirs = self._vectors([frame.source for frame in frames])
+        following = self._vectors([frame.next_in_source for frame in frames])
         self._frames += (ours * theirs).sum(axis=1).tolist()
         self._yardsticks += (theirs * following).sum(axis=1).tolist()
         self._clips.append(_unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
@@ -88,7 +91,9 @@ class Embedder:
             return None
         ours, theirs = np.stack(self._clips, axis=1)
         own = (ours * theirs).sum(axis=1)
-        hits = [(theirs @ clip).max() <= cosine + 1e-6 for clip, cosine in zip(ours, own, strict=True)]
+        hits = [
+            (theirs @ clip).max() <= cosine + 1e-6 for clip, cosine in zip(ours, own, strict=True)
+        ]
         return EmbedResult(
             model=self._model,
             clips=len(own),

@@ -1,17 +1,17 @@
 """Checking the outputs of one source: their files, and then their frames."""
 
 import hashlib
+import re
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
-from vidprep.corpus.source import Source
 from vidprep.errors import VideoError
-from vidprep.evaluate.fidelity.judge import Case, Verdict, final_opinion, first_opinion, sample_output
-from vidprep.evaluate.fidelity.metrics import Pixels
-from vidprep.evaluate.pairs import Corpus, Pair
+from vidprep.evaluate.fidelity.case import Case, KeptFrame, Verdict
+from vidprep.evaluate.fidelity.judge import final_opinion, first_opinion, sample_output
+from vidprep.evaluate.pairs import Corpus, Group, Pair
 from vidprep.readers.catalogue import default_reader
 from vidprep.records import Span, escape, is_utf8, printable
 from vidprep.run.child import Child
@@ -40,7 +40,7 @@ class VideoCheck:
     notes: list[str] = field(default_factory=list)
 
 
-Frames = list[tuple[Pixels, Pixels, Pixels]]
+Frames = list[KeptFrame]
 
 
 def shown(name: str) -> str:
@@ -48,14 +48,18 @@ def shown(name: str) -> str:
 
 
 def new_check(pair: Pair, *problems: str) -> VideoCheck:
-    span = pair.record and pair.record.span
+    span = pair.record.span if pair.record else None
     names = shown(pair.source), shown(pair.output)
-    return VideoCheck(source=names[0], output=names[1], span=span, ok=not problems, problems=[*problems])
+    return VideoCheck(
+        source=names[0], output=names[1], span=span, ok=not problems, problems=[*problems]
+    )
 
 
 def reason(error: VideoError) -> str:
     text = error.message.partition(": ")[2] if error.kind == "internal" else error.message
-    return printable(text.strip().partition("\n")[0].rpartition("] ")[2][-160:])
+    line = text.strip().partition("\n")[0].rpartition("] ")[2]
+    # decord puts the place in its own source code first.
+    return printable(re.sub(r"^\S+\.(cc|h):\d+: (Check failed: )?", "", line)[-160:])
 
 
 class Inspector:
@@ -64,7 +68,7 @@ class Inspector:
     ) -> None:
         self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
         self._seed, self._keep_frames = seed, keep_frames
-        self._recipe = corpus.header and corpus.header.known_recipe()
+        self._recipe = corpus.header.known_recipe() if corpus.header else None
         self.reader = default_reader()
 
     def file_problem(self, pair: Pair) -> str | None:
@@ -73,7 +77,9 @@ class Inspector:
         if stat is None:
             return "the output is missing"
         if after and stat.size != after.bytes:
-            return f"the output has changed: {stat.size:,} bytes, and {after.bytes:,} in the manifest"
+            return (
+                f"the output has changed: {stat.size:,} bytes, and {after.bytes:,} in the manifest"
+            )
         return None
 
     def _read(self, child: Child, pair: Pair, check: VideoCheck) -> Case | None:
@@ -132,7 +138,9 @@ class Inspector:
         verdicts: dict[int, Verdict] = {}
         try:
             if path and readable:
-                verdicts = dict(zip(readable, self._judge(child, path, [*readable.values()]), strict=True))
+                verdicts = dict(
+                    zip(readable, self._judge(child, path, [*readable.values()]), strict=True)
+                )
         except VideoError as error:
             for at in readable:
                 checks[at].problems.append(f"the source cannot be read: {reason(error)}")
@@ -147,9 +155,7 @@ class Inspector:
                 check.notes += verdict.notes
             yield check, verdict.frames if verdict else []
 
-    def inspect(
-        self, child: Child, group: tuple[Source | None, list[Pair]]
-    ) -> list[tuple[VideoCheck, Frames]]:
+    def inspect(self, child: Child, group: Group) -> list[tuple[VideoCheck, Frames]]:
         source, pairs = group
         before = pairs[0].record and pairs[0].record.before
         problem = note = None
@@ -159,7 +165,7 @@ class Inspector:
             problem = "the source has changed since it was compressed; run compress again"
         elif self._recipe and self._recipe.vf:
             note = "the recipe's vf filters change the picture, so frames were not compared"
-        results = []
+        results: list[tuple[VideoCheck, Frames]] = []
         with ExitStack() as stack:
             path = None
             try:

@@ -49,6 +49,14 @@ def _pair(record: Record) -> Pair:
     return Pair(record.source_name, record.output_name or "", record)
 
 
+Group = tuple[Source | None, list[Pair]]
+"""A source, unless it is gone, with its outputs."""
+
+
+def _in_archive_order(groups: Iterable[Group]) -> Iterator[Group]:
+    return iter(sorted(groups, key=lambda group: group[0].position if group[0] else 0))
+
+
 class Corpus:
     def __init__(self, out: Location | None, source: Location | None) -> None:
         self.out = locate(out)
@@ -145,12 +153,12 @@ class Corpus:
                 self._members = archive, {m.name: m for m in members if isinstance(m, Source)}
             return self._members[1].get(name)
 
-    def with_sources(self, pairs: Iterable[Pair]) -> Iterator[tuple[Source | None, list[Pair]]]:
+    def with_sources(self, pairs: Iterable[Pair]) -> Iterator[Group]:
         """Each source with its outputs; an archive's in their order there, as gzip needs."""
         groups = (list(group) for _, group in groupby(pairs, lambda pair: pair.source))
         found = ((self.find_source(group[0].source), group) for group in groups)
         for archive, run in groupby(found, lambda item: item[0] and item[0].archive):
-            yield from sorted(run, key=lambda item: item[0].position if item[0] else 0) if archive else run
+            yield from (_in_archive_order if archive else iter)(run)
 
     @contextmanager
     def local_source(self, source: Source) -> Iterator[str]:

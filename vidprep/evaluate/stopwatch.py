@@ -1,10 +1,11 @@
 """Timing one read of one clip. These run in a child process, one for each reader."""
 
 import gc
+import importlib
 import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +17,7 @@ from vidprep.media import decode
 from vidprep.media.probe import Probe, probe
 from vidprep.media.timeline import Timeline
 from vidprep.readers.backends import BACKENDS
+from vidprep.readers.catalogue import READERS
 from vidprep.readers.own import Size
 
 
@@ -64,6 +66,20 @@ def time_reading(reading: Reading, with_resources: bool = False) -> Timing:
         return timing
     gc.collect()
     return timing._replace(threads=threads, memory=_peak_memory())
+
+
+def load_reader(name: str) -> None:
+    """Import its library, which takes seconds for some, before any clock runs."""
+    importlib.import_module(READERS[name][0])
+
+
+def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
+    """The threads and the memory of a process that holds a video open so many times."""
+    with ExitStack() as stack:
+        for _ in range(open_videos):
+            opened = BACKENDS[reading.reader](reading.path, reading.size, reading.threads)
+            stack.enter_context(opened)(reading.indices)
+        return psutil.Process().num_threads(), _peak_memory()
 
 
 def true_timeline(source: Probe) -> Timeline:

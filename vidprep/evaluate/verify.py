@@ -90,7 +90,9 @@ def verify(
         if sample:
             chosen = sorted(reservoir(corpus.pairs(), sample, seed), key=lambda pair: pair.source)
         total = len(chosen or known)
-        crew = stack.enter_context(Crew(min(jobs or usable_cores(), total), "vidprep.evaluate.fidelity.judge"))
+        crew = stack.enter_context(
+            Crew(min(jobs or usable_cores(), total), "vidprep.evaluate.fidelity.judge")
+        )
         checks: list[VideoCheck] = []
         failed = 0
         for results in crew.map(inspector.inspect, corpus.with_sources(chosen or corpus.pairs())):
@@ -110,14 +112,20 @@ def verify(
             lost = known - present - {pair.output for pair in chosen} if chosen else set()
             unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
-        result = _summarise(checks, stray, corpus, inspector.reader, embedder and embedder.result())
+        result = _summarise(
+            checks, stray, corpus, inspector.reader, embedder.result() if embedder else None
+        )
         if corpus.header:
             memo.remember(corpus.out, "verify", state, _abridged(result, seed))
         return result
 
 
 def _summarise(
-    checks: list[VideoCheck], stray: list[str], corpus: Corpus, reader: str, embed: EmbedResult | None
+    checks: list[VideoCheck],
+    stray: list[str],
+    corpus: Corpus,
+    reader: str,
+    embed: EmbedResult | None,
 ) -> VerifyResult:
     def values(name: str) -> list[float]:
         return [value for check in checks if (value := getattr(check, name)) is not None]

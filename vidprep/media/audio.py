@@ -88,7 +88,9 @@ def _resampled(
     graph = av.filter.Graph()
     graph.threads = 1
     graph.link_nodes(
-        graph.add_abuffer(sample_rate=rate, format="fltp", layout=layout, time_base=Fraction(1, rate)),
+        graph.add_abuffer(
+            sample_rate=rate, format="fltp", layout=layout, time_base=Fraction(1, rate)
+        ),
         graph.add("aresample", "async=1:min_hard_comp=0.02:first_pts=0"),
         graph.add("atrim", end_sample=str(max(1, round(length * rate)))),
         graph.add("asetnsamples", n=str(_AAC_FRAME), p="0"),

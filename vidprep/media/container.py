@@ -94,7 +94,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     try:
-        container = av.open(
+        container: InputContainer = av.open(
             io.BytesIO(video) if isinstance(video, bytes) else file_url(video),
             "r",
             options={"threads": "1", **trial_decode},

@@ -121,7 +121,9 @@ def _skipping(probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: 
                 stamp = NO_STAMP if frame.pts is None else frame.pts
                 # Intra refresh flags a "keyframe" from which the picture only heals in time.
                 is_false_start = (
-                    run.start and stamp == packets.pts[run.start] and frame.pict_type != PictureType.I
+                    run.start
+                    and stamp == packets.pts[run.start]
+                    and frame.pict_type != PictureType.I
                 )
                 if stamp <= latest or is_false_start:
                     raise BrokenPromise
@@ -134,7 +136,9 @@ def _skipping(probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: 
         raise BrokenPromise
 
 
-def _decode_run(cursor: _Cursor, run: range, only: dict[int, int] | None) -> Iterator[av.VideoFrame]:
+def _decode_run(
+    cursor: _Cursor, run: range, only: dict[int, int] | None
+) -> Iterator[av.VideoFrame]:
     packets = cursor.advance(run)
     decoder = cursor.decoder
     for packet in packets:
@@ -204,7 +208,9 @@ def _as_surveyed(probe: Probe, timeline: Timeline) -> Frames:
 
 
 def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> Frames:
-    return _as_surveyed(probe, timeline) if timeline.surveyed else _plainly(probe, timeline, threads)
+    return (
+        _as_surveyed(probe, timeline) if timeline.surveyed else _plainly(probe, timeline, threads)
+    )
 
 
 def only_wanted(frames: Frames, timeline: Timeline, wanted: Sequence[int]) -> Frames:

@@ -14,7 +14,12 @@ class Engine(Protocol):
         """Decode the whole source, to learn which frames there really are."""
 
     def pictures(
-        self, probe: Probe, timeline: Timeline, wanted: Sequence[int], picture: Picture, threads: int
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
     ) -> Frames:
         """The wanted frames, filtered and ready to encode.
 

@@ -47,7 +47,9 @@ class Log:
 
 
 @contextmanager
-def running(arguments: Sequence[str], stdin: IO[str]) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
+def running(
+    arguments: Sequence[str], stdin: IO[str]
+) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
     """The log is complete once the block has ended."""
     log = Log()
     with subprocess.Popen(
@@ -78,7 +80,10 @@ def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | N
     """ffmpeg's output, and its complaint if it failed."""
     try:
         done = subprocess.run(
-            [path, "-v", "error", *arguments], input=stdin, capture_output=True, timeout=_TRIAL_SECONDS
+            [path, "-v", "error", *arguments],
+            input=stdin,
+            capture_output=True,
+            timeout=_TRIAL_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UsageError(f"cannot run {path}: {cause(error)}") from None
@@ -102,7 +107,9 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
 
     def trial(*arguments: str) -> tuple[bytes, str | None]:
         source = ("-filter_threads", "1", "-f", "yuv4mpegpipe", "-i", "-")
-        return _run(path, *source, *arguments, passthrough, "passthrough", "-f", "framecrc", "-", stdin=clip)
+        return _run(
+            path, *source, *arguments, passthrough, "passthrough", "-f", "framecrc", "-", stdin=clip
+        )
 
     with tempfile.NamedTemporaryFile("w") as script:
         script.write("null")

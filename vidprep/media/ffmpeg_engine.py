@@ -106,7 +106,12 @@ class FfmpegEngine:
         return Survey(stamps, [0] * len(stamps), at_start or log.damaged_later)
 
     def pictures(
-        self, probe: Probe, timeline: Timeline, wanted: Sequence[int], picture: Picture, threads: int
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
     ) -> Frames:
         starts = [0]
         if timeline.pts and probe.can_restart:
@@ -116,7 +121,12 @@ class FfmpegEngine:
             yield from self._pass(probe, timeline, wanted[start:stop], picture, threads)
 
     def _pass(
-        self, probe: Probe, timeline: Timeline, wanted: Sequence[int], picture: Picture, threads: int
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
     ) -> Frames:
         seek = _seek_point(probe, timeline, wanted[0])
         stream = self._decoded(probe, threads, seek)

@@ -16,11 +16,25 @@ class LibavEngine:
         return decode.survey(probe)
 
     def pictures(
-        self, probe: Probe, timeline: Timeline, wanted: Sequence[int], picture: Picture, threads: int
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
     ) -> decode.Frames:
+        return filtered(self.decoded(probe, timeline, wanted, picture, threads), picture.filters)
+
+    def decoded(
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
+    ) -> decode.Frames:
+        """The wanted frames, still at the source's size."""
         if picture.deinterlace:
             frames = decode.every_frame(probe, timeline, threads=threads)
-            frames = decode.only_wanted(filtered(frames, [picture.deinterlace]), timeline, wanted)
-        else:
-            frames = decode.wanted_frames(probe, timeline, wanted, threads=threads)
-        return filtered(frames, picture.filters)
+            return decode.only_wanted(filtered(frames, [picture.deinterlace]), timeline, wanted)
+        return decode.wanted_frames(probe, timeline, wanted, threads=threads)

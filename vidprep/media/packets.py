@@ -40,7 +40,7 @@ class Packets:
         return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
 
     def sound_pts(self) -> Sequence[int] | None:
-        """The shown frames' timestamps in order, if they tell the frames apart and never jump back."""
+        """The shown frames' timestamps in order, if they tell them apart and never jump back."""
         shown = self.shown(self.pts)
         known_dts = array("q", filter(NO_STAMP.__ne__, self.dts))
         if NO_STAMP in shown or not all(map(le, known_dts, islice(known_dts, 1, None))):
@@ -88,7 +88,9 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
         hidden=frozenset(hidden),
         last_duration=last_duration,
         corrupt=last_corrupt is not None or any(map(is_damage, complaints)),
-        ended_early=bool(errors) or last_corrupt == len(pts) - 1 or any("prematurely" in text for text in complaints),
+        ended_early=bool(errors)
+        or last_corrupt == len(pts) - 1
+        or any("prematurely" in text for text in complaints),
         headers=(extradata or b"") + b"".join(in_band),
         # Each keyframe carries its parameter sets, or none does and the header's hold throughout.
         keyframes_stand_alone=not new_extradata and (b"" not in in_band or len(in_band) == 1),

@@ -105,7 +105,9 @@ def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) ->
     if recipe.rate is None:
         first = timeline.number_at(start)
         start, length = timeline.ticks[first] * timeline.time_base, end - start
-        stop = bisect_left(timeline.ticks, math.ceil((start + length - ROUNDING) / timeline.time_base))
+        stop = bisect_left(
+            timeline.ticks, math.ceil((start + length - ROUNDING) / timeline.time_base)
+        )
         numbers = range(first, max(first + 1, stop) if span else len(timeline.ticks))
         ticks, timescale = _own_timing(timeline, numbers)
         if not is_constant(timeline.ticks[first : numbers.stop], timeline.time_base):

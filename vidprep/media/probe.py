@@ -124,7 +124,9 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         frame = _first_frame(container, stream, packets)
         look, demuxer = _look(frame, stream), container.format.name.split(",")[0]
         codec, reorders = stream.codec_context.codec.canonical_name, stream.has_b_frames
-        clock = Clock(packets, _declared_rate(stream, demuxer), demuxer in ("mpegts", "mpeg"), codec)
+        clock = Clock(
+            packets, _declared_rate(stream, demuxer), demuxer in ("mpegts", "mpeg"), codec
+        )
         index = stream.index
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
@@ -139,7 +141,9 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         and not (look.interlaced and codec in ("h264", "hevc"))
         and not (reorders and codec == "mpeg4")
         # If frames are reordered but their stamps never are, the stamps may be wrong.
-        and not (reorders and is_increasing(packets.pts) and len(packets.keyframes) < len(packets.pts))
+        and not (
+            reorders and is_increasing(packets.pts) and len(packets.keyframes) < len(packets.pts)
+        )
     )
     can_skip_frames = can_restart and (
         codec in ("h264", "mpeg1video", "mpeg2video")
@@ -148,5 +152,14 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
     first_stamp = packets.dts[0] if frame.pts is None else frame.pts
     origin = 0.0 if first_stamp == NO_STAMP else float(first_stamp * packets.time_base)
     return Probe(
-        video, demuxer, index, look, origin, clock, timeline, tuple(warnings), can_restart, can_skip_frames
+        video,
+        demuxer,
+        index,
+        look,
+        origin,
+        clock,
+        timeline,
+        tuple(warnings),
+        can_restart,
+        can_skip_frames,
     )

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import av
 
@@ -17,6 +19,8 @@ from vidprep.media.timeline import Timeline
 from vidprep.media.writer import Writer
 from vidprep.recipe import Recipe
 from vidprep.records import DAMAGE_WARNINGS, Span, Transform, VideoInfo
+
+T = TypeVar("T")
 
 # Overlapping segments share one decode, but each needs an encoder's memory.
 _ENCODERS_AT_ONCE = 4
@@ -48,16 +52,21 @@ Outcomes = dict[Span | None, Encoded | VideoError]
 
 def transcode(request: Request, new_path: Callable[[], str]) -> Outcomes:
     """Encode each span into a file that `new_path` names. VideoError fails them all."""
+    return with_true_timeline(request, partial(_encode, request, new_path))
+
+
+def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) -> T:
+    """Call `use`, and again with a surveyed timeline if it finds the promised one broken."""
     try:
         source = probe(request.path, threads=request.threads)
         # Nearly always the packets tell the truth, and then most frames are never decoded.
         if source.timeline and not request.strict:
             with suppress(BrokenPromise):
-                return _encode(request, source, source.timeline, new_path)
+                return use(source, source.timeline)
         timeline = source.clock.surveyed(request.engine.survey(source))
         if request.strict and (damage := DAMAGE_WARNINGS & {*source.warnings, *timeline.warnings}):
             raise VideoError("damaged", f"the file is damaged: {', '.join(sorted(damage))}")
-        return _encode(request, source, timeline, new_path)
+        return use(source, timeline)
     except BrokenPromise:
         raise VideoError("undecodable", "its frames differ from one decode to the next") from None
     except av.FFmpegError as error:
@@ -79,7 +88,7 @@ def _passes(writers: list[Writer]) -> list[list[Writer]]:
 
 
 def _encode(
-    request: Request, source: Probe, timeline: Timeline, new_path: Callable[[], str]
+    request: Request, new_path: Callable[[], str], source: Probe, timeline: Timeline
 ) -> Outcomes:
     recipe = request.recipe
     picture = plan_picture(source.look, recipe)

@@ -1,17 +1,16 @@
 """Each reader, used as a training loader would use it. Import and call these in a child process."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Protocol
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from vidprep.media.container import open_video, packets_of
+from vidprep.readers.libraries import decord_video, plain_path
 from vidprep.readers.own import Pixels, Size, read_resized
-from vidprep.records import is_utf8
 
 Read = Callable[[Sequence[int]], Pixels]
 """Frame numbers, in any order, to uint8 RGB `[N, H, W, 3]`."""
@@ -20,24 +19,6 @@ Read = Callable[[Sequence[int]], Pixels]
 class Reader(Protocol):
     def __call__(self, path: str, size: Size | None, threads: int) -> AbstractContextManager[Read]:
         """Open a video, to be delivered at `size`. With 0 threads, the reader chooses."""
-
-
-@contextmanager
-def _plain_path(path: str) -> Iterator[str]:
-    """An absolute path that is valid UTF-8, which the libraries insist on."""
-    if is_utf8(path):
-        yield os.path.abspath(path)
-        return
-    with open(path, "rb") as file:
-        yield f"/dev/fd/{file.fileno()}"
-
-
-def decord_video(path: str, size: Size | None = None, threads: int = 1) -> Any:
-    import decord
-
-    width, height = size or (-1, -1)
-    with _plain_path(path) as name:
-        return decord.VideoReader(name, width=width, height=height, num_threads=threads)
 
 
 @contextmanager
@@ -54,28 +35,30 @@ def _pyav(path: str, size: Size | None, threads: int) -> Iterator[Read]:
     stamps = sorted({pts for pts, _, is_cut in listed if pts is not None and not is_cut})
     keyframes = sorted(pts for pts, is_key, _ in listed if is_key and pts is not None)
     can_seek = len(stamps) == sum(not is_cut for *_, is_cut in listed)
-    converter = VideoReformatter()
+    converter, opened = VideoReformatter(), ExitStack()
 
     def read(indices: Sequence[int]) -> Pixels:
         found = {}
-        with open_video(path, threads=threads) as (container, stream):
-            frames, number, reached = container.decode(stream), -1, stamps[0] if stamps else 0
-            for index in sorted(set(indices)):
-                key = bisect_right(keyframes, stamps[index]) - 1 if can_seek else -1
-                if key >= 0 and keyframes[key] > reached:
-                    container.seek(keyframes[key], stream=stream)
-                    frames = container.decode(stream)
-                while number < index:
-                    frame = next(frames)
-                    reached = frame.pts or 0
-                    number = bisect_right(stamps, reached) - 1 if can_seek else number + 1
-                turns = round(frame.rotation / 90)
-                width, height = (size or (None, None))[:: -1 if turns % 2 else 1]
-                rgb = converter.reformat(frame, width, height, "rgb24", threads=threads)
-                found[index] = np.rot90(rgb.to_ndarray(), turns)
+        opened.close()
+        container, stream = opened.enter_context(open_video(path, threads=threads))
+        frames, number, reached = container.decode(stream), -1, stamps[0] if stamps else 0
+        for index in sorted(set(indices)):
+            key = bisect_right(keyframes, stamps[index]) - 1 if can_seek else -1
+            if key >= 0 and keyframes[key] > reached:
+                container.seek(keyframes[key], stream=stream)
+                frames = container.decode(stream)
+            while number < index:
+                frame = next(frames)
+                reached = frame.pts or 0
+                number = bisect_right(stamps, reached) - 1 if can_seek else number + 1
+            turns = round(frame.rotation / 90)
+            width, height = (size or (None, None))[:: -1 if turns % 2 else 1]
+            rgb = converter.reformat(frame, width, height, "rgb24", threads=threads)
+            found[index] = np.rot90(rgb.to_ndarray(), turns)
         return np.stack([found[index] for index in indices]).astype(np.uint8, copy=False)
 
-    yield read
+    with opened:
+        yield read
 
 
 @contextmanager
@@ -83,7 +66,7 @@ def _opencv(path: str, size: Size | None, threads: int) -> Iterator[Read]:
     import cv2
 
     cv2.setNumThreads(threads or -1)
-    with _plain_path(path) as name:
+    with plain_path(path) as name:
         capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
 
     def read(indices: Sequence[int]) -> Pixels:
@@ -114,10 +97,12 @@ def _torchcodec(path: str, size: Size | None, threads: int) -> Iterator[Read]:
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import Resize
 
-    with _plain_path(path) as name:
+    with plain_path(path) as name:
         transforms = [Resize(size[::-1])] if size else None
         decoders = [
-            VideoDecoder(name, dimension_order="NHWC", num_ffmpeg_threads=threads, transforms=transforms)
+            VideoDecoder(
+                name, dimension_order="NHWC", num_ffmpeg_threads=threads, transforms=transforms
+            )
         ]
     yield lambda indices: decoders[0].get_frames_at(list(indices)).data.numpy()
     decoders.clear()

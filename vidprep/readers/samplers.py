@@ -32,6 +32,11 @@ class Sampler:
     def seeks_each_frame(self) -> bool:
         return self.kind == "fps"
 
+    @property
+    def reads_throughout(self) -> bool:
+        """Does its cost grow with a video's length?"""
+        return self.kind in ("fps", "all")
+
     def pick(self, source_frames: Sequence[int], fps: float, seed: str) -> Picks:
         """`source_frames` holds the source frame of each output frame, which come at `fps`."""
         count, amount = len(source_frames), int(self.amount)

@@ -29,7 +29,7 @@ class Stopped(Exception):
 
 
 class Child:
-    """Starts when it is first needed, and again after it has died. One thread at a time calls it."""
+    """Starts when first needed, and again after it has died. One thread at a time calls it."""
 
     def __init__(self, *modules: str, threads: int = 1) -> None:
         self._modules = modules
@@ -61,11 +61,20 @@ class Child:
                 lifeline, held = os.pipe()
                 childs_ends.callback(os.close, lifeline)
                 self._resources.callback(os.close, held)
-                self._log = self._resources.enter_context(tempfile.TemporaryFile("a+b", buffering=0))
+                self._log = self._resources.enter_context(
+                    tempfile.TemporaryFile("a+b", buffering=0)
+                )
                 passed = theirs.fileno(), lifeline
                 paths = [os.path.abspath(path) for path in sys.path]
                 self._process = subprocess.Popen(
-                    [sys.executable, "-c", _BOOT, *map(str, passed), " ".join(self._modules), *paths],
+                    [
+                        sys.executable,
+                        "-c",
+                        _BOOT,
+                        *map(str, passed),
+                        " ".join(self._modules),
+                        *paths,
+                    ],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
@@ -122,7 +131,11 @@ class Child:
         self.close()
         if code > 0 and not was_ready:
             return VidprepError(f"cannot start a worker: {last_words}")
-        how = f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited ({code})"
+        how = (
+            f"died of signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited ({code})"
+        )
         hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
         return VideoError("crashed", f"its worker {how}{hint}{last_words and ': '}{last_words}")
 

@@ -25,7 +25,9 @@ def _differences(stored: Header, wanted: Header) -> list[str]:
     old = {**Recipe().as_dict(), **stored.recipe, "layout": stored.layout}
     new = {**wanted.recipe, "layout": wanted.layout}
     return [
-        f"{key} is {old[key]} there and {new.get(key)} here" for key in old if old[key] != new.get(key)
+        f"{key} is {old[key]} there and {new.get(key)} here"
+        for key in old
+        if old[key] != new.get(key)
     ]
 
 
@@ -78,7 +80,11 @@ class Destination:
     def _versions(self) -> dict[str, str]:
         import av
 
-        versions = {"vidprep": __version__, "ffmpeg": av.ffmpeg_version_info, "pyav": av.__version__}
+        versions = {
+            "vidprep": __version__,
+            "ffmpeg": av.ffmpeg_version_info,
+            "pyav": av.__version__,
+        }
         if binary := getattr(self._context.engine, "binary", None):
             versions["ffmpeg_binary"] = binary.version
         return versions

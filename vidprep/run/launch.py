@@ -31,5 +31,7 @@ def checked_engine(options: Options, recipe: Recipe, executor: Executor) -> "Eng
     from vidprep.media.ffmpeg_engine import FfmpegEngine
 
     name = str(options.ffmpeg) if options.ffmpeg else None
-    trial = partial(find_binary, name, vf=recipe.vf, tonemap=recipe.tonemap, hwaccel=options.hwaccel)
+    trial = partial(
+        find_binary, name, vf=recipe.vf, tonemap=recipe.tonemap, hwaccel=options.hwaccel
+    )
     return FfmpegEngine(executor.call(trial), options.hwaccel)

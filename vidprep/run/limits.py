@@ -44,7 +44,9 @@ def usable_cores() -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for folder in _cgroup_folders("cpu"):
-        quota = _numbers(folder, "cpu.max") or _numbers(folder, "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        quota = _numbers(folder, "cpu.max") or _numbers(
+            folder, "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        )
         if len(quota) == 2:
             limits.append(math.ceil(quota[0] / quota[1]))
     if granted := _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE"):

@@ -42,7 +42,8 @@ class Options:
         match = re.fullmatch(r"(\d+)|(\d+(?:\.\d+)?)%", str(self.max_failures).strip())
         if not match or float(match[2] or 0) > 100:
             raise UsageError(
-                f"max_failures must be a count or a percentage such as 2%, not {self.max_failures!r}"
+                f"max_failures must be a count or a percentage such as 2%, "
+                f"not {self.max_failures!r}"
             )
         return int(match[1]) if match[1] else float(match[2]) * selected / 100 + 1e-9
 

@@ -56,7 +56,9 @@ class Resume:
             if prior.status == FAILED and prior.stamp[1] is None
         ]
 
-    def _problem(self, problem: Problem, spans: tuple[Span | None, ...], priors: list[Prior]) -> Step:
+    def _problem(
+        self, problem: Problem, spans: tuple[Span | None, ...], priors: list[Prior]
+    ) -> Step:
         self._reported.add(problem.name)
         if problem.kind == "missing":  # A source that has vanished keeps its output.
             intact = {prior.span for prior in priors if self._is_intact(prior)}
@@ -87,7 +89,8 @@ class Resume:
         return (
             prior.recipe == self._digest
             and prior.stamp == (source.size, source.mtime, source.crc)
-            and prior.output == span_output(name, prior.span, is_chunk=bool(self._context.options.chunk))
+            and prior.output
+            == span_output(name, prior.span, is_chunk=bool(self._context.options.chunk))
             and not (self._context.options.strict and prior.is_damaged)
             and self._is_intact(prior)
         )
@@ -117,7 +120,9 @@ class Resume:
             return self._problem(name, spans, priors)
         live = [prior for prior in priors if prior.status != RETIRED]
         if self._context.options.chunk:
-            if _covers(live, self._context.options.chunk) and all(self._is_done(p, source, name) for p in live):
+            if _covers(live, self._context.options.chunk) and all(
+                self._is_done(p, source, name) for p in live
+            ):
                 return Step(skipped=len(live))
             lacking, replaces = spans, live
         else:
@@ -142,7 +147,11 @@ class Resume:
         if name in (HEADER, SNAPSHOT):
             return Step()
         is_current = self._ledger.size_of(name) == source.size
-        if is_current and self._context.out.local_path(name) and (copy := self._context.out.stat(name)):
+        if (
+            is_current
+            and self._context.out.local_path(name)
+            and (copy := self._context.out.stat(name))
+        ):
             is_current = copy.mtime >= (source.mtime or 0)
         return Step(None if is_current else Job(source, name))
 

@@ -41,11 +41,19 @@ def do_job(context: Context, job: Job) -> list[Record]:
     with fetcher.local(job.source) as path:
         engine = context.engine or LibavEngine()
         request = Request(
-            path, context.recipe, engine, job.spans, context.options.chunk, context.options.strict, job.threads
+            path,
+            context.recipe,
+            engine,
+            job.spans,
+            context.options.chunk,
+            context.options.strict,
+            job.threads,
         )
         outcomes = transcode(request, lambda: temporary_path(folder, context.owner))
     share = round((_cpu_seconds() - started) / len(outcomes), 3)
-    names = {span: span_output(job.name, span, is_chunk=bool(context.options.chunk)) for span in outcomes}
+    names = {
+        span: span_output(job.name, span, is_chunk=bool(context.options.chunk)) for span in outcomes
+    }
     pulse.finishing()
     kept = {names[span] for span, outcome in outcomes.items() if isinstance(outcome, Encoded)}
     for prior in job.replaces:
@@ -88,7 +96,9 @@ def _check_target(context: Context, job: Job, name: str) -> None:
             raise VideoError("name-conflict", f"a link in the output leads {name} into the source")
     is_recorded = any(prior.output == name for prior in job.replaces)
     # A file with our signature and no record is from a run that was killed.
-    is_unknown = job.source.is_video and not (context.options.overwrite or is_recorded) and out.stat(name)
+    is_unknown = (
+        job.source.is_video and not (context.options.overwrite or is_recorded) and out.stat(name)
+    )
     if is_unknown and f"{SIGNATURE}\0".encode() not in (out.read(name, 4096) or b""):
         raise VideoError(
             "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"

@@ -32,10 +32,9 @@ def about(what: Location) -> Iterator[None]:
 
 def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
     """`wanted` are the columns and templates that the user named; they help to find the header."""
-    whole = open_store(file)
-    folder, _, name = whole.root.rpartition("/")
+    folder, name = open_store(file).parent_and_name()
     try:
-        with type(whole)(folder).open(name) as stream:
+        with folder.open(name) as stream:
             data = stream.read()
     except OSError as error:
         raise UsageError(f"cannot read it: {cause(error)}") from None
@@ -54,7 +53,9 @@ def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
         return structured.read_json_lines(text, encode)
     columns = [field for column in wanted if column for field in _fields(column)]
     is_declared = extension in (".csv", ".tsv")
-    return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(text, encode)
+    return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(
+        text, encode
+    )
 
 
 def _fields(column: str) -> list[str]:

@@ -87,7 +87,9 @@ def wrong_colours(pairs: Sequence[Pair]) -> str | None:
     return None
 
 
-def low_quality(lumas: Sequence[tuple[Plane, Plane]], psnr: float, floor: float | None) -> str | None:
+def low_quality(
+    lumas: Sequence[tuple[Plane, Plane]], psnr: float, floor: float | None
+) -> str | None:
     """A floor that the user set is the only test; the default also looks for blocks above it."""
     grid = statistics.median(metrics.blockiness(a) / metrics.blockiness(b) for a, b in lumas)
     if psnr < (limit := DEFAULT_MIN_PSNR if floor is None else floor):

@@ -28,7 +28,9 @@ def to_yuv(matrix: str) -> Plane:
     red, blue = MATRICES[matrix]
     weights = np.array([red, 1 - red - blue, blue])
     unit = np.eye(3)
-    return np.array([weights, (unit[2] - weights) / (2 - 2 * blue), (unit[0] - weights) / (2 - 2 * red)])
+    return np.array(
+        [weights, (unit[2] - weights) / (2 - 2 * blue), (unit[0] - weights) / (2 - 2 * red)]
+    )
 
 
 def luma(pixels: Pixels, matrix: str) -> Plane:
@@ -49,7 +51,9 @@ def psnr(error: float) -> float:
 def block_means(plane: Plane, side: int) -> Plane:
     side = min(side, *plane.shape[:2])
     rows, columns = plane.shape[0] // side, plane.shape[1] // side
-    blocks = plane[: rows * side, : columns * side].reshape(rows, side, columns, side, *plane.shape[2:])
+    blocks = plane[: rows * side, : columns * side].reshape(
+        rows, side, columns, side, *plane.shape[2:]
+    )
     means: Plane = blocks.mean(axis=(1, 3), dtype=np.float64)
     return means
 

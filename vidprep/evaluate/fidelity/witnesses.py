@@ -15,6 +15,7 @@ from vidprep import pulse
 from vidprep.errors import VideoError
 from vidprep.evaluate.fidelity.metrics import Pixels
 from vidprep.media.container import fraction, open_video, packets_of
+from vidprep.readers.libraries import decord_video
 
 
 class Witness(Protocol):
@@ -38,13 +39,13 @@ class Facts:
     is_interlaced: bool
 
 
-def _display_matrix(frame: av.VideoFrame) -> list[int]:
+def display_matrix(frame: av.VideoFrame) -> list[int]:
     data = frame.side_data.get("DISPLAYMATRIX")
     values = np.frombuffer(bytes(data), np.int32)[[0, 1, 3, 4]] if data else [1, 0, 0, 1]
     return [int(value) for value in values]
 
 
-def _as_shown(frame: av.VideoFrame, matrix: list[int]) -> Pixels:
+def as_shown(frame: av.VideoFrame, matrix: list[int]) -> Pixels:
     pixels = frame.reformat(format="rgb24", threads=1).to_ndarray().astype(np.uint8, copy=False)
     # The matrix sends (x, y) to (a x + c y, b x + d y).
     a, b, c, d = matrix
@@ -68,7 +69,7 @@ def facts_of(path: str) -> Facts:
         raise VideoError("undecodable", "no frame decodes")
     with open_video(path) as (_, stream):
         aspect = float(fraction(stream.sample_aspect_ratio) or 1)
-    a, b, c, d = _display_matrix(frame)
+    a, b, c, d = display_matrix(frame)
     width, height = frame.width, frame.height
     if abs(b) > abs(a):
         width, height, aspect = height, width, 1 / aspect
@@ -87,8 +88,6 @@ def stated_times(path: str) -> list[float] | None:
 
 class Decord:
     def __init__(self, path: str) -> None:
-        from vidprep.readers.backends import decord_video
-
         self._video = decord_video(path)
         spans = self._video.get_frame_timestamp(range(len(self._video))).astype(float)
         # Its own times are 32-bit floats, too coarse late in a long video.
@@ -98,7 +97,7 @@ class Decord:
         self.times = times
         self.last_duration = float(spans[-1, 1] - spans[-1, 0])
         if not all(before < after for before, after in pairwise(self.times)):
-            raise VideoError("undecodable", "its timestamps are out of order")
+            raise VideoError("misread", "it gives the timestamps out of order")
 
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
         for index in indices:
@@ -118,7 +117,9 @@ class Sequential:
             rates = [stream.guessed_rate, stream.average_rate]
             if container.format.name in ("h264", "hevc"):
                 rates.insert(0, stream.codec_context.framerate)
-        nominal = 1 / next((float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25)
+        nominal = 1 / next(
+            (float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25
+        )
         given = [pts for pts, _ in packets if pts is not None]
         by_dts = not is_broadcast and len(given) < len(packets)
         seen = [(frame.pts, frame.duration) for frame in _decoded(path, stamp_with_dts=by_dts)]
@@ -160,9 +161,9 @@ class Sequential:
         frames = _decoded(self._path)
         matrix = None
         for ordinal, frame in enumerate(_deinterlaced(frames) if self._deinterlace else frames):
-            matrix = matrix or _display_matrix(frame)
+            matrix = matrix or display_matrix(frame)
             if ordinal in wanted:
-                yield wanted.pop(ordinal), _as_shown(frame, matrix)
+                yield wanted.pop(ordinal), as_shown(frame, matrix)
             if not wanted:
                 return
 

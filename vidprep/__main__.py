@@ -1,0 +1,3 @@
+from vidprep.cli.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""The arguments and flags that several commands share, so that they mean the same everywhere."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def flag(help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=metavar is not None)
+
+
+def switch(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+READER_NAMES = "decord (the default), pyav, opencv, torchcodec or vidprep"
+SAMPLER_FORMS = "uniform:N, fps:R, clip:NxS or all"
+
+Src = Annotated[str, argument("SRC", "A folder, an archive, an LMDB, one video, or a URL.")]
+Out = Annotated[str, argument("OUT", "The compressed corpus.")]
+NearbyOut = Annotated[
+    str | None, argument("[OUT]", "The compressed corpus. Default: the one in the current folder.")
+]
+Source = Annotated[
+    str | None, flag("The sources, if they have moved or if OUT is another tool's work.", "SRC")
+]
+Json = Annotated[bool, switch("--json", "Print one JSON document.")]
+Seed = Annotated[int, flag("Fixes the random sample.", "N")]
+Jobs = Annotated[
+    int | None, flag("Workers. Default: the cores that this process may use.", "N", "--jobs", "-j")
+]
+Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
+
+Profile = Annotated[str, flag("clip4clip, compact, action, vlm, or a TOML file.", "NAME|FILE")]
+Size = Annotated[int | None, flag("The short side, in pixels.", "N")]
+Fps = Annotated[str | None, flag("The frame rate, or 'source' to keep every frame.", "R|source")]
+
+Column = Annotated[
+    str | None,
+    flag("The field that names the video, or a template such as {id}_{start:06d}.", "NAME"),
+]
+StartColumn = Annotated[
+    str | None, flag("The field with each segment's start: seconds or HH:MM:SS.mmm.", "NAME")
+]
+EndColumn = Annotated[str | None, flag("The field with each segment's end.", "NAME")]

@@ -1,0 +1,92 @@
+"""The entry point: the commands, signals, and the exit status for each error."""
+
+import os
+import signal
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from vidprep.cli import bench, compress, demo, doctor, pack, remap, report, status, tune, verify
+from vidprep.cli.terminal import log, start_logging
+from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.run.limits import SINGLE_THREADED
+from vidprep.version import __version__
+
+_CLEAN_UP_SECONDS = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _module in (compress, status, verify, bench, doctor, tune, report, remap, pack, demo):
+    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"vidprep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Re-encode a video corpus once, frame-exact, so that training stops paying for decoding.
+
+    \b
+    Examples:
+      vidprep compress dataset/    # writes dataset_compressed/
+      vidprep verify               # are the frames still equivalent?
+      vidprep bench                # how much faster does it read?
+
+    \b
+    Exit status: 0 success, 1 a check or too many videos failed, 2 wrong usage,
+    3 the storage failed, 128+N signal N.
+    """
+
+
+class _Signalled(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _stop_on_signals() -> None:
+    first: float | None = None
+
+    def stop(number: int, _: object) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            raise _Signalled(number)
+        # Schedulers often send a signal twice, which must not cut the clean-up short.
+        if time.monotonic() - first > _CLEAN_UP_SECONDS:
+            os._exit(128 + number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, stop)
+
+
+def main() -> None:
+    os.environ.update(SINGLE_THREADED)
+    start_logging()
+    try:
+        _stop_on_signals()
+        app(verify.with_default_model(sys.argv[1:]), prog_name="vidprep")
+    except _Signalled as stopped:
+        log(f"stopped by {signal.Signals(stopped.number).name}; finished work is kept")
+        sys.exit(128 + stopped.number)
+    except VidprepError as error:
+        log(f"error: {error}")
+        sys.exit(
+            2 if isinstance(error, UsageError) else 3 if isinstance(error, StorageError) else 1
+        )

@@ -1,0 +1,52 @@
+from typing import TYPE_CHECKING, Annotated
+
+from vidprep.cli import flags
+from vidprep.cli.terminal import say, say_totals, show, suggest
+from vidprep.units import counted
+
+if TYPE_CHECKING:
+    from vidprep.corpus.status import Status
+
+
+def command(
+    out: flags.NearbyOut = None,
+    failed: Annotated[bool, flags.switch("--failed", "List each failure with its cause.")] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Summarise what is done, what failed and why.
+
+    It also works while shards are running, and then tells how far the whole job is.
+
+    \b
+    Examples:
+      vidprep status
+      vidprep status dataset_compressed --failed
+    """
+    from vidprep.corpus.status import read_status
+
+    show(read_status(out, list_failed=failed), _describe, as_json=as_json)
+
+
+def _describe(status: "Status") -> None:
+    if status.failed_videos is not None:
+        for video in status.failed_videos:
+            span = f" [{video.span[0]:g}, {video.span[1]:g})" if video.span else ""
+            say(f"{video.source}{span}: {video.kind}: {video.message}")
+        if not status.failed_videos:
+            say("No video has failed.")
+        return
+    say(f"{status.out}, from {status.source}")
+    changed = (
+        f"{key}={value}" for key, value in status.recipe.items() if value not in (None, False)
+    )
+    say(f"Recipe: {' '.join(changed)}")
+    say(f"{status.done:,} done, {status.failed:,} failed")
+    if status.total and status.videos < status.total:
+        share = status.videos / status.total
+        say(f"The whole job: {status.videos:,} of {counted(status.total, 'video')} ({share:.0%})")
+    if status.unfinished_runs:
+        say(f"{counted(status.unfinished_runs, 'run')} still at work, or killed and not resumed")
+    sizes = status.bytes_before, status.bytes_after
+    say_totals(*sizes, status.failures, status.failure_examples, status.warnings)
+    if status.failed:
+        suggest("status", status.out, "--failed")

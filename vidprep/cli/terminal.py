@@ -1,0 +1,142 @@
+"""Results on stdout, progress and logs on stderr. Names are always shown as plain text."""
+
+import logging
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from vidprep.records import printable
+from vidprep.units import show_bytes, show_seconds
+
+if TYPE_CHECKING:
+    from vidprep.run.dispatch import Progress
+
+_FIRST_LINE_SECONDS = 5
+_LINE_SECONDS = 30
+_bar: Any = None
+
+
+def say(text: str = "") -> None:
+    encoding = sys.stdout.encoding
+    sys.stdout.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    sys.stdout.flush()
+
+
+def log(text: str) -> None:
+    line = f"vidprep: {printable(text)}"
+    with suppress(OSError):  # A terminal that has gone away must not end the run.
+        if _bar is None:
+            sys.stderr.write(line + "\n")
+        else:
+            _bar.write(line, file=sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def start_logging() -> None:
+    logger = logging.getLogger("vidprep")
+    logger.handlers, logger.propagate = [_Handler()], False
+    logger.setLevel(logging.INFO)
+
+
+def show(result: Any, describe: Callable[[Any], None], *, as_json: bool) -> None:
+    if not as_json:
+        describe(result)
+        return
+    import json
+
+    import msgspec
+
+    # The standard encoder, because it can spell a name that is not UTF-8.
+    say(json.dumps(msgspec.to_builtins(result)))
+
+
+def table(rows: Iterable[Sequence[object]], align: str = "") -> None:
+    """`align` has an `r` for each column that is set flush right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.rjust(width) if align[at : at + 1] == "r" else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        say(("  " + "  ".join(padded)).rstrip())
+
+
+def say_totals(
+    before: int,
+    after: int,
+    failures: Mapping[str, int],
+    examples: Mapping[str, str],
+    warnings: Mapping[str, int],
+) -> None:
+    if before:
+        say(f"Size: {show_bytes(before)} -> {show_bytes(after)} ({after / before:.0%})")
+    if warnings:
+        say("Warnings: " + ", ".join(f"{name} ({count:,})" for name, count in warnings.items()))
+    if failures:
+        say("Failures by cause, each with an example:")
+        table(((f"{count:,}", kind, examples[kind]) for kind, count in failures.items()), "r")
+
+
+def suggest(*words: str) -> None:
+    say(f"Next: vidprep {shlex.join(words)}")
+
+
+def _remarks(progress: "Progress") -> list[str]:
+    remarks = [f"{progress.skipped:,} already done"] if progress.skipped else []
+    remarks += [f"{progress.failed:,} failed"] if progress.failed else []
+    return remarks + ["still searching"] * progress.searching
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
+    global _bar
+    import threading
+
+    from tqdm import tqdm
+
+    # Its defaults are a thread and a semaphore, which a strained machine may refuse.
+    tqdm.monitor_interval = 0
+    tqdm.set_lock(threading.RLock())
+    bar = _bar = tqdm(unit="video", dynamic_ncols=True, leave=False, smoothing=0.05, miniters=0)
+
+    def update(progress: "Progress") -> None:
+        bar.total = progress.total or None
+        bar.set_postfix_str(", ".join(_remarks(progress)), refresh=False)
+        bar.update(progress.done - bar.n)
+
+    try:
+        yield update
+    finally:
+        _bar = None
+        bar.close()
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[["Progress"], None]]:
+    """A bar on a terminal; in a scheduler's log, a plain line now and then."""
+    if sys.stderr.isatty():
+        with _progress_bar() as update:
+            yield update
+        return
+    started = time.monotonic()
+    due = started + _FIRST_LINE_SECONDS
+
+    def write_line(progress: "Progress") -> None:
+        nonlocal due
+        if (now := time.monotonic()) < due:
+            return
+        due, rate = now + _LINE_SECONDS, progress.done / (now - started)
+        parts = [f"{progress.done:,} of {progress.total:,} videos", f"{rate:.1f} a second"]
+        if rate and not progress.searching:
+            parts.append(f"about {show_seconds((progress.total - progress.done) / rate)} left")
+        log(", ".join([*parts, *_remarks(progress)]))
+
+    yield write_line

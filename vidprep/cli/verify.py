@@ -1,0 +1,126 @@
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vidprep.cli import flags
+from vidprep.cli.flags import flag
+from vidprep.cli.terminal import progress_display, say, show, table
+from vidprep.units import counted
+
+if TYPE_CHECKING:
+    from vidprep.evaluate.embed import EmbedResult
+    from vidprep.evaluate.verify import VerifyResult
+
+_LISTED = 20
+_WORST = 3
+
+
+def with_default_model(words: list[str]) -> list[str]:
+    """Spell a bare --embed as --embed=, since typer has no flag whose value is optional."""
+    spelled = list(words)
+    for at, (word, following) in enumerate(zip(words, [*words[1:], "-"], strict=False)):
+        if word == "--embed" and (
+            following.startswith("-") or "://" in following or _is_corpus_folder(following)
+        ):
+            spelled[at] = "--embed="
+    return spelled
+
+
+def _is_corpus_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json"))
+
+
+def command(
+    out: flags.NearbyOut = None,
+    source: flags.Source = None,
+    sample: Annotated[int | None, flag("Check only this many videos. Default: all.", "N")] = None,
+    frames: Annotated[int, flag("Frames to compare in each video.", "N")] = 8,
+    min_psnr: Annotated[
+        float | None, flag("The floor for each video's mean luma PSNR. Default: 30.", "DB")
+    ] = None,
+    embed: Annotated[
+        str | None,
+        flag("Also compare embeddings. Default model: openai/clip-vit-base-patch32.", "[MODEL]"),
+    ] = None,
+    seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Check that the frames are still equivalent.
+
+    It reads each output with decord, by random seeks, and compares it with its source at the same
+    moments. It exits 1 if any video fails.
+
+    \b
+    Examples:
+      vidprep verify
+      vidprep verify dataset_compressed --sample 200 --min-psnr 36 --embed
+      vidprep verify made_by_another_tool/ --source dataset/
+    """
+    from vidprep.evaluate.verify import verify
+
+    with progress_display() as progress:
+        result = verify(
+            out,
+            source=source,
+            sample=sample,
+            frames=frames,
+            min_psnr=min_psnr,
+            embed=embed == "" or embed,
+            seed=seed,
+            jobs=jobs,
+            progress=progress,
+        )
+    show(result, describe, as_json=as_json)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def _list(title: str, lines: list[str]) -> None:
+    if lines:
+        say(f"{title}:")
+        table([line] for line in lines[:_LISTED])
+    if len(lines) > _LISTED:
+        say(f"  and {len(lines) - _LISTED:,} more; --json lists them all")
+
+
+def describe(result: "VerifyResult") -> None:
+    from vidprep.evaluate.verify import worst_first
+
+    verdict = "PASSED" if result.ok else "FAILED"
+    say(
+        f"{verdict}: {counted(result.checked, 'video')} checked with {result.reader}, "
+        f"{result.failed:,} failed"
+    )
+    ranked = sorted(result.videos, key=worst_first)
+    if result.psnr is not None:
+        table(
+            [
+                ("Luma PSNR", f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB"),
+                ("SSIM", f"mean {result.ssim:.4f}, worst frame {result.worst_ssim:.4f}"),
+                ("Time offset", f"at most {result.offset_ms or 0:.0f} ms"),
+            ]
+        )
+        measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
+        _list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in measured[:_WORST]])
+    _list("Notes", [f"{video.source}: {note}" for video in ranked for note in video.notes])
+    _list("Without a partner on the other side, and so not checked", result.unpaired)
+    _list("Stray videos, which the manifest does not know", result.stray)
+    _list("Problems", [f"{video.output}: {text}" for video in ranked for text in video.problems])
+    if result.embed:
+        _describe_embeddings(result.embed)
+
+
+def _describe_embeddings(embed: "EmbedResult") -> None:
+    say(f"Cosine similarity to the source, as {embed.model} sees it:")
+    table(
+        [
+            ("Frames", f"mean {embed.frame_cosine:.3f}, worst {embed.worst_frame_cosine:.3f}"),
+            ("Clips", f"mean {embed.clip_cosine:.3f}, worst {embed.worst_clip_cosine:.3f}"),
+            ("Yardstick", f"{embed.yardstick:.3f} between a source frame and its own next frame"),
+            (
+                "Retrieval",
+                f"{embed.retrieval:.0%} of {counted(embed.clips, 'clip')} find their source",
+            ),
+        ]
+    )

@@ -1,0 +1,42 @@
+"""Which part of a source's picture an output should show, and in what proportions."""
+
+from vidprep.evaluate.fidelity.metrics import Pixels
+from vidprep.evaluate.fidelity.witnesses import Facts
+from vidprep.recipe import Recipe
+
+# How far another tool's rounding may plausibly change a picture's proportions.
+_ROUNDING_AT_MOST = 1.13
+
+
+def crop_aspect(recipe: Recipe | None, facts: Facts) -> float | None:
+    """Width over height, in stored pixels, of the part that the recipe keeps."""
+    if not recipe or not recipe.crop:
+        return None
+    return 1 / facts.pixel_aspect if recipe.square_pixels else 1.0
+
+
+def centre(pixels: Pixels, facts: Facts, aspect: float | None) -> Pixels:
+    """The middle of the picture, with width over height `aspect` at the source's first size."""
+    if aspect is None:
+        return pixels
+    height, width = pixels.shape[:2]
+    share = aspect * facts.height / facts.width
+    columns, rows = round(width * min(1, share)), round(height * min(1, 1 / share))
+    left, top = (width - columns) // 2, (height - rows) // 2
+    return pixels[top : top + rows, left : left + columns]
+
+
+def keeps_proportions(width: int, height: int, facts: Facts, recipe: Recipe | None) -> bool:
+    theirs = facts.width / facts.height
+    if recipe:
+        slack = recipe.multiple
+        aspects = [theirs * (facts.pixel_aspect if recipe.square_pixels else 1)]
+    else:  # Models with patches need sides that are rounded to a multiple.
+        slack = next((step for step in (32, 28, 16) if not (width % step or height % step)), 2)
+        aspects = [theirs, theirs * facts.pixel_aspect]
+    narrowest = (width - slack) / (height + slack)
+    widest = (width + slack) / max(height - slack, 1e-9)
+    if not recipe:
+        narrowest = max(narrowest, width / height / _ROUNDING_AT_MOST)
+        widest = min(widest, width / height * _ROUNDING_AT_MOST)
+    return any(narrowest <= aspect <= widest for aspect in aspects)

@@ -1,0 +1,1 @@
+"""Finding the encoding that a given loader reads fastest."""

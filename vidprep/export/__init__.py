@@ -1,0 +1,1 @@
+"""What a dataset needs beside its videos: lists and annotations, and packs."""

@@ -1,0 +1,171 @@
+"""Packing a compressed corpus as WebDataset shards or as an LMDB."""
+
+import io
+import os
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidprep import extras
+from vidprep.corpus.header import open_corpus
+from vidprep.corpus.local_store import is_within
+from vidprep.corpus.locations import Location, open_store
+from vidprep.corpus.naming import without_extension
+from vidprep.corpus.owner import new_owner, sweep
+from vidprep.corpus.store import Store
+from vidprep.errors import StorageError, UsageError
+from vidprep.export.samples import Sample, attach_side_files, read_samples
+from vidprep.recipe import unknown
+from vidprep.run.dispatch import Progress
+from vidprep.units import at_least, parse_bytes
+
+_FORMATS = ("webdataset", "lmdb")
+_OURS = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
+_TRANSACTION_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packed:
+    dest: str
+    videos: int
+    side_files: int
+    failed: int
+    files: list[str]
+    bytes: int
+
+
+def _shard_key(sample: Sample) -> str:
+    """WebDataset ends a key at the first dot of a file's name."""
+    folder, slash, base = without_extension(sample.output).rpartition("/")
+    return folder + slash + base.replace(".", "%2E")
+
+
+def _lmdb_key(sample: Sample) -> str:
+    return without_extension(os.path.basename(sample.output))
+
+
+def _refuse_duplicates(samples: list[Sample], key: Callable[[Sample], str]) -> None:
+    holders: dict[str, str] = {}
+    for sample in samples:
+        if (holder := holders.setdefault(key(sample), sample.output)) != sample.output:
+            raise UsageError(
+                f"{holder} and {sample.output} share the stem {key(sample)!r}, a duplicate key"
+            )
+
+
+def _shards(samples: list[Sample], shard_size: str) -> list[list[Sample]]:
+    if shard_size.isdecimal():
+        at_least(1, shard_size=(count := int(shard_size)))
+        return [samples[start : start + count] for start in range(0, len(samples), count)]
+    limit = parse_bytes(shard_size, "shard_size")
+    shards: list[list[Sample]] = []
+    filled = limit
+    for sample in samples:
+        if filled + sample.size > limit:
+            shards.append([])
+            filled = 0
+        shards[-1].append(sample)
+        filled += sample.size
+    return shards
+
+
+def _write_shard(path: Path, out: Store, samples: Iterable[Sample]) -> None:
+    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as tar:
+        for sample in samples:
+            sides = {
+                ending: out.read(name) or b"" for ending, name in sorted(sample.side_files.items())
+            }
+            for ending, data in {"mp4": sample.read(out), **sides}.items():
+                # Its defaults hold no time and no owner, so the bytes are reproducible.
+                member = tarfile.TarInfo(f"{_shard_key(sample)}.{ending}")
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
+
+
+def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) -> None:
+    import lmdb
+
+    try:
+        with lmdb.open(str(path), subdir=False, lock=False, sync=False, map_size=size) as database:
+            transaction, held = database.begin(write=True), 0
+            for sample in samples:
+                transaction.put(os.fsencode(_lmdb_key(sample)), sample.read(out))
+                if (held := held + sample.size) > _TRANSACTION_BYTES:
+                    transaction.commit()
+                    transaction, held = database.begin(write=True), 0
+            transaction.commit()
+    except lmdb.Error as error:
+        raise StorageError(f"cannot write the LMDB: {error}") from None
+
+
+def _earlier_pack(dest: Store, out: Store, source_root: str, *, overwrite: bool) -> set[str]:
+    if is_within(os.path.realpath(dest.root), os.path.realpath(out.root)):
+        raise UsageError(f"{dest} lies in the corpus, where loaders would take it for a class")
+    if os.path.realpath(dest.root) == os.path.realpath(source_root) or os.path.isfile(dest.root):
+        raise UsageError(f"{dest} is the source or a file; name a new folder")
+    present = {name for name in dest.top() if name[0] != "."}
+    if foreign := sorted(name for name in present if not _OURS.fullmatch(name)):
+        raise UsageError(f"{dest} holds other files, such as {foreign[0]}; name a new folder")
+    if present and not overwrite:
+        raise UsageError(f"{dest} already holds a pack; name a new folder, or add --overwrite")
+    return present
+
+
+def pack(
+    out: Location,
+    dest: Location,
+    *,
+    format: str,
+    shard_size: str | None = None,
+    shuffle: bool = False,
+    overwrite: bool = False,
+    progress: Callable[[Progress], None] = lambda progress: None,
+) -> Packed:
+    if format not in _FORMATS:
+        raise unknown("format", format, _FORMATS)
+    if (is_lmdb := format == "lmdb") and shard_size:
+        raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
+    (corpus, header), target, owner = open_corpus(out), open_store(dest), new_owner()
+    earlier = _earlier_pack(target, corpus, header.source_root, overwrite=overwrite)
+    samples, failed = read_samples(corpus, shuffle=shuffle)
+    if not samples:
+        raise UsageError(f"{corpus} holds no compressed video")
+    _refuse_duplicates(samples, _lmdb_key if is_lmdb else _shard_key)
+    if is_lmdb:
+        extras.require("lmdb", extra="lmdb", purpose="--format lmdb")
+        parts = {"data.mdb": samples}
+    else:
+        attach_side_files(corpus, samples)
+        shards = _shards(samples, shard_size or "1GB")
+        parts = {f"shard-{number:06d}.tar": shard for number, shard in enumerate(shards)}
+    done = size = 0
+
+    def counting(part: list[Sample]) -> Iterator[Sample]:
+        nonlocal done
+        for sample in part:
+            yield sample
+            progress(Progress(done := done + 1, len(samples), 0, 0, searching=False))
+
+    target.create()
+    sweep(target.temporary_folder, owner)
+    for name, part in parts.items():
+        with target.draft(owner) as path:
+            if is_lmdb:  # Its map is only address space, so it can be generous.
+                room = (64 << 20) + sum(2 * sample.size + (32 << 10) for sample in part)
+                _write_lmdb(path, corpus, counting(part), room)
+            else:
+                _write_shard(path, corpus, counting(part))
+            size += path.stat().st_size
+            target.publish(str(path), name)
+    for name in earlier - parts.keys():
+        target.remove(name)
+    return Packed(
+        dest=str(target),
+        videos=len(samples),
+        side_files=len({name for sample in samples for name in sample.side_files.values()}),
+        failed=failed,
+        files=list(parts),
+        bytes=size,
+    )

@@ -1,0 +1,65 @@
+"""The outputs that go into a pack, each with its side files."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+
+from vidprep.corpus.header import HEADER, SNAPSHOT
+from vidprep.corpus.naming import is_video, without_extension
+from vidprep.corpus.snapshot import read_records
+from vidprep.corpus.store import Store
+from vidprep.errors import VidprepError
+
+
+@dataclass(slots=True)
+class Sample:
+    output: str
+    size: int
+    sha256: str | None
+    stem: str
+    """What its side files' names begin with. The chunks of a video share theirs."""
+    side_files: dict[str, str] = field(default_factory=dict)
+    """By extension."""
+
+    def read(self, out: Store) -> bytes:
+        data = out.read(self.output)
+        if data is None or hashlib.sha256(data).hexdigest() != self.sha256:
+            fate = "is missing" if data is None else "has changed since it was written"
+            raise VidprepError(
+                f"{self.output} {fate}; delete it if it is there, and compress again"
+            )
+        return data
+
+
+def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
+    """Also how many records have failed."""
+    samples, failed = [], 0
+    for record in read_records(out):
+        if (name := record.output_name) and record.after:
+            stem = without_extension(os.path.dirname(name) if record.span else name)
+            samples.append(Sample(name, record.after.bytes, record.after.sha256, stem))
+        else:
+            failed += 1
+    if shuffle:
+        samples.sort(key=lambda sample: hashlib.sha256(os.fsencode(sample.output)).digest())
+    return samples, failed
+
+
+def attach_side_files(out: Store, samples: list[Sample]) -> None:
+    """`a.b.txt` belongs to `a.b.mp4` if there is one, and else to `a.mp4`."""
+    by_stem: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_stem.setdefault(sample.stem, []).append(sample)
+    outputs = {sample.output for sample in samples}
+    for folder in out.walk():
+        for base in folder.files:
+            name = folder.prefix + base
+            if base[0] == "." or is_video(base) or name in outputs or name in (HEADER, SNAPSHOT):
+                continue
+            stem = base
+            while "." in stem:
+                stem = stem.rpartition(".")[0]
+                if owners := by_stem.get(folder.prefix + stem):
+                    for sample in owners:
+                        sample.side_files[base[len(stem) + 1 :]] = name
+                    break
