@@ -36,7 +36,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     min_frames: int | None = None
     max_frames: int | None = None
     gop: int = 1
-    crf: int | float = 21
+    crf: int | float = 22
     preset: str = "veryfast"
     fast_decode: bool = True
     keep_audio: bool = False

@@ -30,7 +30,7 @@ def command(
         log("verifying the frames")
         verified = vidprep.verify(compressed.out)
         log("timing a loader")
-        benched = vidprep.bench(compressed.out, seconds=12)
+        benched = vidprep.bench(compressed.out, seconds=8)
 
     def describe(_: object) -> None:
         say("$ vidprep compress")

@@ -131,7 +131,8 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
 
     def write_line(progress: "Progress") -> None:
         nonlocal due
-        if (now := time.monotonic()) < due:
+        is_over = progress.done == progress.total and not progress.searching
+        if (now := time.monotonic()) < due or is_over:
             return
         due, rate = now + _LINE_SECONDS, progress.done / (now - started)
         parts = [f"{progress.done:,} of {progress.total:,} videos", f"{rate:.1f} a second"]

@@ -180,7 +180,9 @@ class RemoteStore(Store):
 
     def open(self, name: str) -> BinaryIO:
         def read_range(start: int, end: int) -> bytes:
-            return bytes(self._retried(lambda: self._system.cat_file(self._path(name), start, end)))
+            return bytes(
+                self._retried(lambda: self._system.cat_file(self._path(name), start=start, end=end))
+            )
 
         return io.BufferedReader(_RangeReader(read_range, self._info(name).size), _BLOCK)
 

@@ -58,7 +58,7 @@ class VideoList:
             yield Selected(item, tuple(spans), aliases)
 
     def select(self, found: Iterable[Source | Problem]) -> Iterator[Selected]:
-        """A full path is passed on at once. An id waits, since a later file may answer to it too."""
+        """A full path is passed on at once. An id waits: a later file may answer to it too."""
         others: list[Source] = []
         for item in found:
             if isinstance(item, Source) and not item.is_video:

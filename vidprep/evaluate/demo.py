@@ -41,13 +41,15 @@ def make_clip(path: str, width: int, height: int, fps: int, seconds: int) -> Non
     """A camera panning over a landscape, encoded as a phone or a video site would."""
     count, speed = fps * seconds, 3
     scenery = _scenery(width + count * speed, height + count, seed=width).to_ndarray()
+    sensor = np.random.default_rng(0)
     with av.open(file_url(path), "w") as container:
         stream = container.add_stream("libx264", fps, options={"preset": "superfast", "crf": "20"})
         stream.width, stream.height, stream.thread_count = width, height, 1
         for number in range(count):
             left, top = number * speed, number
             view = scenery[:, top : top + height, left : left + width]
-            planes = view[0].ravel(), view[1:, ::2, ::2].ravel()
+            grain = sensor.integers(0, 7, (height, width), np.uint8)
+            planes = (view[0] + grain).ravel(), view[1:, ::2, ::2].ravel()
             pixels = np.concatenate(planes, dtype=np.uint8).reshape(-1, width)
             frame = av.VideoFrame.from_ndarray(pixels, format="yuv420p")
             frame.pts, frame.time_base = number, Fraction(1, fps)

@@ -142,7 +142,7 @@ def judge(
         advice.append(f"{one_thread}: {lean.threads:,} threads in place of {job.threads:,}")
     if (workers := loader.gpus * loader.workers) > machine.usable_cores:
         advice.append(
-            f"{workers:,} workers share {machine.usable_cores} cores, so more of them add no speed; "
+            f"{workers:,} workers share {machine.usable_cores} cores, so more add no speed; "
             f"num_workers={max(1, machine.usable_cores // loader.gpus)} is enough"
         )
     return problems, advice

@@ -107,7 +107,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
             raise VideoError("unreadable", message) from None
         raise VideoError("unreadable", f"not a readable video format: {cause(error)}") from None
     # PyAV asks FFmpeg to invent missing timestamps, and they are wrong around B-frames.
-    container.flags &= ~av.container.Flags.gen_pts.value
+    container.flags &= ~av.container.Flags.gen_pts.value  # type: ignore[operator]
     return container
 
 

@@ -24,7 +24,8 @@ from vidprep.media.picture import Picture
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import IGNORED, Survey, Timeline
 
-_EXTRA_FILTERS = "extra_filters_go_here"
+# Put in afterwards: ffmpeg-python would escape the one, and takes only UTF-8 for the other.
+_EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
 
 
 def _is_one_of(variable: str, values: Sequence[int]) -> str:
@@ -53,7 +54,6 @@ class FfmpegEngine:
     hwaccel: str | None = None
 
     def _decoded(self, probe: Probe, threads: int, seek: float | None = None) -> Any:
-        assert isinstance(probe.video, str)
         options: dict[str, Any] = {
             "f": probe.demuxer,
             "format_whitelist": DEMUXERS,
@@ -66,16 +66,18 @@ class FfmpegEngine:
             options["hwaccel"] = self.hwaccel
         if seek is not None:
             options |= {"ss": f"{seek:.6f}", "seek_timestamp": 1, "noaccurate_seek": None}
-        source = ffmpeg.input(file_url(probe.video), **options)[str(probe.stream)]
+        source = ffmpeg.input(_INPUT, **options)[str(probe.stream)]
         return source.filter("showinfo@decoded", checksum=0)
 
     @contextmanager
     def _run(
-        self, stream: Any, extra_filters: str | None = None, **output: Any
+        self, probe: Probe, stream: Any, extra_filters: str | None = None, **output: Any
     ) -> Iterator[tuple[IO[bytes], Log]]:
         stream = stream.filter("settb", "1/25").filter("setpts", "N")
         output |= {self.binary.passthrough_flag[1:]: "passthrough", "threads": 1}
         arguments: list[str] = stream.output("pipe:", **output).get_args()
+        assert isinstance(probe.video, str)
+        arguments[arguments.index(_INPUT)] = file_url(probe.video)
         at = arguments.index("-filter_complex")
         # In a file, because a long video's graph can outgrow a command line.
         with tempfile.TemporaryFile("w+") as script:
@@ -96,7 +98,7 @@ class FfmpegEngine:
 
     def survey(self, probe: Probe) -> Survey:
         stream = self._decoded(probe, 1).filter("scale", 16, 16, flags="neighbor")
-        with self._run(stream, f="null") as (_, log):
+        with self._run(probe, stream, f="null") as (_, log):
             pass
         stamps: Sequence[int] = log.stamps
         slots = None if probe.clock.packets.sound_pts() else probe.clock.slots()
@@ -153,7 +155,7 @@ class FfmpegEngine:
         if stops_early:
             output["frames:v"] = len(wanted)
         count = 0
-        with self._run(stream, picture.extra_filters, **output) as (pipe, log):
+        with self._run(probe, stream, picture.extra_filters, **output) as (pipe, log):
             for count, frame in enumerate(_read_pipe(pipe), start=1):
                 if count <= len(wanted):
                     yield wanted[count - 1], frame

@@ -118,12 +118,13 @@ def _colour(look: Look) -> Colour:
 
 def _tone_mapping(look: Look) -> list[Filter]:
     source = {
-        "tin": _HDR_TRANSFERS[look.transfer],
-        "pin": "bt709" if look.primaries == _BT709 else "bt2020",
-        "min": "bt709" if look.matrix == _BT709 else "bt2020nc",
+        "color_trc": _HDR_TRANSFERS[look.transfer],
+        "color_primaries": "bt709" if look.primaries == _BT709 else "bt2020",
+        "colorspace": "bt709" if look.matrix == _BT709 else "bt2020nc",
     }
     return [
-        ("zscale", {**source, "t": "linear", "npl": "100"}),
+        ("setparams", source),
+        ("zscale", {"t": "linear", "npl": "100"}),
         ("format", {"pix_fmts": "gbrpf32le"}),
         ("zscale", {"p": "bt709"}),
         ("tonemap", {"tonemap": "hable", "desat": "0"}),

@@ -125,7 +125,11 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         look, demuxer = _look(frame, stream), container.format.name.split(",")[0]
         codec, reorders = stream.codec_context.codec.canonical_name, stream.has_b_frames
         clock = Clock(
-            packets, _declared_rate(stream, demuxer), demuxer in ("mpegts", "mpeg"), codec
+            packets,
+            _declared_rate(stream, demuxer),
+            demuxer in ("mpegts", "mpeg"),
+            codec,
+            stream.codec_context.reorder_depth,
         )
         index = stream.index
     with open_bytes(video) as file:

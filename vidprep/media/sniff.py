@@ -9,7 +9,7 @@ _TS_PACKET = 188
 _NOT_VIDEO = (
     (b"version https://git-lfs", "lfs-pointer", "a Git LFS pointer; run `git lfs pull`"),
     ((b"<!doctype html", b"<html", b"<head", b"<body"), "html", "an HTML page: a failed download?"),
-    ((b"#extm3u", b"ffconcat", b"file '", b"[playlist]"), "playlist", "a playlist or concat script"),
+    ((b"#extm3u", b"ffconcat", b"file '", b"[playlist]"), "playlist", "a playlist or a script"),
     ((b"<?xml", b"<error", b"<mpd"), "not-video", "an XML document: a failed download?"),
     ((b"\x89png", b"\xff\xd8\xff"), "not-video", "a still image"),
 )  # fmt: skip

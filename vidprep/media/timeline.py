@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from operator import sub
 
 from vidprep.errors import VideoError
@@ -68,6 +68,8 @@ class Clock:
     closes_gaps: bool
     """MPEG-TS and MPEG-PS are spliced without mending their timestamps."""
     codec: str
+    delay: int
+    """How many packets later a frame leaves the decoder."""
 
     def slots(self) -> tuple[Sequence[int], Fraction] | None:
         """Evenly usable times for packets that have no timestamp of their own, in their order."""
@@ -76,7 +78,10 @@ class Clock:
         if not self.closes_gaps and NO_STAMP in stamps:
             dts = packets.shown(packets.dts)
             if NO_STAMP not in dts and is_increasing(dts):
-                return dts, packets.time_base
+                # A frame is shown when it leaves the decoder, so that is where a gap falls.
+                step = _typical_step(dts) or 1
+                later = (dts[-1] + step * n for n in range(1, self.delay + 1))
+                return array("q", chain(dts, later))[self.delay :], packets.time_base
         if len(stamps) == 1 or (not self.closes_gaps and NO_STAMP in stamps):
             return range(len(packets.shown(packets.pts))), 1 / self.declared_rate
         return None

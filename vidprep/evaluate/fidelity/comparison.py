@@ -144,6 +144,18 @@ class Comparison:
                 return f"the manifest maps frame {k} to source frame {said}, but {due} is due then"
         return None
 
+    def _wrong_pixels(
+        self, pairs: list[diagnosis.Pair], lumas: list[tuple[Plane, Plane]], psnrs: list[float]
+    ) -> str | None:
+        floor = self._case.min_psnr
+        if self._is_tone_mapped and floor is None:  # Its colours are meant to differ.
+            return None
+        problem = None if self._is_tone_mapped else diagnosis.wrong_colours(pairs)
+        problem = problem or diagnosis.low_quality(lumas, statistics.fmean(psnrs), floor)
+        if not problem and min(psnrs) < min(20, floor or 20):
+            return f"a frame differs from the source's: its PSNR is {min(psnrs):.1f} dB"
+        return problem
+
     def verdict(self) -> Verdict:
         if len(self._references) < len(self._expected):
             raise VideoError("undecodable", "frames that were listed do not decode")
@@ -169,18 +181,15 @@ class Comparison:
         picture = diagnosis.wrong_orientation(pairs, facts.matrix)
         if not picture:
             picture = shift or diagnosis.another_video(lumas)
-            picture = picture or (None if self._is_tone_mapped else diagnosis.wrong_colours(pairs))
-            picture = picture or diagnosis.low_quality(
-                lumas, statistics.fmean(psnrs), case.min_psnr
-            )
-            if not picture and min(psnrs) < min(20, case.min_psnr or 20):
-                picture = f"a frame differs from the source's: its PSNR is {min(psnrs):.1f} dB"
+            picture = picture or self._wrong_pixels(pairs, lumas, psnrs)
         elif "90" in picture:
             squashed = None
         found = (picture, squashed, self._wrong_length(), self._wrong_frame_map())
         verdict.problems = [problem for problem in found if problem]
         if self._crop and not case.recipe:
             verdict.notes.append("the output is a centre crop of its source")
+        if self._is_tone_mapped:
+            verdict.notes.append("it is tone-mapped, so its colours were not compared")
         if case.keep_frames:
             verdict.frames = [
                 KeptFrame(

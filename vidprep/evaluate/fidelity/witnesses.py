@@ -97,7 +97,9 @@ class Decord:
         self.times = times
         self.last_duration = float(spans[-1, 1] - spans[-1, 0])
         if not all(before < after for before, after in pairwise(self.times)):
-            raise VideoError("misread", "it gives the timestamps out of order")
+            # As in many AVI files. A loader goes by the rate then.
+            self.last_duration = 1 / self._video.get_avg_fps()
+            self.times = [index * self.last_duration for index in range(len(spans))]
 
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
         for index in indices:
@@ -113,6 +115,7 @@ class Sequential:
         with open_video(path) as (container, stream):
             packets = [(p.pts, p.dts) for p in packets_of(container, stream) if not p.is_discard]
             unit = float(fraction(stream.time_base) or 0)
+            delay = stream.codec_context.reorder_depth
             is_broadcast = container.format.name in ("mpegts", "mpeg")
             rates = [stream.guessed_rate, stream.average_rate]
             if container.format.name in ("h264", "hevc"):
@@ -131,12 +134,21 @@ class Sequential:
             stamps = [index * nominal for index in range(len(seen))]
         elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
             stamps = [*sorted(known)]  # They were given out in decoding order.
+            if by_dts:  # And each frame comes out so many packets late.
+                stamps = [*stamps, *[None] * delay][delay:]
         order = [dts for _, dts in packets if dts is not None]
-        self._keep(stamps, nominal, is_broadcast, is_spliced=order != sorted(order))
+        durations = [(duration or 0) * unit for _, duration in seen]
+        self._keep(stamps, durations, nominal, is_broadcast, is_spliced=order != sorted(order))
         self.last_duration = (seen[-1][1] or 0) * unit or nominal
 
     def _keep(
-        self, stamps: list[float | None], nominal: float, is_broadcast: bool, *, is_spliced: bool
+        self,
+        stamps: list[float | None],
+        durations: list[float],
+        nominal: float,
+        is_broadcast: bool,
+        *,
+        is_spliced: bool,
     ) -> None:
         steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
         step = statistics.median_low(steps) if steps else nominal
@@ -145,7 +157,10 @@ class Sequential:
         self._ordinals: list[int] = []
         last: tuple[float, float] | None = None
         for ordinal, stamp in enumerate(stamps):
-            time = self.times[-1] + step if self.times else 0.0
+            # Frames of a soft telecine often lack a stamp, and say how long they last.
+            own = durations[ordinal - 1]
+            lasted = own if stamp is None and step / 2 <= own <= step * 2 else step
+            time = self.times[-1] + lasted if self.times else 0.0
             if stamp is not None and last is not None:
                 gap = stamp - last[0]
                 if gap < 0 and not is_spliced:

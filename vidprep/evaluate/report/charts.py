@@ -69,7 +69,7 @@ def histogram(values: Sequence[float], unit: str, *, of_sources: bool = False) -
     numbers = np.maximum(np.asarray(values, float), 0.01)
     low, high = numbers.min(), numbers.max()
     is_wide = of_sources and high > 20 * low
-    edges = np.geomspace(low, high, 25) if is_wide else np.linspace(low * 0.99, high * 1.01, 25)
+    edges = np.geomspace(low, high, 25) if is_wide else np.histogram_bin_edges(numbers, 24)
 
     def draw(axes: Any) -> None:
         counts, _ = np.histogram(numbers, edges)

@@ -29,9 +29,10 @@ from vidprep.units import at_least, counted, parse_bytes
 logger = logging.getLogger("vidprep")
 
 GOPS = (1, 2, 4, 8, 16, 32, 64)
-ENCODERS = (("veryfast", True), ("ultrafast", True), ("veryfast", False), ("medium", True))
+ENCODERS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
 """Each a preset and whether it is tuned for fast decoding."""
-_SMALLEST_ENCODER = ("medium", False)
+# They read no faster and take long to try, so they are for when size is limited.
+_THRIFTY_ENCODERS = (("medium", True), ("medium", False))
 _FEW_CLIPS = 6
 _FINALISTS = 3
 # Within this, timings cannot be told apart, and the smaller files win.
@@ -181,10 +182,10 @@ class _Search:
         self._try([(gop, *ENCODERS[0]) for gop in gops])
         logger.info("trying other encoder settings")
         near = list(dict.fromkeys(recipe.gop for recipe in self._best(3)))[:2]
-        encoders = [*ENCODERS[1:], *[_SMALLEST_ENCODER] * bool(self._max_bytes)]
+        encoders = [*ENCODERS[1:], *(_THRIFTY_ENCODERS if self._max_bytes else ())]
         if self._max_bytes and near[0] > 1:  # A better encoder may fit with a shorter GOP.
             near = list(dict.fromkeys([*near, near[0] // 2]))
-        self._try([(gop, *encoder) for encoder in encoders for gop in near])
+        self._try([(gop, preset, fast) for preset, fast in encoders for gop in near])
         logger.info("confirming the best on the whole sample")
         tested = {self._start}
         for _ in range(2):  # Once more if the estimates were wrong, and none of them holds.

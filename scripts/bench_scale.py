@@ -1,0 +1,95 @@
+"""What a rerun with nothing to do costs on a huge corpus, and what the pool costs for each file."""
+
+import argparse
+import os
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+from measure import VIDPREP, cost_of, ffmpeg, print_table
+
+import vidprep
+
+FILES_IN_A_FOLDER = 1000
+
+
+def finished_corpus(root: Path, clip: Path, count: int) -> None:
+    """One real record, repeated. The files are sparse stand-ins of the right sizes."""
+    vidprep.compress(clip, root / "out")
+    (record,) = vidprep.Manifest(root / "out")
+    assert record.before and record.after
+    for path in (root / "out").iterdir():
+        if path.name != "vidprep.json":
+            path.unlink()
+    with open(root / "out/manifest.jsonl", "wb") as manifest:
+        for number in range(count):
+            name = f"{number // FILES_IN_A_FOLDER:05d}/{number:08d}.mp4"
+            for side, size in (("out", record.after.bytes), ("src", record.before.bytes)):
+                if number % FILES_IN_A_FOLDER == 0:
+                    (root / side / name).parent.mkdir(parents=True)
+                with open(path := root / side / name, "wb") as file:
+                    file.truncate(size)
+            copy = msgspec.structs.replace(
+                record, source=name, output=name, source_mtime=path.stat().st_mtime
+            )
+            manifest.write(msgspec.json.encode(copy) + b"\n")
+
+
+def scale_row(root: Path, clip: Path, count: int, with_report: bool) -> list[object]:
+    finished_corpus(root, clip, count)
+    rerun = [*VIDPREP, "compress", root / "src", "-o", root / "out"]
+    cost_of(rerun)  # It notes the new source root, and warms the file system's cache.
+    snapshot = (root / "out/manifest.jsonl").stat()
+    costs = [cost_of(rerun), cost_of([*VIDPREP, "status", root / "out"])]
+    assert (root / "out/manifest.jsonl").stat().st_mtime == snapshot.st_mtime, "it did some work"
+    os.link(clip, root / "src/new.mp4")
+    costs.append(cost_of(rerun))
+    cells = [f"{cost.wall:.1f} s, {cost.peak_mb:.0f} MB" for cost in costs]
+    if with_report:
+        cost = cost_of([*VIDPREP, "report", root / "out", "-o", root / "page.html"])
+        cells.append(
+            f"{cost.wall:.0f} s, a page of {(root / 'page.html').stat().st_size / 1e6:.1f} MB"
+        )
+    return [f"{count:,}", *cells]
+
+
+def pool_cost(root: Path, clip: Path, count: int) -> float:
+    """All the CPU of a run, less what its workers spent on the videos themselves. In ms a file."""
+    (root / "src").mkdir(parents=True)
+    for number in range(count):
+        os.link(clip, root / f"src/{number}.mp4")
+
+    def cpu() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    started = cpu()
+    assert vidprep.compress(root / "src", root / "out").compressed == count
+    spent = cpu() - started
+    videos = sum(record.cpu_seconds or 0 for record in vidprep.Manifest(root / "out"))
+    return 1000 * (spent - videos) / count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--report", action="store_true", help="also time vidprep report")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        ffmpeg(
+            "-f", "lavfi", "-i", "testsrc=64x48:30:10", "-pix_fmt", "yuv420p", scratch / "clip.mp4"
+        )
+        pool = pool_cost(scratch / "pool", scratch / "clip.mp4", 2000)
+        print(f"The pool's own CPU: {pool:.2f} ms a file\n")
+        rows = [
+            scale_row(scratch / str(n), scratch / "clip.mp4", n, options.report)
+            for n in options.counts
+        ]
+        header = ["Finished files", "Rerun, nothing to do", "`status`", "Rerun with one new video"]
+        print_table(header + ["`report`"] * options.report, rows)
+
+
+if __name__ == "__main__":
+    main()

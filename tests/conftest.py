@@ -1,0 +1,47 @@
+import importlib
+import os
+
+import pytest
+from media import make
+
+import vidprep
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """One second at 30 fps."""
+    return make(tmp_path_factory.mktemp("clip") / "clip.mp4")
+
+
+@pytest.fixture
+def src(tmp_path):
+    (tmp_path / "src").mkdir()
+    return tmp_path / "src"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Three videos and their outputs. Tests that change either work on a copy."""
+    root = tmp_path_factory.mktemp("corpus")
+    make(root / "src/a.mp4", frames=120, size=(384, 256), scene=1)
+    make(root / "src/b.mkv", frames=75, fps=25, size=(256, 384), scene=2)
+    make(root / "src/sub/c.mp4", frames=90, size=(448, 252), scene=3)
+    assert vidprep.compress(root / "src", root / "out").compressed == 3
+    return root
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*modules): it needs these optional packages")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for module in mark.args:
+            # In CI a missing package must fail, not skip.
+            if not importlib.util.find_spec(module) and not os.environ.get("CI"):
+                pytest.skip(f"{module} is not installed")

@@ -1,0 +1,111 @@
+"""S3, against moto's server on loopback, with a share of its answers turned into 503s."""
+
+import logging
+import os
+import random
+import threading
+
+import pytest
+from helpers import contents, run, run_json
+
+pytestmark = pytest.mark.needs("moto", "s3fs")
+SECRET = "a-secret-that-must-not-leak"
+
+
+class Server:
+    def __init__(self):
+        from moto.server import DomainDispatcherApplication, create_backend_app
+        from werkzeug.serving import make_server
+
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        self._chance = random.Random(0)
+        self.requests, self.refused, self.failure_rate = [], 0, 0
+        self.http = make_server("127.0.0.1", 0, self._answer, threaded=True)
+        self.environment = {
+            key: value for key, value in os.environ.items() if not key.startswith("AWS_")
+        } | {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.http.port}",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "NO_PROXY": "127.0.0.1",
+        }
+
+    def _answer(self, request, respond):
+        self.requests.append((request["REQUEST_METHOD"], request["PATH_INFO"]))
+        if self._chance.random() >= self.failure_rate:
+            return self._moto(request, respond)
+        self.refused += 1
+        request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
+        respond("503 Slow Down", [("Content-Type", "application/xml")])
+        return [b"<Error><Code>SlowDown</Code><Message>Slow down</Message></Error>"]
+
+
+@pytest.fixture(scope="module")
+def server():
+    server = Server()
+    threading.Thread(target=server.http.serve_forever, daemon=True).start()
+    yield server
+    server.http.shutdown()
+
+
+@pytest.fixture(scope="module")
+def bucket(server, corpus):
+    from moto.core import DEFAULT_ACCOUNT_ID
+    from moto.s3.models import s3_backends
+
+    backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+    backend.create_bucket("videos", "us-east-1")
+    for n in range(1100):  # They sort between the videos, which so fall on different pages.
+        backend.put_object("videos", f"raw/captions/{n}.txt", b"x")
+    for name in contents(corpus / "src"):
+        backend.put_object("videos", f"raw/{name}", (corpus / "src" / name).read_bytes())
+    return backend
+
+
+def test_a_run_survives_503s_and_its_rerun_touches_no_video(server, bucket, corpus):
+    words, options = (
+        ("compress", "s3://videos/raw", "-o", "s3://videos/small"),
+        {"env": server.environment},
+    )
+    server.failure_rate = 0.15
+    result = run_json(*words, **options)
+    server.failure_rate = 0
+    assert (result["compressed"], result["other_files"]) == (3, 1100) and server.refused
+    for name in contents(corpus / "out"):
+        assert (
+            bucket.get_object("videos", f"small/{name}").value
+            == (corpus / "out" / name).read_bytes()
+        )
+    for name in ("vidprep.json", "manifest.jsonl"):
+        assert SECRET.encode() not in bucket.get_object("videos", f"small/{name}").value
+    server.requests.clear()
+    assert run_json(*words, **options)["skipped"] == 3
+    assert not [
+        path
+        for method, path in server.requests
+        if path.endswith((".mp4", ".mkv")) or method == "PUT"
+    ]
+    assert run_json("status", "s3://videos/small", **options)["done"] == 3
+    assert run_json("verify", "s3://videos/small", "--frames", 1, **options)["checked"] == 3
+    assert (
+        run_json("bench", "s3://videos/small", "--sample", 1, **options)["results"][0]["clips"] == 1
+    )
+
+
+def test_a_missing_bucket_or_missing_credentials_is_one_error(server, bucket, corpus, out):
+    anonymous = {k: v for k, v in server.environment.items() if "ACCESS_KEY" not in k}
+    cases = [
+        ("s3://nowhere/raw", out, server.environment, "does not exist"),
+        (corpus / "src", "s3://nowhere/small", server.environment, "does not exist"),
+        ("s3://videos/raw", out, anonymous, "no credentials"),
+    ]
+    for source, target, environment, message in cases:
+        (line,) = run(
+            "compress", source, "-o", target, env=environment, status=3
+        ).stderr.splitlines()
+        assert message in line and not out.exists()

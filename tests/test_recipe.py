@@ -1,0 +1,75 @@
+import pytest
+
+import vidprep
+from vidprep.recipe import Recipe, load_recipe, profile_names
+
+
+def test_the_default_profile_is_the_default_recipe():
+    recipe = load_recipe()
+    assert recipe == Recipe() and (recipe.size, recipe.fps, recipe.gop) == (224, 3, 1)
+
+
+def test_the_profiles_hashes_never_change():
+    """Stored corpora hold them, so a change here makes every one of those look stale."""
+    assert {name: load_recipe(name).digest for name in profile_names()} == {
+        "action": "ef709a8cc9ce3403",
+        "clip4clip": "44136fa355b3678a",
+        "compact": "72cf7d794d4c845d",
+        "vlm": "0e6323b8132dce19",
+    }
+
+
+def test_a_flag_beats_the_profile():
+    recipe = load_recipe("vlm", size=448, fps="1.0")
+    assert (recipe.size, recipe.max_pixels, recipe.fps, recipe.multiple) == (448, None, 1, 28)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", profile_names())
+def test_a_written_profile_reads_back(tmp_path, name, encoding):
+    (tmp_path / "p.toml").write_text(load_recipe(name).as_toml(), encoding, newline="\r\n")
+    assert load_recipe(tmp_path / "p.toml") == load_recipe(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sise = 2", "unknown recipe key 'sise'.*did you mean 'size'"),
+        ("format = 2", "format 2"),
+        ("size = ", "cannot read the profile"),
+        ('crop = "yes"', "crop must be true or false"),
+    ],
+)
+def test_a_bad_profile_names_its_fault(tmp_path, text, message):
+    (tmp_path / "p.toml").write_text(text)
+    with pytest.raises(vidprep.UsageError, match=message):
+        load_recipe(tmp_path / "p.toml")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"profile": "clip4"}, "choose from: action, clip4clip, compact, vlm"),
+        ({"size": 223}, "size must be an even number"),
+        ({"size": 224, "max_pixels": 9999}, "give only one"),
+        ({"fps": 0}, "fps must be 'source' or a rate"),
+        ({"fps": "nan"}, "fps must be"),
+        ({"crf": 52}, "crf must be from 1 to 51"),
+        ({"preset": "quick"}, "one of ultrafast"),
+        ({"min_frames": 9, "max_frames": 4}, "above max_frames"),
+        ({"jobs": 0}, "jobs must be"),
+        ({"job": 2}, "did you mean 'jobs'"),
+        ({"engine": "gst"}, "choose from: libav, ffmpeg"),
+        ({"tonemap": True}, "needs the ffmpeg engine"),
+        ({"shard": "4/4"}, "from 0 to N-1"),
+        ({"max_failures": "many"}, "count or a percentage"),
+        ({"max_memory": "lots"}, "a size such as"),
+        ({"column": "id"}, "add --list"),
+        ({"chunk": 15, "fps": "source"}, "needs a fixed --fps"),
+        ({"chunk": 15, "fps": 29.97}, "whole frames"),
+    ],
+)
+def test_a_bad_setting_raises_before_any_work(corpus, out, settings, message):
+    with pytest.raises(vidprep.UsageError, match=message):
+        vidprep.compress(corpus / "src", out, **settings)
+    assert not out.exists()
