@@ -12,10 +12,10 @@ def test_the_default_profile_is_the_default_recipe():
 def test_the_profiles_hashes_never_change():
     """Stored corpora hold them, so a change here makes every one of those look stale."""
     assert {name: load_recipe(name).digest for name in profile_names()} == {
-        "action": "ef709a8cc9ce3403",
+        "action": "02ff5c3068016758",
         "clip4clip": "44136fa355b3678a",
-        "compact": "72cf7d794d4c845d",
-        "vlm": "0e6323b8132dce19",
+        "compact": "505247e49f659410",
+        "vlm": "635af219071a4c9f",
     }
 
 

@@ -36,8 +36,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     min_frames: int | None = None
     max_frames: int | None = None
     gop: int = 1
-    crf: int | float = 22
-    preset: str = "veryfast"
+    crf: int | float = 23
+    preset: str = "ultrafast"
     fast_decode: bool = True
     keep_audio: bool = False
     keep_names: bool = False

@@ -1,3 +1,4 @@
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -75,6 +76,7 @@ def command(
     """
     from vidprep.pipeline import compress
 
+    _load_joblib_without_numpy()
     settings = {name: value for name, value in context.params.items() if name != "as_json"}
     with progress_display() as progress:
         result = compress(**settings, progress=progress)
@@ -82,6 +84,16 @@ def command(
     if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
         suggest(*(["status", result.out, "--failed"] if result.failed else ["verify", result.out]))
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _load_joblib_without_numpy() -> None:
+    """It would import numpy, a fifth of this command's start-up; we use only its threads."""
+    if "numpy" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        try:
+            import joblib  # noqa: F401
+        finally:
+            del sys.modules["numpy"]
 
 
 def _describe_plan(result: "CompressResult") -> None:

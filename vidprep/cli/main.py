@@ -1,5 +1,6 @@
 """The entry point: the commands, signals, and the exit status for each error."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ import typer
 
 from vidprep.cli import bench, compress, demo, doctor, pack, remap, report, status, tune, verify
 from vidprep.cli.terminal import log, start_logging
-from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.errors import StorageError, UsageError, VidprepError, is_refusal
 from vidprep.run.limits import SINGLE_THREADED
 from vidprep.version import __version__
 
@@ -76,8 +77,15 @@ def _stop_on_signals() -> None:
         signal.signal(signal.SIGHUP, stop)
 
 
+def _exit_status(error: Exception) -> int:
+    if isinstance(error, UsageError):
+        return 2
+    return 3 if isinstance(error, StorageError | OSError) and not is_refusal(error) else 1
+
+
 def main() -> None:
     os.environ.update(SINGLE_THREADED)
+    gc.set_threshold(50_000)  # By default it would walk the heap again and again during imports.
     start_logging()
     try:
         _stop_on_signals()
@@ -85,8 +93,10 @@ def main() -> None:
     except _Signalled as stopped:
         log(f"stopped by {signal.Signals(stopped.number).name}; finished work is kept")
         sys.exit(128 + stopped.number)
-    except VidprepError as error:
+    except (VidprepError, OSError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not is_refusal(error):
+            raise
         log(f"error: {error}")
-        sys.exit(
-            2 if isinstance(error, UsageError) else 3 if isinstance(error, StorageError) else 1
-        )
+        sys.exit(_exit_status(error))
+    finally:
+        gc.freeze()  # Nothing is gained by collecting on the way out.

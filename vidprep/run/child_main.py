@@ -1,6 +1,7 @@
 """A worker process: it calls the functions that its supervisor sends, one at a time."""
 
 import fcntl
+import gc
 import importlib
 import os
 import select
@@ -56,8 +57,11 @@ def main(channel: int, lifeline: int, modules: list[str]) -> None:
             if kind == "reserve":
                 connection.recv()
 
+    gc.disable()  # Modules live for good, so no collection need ever look at them.
     for module in modules:
         importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
     pulse.connect(ask)
     try:
         ask("result", None)
