@@ -30,7 +30,7 @@ def ops(record):
 def test_all_eight_orientations_are_baked_in(clip, src, out, engine):
     for at, matrix in enumerate(TURNS):
         set_display_matrix(copies(clip, src, f"{at}.mp4") / f"{at}.mp4", *matrix)
-    vidprep.compress(src, out, engine=engine)
+    vidprep.compress(src, out, engine=engine, crf=18)
     for at, turn in enumerate(TURNS.values()):
         assert difference(decoded(out / f"{at}.mp4")[1], turn(picture(10))) < 4
         assert difference(vidprep.read_frames(src / f"{at}.mp4", [10])[0], turn(picture(10))) < 4

@@ -19,6 +19,11 @@ def test_the_profiles_hashes_never_change():
     }
 
 
+def test_the_automatic_preset_follows_the_gop():
+    recipes = load_recipe(), load_recipe(gop=16), load_recipe(preset="slow")
+    assert [recipe.x264_preset for recipe in recipes] == ["ultrafast", "veryfast", "slow"]
+
+
 def test_a_flag_beats_the_profile():
     recipe = load_recipe("vlm", size=448, fps="1.0")
     assert (recipe.size, recipe.max_pixels, recipe.fps, recipe.multiple) == (448, None, 1, 28)

@@ -37,7 +37,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     max_frames: int | None = None
     gop: int = 1
     crf: int | float = 23
-    preset: str = "ultrafast"
+    preset: str = "auto"
     fast_decode: bool = True
     keep_audio: bool = False
     keep_names: bool = False
@@ -50,6 +50,13 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def rate(self) -> Fraction | None:
         """The output's frame rate, or None to keep every frame."""
         return None if self.fps == "source" else Fraction(str(self.fps))
+
+    @property
+    def x264_preset(self) -> str:
+        if self.preset != "auto":
+            return self.preset
+        # With only keyframes it costs a sixth more bytes than veryfast; with a GOP, twice as many.
+        return "ultrafast" if self.gop == 1 else "veryfast"
 
     @property
     def digest(self) -> str:
@@ -99,7 +106,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "gop": _whole(1, 100_000),
     # Below 1, x264 turns lossless, in a profile that many decoders lack.
     "crf": (lambda value: type(value) in (int, float) and 1 <= value <= 51, "from 1 to 51"),
-    "preset": (lambda value: value in PRESETS, "one of " + ", ".join(PRESETS)),
+    "preset": (lambda value: value in ("auto", *PRESETS), "auto or one of " + ", ".join(PRESETS)),
     "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
 }
 

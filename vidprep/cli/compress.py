@@ -29,7 +29,7 @@ def command(
     max_frames: Annotated[int | None, flag("Lower a long video's rate to stay at N.", "N")] = None,
     gop: Annotated[int | None, flag("Frames from one keyframe to the next.", "N")] = None,
     crf: Annotated[float | None, flag("Quality, from 1 (best) to 51.", "N")] = None,
-    preset: Annotated[str | None, flag("x264's preset, ultrafast to veryslow.", "NAME")] = None,
+    preset: Annotated[str | None, flag("auto, or ultrafast to veryslow.", "NAME")] = None,
     fast_decode: Annotated[Switch, flag("Larger files that decode faster.")] = None,
     keep_audio: Annotated[Switch, flag("Keep the sound, as AAC.")] = None,
     keep_names: Annotated[Switch, flag("Keep .avi, .webm and so on; the content is MP4.")] = None,

@@ -30,7 +30,7 @@ def _x264_options(recipe: Recipe) -> dict[str, str]:
         "cpu-independent": 1,
     }
     return {
-        "preset": recipe.preset,
+        "preset": recipe.x264_preset,
         # Models want the source's pixels, not the grain that flatters a human eye.
         "tune": "psnr,fastdecode" if recipe.fast_decode else "psnr",
         "crf": str(recipe.crf),
@@ -86,8 +86,8 @@ class Writer:
         encoder.color_range, encoder.colorspace = 2 if full_range else 1, matrix
         encoder.color_primaries, encoder.color_trc = primaries, transfer
         self.transforms.append(
-            {"op": "encode", "codec": "h264"}
-            | {key: getattr(recipe, key) for key in ("gop", "crf", "preset", "fast_decode")}
+            {"op": "encode", "codec": "h264", "gop": recipe.gop, "crf": recipe.crf}
+            | {"preset": recipe.x264_preset, "fast_decode": recipe.fast_decode}
         )
         if recipe.keep_audio:
             start, length = float(plan.start), float(plan.duration)

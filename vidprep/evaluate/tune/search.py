@@ -245,7 +245,7 @@ def tune(
         logger.warning(
             "vf and tonemap stay in the profile, but the sample is measured without them"
         )
-    plain = replace(start, vf=None, tonemap=False)
+    plain = replace(start, vf=None, tonemap=False, preset=start.x264_preset)
     with ExitStack() as stack:
         fetcher = stack.enter_context(closing(Fetcher(open_source(src), new_owner())))
         survey = Survey(fetcher, sample, seed)
