@@ -52,4 +52,7 @@ def first_opinion(source: str, cases: Sequence[Case]) -> list[Verdict] | None:
 def final_opinion(source: str, cases: Sequence[Case]) -> list[Verdict]:
     facts = facts_of(source)
     witness = Sequential(source, deinterlace=_deinterlaces(cases, facts))
-    return _compare(witness, facts, cases, search=True)
+    verdicts = _compare(witness, facts, cases, search=False)
+    if any(verdict.problems for verdict in verdicts):  # Only now is it worth looking further off.
+        return _compare(witness, facts, cases, search=True)
+    return verdicts
