@@ -2,11 +2,22 @@
 
 import argparse
 import itertools
+import subprocess
 import tarfile
 import tempfile
+import time
 from pathlib import Path
 
 from measure import VIDPREP, Cost, alternate, cost_of, cpu_ratio, ffmpeg, print_table, spread
+
+
+def seconds_to_stop(command: list[object]) -> float:
+    with subprocess.Popen([*map(str, command)], stderr=subprocess.DEVNULL) as process:
+        time.sleep(2)
+        process.terminate()
+        started = time.perf_counter()
+        assert process.wait() == 143
+    return time.perf_counter() - started
 
 
 def main() -> None:
@@ -40,7 +51,11 @@ def main() -> None:
             {"whole": lambda: compress(hour, "-j1"), "cut": lambda: compress(hour, "-j1", *flags)},
             2,
         )
+        stops = [
+            seconds_to_stop([*VIDPREP, "compress", hour, "-o", scratch / "stop"]) for _ in range(5)
+        ]
     rows = {
+        "From SIGTERM to exit, seconds": spread(stops),
         "`vidprep --help`, seconds": spread(helps),
         "CPU from a tar, over that from a folder": cpu_ratio(packed["tar"], packed["folder"]),
         "A one-hour video: the worker's peak MB": spread((c.peak_mb for c in long["whole"]), 0),

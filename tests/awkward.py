@@ -37,7 +37,9 @@ def _uneven(gaps):
     """Frame n comes after n * 20 ms, and after a pause from each of these frames on."""
     times = [Fraction(20 * n + sum(ms for at, ms in gaps if n >= at), 1000) for n in range(60)]
     stamps = "N*20" + "".join(f"+gte(N\\,{at})*{ms}" for at, ms in gaps)
-    options = f"-vf 'settb=1/1000,setpts={stamps}' -vsync passthrough -enc_time_base 1/1000 {H264}"
+    options = (
+        f"-vf 'settb=1/1000,setpts={stamps}' -fps_mode passthrough -enc_time_base 1/1000 {H264}"
+    )
     return encoded(options, fps=50, shown=due(times, times[-1] + Fraction(20, 1000), 3))
 
 
@@ -120,7 +122,7 @@ def tagged(matrix, tags="", pixels="yuv420p", scale=""):
 
 _BT2020 = "-colorspace bt2020nc -color_primaries bt2020"
 HDR = tagged("bt2020", f"{_BT2020} -color_trc smpte2084", "yuv420p10le")
-INTERLACED = f"{H264} -flags +ildct+ilme -top 1"
+INTERLACED = f"{H264} -flags +ildct+ilme -x264-params tff=1"
 
 _IN_MILLISECONDS = [Fraction(round(n * 1001 / 30), 1000) for n in range(150)]
 

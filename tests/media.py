@@ -1,6 +1,7 @@
 """Videos whose frames carry their own number, made with the ffmpeg command."""
 
 import functools
+import os
 import shlex
 import struct
 import subprocess
@@ -10,6 +11,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+# So that the engine can be tested with a binary that lacks some of the encoders used here.
+FFMPEG = os.environ.get("MEDIA_FFMPEG", "ffmpeg")
 BITS = 12
 H264 = "-c:v libx264 -preset veryfast -crf 16 -pix_fmt yuv420p"
 
@@ -44,7 +47,7 @@ def ffmpeg(*arguments, data=None):
         w for a in arguments for w in (shlex.split(a) if isinstance(a, str) else [f"file:{a}"])
     ]
     done = subprocess.run(
-        ["ffmpeg", "-v", "error", "-y", *words], input=data or b"", capture_output=True
+        [FFMPEG, "-v", "error", "-y", *words], input=data or b"", capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout

@@ -110,7 +110,7 @@ def long(tmp_path_factory):
 
 @pytest.mark.parametrize("engine", ["libav", "ffmpeg"])
 def test_segments_are_frame_exact(long, out, tmp_path, engine):
-    spans = ["0.25,1.25", "1,2", "00:00:40.1,0:41", "50,99", "51,52"]
+    spans = ["2.5e-01,1.25", "1,2", "00:00:40.1,0:41", "50,99", "51,52"]
     rows = [f"{name},{span}\n" for name in "abc" for span in spans]
     (tmp_path / "cuts.csv").write_text("".join(["id,from,to\n", *rows]))
     settings = {"list": tmp_path / "cuts.csv", "start_column": "from", "end_column": "to"}

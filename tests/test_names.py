@@ -93,7 +93,7 @@ def test_what_is_no_video_fails_with_its_cause(clip, src, out, engine):
     (src / "unreadable.mp4").write_bytes(clip.read_bytes()[:2000])
     ffmpeg("-f lavfi -i sine=d=0.2", src / "no-video.mp4")
     make(src / "too-large.mkv", "-c:v ffv1", frames=1, size=(16400, 8))
-    make(src / "too-long.mkv", f"-vf setpts=N*N*100000/TB -vsync passthrough {H264}", frames=9)
+    make(src / "too-long.mkv", f"-vf setpts=N*N*100000/TB -fps_mode passthrough {H264}", frames=9)
     result = vidprep.compress(src, out, engine=engine)
     assert kinds(out) == {name: name.partition(".")[0] for name in os.listdir(src)}
     assert "git lfs pull" in result.failure_examples["lfs-pointer"]

@@ -54,7 +54,11 @@ def test_square_pixels_corrects_the_proportions(src, out, engine):
     vidprep.compress(src, out, square_pixels=True, engine=engine)
     with av.open(str(out / "a.mp4")) as container:
         stream = container.streams.video[0]
-        assert (stream.width, stream.height, float(stream.sample_aspect_ratio or 1)) == (192, 64, 1)
+        assert (
+            stream.codec_context.width,
+            stream.codec_context.height,
+            float(stream.sample_aspect_ratio or 1),
+        ) == (192, 64, 1)
     assert vidprep.verify(out).ok
 
 

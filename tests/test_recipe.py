@@ -40,6 +40,7 @@ def test_a_written_profile_reads_back(tmp_path, name, encoding):
     ("text", "message"),
     [
         ("sise = 2", "unknown recipe key 'sise'.*did you mean 'size'"),
+        ("", "is empty"),
         ("format = 2", "format 2"),
         ("size = ", "cannot read the profile"),
         ('crop = "yes"', "crop must be true or false"),

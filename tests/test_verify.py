@@ -19,7 +19,10 @@ MISTAKES = {
     ),
     "mirrored": (f"{HONEST},hflip {H264}", "mirrored left to right"),
     "squashed": (f"{HONEST},scale=224:224 {H264}", "squashed"),
-    "matrix": (f"{HONEST} {H264} -colorspace bt709", "wrong colour matrix"),
+    "matrix": (
+        f"{HONEST},setparams=colorspace=bt709 {H264} -colorspace bt709",
+        "wrong colour matrix",
+    ),
     "tail": (f"{HONEST} -frames:v 8 {H264}", "lost tail"),
     "blocky": (f"{HONEST} {H264} -crf 51 -tune fastdecode -g 1", "blocking"),
     "clip4clip": ("-vf scale=336:224 -r 3", "lags its timestamps"),

@@ -58,8 +58,8 @@ def test_outputs_are_plain_h264_with_the_index_in_front(compressed):
         with av.open(str(out / record["output"])) as container:
             (stream,) = container.streams
             assert stream.codec_context.name == "h264"
-            assert stream.format.name in ("yuv420p", "yuvj420p")
-            assert (stream.start_time, stream.has_b_frames) == (0, False)
+            assert stream.codec_context.format.name in ("yuv420p", "yuvj420p")
+            assert (stream.start_time, stream.codec_context.has_b_frames) == (0, False)
             assert stream.frames == record["after"]["frames"]
             assert all(packet.is_keyframe for packet in container.demux() if packet.size)
 

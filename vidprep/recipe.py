@@ -142,7 +142,9 @@ def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
         settings = tomllib.loads("\n".join(data.decode(encoding, "replace").splitlines()))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
-    if (version := settings.pop("format", PROFILE_FORMAT)) != PROFILE_FORMAT:
+    if not settings:
+        raise UsageError(f"the profile {name} is empty")
+    if str(version := settings.pop("format", PROFILE_FORMAT)) != str(PROFILE_FORMAT):
         raise UsageError(
             f"the profile {name} has format {version!r}; this vidprep reads {PROFILE_FORMAT}"
         )

@@ -44,7 +44,8 @@ def make_clip(path: str, width: int, height: int, fps: int, seconds: int) -> Non
     sensor = np.random.default_rng(0)
     with av.open(file_url(path), "w") as container:
         stream = container.add_stream("libx264", fps, options={"preset": "superfast", "crf": "20"})
-        stream.width, stream.height, stream.thread_count = width, height, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = width, height, 1
         for number in range(count):
             left, top = number * speed, number
             view = scenery[:, top : top + height, left : left + width]

@@ -23,7 +23,7 @@ _PREFETCHED_BATCHES = 2
 _LOADER_THREADS_A_WORKER, _LOADER_THREADS_A_GPU = 2, 2
 _ONE_THREAD = {
     "decord": "pass num_threads=1 to decord.VideoReader",
-    "pyav": "set stream.thread_count = 1, and pass threads=1 to reformat",
+    "pyav": "set stream.codec_context.thread_count = 1, and pass threads=1 to reformat",
     "opencv": "call cv2.setNumThreads(1), and open with [cv2.CAP_PROP_N_THREADS, 1]",
     "torchcodec": "pass num_ffmpeg_threads=1 to VideoDecoder",
 }

@@ -29,8 +29,8 @@ class AudioTrack:
         if not self.exists:
             return
         assert isinstance(best, av.AudioStream)
-        self._rate = best.rate if best.rate in _AAC_RATES else 48000
-        layout = "mono" if best.channels == 1 else "stereo"
+        self._rate = best.codec_context.rate if best.codec_context.rate in _AAC_RATES else 48000
+        layout = "mono" if best.codec_context.channels == 1 else "stereo"
         self._stream = output.add_stream("aac", rate=self._rate, layout=layout)
         self._stream.codec_context.thread_count = 1
         timed = _timed_frames(self._source, best, probe, start)

@@ -123,7 +123,10 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
     with open_video(video) as (container, stream):
         frame = _first_frame(container, stream, packets)
         look, demuxer = _look(frame, stream), container.format.name.split(",")[0]
-        codec, reorders = stream.codec_context.codec.canonical_name, stream.has_b_frames
+        codec, reorders = (
+            stream.codec_context.codec.canonical_name,
+            stream.codec_context.has_b_frames,
+        )
         clock = Clock(
             packets,
             _declared_rate(stream, demuxer),

@@ -137,7 +137,7 @@ class Writer:
         promised = (*self._size, len(self.plan.frames))
         try:
             with open_video(self.path) as (_, stream):
-                found = (stream.width, stream.height, stream.frames)
+                found = (stream.codec_context.width, stream.codec_context.height, stream.frames)
         except VideoError as error:
             raise VideoError("bad-output", f"the output does not open: {error}") from None
         if found != promised:

@@ -41,7 +41,12 @@ def read_resized(video: Input, indices: list[int], size: Size | None) -> Pixels:
         if _is_our_output(stream):
             numbers = _in_range(indices, stream.frames)
             frames = _by_index(container, stream, sorted(set(numbers)))
-            return _gather(frames, numbers, size or (stream.width, stream.height), Orientation())
+            return _gather(
+                frames,
+                numbers,
+                size or (stream.codec_context.width, stream.codec_context.height),
+                Orientation(),
+            )
     source = probe(video)
     try:
         if source.timeline:
@@ -64,7 +69,7 @@ def _is_our_output(stream: av.VideoStream) -> bool:
     entries = stream.index_entries
     return (
         stream.metadata.get("handler_name") == SIGNATURE
-        and not stream.has_b_frames
+        and not stream.codec_context.has_b_frames
         and 0 < stream.frames == len(entries)
         and not (entries[0].is_discard or entries[len(entries) - 1].is_discard)
     )
