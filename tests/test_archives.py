@@ -151,3 +151,13 @@ def test_what_pack_refuses(clip, src, out, tmp_path):
     (out / "y/a.mp4").write_bytes(b"changed")
     assert "has changed" in run("pack", out, tmp_path / "shards", status=1).stderr
     assert os.listdir(tmp_path / "shards") == []
+
+
+def test_the_views_of_one_sample_share_its_caption(clip, src, out, tmp_path):
+    copies(clip, src, "3.left.mp4", "3.right.mp4").joinpath("3.txt").write_text("both")
+    vidprep.compress(src, out, copy_other=True)
+    pack(out, tmp_path / "shards", format="webdataset")
+    with tarfile.open(tmp_path / "shards/shard-000000.tar") as tar:
+        assert tar.getnames() == [
+            f"3%2E{view}.{kind}" for view in ("left", "right") for kind in ("mp4", "txt")
+        ]

@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from helpers import by_source, contents, copies, kinds, records, timeless
+from helpers import by_source, contents, copies, kinds, records, run, timeless
 from media import make, numbers
 
 import vidprep
@@ -160,3 +160,10 @@ def test_the_manifest_maps_frames_both_ways(corpus):
     assert manifest.path(manifest.get("b.mkv")) == str(corpus / "out/b.mp4")
     with pytest.raises(vidprep.UsageError, match="frames 0 to 119, not 120"):
         manifest.output_frame("a.mp4", 120)
+
+
+def test_status_tells_of_a_change_of_recipe_that_is_half_done(corpus, out, tmp_path):
+    shutil.copytree(corpus / "out", out)
+    (tmp_path / "one.txt").write_text("a.mp4")
+    vidprep.compress(corpus / "src", out, fps=1, overwrite=True, list=tmp_path / "one.txt")
+    assert "Still of an earlier recipe: 2" in run("status", out).stdout

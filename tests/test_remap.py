@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import copies, run, run_json
+from helpers import copies, kinds, run, run_json
 from media import make, numbers
 
 import vidprep
@@ -49,6 +49,30 @@ def test_mmaction2_lists(remapped):
     )
 
 
+def test_an_offset_and_its_length_stay_within_the_output(remapped, caplog):
+    assert remapped("a.txt", "video7 66 24 1\n", frames=["1"], count="2") == "video7 7 2 1\n"
+    assert not caplog.text
+    remapped("a.txt", "video7 66 24 1\n")
+    assert "nothing was translated in: 1, 2" in caplog.text
+
+
+def test_every_spelling_of_a_video_in_chat_data(remapped, caplog):
+    part = {"type": "video", "video": "video7.avi"}
+    chat = {"id": "twin.mp4", "messages": [{"role": "user", "content": [part]}]}
+    text = json.dumps([{"videos": ["video7.avi"]}, {"video": "video7.avi"}, chat])
+    assert remapped("a.json", text) == text.replace(".avi", ".mp4")
+    remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n")
+    assert "--column positive" in caplog.text
+
+
+def test_a_video_that_was_once_missing_keeps_its_rows(remapped, clip, src, out, tmp_path):
+    (tmp_path / "ids.txt").write_text("late\nnever\n")
+    vidprep.compress(copies(clip, src, "a.mp4"), out, list=tmp_path / "ids.txt")
+    vidprep.compress(copies(clip, src, "late.avi"), out)
+    assert kinds(out) == {"a.mp4": None, "late.avi": None, "never": "missing"}
+    assert remapped("a.txt", "late\nnever\n", out) == "late\n"
+
+
 def test_paths_keep_their_style(remapped, small):
     src = small.with_name("src")
     listed = f".\\run\\a b.avi\na b.avi\ndata/src/video7.avi\n{src}/video7.avi\n"
@@ -85,7 +109,7 @@ def test_epic_kitchens_ranges_are_counted_when_they_collapse(small, tmp_path):
         head + "n1,video7,8,90,open\nn2,video7,19,22,cut\nn3,bad,1,2,x\n"
     )
     words = ("remap", small, tmp_path / "a.csv", "-o", tmp_path / "b.csv")
-    assert "start_frame, stop_frame stayed" in run(*words).stderr
+    assert "translated in: start_frame, stop_frame" in run(*words).stderr
     result = run_json(*words, "--frame-columns", "start_frame,stop_frame")
     assert (result["rows"], result["dropped"], result["collapsed"]) == (2, 1, 1)
     assert (tmp_path / "b.csv").read_text() == head + "n1,video7,1,8,open\nn2,video7,2,2,cut\n"
@@ -114,6 +138,10 @@ def test_segments_follow_their_columns_and_chunks_are_refused(remapped, small, t
     vidprep.compress(source, chunked, chunk=1)
     new = remapped("a.csv", text, cut, start="s", end="e", frames=["frame"])
     assert new == "path,s,e,frame\nvideo7.mp4/1000-2500.mp4,1,2.5,2\n"
+    (tmp_path / "cuts.csv").write_text(early := text.replace("1,2.5", "0,0.1"))
+    vidprep.compress(source, cut, list=tmp_path / "cuts.csv", start_column="s", end_column="e")
+    with pytest.raises(vidprep.UsageError, match="frame 52 lies outside the segment"):
+        remapped("a.csv", early, cut, start="s", end="e", frames=["frame"])
     for out, message in ((cut, "give --start-column"), (chunked, "split into chunks")):
         with pytest.raises(vidprep.UsageError, match=message):
             remapped("b.csv", text, out)

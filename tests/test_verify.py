@@ -12,6 +12,7 @@ RIGHT_FRAMES = "settb=AVTB,setpts=PTS-STARTPTS-0.0005/TB,fps=3:round=up"
 HONEST = f"-vf {RIGHT_FRAMES},scale=336:224"
 MISTAKES = {
     "honest": (f"{HONEST} {H264}", None),
+    "cropped-at-an-odd-offset": (f"{HONEST},crop=226:224 {H264}", None),
     "cropped": (f"{HONEST},crop=224:224 {H264}", None),
     "shifted": (
         f"{HONEST},trim=start_frame=1,setpts=N/3/TB {H264}",
@@ -45,7 +46,7 @@ def audit(corpus, tmp_path_factory):
             root / f"out/{name}.mp4",
         )
     result = run_json("verify", root / "out", "--source", root / "src", status=1)
-    assert (result["checked"], result["failed"]) == (10, 8)
+    assert (result["checked"], result["failed"]) == (11, 8)
     return {video["output"]: video for video in result["videos"]}
 
 
@@ -65,6 +66,12 @@ def test_every_profile_passes(corpus, out, profile):
     result = vidprep.verify(out)
     assert (result.ok, result.checked, result.offset_ms) == (True, 3, 0)
     assert 35 < result.worst_psnr <= result.psnr < 60 and 0.95 < result.ssim < 1
+
+
+def test_a_very_narrow_video_passes(src, out):
+    make(src / "a.mp4", size=(16, 22))
+    vidprep.compress(src, out, crf=10)
+    assert vidprep.verify(out).ok
 
 
 def test_min_psnr_and_sample(corpus):

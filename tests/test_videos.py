@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from awkward import KINDS
 from helpers import by_source, copies, kinds
-from media import decoded, difference, number_of, numbers, picture
+from media import decoded, difference, make, number_of, numbers, packet_places, picture
 
 import vidprep
 from vidprep.media import decode
@@ -124,3 +124,14 @@ def test_strict_fails_damage_that_an_earlier_run_let_through(sources, src, out, 
         "truncated.mp4": "damaged",
     }
     assert not (out / "truncated.mp4").exists()
+
+
+def test_strict_finds_damage_in_a_packet_that_was_skipped(src, out):
+    data = bytearray(make(src / "a.mp4").read_bytes())
+    start, size = packet_places(src / "a.mp4")[-1]
+    data[start : start + size] = b"\xff" * size
+    (src / "a.mp4").write_bytes(data)
+    make(src / "sound.mp4")
+    assert vidprep.compress(src, out).warnings == {}
+    assert vidprep.compress(src, out, strict=True).failures == {"damaged": 1}
+    assert vidprep.compress(src, out, strict=True).skipped == 1

@@ -49,6 +49,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     source_crc: int | None = None
     written: float = 0.0
     cpu_seconds: float | None = None
+    strict: bool = False
     transforms: list[Transform] = []
     before: VideoInfo | None = None
     after: VideoInfo | None = None

@@ -23,7 +23,7 @@ def command(
     size: flags.Size = None,
     max_pixels: Annotated[int | None, flag("Width x height, in place of --size.", "N")] = None,
     multiple: Annotated[int | None, flag("Make both sides a multiple of this.", "N")] = None,
-    crop: Annotated[Switch, flag("Keep only the centre square.")] = None,
+    crop: flags.Crop = None,
     fps: flags.Fps = None,
     min_frames: Annotated[int | None, flag("Raise a short video's rate to reach N.", "N")] = None,
     max_frames: Annotated[int | None, flag("Lower a long video's rate to stay at N.", "N")] = None,

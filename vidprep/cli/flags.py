@@ -39,6 +39,8 @@ Profile = Annotated[str, flag("clip4clip, compact, action, vlm, or a TOML file."
 Size = Annotated[int | None, flag("The short side, in pixels.", "N")]
 Fps = Annotated[str | None, flag("The frame rate, or 'source' to keep every frame.", "R|source")]
 
+Crop = Annotated[bool | None, flag("Keep only the centre square.")]
+
 Column = Annotated[
     str | None,
     flag("The field that names the video, or a template such as {id}_{start:06d}.", "NAME"),

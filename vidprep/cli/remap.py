@@ -43,8 +43,8 @@ def command(
 def _describe(result: "Remapped") -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.file}")
     counts = [
-        (result.renamed, "paths changed"),
-        (result.dropped, "rows dropped, because their video failed"),
-        (result.collapsed, "ranges collapsed to one frame"),
+        (result.renamed, "Paths changed"),
+        (result.dropped, "Rows dropped, because their video failed"),
+        (result.collapsed, "Ranges collapsed to one frame"),
     ]
-    table(((f"{count:,}", what) for count, what in counts), "r")
+    table(((what, f"{count:,}") for count, what in counts), "lr")

@@ -41,6 +41,8 @@ def _describe(status: "Status") -> None:
     )
     say(f"Recipe: {' '.join(changed)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
+    if status.outdated:
+        say(f"Still of an earlier recipe: {status.outdated:,}; run compress again to redo them")
     if status.total and status.videos < status.total:
         share = status.videos / status.total
         say(f"The whole job: {status.videos:,} of {counted(status.total, 'video')} ({share:.0%})")

@@ -31,6 +31,7 @@ def command(
     ] = None,
     profile: flags.Profile = "clip4clip",
     size: flags.Size = None,
+    crop: flags.Crop = None,
     fps: flags.Fps = None,
     reader: flags.Reader = None,
     sampler: Annotated[str, flag(f"{flags.SAMPLER_FORMS}.", "SPEC")] = "uniform:8",
@@ -61,7 +62,7 @@ def command(
 
     result = tune(
         src,
-        load_recipe(profile, size=size, fps=fps),
+        load_recipe(profile, size=size, crop=crop, fps=fps),
         file=out,
         reader=reader,
         sampler=sampler,

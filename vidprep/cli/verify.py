@@ -92,6 +92,10 @@ def describe(result: "VerifyResult") -> None:
         f"{verdict}: {counted(result.checked, 'video')} checked with {result.reader}, "
         f"{result.failed:,} failed"
     )
+    if unseen := sum(video.ok and video.psnr is None for video in result.videos):
+        say(f"Frames were NOT compared for {unseen:,} of them; see the notes")
+    if result.unpaired:
+        say(f"NOT checked, for lack of a partner: {counted(len(result.unpaired), 'video')}")
     ranked = sorted(result.videos, key=worst_first)
     if result.psnr is not None:
         table(
@@ -103,8 +107,8 @@ def describe(result: "VerifyResult") -> None:
         )
         measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
         _list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in measured[:_WORST]])
-    _list("Notes", [f"{video.source}: {note}" for video in ranked for note in video.notes])
-    _list("Without a partner on the other side, and so not checked", result.unpaired)
+    _list("Notes", [*dict.fromkeys(f"{v.source}: {note}" for v in ranked for note in v.notes)])
+    _list("Sources without an output, and outputs without a source", result.unpaired)
     _list("Stray videos, which the manifest does not know", result.stray)
     _list("Problems", [f"{video.output}: {text}" for video in ranked for text in video.problems])
     if result.embed:

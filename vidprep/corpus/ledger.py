@@ -13,7 +13,7 @@ from vidprep.corpus.header import SNAPSHOT
 from vidprep.corpus.journal import JournalFile, list_journals
 from vidprep.corpus.store import Store
 from vidprep.errors import StorageError
-from vidprep.records import DAMAGE_WARNINGS, RETIRED, Record, Span, unescape
+from vidprep.records import RETIRED, Record, Span, unescape
 
 logger = logging.getLogger("vidprep")
 _DECODER = msgspec.json.Decoder(Record)
@@ -22,7 +22,7 @@ PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
 CREATE TABLE records (
     source, start, end, written, status, recipe, output, name, bytes,
-    source_bytes, source_mtime, source_crc, duration, is_damaged, error, line
+    source_bytes, source_mtime, source_crc, duration, strict, error, line
 );
 CREATE UNIQUE INDEX keys ON records (source, start, end);
 CREATE TABLE claims (name PRIMARY KEY, source) WITHOUT ROWID;
@@ -31,10 +31,10 @@ CREATE TABLE files (name PRIMARY KEY, bytes) WITHOUT ROWID;
 _KEEP_THE_LATER = f"""
 INSERT INTO records VALUES ({", ".join("?" * 16)}) ON CONFLICT (source, start, end) DO UPDATE SET
 (written, status, recipe, output, name, bytes, source_bytes, source_mtime, source_crc, duration,
-    is_damaged, error, line) =
+    strict, error, line) =
 (excluded.written, excluded.status, excluded.recipe, excluded.output, excluded.name, excluded.bytes,
     excluded.source_bytes, excluded.source_mtime, excluded.source_crc, excluded.duration,
-    excluded.is_damaged, excluded.error, excluded.line)
+    excluded.strict, excluded.error, excluded.line)
 WHERE (excluded.written, excluded.line) > (written, line)
 """
 
@@ -53,7 +53,7 @@ class Prior(NamedTuple):
     stamp: tuple[int | None, float | None, int | None]
     """The source's size, mtime and checksum."""
     duration: float | None
-    is_damaged: bool
+    strict: bool
 
 
 def parse_lines(lines: Iterable[bytes], where: str) -> Iterator[tuple[Record, bytes]]:
@@ -83,7 +83,7 @@ def _row(record: Record, line: bytes) -> tuple[Any, ...]:
         record.source_mtime,
         record.source_crc,
         before and before.duration,
-        not DAMAGE_WARNINGS.isdisjoint(record.warnings),
+        record.strict,
         record.error and record.error.kind,
         line,
     )

@@ -99,6 +99,8 @@ class Status:
     recipe: dict[str, Any]
     done: int
     failed: int
+    outdated: int
+    """Of those done, how many were made with an earlier recipe."""
     videos: int
     total: int | None
     unfinished_runs: int
@@ -113,8 +115,10 @@ class Status:
 def read_status(out: Location | None, *, list_failed: bool) -> Status:
     store, header = open_corpus(out)
     tally, failed = Tally(), []
+    digest, outdated = header.known_recipe().digest, 0
     for record in read_records(store):
         tally.add(record)
+        outdated += record.status == OK and record.recipe != digest
         if list_failed and (error := record.error):
             failed.append(FailedVideo(record.source, record.span, error.kind, error.message))
     return Status(
@@ -123,6 +127,7 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
         recipe=header.recipe,
         done=tally.ok,
         failed=tally.failed,
+        outdated=outdated,
         videos=tally.videos,
         total=noted_total(store),
         unfinished_runs=unfinished_runs(store),

@@ -227,7 +227,7 @@ class _Trial:
             before=before,
             after=after,
             speedup=round(before.cpu_ms_per_clip / after.cpu_ms_per_clip, 3),
-            speedup_range=(round(min(ratios), 2), round(max(ratios), 2)),
+            speedup_range=(round(min(ratios), 3), round(max(ratios), 3)),
             payback_epochs=round(sum(filter(None, spent)) / saved, 2) if pays else None,
             unreadable=self._unreadable,
         )

@@ -1,6 +1,7 @@
 """The outputs that go into a pack, each with its side files."""
 
 import hashlib
+import logging
 import os
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from vidprep.corpus.naming import is_video, without_extension
 from vidprep.corpus.snapshot import read_records
 from vidprep.corpus.store import Store
 from vidprep.errors import VidprepError
+
+logger = logging.getLogger("vidprep")
 
 
 @dataclass(slots=True)
@@ -24,32 +27,41 @@ class Sample:
     def read(self, out: Store) -> bytes:
         data = out.read(self.output)
         if data is None or hashlib.sha256(data).hexdigest() != self.sha256:
-            fate = "is missing" if data is None else "has changed since it was written"
-            raise VidprepError(
-                f"{self.output} {fate}; delete it if it is there, and compress again"
-            )
+            fate = "is missing;" if data is None else "has changed; delete it and"
+            raise VidprepError(f"{self.output} {fate} run compress again")
         return data
 
 
 def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
     """Also how many records have failed."""
-    samples, failed = [], 0
+    samples, failed, recipes = [], 0, set()
     for record in read_records(out):
         if (name := record.output_name) and record.after:
+            recipes.add(record.recipe)
             stem = without_extension(os.path.dirname(name) if record.span else name)
             samples.append(Sample(name, record.after.bytes, record.after.sha256, stem))
         else:
             failed += 1
+    if len(recipes) > 1:
+        logger.warning("the corpus mixes %d recipes; run compress again to finish it", len(recipes))
     if shuffle:
         samples.sort(key=lambda sample: hashlib.sha256(os.fsencode(sample.output)).digest())
     return samples, failed
 
 
 def attach_side_files(out: Store, samples: list[Sample]) -> None:
-    """`a.b.txt` belongs to `a.b.mp4` if there is one, and else to `a.mp4`."""
+    """`a.b.txt` belongs to `a.b.mp4` if there is one, and else to `a.mp4`.
+
+    `a.txt` with no `a.mp4` belongs to each of `a.left.mp4` and `a.right.mp4`.
+    """
     by_stem: dict[str, list[Sample]] = {}
     for sample in samples:
         by_stem.setdefault(sample.stem, []).append(sample)
+    views: dict[str, list[Sample]] = {}
+    for sample in samples:
+        prefix, slash, base = sample.stem.rpartition("/")
+        views.setdefault(prefix + slash + base.partition(".")[0], []).append(sample)
+    by_stem = views | by_stem
     outputs = {sample.output for sample in samples}
     for folder in out.walk():
         for base in folder.files:
@@ -61,5 +73,7 @@ def attach_side_files(out: Store, samples: list[Sample]) -> None:
                 stem = stem.rpartition(".")[0]
                 if owners := by_stem.get(folder.prefix + stem):
                     for sample in owners:
-                        sample.side_files[base[len(stem) + 1 :]] = name
+                        ending = base[len(stem) + 1 :]
+                        if sample.stem == folder.prefix + stem or ending not in sample.side_files:
+                            sample.side_files[ending] = name
                     break

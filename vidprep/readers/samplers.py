@@ -60,5 +60,7 @@ def parse_sampler(name: str) -> Sampler:
     match = _FORMS.fullmatch(name)
     kind, *numbers = filter(None, match.groups()) if match else [""]
     if not match or not all(0 < float(number) <= 100_000 for number in numbers):
-        raise UsageError(f"unknown sampler {name!r}; choose from: uniform:N, fps:R, clip:NxS, all")
+        raise UsageError(
+            f"sampler must be uniform:N, fps:R, clip:NxS or all, with numbers above 0, not {name!r}"
+        )
     return Sampler(name, kind, *map(float, numbers[:1]), *map(int, numbers[1:]))  # type: ignore[arg-type]

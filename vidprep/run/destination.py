@@ -72,7 +72,12 @@ class Destination:
         self._sweep()
         stored, wanted = self._stored, self._wanted
         if stored and stored.source != wanted.source:
-            logger.info("the source root was %s and is now %s", stored.source, wanted.source)
+            logger.warning(
+                "the source root was %s and is now %s; "
+                "a differing video replaces the output of its name",
+                stored.source,
+                wanted.source,
+            )
         if stored is None or stored.source != wanted.source or _differences(stored, wanted):
             header = msgspec.structs.replace(wanted, versions=self._versions())
             self._out.write(HEADER, header.encode(), self._context.owner)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from vidprep.corpus.header import HEADER, SNAPSHOT
 from vidprep.corpus.ledger import Ledger, Prior
+from vidprep.corpus.matching import Matcher
 from vidprep.corpus.naming import possible_outputs, span_output, without_extension
 from vidprep.corpus.selection import Selected
 from vidprep.corpus.shard import Shard
@@ -29,6 +30,8 @@ class Resume:
         self._context, self._ledger = context, ledger
         self._digest = context.recipe.digest
         self._reported: set[str] = set()
+        self._missing = [(name,) for name in ledger.failed_with("missing")]
+        self._arrivals: Matcher[None] = Matcher(self._missing, context.source.whole.root)
 
     def step(self, selected: Selected) -> Step:
         item = selected.item
@@ -38,12 +41,19 @@ class Resume:
         if isinstance(item, Problem):
             return self._problem(item, selected.spans, priors)
         step = self._video(item, selected.spans, priors)
+        if self._missing:
+            self._arrivals.offer(item.name, None)
         for alias in selected.aliases:
             step.records += self._retire_failures(alias)
         return step
 
     def healed(self, shard: Shard) -> Iterator[Record]:
-        """After the walk: retire the failures of folders and archives that now read well."""
+        """After the walk: retire the failures of what now reads well, or has now arrived."""
+        for (name,) in self._missing:
+            match = self._arrivals.match((name,))
+            is_mine = shard.holds(name) and name not in self._reported
+            if is_mine and match and name not in match.sources:
+                yield from self._retire_failures(name)
         for name in self._ledger.failed_with(*_CONTAINER_FAULTS):
             is_member = any(prior.stamp[1] is not None for prior in self._ledger.priors(name))
             if name not in self._reported and not is_member and shard.holds(name):
@@ -91,7 +101,7 @@ class Resume:
             and prior.stamp == (source.size, source.mtime, source.crc)
             and prior.output
             == span_output(name, prior.span, is_chunk=bool(self._context.options.chunk))
-            and not (self._context.options.strict and prior.is_damaged)
+            and (prior.strict or not self._context.options.strict)
             and self._is_intact(prior)
         )
 

@@ -74,6 +74,7 @@ def do_job(context: Context, job: Job) -> list[Record]:
             status=OK,
             output=names[span],
             cpu_seconds=share,
+            strict=context.options.strict,
             transforms=outcome.transforms,
             before=outcome.before,
             after=outcome.after,

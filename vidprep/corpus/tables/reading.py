@@ -126,14 +126,17 @@ class VideoField:
         return [Mention(name, tuple(readings or [name])) for name in names if name]
 
 
+def _holds_a_path(value: Any) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, str) and is_video(item) for item in items)
+
+
 def _obvious(table: Table) -> str:
     if table.is_plain or len(table.columns) == 1:
         return table.columns[0]
     sample = table.rows[:200]
     with_paths = [
-        column
-        for column in table.columns
-        if any(isinstance(value := row.get(column), str) and is_video(value) for row in sample)
+        column for column in table.columns if any(_holds_a_path(row.get(column)) for row in sample)
     ]
     # A URL column ends in .mp4 too, but names no file of the source.
     with_paths = [c for c in with_paths if not any("://" in str(row.get(c)) for row in sample)]

@@ -2,12 +2,30 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vidprep import extras
 from vidprep.corpus.tables.table import KNOWN_COLUMNS, Row, Table, column_key
 from vidprep.errors import UsageError
+
+
+def _same_column(name: str) -> str:
+    """Mixed sets have `video` in one item and `videos` in the next."""
+    return "video" if (key := column_key(name)) == "videos" else key
+
+
+def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
+    """The parts of chat messages that name a video, as Qwen's format nests them."""
+    if (
+        isinstance(value, dict)
+        and value.get("type") == "video"
+        and isinstance(value.get("video"), str)
+    ):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _video_parts(inner)
 
 
 class _Item(Row):
@@ -16,10 +34,15 @@ class _Item(Row):
     def __init__(self, value: Any, where: str, key: str | None = None) -> None:
         self.value, self.where, self.key = value, where, key
         self.changed: set[str] = set()
+        is_chat = isinstance(value, dict) and not self._own_spelling("video")
+        self._parts = (
+            [*_video_parts([value.get("messages"), value.get("conversations")])] if is_chat else []
+        )
 
     @property
     def columns(self) -> list[str]:
         own = list(self.value) if isinstance(self.value, dict) else []
+        own += ["video"] if self._parts else []
         return own if self.key is None and own else [*own, "key" if self.key else "path"]
 
     def _own_spelling(self, column: str) -> str | None:
@@ -27,9 +50,11 @@ class _Item(Row):
             return None
         if column in self.value:
             return column
-        return next((own for own in self.value if column_key(own) == column_key(column)), None)
+        return next((own for own in self.value if _same_column(own) == _same_column(column)), None)
 
     def get(self, column: str) -> Any:
+        if self._parts and _same_column(column) == "video":
+            return [part["video"] for part in self._parts]
         if own := self._own_spelling(column):
             return self.value[own]
         if self.key is not None:
@@ -40,7 +65,10 @@ class _Item(Row):
         if value == self.get(column):
             return
         self.changed.add(column)
-        if own := self._own_spelling(column):
+        if self._parts and _same_column(column) == "video":
+            for part, name in zip(self._parts, value, strict=True):
+                part["video"] = name
+        elif own := self._own_spelling(column):
             self.value[own] = value
         elif self.key is not None:
             self.key = value
@@ -50,7 +78,7 @@ class _Item(Row):
 
 def _columns(rows: list[_Item]) -> list[str]:
     names = dict.fromkeys(column for row in rows for column in row.columns)
-    return list({column_key(name): name for name in reversed(names)}.values())[::-1]
+    return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
 
 
 def _dumper(text: str) -> Callable[[Any], str]:

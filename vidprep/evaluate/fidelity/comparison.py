@@ -42,7 +42,8 @@ class Comparison:
         self._is_misshapen = not self._crop and not keeps_proportions(
             self._width, self._height, facts, recipe
         )
-        self._crop_errors: list[float] = []
+        self._crop_errors: dict[float, float] = {}
+        self._nudge = 0.0
 
     def _at(self, moment: float) -> int:
         return max(0, bisect_right(self._times, moment + _ROUNDING + 1e-9) - 1)
@@ -61,11 +62,17 @@ class Comparison:
         plane = metrics.luma(pixels, self._facts.matrix)
         return metrics.with_tones_of(plane, self._lumas[k]) if self._is_tone_mapped else plane
 
-    def _fitted(self, pixels: Pixels, crop: float | None) -> Pixels:
-        return metrics.resize(centre(pixels, self._facts, crop), self._width, self._height)
+    def _fitted(self, pixels: Pixels, crop: float | None, nudge: float) -> Pixels:
+        return metrics.resize(centre(pixels, self._facts, crop, nudge), self._width, self._height)
+
+    def _try_crops(self, pixels: Pixels, k: int) -> None:
+        for nudge in (0, 1 / self._height):  # ffmpeg rounds a crop's offset down to an even number.
+            cropped = self._luma_like(self._fitted(pixels, self._width / self._height, nudge), k)
+            error = metrics.squared_error(self._lumas[k], cropped)
+            self._crop_errors[nudge] = self._crop_errors.get(nudge, 0) + error
 
     def see(self, index: int, pixels: Pixels) -> None:
-        fitted = self._fitted(pixels, self._crop)
+        fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
             self._errors[k][index] = metrics.squared_error(
                 self._lumas[k], self._luma_like(fitted, k)
@@ -73,8 +80,7 @@ class Comparison:
             if index == self._expected[k]:
                 self._references[k] = fitted
                 if self._is_misshapen and not self._case.recipe:
-                    cropped = self._luma_like(self._fitted(pixels, self._width / self._height), k)
-                    self._crop_errors.append(metrics.squared_error(self._lumas[k], cropped))
+                    self._try_crops(pixels, k)
             if self._case.keep_frames and index - self._expected[k] in (0, 1):
                 height, width = pixels.shape[:2]
                 scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
@@ -85,9 +91,11 @@ class Comparison:
     def turns_out_cropped(self) -> bool:
         """If so, it forgets what it has seen, and must be shown the frames again."""
         whole = sum(self._errors[k].get(index, 0) for k, index in self._expected.items())
-        if not self._crop_errors or sum(self._crop_errors) >= whole / 2:
+        errors, self._crop_errors = self._crop_errors, {}
+        if not errors or min(errors.values()) >= whole / 2:
             return False
-        self._crop, self._is_misshapen, self._crop_errors = self._width / self._height, False, []
+        self._crop, self._is_misshapen = self._width / self._height, False
+        self._nudge = min(errors, key=errors.__getitem__)
         return True
 
     def _shift(self) -> tuple[float, int]:

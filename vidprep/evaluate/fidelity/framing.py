@@ -15,14 +15,19 @@ def crop_aspect(recipe: Recipe | None, facts: Facts) -> float | None:
     return 1 / facts.pixel_aspect if recipe.square_pixels else 1.0
 
 
-def centre(pixels: Pixels, facts: Facts, aspect: float | None) -> Pixels:
-    """The middle of the picture, with width over height `aspect` at the source's first size."""
+def centre(pixels: Pixels, facts: Facts, aspect: float | None, nudge: float = 0) -> Pixels:
+    """The middle of the picture, with width over height `aspect` at the source's first size.
+
+    `nudge` moves it towards the top left, by that share of its height.
+    """
     if aspect is None:
         return pixels
     height, width = pixels.shape[:2]
     share = aspect * facts.height / facts.width
     columns, rows = round(width * min(1, share)), round(height * min(1, 1 / share))
-    left, top = (width - columns) // 2, (height - rows) // 2
+    left, top = (
+        max(0, spare // 2 - round(nudge * rows)) for spare in (width - columns, height - rows)
+    )
     return pixels[top : top + rows, left : left + columns]
 
 

@@ -104,7 +104,10 @@ class Decord:
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
         for index in indices:
             pulse.beat()
-            yield index, self._video[index].asnumpy()
+            pixels = self._video[index].asnumpy()
+            # It passes a very narrow frame's padding off as further channels.
+            height, width = pixels.shape[:2]
+            yield index, pixels.reshape(height, -1)[:, : 3 * width].reshape(height, width, 3)
 
 
 class Sequential:
