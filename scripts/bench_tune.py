@@ -52,7 +52,7 @@ def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recip
         crew = stack.enter_context(Crew(usable_cores()))
         bench = Workbench(crew, scratch, "decord", parse_sampler(options.sampler), seed=1)
         bench.decode(Survey(fetcher, 1000, 0).sample, start, fetcher, stack)
-        hardest, recipes = hardest_clips(bench, start, 2), [pick]
+        hardest, recipes = hardest_clips(bench, start, bench.clips, 2), [pick]
         for gop, (preset, fast_decode) in itertools.product(GOPS, ENCODERS):
             settings = replace(start, gop=gop, preset=preset, fast_decode=fast_decode)
             recipes.append(highest_crf(bench, settings, hardest, options.min_psnr))

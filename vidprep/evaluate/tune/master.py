@@ -43,6 +43,10 @@ class Master:
     references: list[int]
     """The output frames whose luma, as verify would expect it, lies beside the raw frames."""
 
+    @property
+    def pixels(self) -> int:
+        return len(self.plan.frames) * self.picture.width * self.picture.height
+
 
 @dataclass(frozen=True)
 class Encoding:

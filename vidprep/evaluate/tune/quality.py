@@ -50,6 +50,8 @@ def at_the_floor(bench: Workbench, recipe: Recipe, hardest: Sequence[Clip], floo
     return max(margins, key=margins.__getitem__)
 
 
-def hardest_clips(bench: Workbench, recipe: Recipe, count: int) -> list[Clip]:
-    psnrs = dict(zip(bench.clips, map(sure_psnr, bench.encode(recipe, bench.clips)), strict=True))
+def hardest_clips(
+    bench: Workbench, recipe: Recipe, clips: Sequence[Clip], count: int
+) -> list[Clip]:
+    psnrs = dict(zip(clips, map(sure_psnr, bench.encode(recipe, clips)), strict=True))
     return sorted(psnrs, key=psnrs.__getitem__)[:count]

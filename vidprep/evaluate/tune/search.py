@@ -33,7 +33,8 @@ ENCODERS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
 """Each a preset and whether it is tuned for fast decoding."""
 # They read no faster and take long to try, so they are for when size is limited.
 _THRIFTY_ENCODERS = (("medium", True), ("medium", False))
-_FEW_CLIPS = 6
+# The first rounds use as many clips as hold about so many pixels, but no fewer than this.
+_FEW_CLIPS, _FEW_PIXELS = 6, 150e6
 _FINALISTS = 3
 # Within this, timings cannot be told apart, and the smaller files win.
 _NOISE = 1.03
@@ -91,11 +92,13 @@ class _Search:
         self._bench, self._survey, self._start, self._max_bytes = bench, survey, start, max_bytes
         self._baseline = bench.encode(start, bench.clips)
         self.floor = worst_psnr(self._baseline) if floor is None else floor
-        self._hardest = hardest_clips(bench, start, 2)
+        self._hardest = hardest_clips(bench, start, bench.clips, 2)
         by_size = sorted(
             zip(self._baseline, bench.clips, strict=True), key=lambda pair: pair[0].bytes
         )
-        places = {(2 * n + 1) * len(by_size) // (2 * _FEW_CLIPS) for n in range(_FEW_CLIPS)}
+        pixels = statistics.fmean(clip.master.pixels for clip in bench.clips)
+        count = max(_FEW_CLIPS, int(_FEW_PIXELS / pixels))
+        places = {(2 * n + 1) * len(by_size) // (2 * count) for n in range(count)}
         self._few = [by_size[place][1] for place in sorted(places)]
         self._baseline_cpu = statistics.fmean(bench.time([start], bench.clips, rounds=1)[0])
         self.found: dict[Recipe, Candidate] = {}
@@ -163,12 +166,13 @@ class _Search:
                 else self._start.crf
             )
             guess = replace(self._start, gop=gop, preset=preset, fast_decode=fast_decode, crf=crf)
-            recipes.append(at_the_floor(self._bench, guess, self._hardest, self.floor))
+            recipe = at_the_floor(self._bench, guess, self._hardest, self.floor)
+            recipes.append(self._confirmed(recipe, self._few))
         self._measure(recipes, self._few, rounds=3)
 
-    def _confirmed(self, recipe: Recipe) -> Recipe:
+    def _confirmed(self, recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
         """Under other settings, another clip may turn out to be the hardest."""
-        while (hardest := hardest_clips(self._bench, recipe, 1)[0]) not in self._hardest:
+        while (hardest := hardest_clips(self._bench, recipe, clips, 1)[0]) not in self._hardest:
             if worst_psnr(self._bench.encode(recipe, [hardest])) >= self.floor:
                 break
             self._hardest.append(hardest)
@@ -192,7 +196,7 @@ class _Search:
             best = [recipe for recipe in self._best(len(self.found)) if recipe not in tested]
             for recipe in best[:_FINALISTS]:
                 del self.found[recipe]
-                tested.add(self._confirmed(recipe))
+                tested.add(self._confirmed(recipe, self._bench.clips))
             self._measure(list(tested), self._bench.clips, rounds=3)
             first = min(tested, key=self._rank)
             if not self.found[first].misses or self.found[self._best(1)[0]].misses:
