@@ -102,7 +102,7 @@ def describe(result: "VerifyResult") -> None:
             [
                 ("Luma PSNR", f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB"),
                 ("SSIM", f"mean {result.ssim:.4f}, worst frame {result.worst_ssim:.4f}"),
-                ("Time offset", f"at most {result.offset_ms or 0:.0f} ms"),
+                ("Time offset", f"at most {abs(result.offset_ms or 0):.0f} ms"),
             ]
         )
         measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
