@@ -1,0 +1,78 @@
+"""The corpora that the release wrote, and the commands that made them.
+
+`python -m release.stored FOLDER`, run in tests/ with a release's vidprep, makes them in FOLDER.
+The ones in format1/ are from commit 6cc723a, and must never be made again or edited.
+"""
+
+import io
+import os
+import shlex
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+from helpers import copies, run, start, wait_for
+from media import H264, make
+
+MTIME = 1_700_000_000
+"""The modification time of every source, which git does not keep."""
+SEGMENTS = "--list cuts.csv --start-column start --end-column end"
+COMMANDS = {
+    "clip4clip": "src",
+    "compact": "src --profile compact",
+    "action": "src --profile action",
+    "vlm": "src --profile vlm",
+    "toml": "src --profile mine.toml",
+    "flags": "src --fps 5 --crop --keep-names",
+    "segments": f"src {SEGMENTS}",
+    "chunks": "src --chunk 1",
+    "copy-other": "src --copy-other",
+    "archives": "archives --copy-other",
+    "failed": "damaged --max-failures 1",
+    "killed": "many --jobs 1",
+}
+
+
+def compress_words(name):
+    return ["compress", *shlex.split(COMMANDS[name]), "-o", f"out/{name}"]
+
+
+def _make_sources():
+    small = {"size": (96, 64), "frames": 45}
+    first = make(Path("src/a.mp4"), f"{H264} -crf 26", **small)
+    second = make(Path("src/sub/b.avi"), "-q:v 8", fps=25, first=100, **small)
+    Path("src/a.txt").write_text("a caption\n")
+    Path("mine.toml").write_text("format = 1\nsize = 48\nfps = 7.5\ngop = 4\n")
+    Path("cuts.csv").write_text("path,start,end\na.mp4,0.2,0.9\na.mp4,1,1.5\nsub/b.avi,0.5,1.5\n")
+    copies(first, Path("damaged"), "a.mp4").joinpath("empty.mp4").touch()
+    copies(first, Path("many"), "a.mp4", "b.mp4", "c.mp4")
+    Path("archives").mkdir()
+    with tarfile.open("archives/x.tar.gz", "w:gz") as tar:
+        for name, data in {"0.mp4": first.read_bytes(), "0.cls": b"3"}.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(data), MTIME
+            tar.addfile(member, io.BytesIO(data))
+    with zipfile.ZipFile("archives/y.zip", "w") as archive:
+        archive.writestr(zipfile.ZipInfo("1.avi"), second.read_bytes())
+    for path in Path().rglob("*"):
+        os.utime(path, (MTIME, MTIME))
+
+
+def _kill_after_the_first_record():
+    process = start(*compress_words("killed"))
+    out = Path("out/killed")
+    wait_for(lambda: any(path.stat().st_size for path in out.glob(".vidprep-open-*")))
+    process.kill()
+    process.communicate()
+
+
+if __name__ == "__main__":
+    os.makedirs(sys.argv[1])
+    os.chdir(sys.argv[1])
+    _make_sources()
+    for corpus in COMMANDS:
+        if corpus == "killed":
+            _kill_after_the_first_record()
+        else:
+            run(*compress_words(corpus))
