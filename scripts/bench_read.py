@@ -9,11 +9,11 @@ from bench_compress import baseline
 from measure import cost_of, ffmpeg, print_table, spread, videos_in
 
 import vidprep
-from vidprep.evaluate.stopwatch import Reading, load_reader, match_by_time, time_reading
-from vidprep.readers.catalogue import READERS
+from vidprep.benchmark.timing import Reading, load_reader, match_by_time, time_reading
+from vidprep.readers.registry import READERS
 from vidprep.readers.samplers import parse_sampler
 from vidprep.recipe import DEFAULT_PROFILE, profile_names
-from vidprep.run.child import Child
+from vidprep.workers.child import Child
 
 SOURCES, THEIRS = "The sources", "CLIP4Clip's recipe"
 SAMPLER = parse_sampler("uniform:8")

@@ -14,33 +14,33 @@ from measure import VIDPREP, print_table
 from msgspec.structs import replace
 
 import vidprep
-from vidprep.corpus.locations import open_source
-from vidprep.corpus.owner import new_owner
-from vidprep.corpus.source import Fetcher
-from vidprep.evaluate.crew import Crew
-from vidprep.evaluate.tune.quality import hardest_clips, with_crf
-from vidprep.evaluate.tune.search import GOPS
-from vidprep.evaluate.tune.survey import Survey
-from vidprep.evaluate.tune.workbench import Clip, Workbench
 from vidprep.readers.samplers import parse_sampler
 from vidprep.recipe import Recipe, load_recipe
-from vidprep.run.limits import usable_cores
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.root import open_source
+from vidprep.storage.run_id import new_run_id
+from vidprep.tuning.corpus_sample import CorpusSample
+from vidprep.tuning.quality import hardest_clips, with_crf
+from vidprep.tuning.search import GOPS
+from vidprep.tuning.trials import Clip, TrialRunner
+from vidprep.workers.limits import usable_cores
+from vidprep.workers.pool import Pool
 
 ENCODERS = (("ultrafast", True), ("veryfast", True), ("veryfast", False), ("medium", True))
 
 
-def highest_crf(bench: Workbench, recipe: Recipe, hardest: list[Clip], floor: float) -> Recipe:
+def highest_crf(runner: TrialRunner, recipe: Recipe, hardest: list[Clip], floor: float) -> Recipe:
     """In steps of a half, and with none of tune's margin."""
 
     def holds(crf: float, clips: list[Clip]) -> bool:
-        encodings = bench.encode(with_crf(recipe, crf), clips)
+        encodings = runner.encode(with_crf(recipe, crf), clips)
         return all(statistics.fmean(each.psnrs) >= floor for each in encodings)
 
     low, high = 8.0, 40.0
     while high - low > 0.5:
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle, hardest) else (low, middle)
-    while low > 1 and not holds(low, bench.clips):
+    while low > 1 and not holds(low, runner.clips):
         low -= 0.5
     return with_crf(recipe, low)
 
@@ -48,15 +48,15 @@ def highest_crf(bench: Workbench, recipe: Recipe, hardest: list[Clip], floor: fl
 def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recipe, float]:
     start = load_recipe(options.profile)
     with ExitStack() as stack:
-        fetcher = stack.enter_context(closing(Fetcher(open_source(options.folder), new_owner())))
-        crew = stack.enter_context(Crew(usable_cores()))
-        bench = Workbench(crew, scratch, "decord", parse_sampler(options.sampler), seed=1)
-        bench.decode(Survey(fetcher, 1000, 0).sample, start, fetcher, stack)
-        hardest, recipes = hardest_clips(bench, start, bench.clips, 2), [pick]
+        fetcher = stack.enter_context(closing(Fetcher(open_source(options.folder), new_run_id())))
+        pool = stack.enter_context(Pool(usable_cores()))
+        runner = TrialRunner(pool, scratch, "decord", parse_sampler(options.sampler), seed=1)
+        runner.decode(CorpusSample(fetcher, 1000, 0).sample, start, fetcher, stack)
+        hardest, recipes = hardest_clips(runner, start, runner.clips, 2), [pick]
         for gop, (preset, fast_decode) in itertools.product(GOPS, ENCODERS):
             settings = replace(start, gop=gop, preset=preset, fast_decode=fast_decode)
-            recipes.append(highest_crf(bench, settings, hardest, options.min_psnr))
-        times = bench.time(recipes, bench.clips, rounds=3)
+            recipes.append(highest_crf(runner, settings, hardest, options.min_psnr))
+        times = runner.time(recipes, runner.clips, rounds=3)
     return {
         recipe: 1000 * statistics.fmean(each) for recipe, each in zip(recipes, times, strict=True)
     }

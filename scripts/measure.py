@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vidprep.corpus.naming import is_video
+from vidprep.sources.file_types import is_video
 
 VIDPREP = [sys.executable, "-m", "vidprep"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from media import H264, due, due_at_rate, ffmpeg, make, packet_places
+from videos import H264, due, due_at_rate, ffmpeg, make, packet_places
 
 USUAL = [0, 10, 20, 30, 40, 50]
 X265 = (

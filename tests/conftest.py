@@ -2,7 +2,7 @@ import importlib
 import os
 
 import pytest
-from media import make
+from videos import make
 
 import vidprep
 

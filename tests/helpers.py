@@ -1,13 +1,19 @@
 """Running the real command, and looking at what it left."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import time
+import zipfile
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "vidprep"]
@@ -27,7 +33,7 @@ def run_json(*words, **options):
 
 def start(*words, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*COMMAND, *map(str, words)], **pipes, **options)
+    return psutil.Popen([*COMMAND, *map(str, words)], **pipes, **options)
 
 
 def records(out):
@@ -76,3 +82,42 @@ def copies(clip, folder, *names):
         os.makedirs(os.path.dirname(folder / name), exist_ok=True)
         shutil.copyfile(clip, folder / name)
     return folder
+
+
+def archive(path, members):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+            for name, data in members.items():
+                file.writestr(name, data)
+        return path
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as file:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(data, str):
+                member.type, member.linkname, data = tarfile.SYMTYPE, data, b""
+            member.size = len(data)
+            file.addfile(member, io.BytesIO(data))
+    return path
+
+
+def read_with(reader, path, indices, size):
+    """Read frames with one of the readers. Call this in a child process."""
+    from vidprep.readers.backends import BACKENDS
+
+    with BACKENDS[reader](str(path), size, 1) as read:
+        return read(indices)
+
+
+def worker_encoding(source, process, spared=()):
+    """Wait for a worker under this process to be encoding this source, and return it."""
+
+    def find():
+        for child in process.children(recursive=True):
+            with suppress(psutil.Error):
+                files = [file.path for file in child.open_files()]
+                is_writing = any(".vidprep-tmp" in file for file in files)
+                if str(source) in files and is_writing and child not in spared:
+                    return child
+        return None
+
+    return wait_for(find)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from helpers import ROOT, contents, copies, run
-from media import make
+from videos import make
 
 from vidprep.recipe import KEYS
 

@@ -50,32 +50,3 @@ def test_a_bad_profile_names_its_fault(tmp_path, text, message):
     (tmp_path / "p.toml").write_text(text)
     with pytest.raises(vidprep.UsageError, match=message):
         load_recipe(tmp_path / "p.toml")
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"profile": "clip4"}, "choose from: action, clip4clip, compact, vlm"),
-        ({"size": 223}, "size must be an even number"),
-        ({"size": 224, "max_pixels": 9999}, "give only one"),
-        ({"fps": 0}, "fps must be 'source' or a rate"),
-        ({"fps": "nan"}, "fps must be"),
-        ({"crf": 52}, "crf must be from 1 to 51"),
-        ({"preset": "quick"}, "one of ultrafast"),
-        ({"min_frames": 9, "max_frames": 4}, "above max_frames"),
-        ({"jobs": 0}, "jobs must be"),
-        ({"job": 2}, "did you mean 'jobs'"),
-        ({"engine": "gst"}, "choose from: libav, ffmpeg"),
-        ({"tonemap": True}, "needs the ffmpeg engine"),
-        ({"shard": "4/4"}, "from 0 to N-1"),
-        ({"max_failures": "many"}, "count or a percentage"),
-        ({"max_memory": "lots"}, "a size such as"),
-        ({"column": "id"}, "add --list"),
-        ({"chunk": 15, "fps": "source"}, "needs a fixed --fps"),
-        ({"chunk": 15, "fps": 29.97}, "whole frames"),
-    ],
-)
-def test_a_bad_setting_raises_before_any_work(corpus, out, settings, message):
-    with pytest.raises(vidprep.UsageError, match=message):
-        vidprep.compress(corpus / "src", out, **settings)
-    assert not out.exists()

@@ -10,14 +10,14 @@ from vidprep.errors import StorageError, UsageError, VideoError, VidprepError
 from vidprep.version import __version__
 
 if TYPE_CHECKING:
-    from vidprep.corpus.manifest import Manifest
-    from vidprep.evaluate.bench import BenchResult, bench
-    from vidprep.evaluate.verify import VerifyResult, verify
-    from vidprep.pipeline import compress
-    from vidprep.readers.own import read_frames
-    from vidprep.records import Record
-    from vidprep.run.dispatch import Progress
-    from vidprep.run.result import CompressResult
+    from vidprep.benchmark.bench import BenchResult, bench
+    from vidprep.compression.pipeline import compress
+    from vidprep.compression.result import CompressResult
+    from vidprep.manifest.manifest import Manifest
+    from vidprep.manifest.records import Record
+    from vidprep.progress import Progress
+    from vidprep.readers.frame_reader import read_frames
+    from vidprep.verification.verify import VerifyResult, verify
 
 __all__ = [
     "BenchResult",
@@ -38,25 +38,25 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `vidprep --help` and each worker start quickly.
-_HOMES = {
-    "BenchResult": "evaluate.bench",
-    "CompressResult": "run.result",
-    "Manifest": "corpus.manifest",
-    "Progress": "run.dispatch",
-    "Record": "records",
-    "VerifyResult": "evaluate.verify",
-    "bench": "evaluate.bench",
-    "compress": "pipeline",
-    "read_frames": "readers.own",
-    "verify": "evaluate.verify",
+_MODULES = {
+    "BenchResult": "benchmark.bench",
+    "CompressResult": "compression.result",
+    "Manifest": "manifest.manifest",
+    "Progress": "progress",
+    "Record": "manifest.records",
+    "VerifyResult": "verification.verify",
+    "bench": "benchmark.bench",
+    "compress": "compression.pipeline",
+    "read_frames": "readers.frame_reader",
+    "verify": "verification.verify",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'vidprep' has no attribute {name!r}")
-        value = globals()[name] = getattr(_import_module(f"vidprep.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(_import_module(f"vidprep.{_MODULES[name]}"), name)
         return value
 
 

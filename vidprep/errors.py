@@ -1,12 +1,12 @@
-"""The errors that vidprep raises."""
+"""These are the errors that vidprep raises."""
 
 
 class VidprepError(Exception):
-    """The base of every error that vidprep raises on purpose."""
+    """Every error that vidprep raises on purpose derives from this one."""
 
 
 class UsageError(VidprepError, ValueError):
-    """A wrong setting or input, found before any work was done."""
+    """A setting or an input is wrong, and no work has been done."""
 
 
 class StorageError(VidprepError):
@@ -26,11 +26,11 @@ class VideoError(VidprepError):
 
 
 def cause(error: BaseException) -> str:
-    """An error's own words, without the number and the path that OSError adds."""
+    """Return an error's own words, without the number and the path that OSError adds."""
     return str(getattr(error, "strerror", None) or error) or type(error).__name__
 
 
-class Refused(VidprepError):
+class ProcessRefused(VidprepError):
     """The system grants no further process or thread."""
 
 

@@ -1,4 +1,4 @@
-"""Optional packages, imported late."""
+"""These functions import optional packages late, and name the extra that a missing one is in."""
 
 import importlib
 import importlib.util

@@ -1,17 +1,18 @@
-"""The settings that shape an output, and the profiles that hold them."""
+"""A recipe holds the settings that shape an output, and a profile is a recipe in a TOML file."""
 
-import difflib
 import hashlib
 import json
 import os
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import webencodings
 
+from vidprep.checks import checked, unknown_name_error
 from vidprep.errors import UsageError, cause
 
 PROFILE_FORMAT = 1
@@ -23,9 +24,10 @@ PRESETS = (
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
-    """A key that is added later must default to what vidprep did without it.
+    """A Recipe has a value for every key. docs/compress.md describes them.
 
-    The hash leaves defaults out, so that stored corpora then keep theirs.
+    A key that is added later must default to what vidprep did without it. The digest leaves
+    defaults out, so that stored corpora then keep theirs.
     """
 
     size: int | None = 224
@@ -48,7 +50,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def rate(self) -> Fraction | None:
-        """The output's frame rate, or None to keep every frame."""
+        """Return the output's frame rate, or None if every frame is kept."""
         return None if self.fps == "source" else Fraction(str(self.fps))
 
     @property
@@ -111,14 +113,6 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
-    """The error for a name that is not among the valid ones."""
-    choices = list(valid)
-    close = difflib.get_close_matches(name, choices, n=1)
-    hint = f" (did you mean {close[0]!r}?)" if close else ""
-    return UsageError(f"unknown {what} {name!r}{hint}; choose from: {', '.join(choices)}")
-
-
 def _profile_folder() -> Path:
     package = Path(__file__).parent
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
@@ -129,17 +123,16 @@ def profile_names() -> list[str]:
 
 
 def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
-    name = os.fspath(profile)
+    name = checked("profile", profile, str, "a profile's name or a TOML file")
     if name in profile_names():
         path = _profile_folder() / f"{name}.toml"
     elif name.lower().endswith(".toml") or os.path.isfile(name):
         path = Path(name)
     else:
-        raise unknown("profile", name, [*profile_names(), "FILE.toml"])
+        raise unknown_name_error("profile", name, [*profile_names(), "FILE.toml"])
     try:
-        data = path.read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        settings = tomllib.loads("\n".join(data.decode(encoding, "replace").splitlines()))
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8")
+        settings = tomllib.loads("\n".join(text.splitlines()))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
     if not settings:
@@ -152,7 +145,7 @@ def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _plain_rate(value: Any) -> int | float | str:
-    """One spelling for each rate, so that 3, 3.0 and "6/2" are the same recipe."""
+    """Give each rate one spelling, so that 3, 3.0 and "6/2" are the same recipe."""
     if value == "source":
         return "source"
     rate = Fraction(str(value)).limit_denominator(100_000)
@@ -164,7 +157,7 @@ def _plain_rate(value: Any) -> int | float | str:
 def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     for key, value in settings.items():
         if key not in KEYS:
-            raise unknown("recipe key", key, KEYS)
+            raise unknown_name_error("recipe key", key, KEYS)
         is_valid, valid = _RULES.get(key, _SWITCH)
         if not is_valid(value):
             raise UsageError(f"{key} must be {valid}, not {value!r}")
@@ -183,7 +176,7 @@ def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 
 
 def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
-    """A profile with settings over it. A setting of None leaves the profile's value."""
+    """Read a profile and apply settings over it. A setting of None leaves the profile's value."""
     stored = _read_profile(profile)
     try:
         recipe = _apply(Recipe(), stored)

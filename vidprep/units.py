@@ -1,4 +1,4 @@
-"""Sizes and times as people type and read them."""
+"""These functions read and write sizes and times as people do."""
 
 import math
 import re
@@ -9,8 +9,8 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?)")
 
 
-def parse_bytes(value: int | str, setting: str) -> int:
-    """`8GB` is decimal; `8GiB`, and `8G` as Slurm and Docker use it, are binary."""
+def parse_bytes(value: float | str, setting: str) -> int:
+    """Read a size. `8GB` is decimal; `8GiB`, and `8G` as Slurm and Docker use it, are binary."""
     text = str(value).strip()
     match = _SIZE.fullmatch(text)
     if not match or not float(match[1]):
@@ -21,7 +21,7 @@ def parse_bytes(value: int | str, setting: str) -> int:
 
 
 def parse_seconds(value: object) -> float | None:
-    """Seconds, `MM:SS` or `HH:MM:SS.mmm`; None if it is none of them."""
+    """Read seconds, `MM:SS` or `HH:MM:SS.mmm`, and return None for anything else."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value) if 0 <= value < math.inf else None
     match = _CLOCK.fullmatch(str(value).strip())
@@ -49,10 +49,3 @@ def show_seconds(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def at_least(minimum: int, **settings: int | None) -> None:
-    """Refuse a count that is given but senseless."""
-    for name, value in settings.items():
-        if value is not None and (type(value) is not int or value < minimum):
-            raise UsageError(f"{name} must be a whole number from {minimum} up, not {value!r}")

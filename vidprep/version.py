@@ -1,1 +1,3 @@
+"""This is the one place where vidprep's version stands."""
+
 __version__ = "0.1.0"

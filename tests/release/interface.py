@@ -12,7 +12,7 @@ from pathlib import Path
 
 import typer
 from helpers import copies, run_json
-from media import make
+from videos import make
 
 import vidprep
 from vidprep.cli.main import app

@@ -13,7 +13,7 @@ import zipfile
 from pathlib import Path
 
 from helpers import copies, run, start, wait_for
-from media import H264, make
+from videos import H264, make
 
 MTIME = 1_700_000_000
 """The modification time of every source, which git does not keep."""

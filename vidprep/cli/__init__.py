@@ -1,1 +1,1 @@
-"""The command line. Each command imports the library only when it runs, so --help is quick."""
+"""This package is the command line. Commands import the library late, so --help is quick."""

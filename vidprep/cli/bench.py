@@ -1,3 +1,5 @@
+"""This is the `vidprep bench` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags
@@ -7,7 +9,7 @@ from vidprep.errors import UsageError
 from vidprep.units import counted, show_bytes
 
 if TYPE_CHECKING:
-    from vidprep.evaluate.bench import BenchResult, Side
+    from vidprep.benchmark.bench import BenchResult, Side
 
 _HEADER = (
     "", "CPU ms/clip", "clips/s", "frames/s", "CPU", "p50 ms", "p95 ms",
@@ -37,7 +39,7 @@ def command(
       vidprep bench dataset_compressed --reader decord --reader torchcodec --sampler clip:16x4
       vidprep bench --workers 1,2,4 --threads 0
     """
-    from vidprep.evaluate.bench import bench
+    from vidprep.benchmark.bench import bench
     from vidprep.readers.samplers import DEFAULT_SAMPLER
 
     try:

@@ -1,3 +1,5 @@
+"""This is the `vidprep compress` command."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +11,7 @@ from vidprep.cli.terminal import progress_display, say, say_totals, show, sugges
 from vidprep.units import counted, show_seconds
 
 if TYPE_CHECKING:
-    from vidprep.run.result import CompressResult
+    from vidprep.compression.result import CompressResult
 
 # None leaves the profile's value.
 Switch = bool | None
@@ -74,7 +76,7 @@ def command(
       vidprep compress ego4d/ --fps 30 --size 288 --gop 16 --chunk 15
       vidprep compress s3://bucket/raw -o s3://bucket/small --shard 3/64
     """
-    from vidprep.pipeline import compress
+    from vidprep.compression.pipeline import compress
 
     _load_joblib_without_numpy()
     settings = {name: value for name, value in context.params.items() if name != "as_json"}
@@ -87,7 +89,7 @@ def command(
 
 
 def _load_joblib_without_numpy() -> None:
-    """It would import numpy, a fifth of this command's start-up; we use only its threads."""
+    """Import joblib for its threads alone. Its import of numpy is a fifth of our start-up."""
     if "numpy" not in sys.modules:
         sys.modules["numpy"] = None  # type: ignore[assignment]
         try:

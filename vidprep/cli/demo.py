@@ -1,3 +1,5 @@
+"""This is the `vidprep demo` command."""
+
 from typing import Annotated
 
 import typer
@@ -20,7 +22,7 @@ def command(
       vidprep demo -o demo/
     """
     import vidprep
-    from vidprep.evaluate.demo import demo_clips
+    from vidprep.diagnosis.demo import demo_clips
 
     log("making a few clips")
     with demo_clips(out) as clips:

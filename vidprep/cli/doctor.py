@@ -1,3 +1,5 @@
+"""This is the `vidprep doctor` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,8 +10,8 @@ from vidprep.cli.terminal import say, show, table
 from vidprep.units import counted, show_bytes
 
 if TYPE_CHECKING:
-    from vidprep.evaluate.doctor import Diagnosis
-    from vidprep.evaluate.machine import Allowance
+    from vidprep.diagnosis.doctor import Diagnosis
+    from vidprep.diagnosis.machine import TaskLimit
 
 
 def command(
@@ -34,8 +36,8 @@ def command(
       vidprep doctor
       vidprep doctor --gpus 8 --workers 4 --reader decord --video dataset/a.mp4
     """
-    from vidprep.evaluate.doctor import Loader, doctor
-    from vidprep.readers.catalogue import default_reader
+    from vidprep.diagnosis.doctor import Loader, doctor
+    from vidprep.readers.registry import default_reader
     from vidprep.units import parse_bytes
 
     loader = None
@@ -53,8 +55,8 @@ def command(
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _tasks(allowance: "Allowance | None") -> str:
-    return f"{allowance.limit:,}, with {allowance.used:,} in use" if allowance else "no limit"
+def _tasks(task_limit: "TaskLimit | None") -> str:
+    return f"{task_limit.limit:,}, with {task_limit.used:,} in use" if task_limit else "no limit"
 
 
 def _describe(result: "Diagnosis") -> None:

@@ -1,4 +1,4 @@
-"""The arguments and flags that several commands share, so that they mean the same everywhere."""
+"""Several commands share these arguments and flags, so that they mean the same everywhere."""
 
 from typing import Annotated, Any
 

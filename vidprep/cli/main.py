@@ -1,4 +1,4 @@
-"""The entry point: the commands, signals, and the exit status for each error."""
+"""The entry point registers the commands, handles signals and turns errors into exit statuses."""
 
 import gc
 import os
@@ -12,8 +12,8 @@ import typer
 from vidprep.cli import bench, compress, demo, doctor, pack, remap, report, status, tune, verify
 from vidprep.cli.terminal import log, start_logging
 from vidprep.errors import StorageError, UsageError, VidprepError, is_refusal
-from vidprep.run.limits import SINGLE_THREADED
 from vidprep.version import __version__
+from vidprep.workers.limits import SINGLE_THREADED
 
 _CLEAN_UP_SECONDS = 2
 

@@ -1,3 +1,5 @@
+"""This is the `vidprep pack` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags

@@ -1,3 +1,5 @@
+"""This is the `vidprep report` command."""
+
 from typing import Annotated
 
 from vidprep.cli import flags
@@ -22,7 +24,7 @@ def command(
       vidprep report -o report.html
       vidprep report dataset_compressed -o report.html
     """
-    from vidprep.evaluate.report.page import write_report
+    from vidprep.reporting.page import write_report
 
     size = write_report(out, file, source)
     result = {"file": file, "bytes": size}

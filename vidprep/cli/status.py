@@ -1,3 +1,5 @@
+"""This is the `vidprep status` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags
@@ -5,7 +7,7 @@ from vidprep.cli.terminal import say, say_totals, show, suggest
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.corpus.status import Status
+    from vidprep.reporting.status import Status
 
 
 def command(
@@ -22,7 +24,7 @@ def command(
       vidprep status
       vidprep status dataset_compressed --failed
     """
-    from vidprep.corpus.status import read_status
+    from vidprep.reporting.status import read_status
 
     show(read_status(out, list_failed=failed), _describe, as_json=as_json)
 

@@ -1,4 +1,4 @@
-"""Results on stdout, progress and logs on stderr. Names are always shown as plain text."""
+"""Results go to stdout, and progress and logs to stderr. Names are always shown as plain text."""
 
 import logging
 import shlex
@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from vidprep.records import printable
+from vidprep.text import printable
 from vidprep.units import show_bytes, show_seconds
 
 if TYPE_CHECKING:
-    from vidprep.run.dispatch import Progress
+    from vidprep.progress import Progress
 
 _FIRST_LINE_SECONDS = 5
 _LINE_SECONDS = 30
@@ -58,7 +58,7 @@ def show(result: Any, describe: Callable[[Any], None], *, as_json: bool) -> None
 
 
 def table(rows: Iterable[Sequence[object]], align: str = "") -> None:
-    """`align` has an `r` for each column that is set flush right."""
+    """Print rows in columns. `align` has an `r` for each column that is set flush right."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -121,7 +121,7 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
 
 @contextmanager
 def progress_display() -> Iterator[Callable[["Progress"], None]]:
-    """A bar on a terminal; in a scheduler's log, a plain line now and then."""
+    """Show progress as a bar on a terminal, and elsewhere as a plain line now and then."""
     if sys.stderr.isatty():
         with _progress_bar() as update:
             yield update

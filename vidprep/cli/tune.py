@@ -1,3 +1,5 @@
+"""This is the `vidprep tune` command."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,7 +10,7 @@ from vidprep.cli.terminal import say, show, suggest, table
 from vidprep.units import counted, show_bytes, show_seconds
 
 if TYPE_CHECKING:
-    from vidprep.evaluate.tune.search import Tuned
+    from vidprep.tuning.search import Tuned
 
 _HEADER = (
     "",
@@ -57,8 +59,8 @@ def command(
       vidprep tune dataset/ --min-psnr 38 -o mine.toml
       vidprep tune kinetics/ --profile action --sampler clip:16x4 --max-size 30% -o k400.toml
     """
-    from vidprep.evaluate.tune.search import tune
     from vidprep.recipe import load_recipe
+    from vidprep.tuning.search import tune
 
     result = tune(
         src,

@@ -1,3 +1,5 @@
+"""This is the `vidprep verify` command."""
+
 import os
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +11,8 @@ from vidprep.cli.terminal import progress_display, say, show, table
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.evaluate.embed import EmbedResult
-    from vidprep.evaluate.verify import VerifyResult
+    from vidprep.verification.embed import EmbedResult
+    from vidprep.verification.verify import VerifyResult
 
 _LISTED = 20
 _WORST = 3
@@ -58,7 +60,7 @@ def command(
       vidprep verify dataset_compressed --sample 200 --min-psnr 36 --embed
       vidprep verify made_by_another_tool/ --source dataset/
     """
-    from vidprep.evaluate.verify import verify
+    from vidprep.verification.verify import verify
 
     with progress_display() as progress:
         result = verify(
@@ -85,7 +87,7 @@ def _list(title: str, lines: list[str]) -> None:
 
 
 def describe(result: "VerifyResult") -> None:
-    from vidprep.evaluate.verify import worst_first
+    from vidprep.verification.verify import worst_first
 
     verdict = "PASSED" if result.ok else "FAILED"
     say(

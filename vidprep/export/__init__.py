@@ -1,1 +1,1 @@
-"""What a dataset needs beside its videos: lists and annotations, and packs."""
+"""This package writes files outside the corpus: remapped annotations, and packs."""

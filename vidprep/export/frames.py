@@ -1,4 +1,4 @@
-"""The frame numbers and counts in a row, translated through the manifest."""
+"""This module translates the frame numbers and counts in a row through the manifest."""
 
 import re
 from bisect import bisect_left
@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from vidprep.corpus.manifest import Manifest
-from vidprep.corpus.tables.reading import about
-from vidprep.corpus.tables.table import Row
 from vidprep.errors import UsageError
-from vidprep.records import Record
+from vidprep.lists.reading import errors_prefixed
+from vidprep.lists.table import Row
+from vidprep.manifest.manifest import Manifest
+from vidprep.manifest.records import Record
 
 # Datasets round their times and their frame numbers separately.
 _SEGMENT_SLACK_SECONDS = 1
 
 
 def _translated(value: Any, translate: Callable[[int], int]) -> Any:
-    """A number, or each of a list, keeping its type. An empty cell stays empty."""
+    """Translate a number, or each of a list, and keep its type. An empty cell stays empty."""
     if isinstance(value, list):
         return [_translated(item, translate) for item in value]
     if value is None or value == "" or value != value:
@@ -32,7 +32,7 @@ def _translated(value: Any, translate: Callable[[int], int]) -> Any:
 
 
 def _output_count(record: Record, offset: int, count: int) -> int:
-    """How many output frames `count` source frames have become, from the output frame `offset`."""
+    """Return how many output frames `count` source frames become, from output frame `offset`."""
     assert record.before and record.after
     if record.span or count >= record.before.frames:
         return record.after.frames
@@ -44,6 +44,8 @@ def _output_count(record: Record, offset: int, count: int) -> int:
 
 
 class FrameColumns:
+    """FrameColumns renumbers the columns that the user named as frame numbers or as a count."""
+
     def __init__(
         self, manifest: Manifest, frames: Sequence[str], count: str | None, *, one_based: bool
     ) -> None:
@@ -70,10 +72,10 @@ class FrameColumns:
         return self._manifest.output_frame(name, frame, span=record.span) + self._first
 
     def renumber(self, row: Row, record: Record) -> int:
-        """Returns how many of its ranges collapse to one frame."""
+        """Translate a row's frames, and return how many of its ranges collapse to one frame."""
 
         def change(column: str, translate: Callable[[int], int]) -> tuple[Any, Any]:
-            with about(column):
+            with errors_prefixed(column):
                 new = _translated(old := row.get(column), translate)
             if new != old and new == new:
                 row.set(column, new)

@@ -1,4 +1,4 @@
-"""Packing a compressed corpus as WebDataset shards or as an LMDB."""
+"""This is `pack`, which writes a compressed corpus as WebDataset shards or as an LMDB."""
 
 import io
 import os
@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vidprep import extras
-from vidprep.corpus.header import open_corpus
-from vidprep.corpus.local_store import is_within
-from vidprep.corpus.locations import Location, open_store
-from vidprep.corpus.naming import without_extension
-from vidprep.corpus.owner import new_owner, sweep
-from vidprep.corpus.store import Store
+from vidprep.checks import at_least, unknown_name_error
 from vidprep.errors import StorageError, UsageError
 from vidprep.export.samples import Sample, attach_side_files, read_samples
-from vidprep.recipe import unknown
-from vidprep.run.dispatch import Progress
-from vidprep.units import at_least, parse_bytes
+from vidprep.manifest.header import open_corpus
+from vidprep.progress import Progress
+from vidprep.sources.file_types import without_extension
+from vidprep.storage.local import is_within
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.run_id import new_run_id
+from vidprep.storage.store import Store
+from vidprep.storage.temporary import remove_temporary_files
+from vidprep.units import parse_bytes
 
 _FORMATS = ("webdataset", "lmdb")
 _OURS = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
@@ -37,7 +38,7 @@ class Packed:
 
 
 def _shard_key(sample: Sample) -> str:
-    """WebDataset ends a key at the first dot of a file's name."""
+    """Return a sample's key with its dots escaped, since WebDataset ends a key at the first."""
     folder, slash, base = without_extension(sample.output).rpartition("/")
     return folder + slash + base.replace(".", "%2E")
 
@@ -105,7 +106,7 @@ def _earlier_pack(dest: Store, out: Store, source_root: str, *, overwrite: bool)
         raise UsageError(f"{dest} lies in the corpus, where loaders would take it for a class")
     if os.path.realpath(dest.root) == os.path.realpath(source_root) or os.path.isfile(dest.root):
         raise UsageError(f"{dest} is the source or a file; name a new folder")
-    present = {name for name in dest.top() if name[0] != "."}
+    present = {name for name in dest.list_root() if name[0] != "."}
     if foreign := sorted(name for name in present if not _OURS.fullmatch(name)):
         raise UsageError(f"{dest} holds other files, such as {foreign[0]}; name a new folder")
     if present and not overwrite:
@@ -124,10 +125,10 @@ def pack(
     progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Packed:
     if format not in _FORMATS:
-        raise unknown("format", format, _FORMATS)
+        raise unknown_name_error("format", format, _FORMATS)
     if (is_lmdb := format == "lmdb") and shard_size:
         raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
-    (corpus, header), target, owner = open_corpus(out), open_store(dest), new_owner()
+    (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
     earlier = _earlier_pack(target, corpus, header.source_root, overwrite=overwrite)
     samples, failed = read_samples(corpus, shuffle=shuffle)
     if not samples:
@@ -149,9 +150,9 @@ def pack(
             progress(Progress(done := done + 1, len(samples), 0, 0, searching=False))
 
     target.create()
-    sweep(target.temporary_folder, owner)
+    remove_temporary_files(target.temporary_folder, run_id)
     for name, part in parts.items():
-        with target.draft(owner) as path:
+        with target.temporary_file(run_id) as path:
             if is_lmdb:  # Its map is only address space, so it can be generous.
                 room = (64 << 20) + sum(2 * sample.size + (32 << 10) for sample in part)
                 _write_lmdb(path, corpus, counting(part), room)

@@ -1,29 +1,32 @@
-"""Rewriting a list or an annotation file, so that it describes the compressed corpus."""
+"""This is `remap`, which rewrites a list or an annotation file for the compressed corpus."""
 
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vidprep.corpus.header import open_corpus
-from vidprep.corpus.locations import Location, open_store
-from vidprep.corpus.manifest import Manifest
-from vidprep.corpus.matching import Match, Matcher, describe_rivals
-from vidprep.corpus.naming import is_video
-from vidprep.corpus.side_file import SideFile
-from vidprep.corpus.tables.reading import Mention, VideoField, about, read_table, span_fields
-from vidprep.corpus.tables.table import Row, Table
+from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.export.frames import FrameColumns
-from vidprep.export.paths import respelled
-from vidprep.records import Record, Span
+from vidprep.export.paths import listed_output_name
+from vidprep.export.result_file import ResultFile
+from vidprep.lists.fields import Mention, VideoField, span_fields
+from vidprep.lists.matching import Match, Matcher, describe_ambiguity
+from vidprep.lists.reading import errors_prefixed, read_table
+from vidprep.lists.table import Row, Table
+from vidprep.manifest.header import open_corpus
+from vidprep.manifest.manifest import Manifest
+from vidprep.manifest.records import Record
+from vidprep.media.description import Span
+from vidprep.sources.file_types import is_video
+from vidprep.storage.locations import Location, open_store
 
 logger = logging.getLogger("vidprep")
 
 
 @dataclass(frozen=True)
 class Fields:
-    """The columns that the user named."""
+    """Fields holds the columns that the user named."""
 
     video: str | None = None
     frames: Sequence[str] = ()
@@ -43,8 +46,11 @@ class Remapped:
 
 
 class _Remapper:
+    """A _Remapper rewrites the rows of one table in place."""
+
     def __init__(self, out: Location, table: Table, fields: Fields, result: Remapped) -> None:
         self._out, self._header = open_corpus(out)
+        self._layout = Layout.parse(self._header.layout)
         self._manifest, self._table, self._result = Manifest(out), table, result
         self._bounds = span_fields(table, fields.start, fields.end)
         self._video = VideoField(table, fields.video, is_segmented=self._bounds is not None)
@@ -53,7 +59,7 @@ class _Remapper:
         self._frames = FrameColumns(self._manifest, frames, count, one_based=fields.one_based)
         self._mentions: list[tuple[Row, list[Mention]]] = []
         for row in table.rows:
-            with about(row.where):
+            with errors_prefixed(row.where):
                 self._mentions.append((row, self._video.mentions(row)))
         listed = {mention.readings for _, mentions in self._mentions for mention in mentions}
         if not listed:
@@ -70,7 +76,7 @@ class _Remapper:
 
     def run(self) -> None:
         for row, mentions in self._mentions:
-            with about(row.where):
+            with errors_prefixed(row.where):
                 if mentions:
                     self._rewrite(row, mentions)
             self._result.dropped += row.dropped
@@ -81,9 +87,9 @@ class _Remapper:
         if match is None:
             raise UsageError(f"the manifest does not know {mention.name}; compress it first")
         if len(match.sources) > 1:
-            raise UsageError(f"{mention.name} is ambiguous: {describe_rivals(match)}")
+            raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(match)}")
         (source,) = match.sources
-        if source in self._cut and self._header.layout.startswith("chunks"):
+        if source in self._cut and self._layout.kind == "chunks":
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
         if source in self._cut and span is None:
             raise UsageError(
@@ -111,9 +117,9 @@ class _Remapper:
         self._result.collapsed += self._frames.renumber(row, found[0][1])
 
     def _rename(self, row: Row, found: list[tuple[Match[str], Record]]) -> None:
-        row.settle(found[0][0].reading)
+        row.choose_reading(found[0][0].reading)
         roots = self._header.source_root, str(self._out)
-        names = [respelled(match, record, *roots) for match, record in found]
+        names = [listed_output_name(match, record, *roots) for match, record in found]
         changed = sum(name != match.reading for name, (match, _) in zip(names, found, strict=True))
         if not changed:
             return
@@ -127,8 +133,8 @@ class _Remapper:
         self._result.renamed += changed
         row.set(column, names if isinstance(row.get(column), list) else names[0])
 
-    def warn_of_leftovers(self) -> None:
-        """Columns that were not named, and look as if they should have been."""
+    def warn_of_unnamed_columns(self) -> None:
+        """Warn of columns that were not named, and look as if they should have been."""
         table, handled = self._table, {*self._frames.names, self._video.column}
         others = [name for name in table.columns if name not in handled]
         numbers = [name for name in others if "frame" in name.lower()]
@@ -148,7 +154,7 @@ class _Remapper:
 
 def remap(out: Location, file: Location, new: Location, fields: Fields) -> Remapped:
     open_corpus(out)
-    target = SideFile(new)
+    target = ResultFile(new)
     if target.is_same_as(open_store(file)):
         raise UsageError(f"{os.fspath(new)} is the input itself, which is never overwritten")
     suffixes = {os.path.splitext(name)[1].lower() for name in (file, new)}
@@ -157,7 +163,7 @@ def remap(out: Location, file: Location, new: Location, fields: Fields) -> Remap
             "%s gets the format of %s, whatever its name", os.fspath(new), os.fspath(file)
         )
     result = Remapped(os.fspath(new))
-    with about(file):
+    with errors_prefixed(file):
         table = read_table(
             file, (fields.video, *fields.frames, fields.count, fields.start, fields.end)
         )
@@ -165,6 +171,6 @@ def remap(out: Location, file: Location, new: Location, fields: Fields) -> Remap
             raise UsageError("it names no video")
         remapper = _Remapper(out, table, fields, result)
         remapper.run()
-    remapper.warn_of_leftovers()
+    remapper.warn_of_unnamed_columns()
     target.write(table.render())
     return result

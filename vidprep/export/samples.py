@@ -1,15 +1,16 @@
-"""The outputs that go into a pack, each with its side files."""
+"""This module collects the outputs that go into a pack, each with its side files."""
 
 import hashlib
 import logging
 import os
 from dataclasses import dataclass, field
 
-from vidprep.corpus.header import HEADER, SNAPSHOT
-from vidprep.corpus.naming import is_video, without_extension
-from vidprep.corpus.snapshot import read_records
-from vidprep.corpus.store import Store
+from vidprep.compression.naming import base_name
 from vidprep.errors import VidprepError
+from vidprep.manifest.merge import read_records
+from vidprep.sources.file_types import is_video, without_extension
+from vidprep.storage.own_files import HEADER, SNAPSHOT
+from vidprep.storage.store import Store
 
 logger = logging.getLogger("vidprep")
 
@@ -20,9 +21,9 @@ class Sample:
     size: int
     sha256: str | None
     stem: str
-    """What its side files' names begin with. The chunks of a video share theirs."""
+    """The names of its side files begin with this. The chunks of a video share one stem."""
     side_files: dict[str, str] = field(default_factory=dict)
-    """By extension."""
+    """This maps each extension to the side file that has it."""
 
     def read(self, out: Store) -> bytes:
         data = out.read(self.output)
@@ -33,12 +34,12 @@ class Sample:
 
 
 def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
-    """Also how many records have failed."""
+    """Return a sample for each output, and the number of failed records."""
     samples, failed, recipes = [], 0, set()
     for record in read_records(out):
         if (name := record.output_name) and record.after:
             recipes.add(record.recipe)
-            stem = without_extension(os.path.dirname(name) if record.span else name)
+            stem = without_extension(base_name(record) or name)
             samples.append(Sample(name, record.after.bytes, record.after.sha256, stem))
         else:
             failed += 1
@@ -50,9 +51,10 @@ def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
 
 
 def attach_side_files(out: Store, samples: list[Sample]) -> None:
-    """`a.b.txt` belongs to `a.b.mp4` if there is one, and else to `a.mp4`.
+    """Give each sample the files in OUT that share its stem.
 
-    `a.txt` with no `a.mp4` belongs to each of `a.left.mp4` and `a.right.mp4`.
+    `a.b.txt` belongs to `a.b.mp4` if there is one, and else to `a.mp4`. `a.txt` with no `a.mp4`
+    belongs to each of `a.left.mp4` and `a.right.mp4`.
     """
     by_stem: dict[str, list[Sample]] = {}
     for sample in samples:

@@ -1,1 +1,1 @@
-"""One video: probe it, plan it, run an engine, write and check the output."""
+"""This package handles one video: it probes, plans, decodes, filters, encodes and checks."""

@@ -1,4 +1,4 @@
-"""A source's sound, cut and shifted to match an output's picture."""
+"""This module cuts and shifts a source's sound to match an output's picture."""
 
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -19,6 +19,8 @@ _JUMP_SECONDS = 10
 
 
 class AudioTrack:
+    """An AudioTrack writes a stretch of the source's main sound track into an output, as AAC."""
+
     def __init__(self, probe: Probe, output: OutputContainer, start: float, length: float) -> None:
         self._output = output
         self._source = open_container(probe.video, quick=False)
@@ -59,7 +61,7 @@ class AudioTrack:
 def _timed_frames(
     container: InputContainer, stream: av.AudioStream, probe: Probe, start: float
 ) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Each frame with its time in the output."""
+    """Yield each frame of sound with its time in the output."""
     stream.codec_context.thread_count = 1
     offset, due = -probe.origin - start, -start
     if start > _SEEK_MARGIN and not probe.clock.closes_gaps:
@@ -83,7 +85,7 @@ def _timed_frames(
 def _resampled(
     timed: Iterator[tuple[float, av.AudioFrame]], rate: int, layout: str, length: float
 ) -> Generator[av.AudioFrame, None, None]:
-    """Gapless sound from time 0: silence fills what the source lacks."""
+    """Yield gapless sound from time 0, with silence where the source has none."""
     uniform, source_format = None, None
     graph = av.filter.Graph()
     graph.threads = 1

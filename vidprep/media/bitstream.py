@@ -1,4 +1,4 @@
-"""The few facts of H.264 and HEVC bitstreams that decide whether skipping is safe."""
+"""These functions read the few facts of H.264 and HEVC that decide whether skipping is safe."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ def _units(data: bytes, *, length_prefixed: bool) -> Iterator[bytes]:
 
 
 def parameter_sets(codec: str, extradata: bytes | None, packet_start: bytes) -> bytes:
-    """The parameter sets that a keyframe carries along."""
+    """Return the parameter sets that a keyframe carries along."""
     if codec not in _PARAMETER_SETS:
         return b""
     units = _units(packet_start, length_prefixed=bool(extradata and extradata[0] == 1))
@@ -30,6 +30,9 @@ def parameter_sets(codec: str, extradata: bytes | None, packet_start: bytes) -> 
 
 
 def hevc_has_one_layer(headers: bytes) -> bool:
-    """With several temporal layers, a "non-reference" picture may serve a higher layer."""
+    """Tell whether HEVC has one temporal layer.
+
+    With several, a "non-reference" picture may serve a higher layer.
+    """
     sequence_sets = headers.split(_HEVC_SPS)[1:]
     return bool(sequence_sets) and all(rest[:1] and not rest[0] & 0x0E for rest in sequence_sets)

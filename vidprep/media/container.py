@@ -1,4 +1,4 @@
-"""Opening a video safely, and choosing its stream."""
+"""These functions open a video safely, and choose its stream."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ import av.logging
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
-from vidprep import pulse
+from vidprep import heartbeat
 from vidprep.errors import VideoError, cause
 from vidprep.media import sniff
 from vidprep.recipe import MAX_SIDE
 
 Input: TypeAlias = str | bytes
-"""A local path, or the video's own bytes."""
+"""An Input is a local path, or the video's own bytes."""
 
 SIGNATURE = "vidprep"
-"""The track's handler name, near the start of every output."""
+"""Every output has this as its track's handler name, near the start of the file."""
 # Only self-contained formats: a playlist or a concat script would open other files and URLs.
 DEMUXERS = (
     "mov,matroska,avi,flv,mpegts,mpeg,asf,mxf,ogg,ivf,gif,h264,hevc,m4v,mpegvideo,"
@@ -41,12 +41,12 @@ def open_bytes(video: Input) -> BinaryIO:
 
 
 def file_url(path: str) -> str:
-    """The path in a form that FFmpeg cannot take for a flag or a protocol."""
+    """Return the path in a form that FFmpeg cannot take for a flag or a protocol."""
     return "file:" + os.path.abspath(path)
 
 
 def fraction(value: Any) -> Fraction | None:
-    """PyAV 18 gives rates as Fraction or None, PyAV 19 as AVRational."""
+    """Convert a rate, which PyAV 18 gives as a Fraction or None and PyAV 19 as an AVRational."""
     if not value or not value.denominator:
         return None
     return Fraction(value.numerator, value.denominator)
@@ -60,7 +60,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def is_damage(message: str) -> bool:
-    """Does an error in FFmpeg's log mean that pictures are harmed?"""
+    """Tell whether an error in FFmpeg's log means that pictures are harmed."""
     return bool(message.strip()) and not _HARMLESS_LOG.search(message)
 
 
@@ -70,7 +70,7 @@ def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
 
     The log is process-wide, so outside a worker it is left to its owner and the list stays empty.
     """
-    if not pulse.in_worker():
+    if not heartbeat.in_worker():
         yield []
         return
     av.logging.set_level(av.logging.ERROR)
@@ -128,7 +128,7 @@ def _pick_stream(container: InputContainer) -> av.VideoStream:
 def open_video(
     video: Input, *, threads: int = 1
 ) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """The container, and the video stream that loaders would pick."""
+    """Open a container, and the video stream in it that loaders would pick."""
     container = open_container(video)
     try:
         if len(container.streams.video) > 1:  # The choice depends on the trial decode.
@@ -150,11 +150,11 @@ def open_video(
 def packets_of(
     container: InputContainer, stream: av.stream.Stream, errors: list[str] | None = None
 ) -> Iterator[av.Packet[Any]]:
-    """A stream's packets, as far as they can be read. `errors` learns why reading ended early."""
+    """Yield a stream's packets as far as they can be read. `errors` gets why that ended early."""
     try:
         for packet in container.demux(stream):
             if packet.size:
-                pulse.beat()
+                heartbeat.beat()
                 yield packet
     except av.FFmpegError as error:
         if isinstance(error, OSError) and _is_storage_fault(container):
@@ -170,7 +170,7 @@ def _is_storage_fault(container: InputContainer) -> bool:
     try:
         with open(container.name.removeprefix("file:"), "rb") as file:
             while file.read(1 << 20):
-                pulse.beat()
+                heartbeat.beat()
     except OSError:
         return True
     return False

@@ -1,4 +1,4 @@
-"""Decoding the wanted frames of a source with PyAV, and as little else as is safe."""
+"""This module decodes the wanted frames of a source with PyAV, and as little else as is safe."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ from vidprep.media.packets import NO_STAMP, Packets
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import IGNORED, Survey, Timeline
 
-Frames = Generator[tuple[int, av.VideoFrame], None, None]
-"""Frames with their numbers, in order."""
+NumberedFrames = Generator[tuple[int, av.VideoFrame], None, None]
+"""NumberedFrames yields frames with their numbers, in order."""
 
 SEEK_DISTANCE = 500
 """Across fewer packets than this, reading on is as quick as seeking."""
 
 
-class BrokenPromise(Exception):
-    """The frames that decode are not those that the packets promised."""
+class TimelineMismatch(Exception):
+    """The frames that decode differ from the timeline that was worked out for them."""
 
 
 def runs_of_packets(packets: Packets, wanted_pts: set[int]) -> list[range]:
-    """The stretches of packets to decode: each from a keyframe to the last wanted packet."""
+    """Return the stretches of packets to decode, each from a keyframe to its last wanted packet."""
     runs: list[range] = []
     for index, pts in enumerate(packets.pts):
         if pts not in wanted_pts or index in packets.hidden:
@@ -50,14 +50,14 @@ def _decode(decoder: av.VideoCodecContext, packet: av.Packet[Any] | None) -> lis
     try:
         frames = decoder.decode(packet)
     except av.FFmpegError:
-        raise BrokenPromise from None
+        raise TimelineMismatch from None
     if any(frame.is_corrupt for frame in frames):
-        raise BrokenPromise
+        raise TimelineMismatch
     return frames
 
 
 class _Cursor:
-    """Reads a stream's packets by their index, seeking where that pays."""
+    """A _Cursor reads a stream's packets by their index, and seeks where that pays."""
 
     def __init__(self, probe: Probe, threads: int, stack: ExitStack) -> None:
         self._probe, self._threads, self._stack = probe, threads, stack
@@ -76,7 +76,7 @@ class _Cursor:
         self._next = 0
 
     def _seek(self, index: int) -> av.Packet[Any] | None:
-        """The keyframe at `index`, if the demuxer finds it. Some seek by dts, some by pts."""
+        """Return the keyframe at `index`, if the demuxer finds it. Some seek by dts, some pts."""
         pts, dts = self._packets.pts[index], self._packets.dts[index]
         with suppress(av.FFmpegError):
             self._container.seek(pts if dts == NO_STAMP else dts, stream=self._stream)
@@ -89,7 +89,7 @@ class _Cursor:
         return None
 
     def advance(self, run: range) -> Iterator[av.Packet[Any]]:
-        """The run's packets. This may replace `decoder`."""
+        """Yield the run's packets. This may replace `decoder`."""
         first = None
         if self._can_seek and run.start - self._next > SEEK_DISTANCE:
             first = self._seek(run.start)
@@ -105,11 +105,13 @@ class _Cursor:
         for index in run:
             packet = packet if index == run.start else next(self._reader, None)
             if packet is None or (packet.pts != self._packets.pts[index] != NO_STAMP):
-                raise BrokenPromise
+                raise TimelineMismatch
             yield packet
 
 
-def _skipping(probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: int) -> Frames:
+def _decode_wanted(
+    probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: int
+) -> NumberedFrames:
     numbers = {pts[number]: number for number in wanted}
     packets = probe.clock.packets
     due = iter(wanted)
@@ -126,14 +128,14 @@ def _skipping(probe: Probe, pts: Sequence[int], wanted: Sequence[int], threads: 
                     and frame.pict_type != PictureType.I
                 )
                 if stamp <= latest or is_false_start:
-                    raise BrokenPromise
+                    raise TimelineMismatch
                 latest = stamp
                 if stamp in numbers:
                     if numbers[stamp] != next(due, None):
-                        raise BrokenPromise
+                        raise TimelineMismatch
                     yield numbers[stamp], frame
     if next(due, None) is not None:
-        raise BrokenPromise
+        raise TimelineMismatch
 
 
 def _decode_run(
@@ -149,24 +151,24 @@ def _decode_run(
     decoder.flush_buffers()
 
 
-def _plainly(probe: Probe, timeline: Timeline, threads: int) -> Frames:
-    """Every frame of a source that is believed to be sound."""
+def _decode_all(probe: Probe, timeline: Timeline, threads: int) -> NumberedFrames:
+    """Yield every frame of a source that is believed to be sound."""
     count = 0
     with ExitStack() as stack:
         everything = range(len(probe.clock.packets.pts))
         for frame in _decode_run(_Cursor(probe, threads, stack), everything, None):
             if count == len(timeline.ticks) or (timeline.pts and frame.pts != timeline.pts[count]):
-                raise BrokenPromise
+                raise TimelineMismatch
             yield count, frame
             count += 1
     if count != len(timeline.ticks):
-        raise BrokenPromise
+        raise TimelineMismatch
 
 
-def _whatever_decodes(probe: Probe) -> Iterator[av.VideoFrame | None]:
-    """Each frame, and None for each error. One thread, because damage varies with more."""
+def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
+    """Yield each frame, and None for each error, on one thread because damage varies with more."""
     packets = probe.clock.packets
-    slots = None if packets.sound_pts() else probe.clock.slots()
+    slots = None if packets.reliable_pts() else probe.clock.slots()
     stamps = iter(slots[0] if slots else ())
     with open_video(probe.video) as (container, stream):
         for packet in _then_none(packets_of(container, stream)):
@@ -189,7 +191,7 @@ def survey(probe: Probe) -> Survey:
     starts_mid_gop = "no-leading-keyframe" in probe.warnings
     damaged = False
     with logged_errors() as log:
-        for frame in _whatever_decodes(probe):
+        for frame in _decode_tolerantly(probe):
             if stamps or not starts_mid_gop:
                 damaged |= frame is None or frame.is_corrupt
                 damaged |= any(is_damage(message) for *_, message in log)
@@ -200,20 +202,24 @@ def survey(probe: Probe) -> Survey:
     return Survey(stamps, durations, damaged)
 
 
-def _as_surveyed(probe: Probe, timeline: Timeline) -> Frames:
-    frames = (frame for frame in _whatever_decodes(probe) if frame is not None)
+def _decode_as_surveyed(probe: Probe, timeline: Timeline) -> NumberedFrames:
+    frames = (frame for frame in _decode_tolerantly(probe) if frame is not None)
     for number, frame in zip(timeline.decoded, frames, strict=False):
         if number != IGNORED:
             yield number, frame
 
 
-def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> Frames:
+def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> NumberedFrames:
     return (
-        _as_surveyed(probe, timeline) if timeline.surveyed else _plainly(probe, timeline, threads)
+        _decode_as_surveyed(probe, timeline)
+        if timeline.surveyed
+        else _decode_all(probe, timeline, threads)
     )
 
 
-def only_wanted(frames: Frames, timeline: Timeline, wanted: Sequence[int]) -> Frames:
+def only_wanted(
+    frames: NumberedFrames, timeline: Timeline, wanted: Sequence[int]
+) -> NumberedFrames:
     for number, frame in frames:
         at = bisect_left(wanted, number)
         if at < len(wanted) and wanted[at] == number:
@@ -225,8 +231,8 @@ def only_wanted(frames: Frames, timeline: Timeline, wanted: Sequence[int]) -> Fr
 
 def wanted_frames(
     probe: Probe, timeline: Timeline, wanted: Sequence[int], *, threads: int = 1
-) -> Frames:
-    """The frames with these numbers, which are sorted and distinct. May raise BrokenPromise."""
+) -> NumberedFrames:
+    """Yield the frames with these sorted, distinct numbers. This may raise TimelineMismatch."""
     if timeline.pts and probe.can_restart:
-        return _skipping(probe, timeline.pts, wanted, threads)
+        return _decode_wanted(probe, timeline.pts, wanted, threads)
     return only_wanted(every_frame(probe, timeline, threads=threads), timeline, wanted)

@@ -1,15 +1,17 @@
-"""What the two engines have in common."""
+"""An engine decodes and filters a source's frames. There are two: libav and ffmpeg."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
-from vidprep.media.decode import Frames
+from vidprep.media.decode import NumberedFrames
 from vidprep.media.picture import Picture
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Survey, Timeline
 
 
 class Engine(Protocol):
+    """Both engines implement this protocol."""
+
     def survey(self, probe: Probe) -> Survey:
         """Decode the whole source, to learn which frames there really are."""
 
@@ -20,8 +22,9 @@ class Engine(Protocol):
         wanted: Sequence[int],
         picture: Picture,
         threads: int,
-    ) -> Frames:
-        """The wanted frames, filtered and ready to encode.
+    ) -> NumberedFrames:
+        """Yield the wanted frames, filtered and ready to encode.
 
-        Raises BrokenPromise, at the latest after the last one, if they may be the wrong frames.
+        This raises TimelineMismatch, at the latest after the last one, if they may be the wrong
+        frames.
         """

@@ -1,4 +1,4 @@
-"""Running the user's ffmpeg: its dialect, its log, and a trial before the run."""
+"""This module runs the user's ffmpeg, reads its log, and tries it before a run."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO
 
-from vidprep import pulse
+from vidprep import heartbeat
 from vidprep.errors import UsageError, cause
 from vidprep.media.container import is_damage
 from vidprep.media.packets import NO_STAMP
@@ -25,7 +25,7 @@ _TRIAL_FRAMES = 6
 
 @dataclass
 class Log:
-    """What ffmpeg said while it ran."""
+    """A Log holds the frames and the errors that ffmpeg reported while it ran."""
 
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
     errors: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Log:
         for raw in stream:
             line = raw.decode(errors="replace").rstrip()
             if frame := _FRAME.match(line):
-                pulse.beat()
+                heartbeat.beat()
                 self.stamps.append(NO_STAMP if frame[1] == "NOPTS" else int(frame[1]))
             elif (said := _LEVEL.match(line)) and is_damage(said[2]):
                 if said[1] == "warning" and "corrupt decoded frame" not in said[2]:
@@ -50,7 +50,7 @@ class Log:
 def running(
     arguments: Sequence[str], stdin: IO[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
-    """The log is complete once the block has ended."""
+    """Run ffmpeg for the length of the block. Its log is complete once the block has ended."""
     log = Log()
     with subprocess.Popen(
         arguments, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE
@@ -68,16 +68,18 @@ def running(
 
 @dataclass(frozen=True)
 class Binary:
+    """A Binary is an ffmpeg program, with the spellings that its version takes."""
+
     path: str
     version: str
     script_flag: str
-    """Reads a filter graph from a file; renamed in ffmpeg 7."""
+    """This flag reads a filter graph from a file. It was renamed in ffmpeg 7."""
     passthrough_flag: str
-    """Renamed in ffmpeg 5.1."""
+    """This flag keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
 
 
 def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | None]:
-    """ffmpeg's output, and its complaint if it failed."""
+    """Run ffmpeg, and return its output and, if it failed, its error message."""
     try:
         done = subprocess.run(
             [path, "-v", "error", *arguments],

@@ -1,4 +1,4 @@
-"""The engine that decodes and filters with the user's ffmpeg.
+"""This engine decodes and filters with the user's ffmpeg.
 
 The frames come back through a pipe, so both engines share one encoder, muxer and check.
 """
@@ -15,9 +15,9 @@ from typing import IO, Any
 import av
 import ffmpeg
 
-from vidprep.errors import Refused, VideoError
+from vidprep.errors import ProcessRefused, VideoError
 from vidprep.media.container import DEMUXERS, file_url
-from vidprep.media.decode import SEEK_DISTANCE, BrokenPromise, Frames, runs_of_packets
+from vidprep.media.decode import SEEK_DISTANCE, NumberedFrames, TimelineMismatch, runs_of_packets
 from vidprep.media.ffmpeg_binary import LOG_FLAGS, Binary, Log, running
 from vidprep.media.packets import NO_STAMP
 from vidprep.media.picture import Picture
@@ -29,7 +29,7 @@ _EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
 
 
 def _is_one_of(variable: str, values: Sequence[int]) -> str:
-    """An ffmpeg expression: a search tree over evenly spaced stretches of the sorted values."""
+    """Return an ffmpeg expression that tests for these values, as a tree of even stretches."""
     stretches: list[range] = []
     for value in values:
         last = stretches[-1] if stretches else None
@@ -91,7 +91,7 @@ class FfmpegEngine:
         if process.returncode:
             said = "; ".join(log.errors) or f"exit status {process.returncode}"
             if "Resource temporarily unavailable" in said:
-                raise Refused(said)
+                raise ProcessRefused(said)
             if -process.returncode in (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT):
                 raise VideoError("crashed", f"ffmpeg died of signal {-process.returncode}")
             raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {said}")
@@ -101,7 +101,7 @@ class FfmpegEngine:
         with self._run(probe, stream, f="null") as (_, log):
             pass
         stamps: Sequence[int] = log.stamps
-        slots = None if probe.clock.packets.sound_pts() else probe.clock.slots()
+        slots = None if probe.clock.packets.reliable_pts() else probe.clock.slots()
         if slots and isinstance(slots[0], range):  # ffmpeg made these up.
             stamps = [NO_STAMP] * len(stamps)
         at_start = log.damaged_at_start and "no-leading-keyframe" not in probe.warnings
@@ -114,7 +114,7 @@ class FfmpegEngine:
         wanted: Sequence[int],
         picture: Picture,
         threads: int,
-    ) -> Frames:
+    ) -> NumberedFrames:
         starts = [0]
         if timeline.pts and probe.can_restart:
             gaps = enumerate(pairwise(wanted), start=1)
@@ -129,7 +129,7 @@ class FfmpegEngine:
         wanted: Sequence[int],
         picture: Picture,
         threads: int,
-    ) -> Frames:
+    ) -> NumberedFrames:
         seek = _seek_point(probe, timeline, wanted[0])
         stream = self._decoded(probe, threads, seek)
         if timeline.pts:
@@ -139,8 +139,8 @@ class FfmpegEngine:
             order = {n: at for at, n in enumerate(timeline.decoded) if n != IGNORED}
             keys = [order[number] for number in wanted]
         if picture.deinterlace:
-            look = probe.look
-            stream = stream.filter("scale", look.width, look.height)
+            source_format = probe.format
+            stream = stream.filter("scale", source_format.width, source_format.height)
             stream = stream.filter(picture.deinterlace[0], **picture.deinterlace[1])
         stream = stream.filter("select", _is_one_of("pts" if timeline.pts else "n", keys))
         for name, options in picture.filters:
@@ -160,9 +160,9 @@ class FfmpegEngine:
                 if count <= len(wanted):
                     yield wanted[count - 1], frame
         if count != len(wanted):
-            raise BrokenPromise
+            raise TimelineMismatch
         if not timeline.surveyed:
-            _check_promise(timeline, log, wanted, whole=not stops_early, sought=seek is not None)
+            _check_timeline(timeline, log, wanted, whole=not stops_early, sought=seek is not None)
 
 
 def _seek_point(probe: Probe, timeline: Timeline, number: int) -> float | None:
@@ -175,18 +175,18 @@ def _seek_point(probe: Probe, timeline: Timeline, number: int) -> float | None:
     return seconds if keyframe and seconds > 0 else None
 
 
-def _check_promise(
+def _check_timeline(
     timeline: Timeline, log: Log, wanted: Sequence[int], *, whole: bool, sought: bool
 ) -> None:
     if log.damaged_later or (log.damaged_at_start and not sought):
-        raise BrokenPromise
+        raise TimelineMismatch
     if whole and len(log.stamps) != len(timeline.ticks):
-        raise BrokenPromise
+        raise TimelineMismatch
     if timeline.pts:
-        promised = timeline.pts[wanted[0] : wanted[-1] + 1]
-        first = bisect_left(log.stamps, promised[0])
-        if log.stamps[first : first + len(promised)] != promised:
-            raise BrokenPromise
+        expected = timeline.pts[wanted[0] : wanted[-1] + 1]
+        first = bisect_left(log.stamps, expected[0])
+        if log.stamps[first : first + len(expected)] != expected:
+            raise TimelineMismatch
 
 
 def _read_pipe(pipe: IO[bytes]) -> Iterator[av.VideoFrame]:

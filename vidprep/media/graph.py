@@ -1,4 +1,4 @@
-"""Running a filter chain on decoded frames."""
+"""This module runs a filter chain on decoded frames."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ import av
 import av.filter
 
 from vidprep.media.container import check_size
-from vidprep.media.decode import Frames
+from vidprep.media.decode import NumberedFrames
 from vidprep.media.picture import Filter
 
 
@@ -35,12 +35,12 @@ def _build(frame: av.VideoFrame, filters: Sequence[Filter]) -> av.filter.Graph:
     return graph
 
 
-def filtered(frames: Frames, filters: Sequence[Filter]) -> Frames:
-    """Each frame through the chain, which is rebuilt whenever the source changes its format."""
+def filtered(frames: NumberedFrames, filters: Sequence[Filter]) -> NumberedFrames:
+    """Pass each frame through the chain, which is rebuilt when the source changes its format."""
     numbers: list[int] = []
     graph, layout = None, None
 
-    def results(graph: av.filter.Graph) -> Frames:
+    def results(graph: av.filter.Graph) -> NumberedFrames:
         for result in drain(graph):
             assert isinstance(result, av.VideoFrame)
             yield numbers.pop(0), result

@@ -1,4 +1,4 @@
-"""The default engine: FFmpeg's libraries in this process, through PyAV."""
+"""The default engine runs FFmpeg's libraries in this process, through PyAV."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class LibavEngine:
         wanted: Sequence[int],
         picture: Picture,
         threads: int,
-    ) -> decode.Frames:
+    ) -> decode.NumberedFrames:
         return filtered(self.decoded(probe, timeline, wanted, picture, threads), picture.filters)
 
     def decoded(
@@ -32,8 +32,8 @@ class LibavEngine:
         wanted: Sequence[int],
         picture: Picture,
         threads: int,
-    ) -> decode.Frames:
-        """The wanted frames, still at the source's size."""
+    ) -> decode.NumberedFrames:
+        """Yield the wanted frames, still at the source's size."""
         if picture.deinterlace:
             frames = decode.every_frame(probe, timeline, threads=threads)
             return decode.only_wanted(filtered(frames, [picture.deinterlace]), timeline, wanted)

@@ -1,4 +1,4 @@
-"""One pass over a video's packets, without decoding them."""
+"""This module lists a video's packets in one pass, without decoding them."""
 
 from array import array
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ _VP8_SHOWN = 0x10
 
 @dataclass(frozen=True)
 class Packets:
-    """A stream's packets in decoding order, at 16 bytes each."""
+    """Packets describes a stream's packets in decoding order, in 16 bytes for each."""
 
     time_base: Fraction
     pts: Sequence[int]
     dts: Sequence[int]
     keyframes: Sequence[int]
     hidden: frozenset[int]
-    """Decoded but never shown: cut by an edit list, or a VP8 reference picture."""
+    """These are decoded but never shown, being cut by an edit list or VP8 reference pictures."""
     last_duration: int
     corrupt: bool
     ended_early: bool
@@ -39,8 +39,8 @@ class Packets:
             return stamps
         return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
 
-    def sound_pts(self) -> Sequence[int] | None:
-        """The shown frames' timestamps in order, if they tell them apart and never jump back."""
+    def reliable_pts(self) -> Sequence[int] | None:
+        """Return the shown frames' stamps in order, if they are distinct and never jump back."""
         shown = self.shown(self.pts)
         known_dts = array("q", filter(NO_STAMP.__ne__, self.dts))
         if NO_STAMP in shown or not all(map(le, known_dts, islice(known_dts, 1, None))):

@@ -1,12 +1,12 @@
-"""What happens to each picture. Pure: a source's look and a recipe in, a filter chain out."""
+"""These pure functions turn a source's format and a recipe into a filter chain."""
 
 import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
+from vidprep.media.description import Transform
 from vidprep.recipe import Recipe
-from vidprep.records import Transform
 
 Filter: TypeAlias = tuple[str, dict[str, str]]
 
@@ -20,7 +20,7 @@ _SCALER = "bicubic+accurate_rnd+bitexact"
 
 
 class Orientation(NamedTuple):
-    """The steps from the stored picture to the shown one, in this order."""
+    """An Orientation lists the steps from the stored picture to the shown one, in their order."""
 
     transpose: bool = False
     hflip: bool = False
@@ -41,8 +41,8 @@ _TURNS = {
 
 
 @dataclass(frozen=True)
-class Look:
-    """A source's first picture, as stored."""
+class SourceFormat:
+    """A SourceFormat describes a source's first picture, as it is stored."""
 
     width: int
     height: int
@@ -67,12 +67,14 @@ class Colour(NamedTuple):
 
 @dataclass(frozen=True)
 class Picture:
+    """A Picture describes the output's frames, and the filters that make them."""
+
     width: int
     height: int
     pixel_aspect: Fraction
     colour: Colour
     deinterlace: Filter | None
-    """It needs each frame's neighbours, so it runs before frames are picked."""
+    """This filter needs each frame's neighbours, so it runs before frames are picked."""
     filters: tuple[Filter, ...]
     extra_filters: str | None
     transforms: tuple[Transform, ...]
@@ -80,7 +82,7 @@ class Picture:
 
 
 def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
-    """The multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
+    """Return the multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
     step = multiple if limit >= multiple else 2
     steps = math.floor(ideal / step + (1e-9 if round_down else 0.5))
     return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
@@ -106,21 +108,26 @@ def output_size(width: float, height: float, recipe: Recipe) -> tuple[int, int]:
     return size
 
 
-def _colour(look: Look) -> Colour:
+def _colour(source_format: SourceFormat) -> Colour:
     def tag(value: int) -> int:
         return _UNSPECIFIED if value in _RESERVED else value
 
-    if look.model == "yuv":
-        return Colour(look.full_range, tag(look.matrix), tag(look.primaries), tag(look.transfer))
+    if source_format.model == "yuv":
+        return Colour(
+            source_format.full_range,
+            tag(source_format.matrix),
+            tag(source_format.primaries),
+            tag(source_format.transfer),
+        )
     # BT.601 is what a reader assumes if it ignores tags, so every reader gets these right.
-    return Colour(False, _BT601, tag(look.primaries), tag(look.transfer))
+    return Colour(False, _BT601, tag(source_format.primaries), tag(source_format.transfer))
 
 
-def _tone_mapping(look: Look) -> list[Filter]:
+def _tone_mapping(source_format: SourceFormat) -> list[Filter]:
     source = {
-        "color_trc": _HDR_TRANSFERS[look.transfer],
-        "color_primaries": "bt709" if look.primaries == _BT709 else "bt2020",
-        "colorspace": "bt709" if look.matrix == _BT709 else "bt2020nc",
+        "color_trc": _HDR_TRANSFERS[source_format.transfer],
+        "color_primaries": "bt709" if source_format.primaries == _BT709 else "bt2020",
+        "colorspace": "bt709" if source_format.matrix == _BT709 else "bt2020nc",
     }
     return [
         ("setparams", source),
@@ -132,59 +139,69 @@ def _tone_mapping(look: Look) -> list[Filter]:
     ]
 
 
-def plan_picture(look: Look, recipe: Recipe) -> Picture:
+def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
     filters: list[Filter] = []
     transforms: list[Transform] = []
     deinterlace: Filter | None = None
-    if recipe.deinterlace and look.interlaced:
+    if recipe.deinterlace and source_format.interlaced:
         deinterlace = ("bwdif", {"mode": "send_frame", "deint": "interlaced"})
         transforms.append({"op": "deinterlace"})
 
     # Squaring shrinks one side rather than stretching the other: nothing is enlarged.
-    aspect = look.pixel_aspect if recipe.square_pixels else Fraction(1)
+    aspect = source_format.pixel_aspect if recipe.square_pixels else Fraction(1)
     across, down = min(aspect, Fraction(1)), min(1 / aspect, Fraction(1))
-    width, height = look.width * across, look.height * down
+    width, height = source_format.width * across, source_format.height * down
     if aspect != 1:
         transforms.append({"op": "square_pixels", "pixel_aspect": str(aspect)})
-    stored = look.width, look.height
+    stored = source_format.width, source_format.height
     if recipe.crop and width != height:
         width = height = min(width, height)
         stored = max(1, round(width / across)), max(1, round(height / down))
         box = {"width": stored[0], "height": stored[1]}
-        box |= {"x": (look.width - stored[0]) // 2, "y": (look.height - stored[1]) // 2}
+        box |= {
+            "x": (source_format.width - stored[0]) // 2,
+            "y": (source_format.height - stored[1]) // 2,
+        }
         # The scale does nothing until the source changes its size midway.
-        filters.append(("scale", {"w": str(look.width), "h": str(look.height), "flags": _SCALER}))
+        filters.append(
+            (
+                "scale",
+                {"w": str(source_format.width), "h": str(source_format.height), "flags": _SCALER},
+            )
+        )
         filters.append(("crop", dict(zip("whxy", map(str, box.values()), strict=True), exact="1")))
         transforms.append({"op": "crop", **box})
 
     size = output_size(float(width), float(height), recipe)
-    colour = _colour(look)
+    colour = _colour(source_format)
     scale = {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
     scale["out_range"] = "pc" if colour.full_range else "tv"
     scale["out_color_matrix"] = _MATRICES.get(colour.matrix, "bt601")
     # The scaler refuses tags that it does not know, though it has no use for them here.
     untagged = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
-    if look.model == "yuv" and (look.matrix not in _MATRICES):
+    if source_format.model == "yuv" and (source_format.matrix not in _MATRICES):
         untagged["colorspace"] = "unknown"
     filters = [("setparams", untagged), *filters, ("scale", scale)]
     if size != stored:
         transforms.append({"op": "scale", "width": size[0], "height": size[1]})
 
-    is_hdr = look.transfer in _HDR_TRANSFERS
+    is_hdr = source_format.transfer in _HDR_TRANSFERS
     if is_hdr and recipe.tonemap:
-        filters += _tone_mapping(look)
+        filters += _tone_mapping(source_format)
         colour = Colour(False, _BT709, _BT709, _BT709)
-        transforms.append({"op": "tonemap", "from": _HDR_TRANSFERS[look.transfer]})
+        transforms.append({"op": "tonemap", "from": _HDR_TRANSFERS[source_format.transfer]})
     filters.append(("format", {"pix_fmts": "yuv420p"}))
-    if look.pixel_format not in ("yuv420p", "yuvj420p"):
-        transforms.append({"op": "format", "from": look.pixel_format, "to": "yuv420p"})
+    if source_format.pixel_format not in ("yuv420p", "yuvj420p"):
+        transforms.append({"op": "format", "from": source_format.pixel_format, "to": "yuv420p"})
 
-    pixel_aspect = look.pixel_aspect / aspect
-    if look.orientation.transpose:
+    pixel_aspect = source_format.pixel_aspect / aspect
+    if source_format.orientation.transpose:
         filters.append(("transpose", {"dir": "cclock_flip"}))
         size, pixel_aspect = (size[1], size[0]), 1 / pixel_aspect
-    filters += [(flip, {}) for flip in ("hflip", "vflip") if getattr(look.orientation, flip)]
-    degrees, mirrored = _TURNS[look.orientation]
+    filters += [
+        (flip, {}) for flip in ("hflip", "vflip") if getattr(source_format.orientation, flip)
+    ]
+    degrees, mirrored = _TURNS[source_format.orientation]
     if degrees:
         transforms.append({"op": "rotate", "clockwise": degrees})
     if mirrored:
@@ -194,8 +211,8 @@ def plan_picture(look: Look, recipe: Recipe) -> Picture:
 
     warnings = {
         "hdr": is_hdr and not recipe.tonemap,
-        "interlaced": look.interlaced and not deinterlace,
-        "depth-reduced": look.model == "grey" and look.bits > 8,
+        "interlaced": source_format.interlaced and not deinterlace,
+        "depth-reduced": source_format.model == "grey" and source_format.bits > 8,
     }
     return Picture(
         *size,

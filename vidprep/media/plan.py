@@ -1,4 +1,4 @@
-"""Which source frame each output frame shows. Pure: a timeline and a recipe in, a plan out."""
+"""These pure functions choose the source frame that each output frame shows."""
 
 import math
 from array import array
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from vidprep.errors import VideoError
+from vidprep.media.description import Span, Transform
 from vidprep.media.timeline import ROUNDING, Timeline, is_constant
 from vidprep.recipe import Recipe
-from vidprep.records import Span, Transform
 
 # Broken timestamps can stretch a few frames over years.
 _SUSPICIOUS_FRAMES = 10_000
@@ -21,13 +21,15 @@ _MAX_CHUNKS = 100_000
 
 @dataclass(frozen=True)
 class Plan:
+    """A Plan lists the frames of one output, and their times."""
+
     span: Span | None
     start: Fraction
-    """The source's time at the first output frame."""
+    """The first output frame is at this time in the source."""
     frames: Sequence[int]
-    """The source frame number of each output frame."""
+    """This holds the source frame number of each output frame."""
     ticks: Sequence[int]
-    """When each output frame starts and, last, when the output ends, in 1 / `timescale`."""
+    """These say when each frame starts and, last, when the output ends, in 1 / `timescale`."""
     timescale: int
     transforms: tuple[Transform, ...]
     warnings: tuple[str, ...]
@@ -46,7 +48,7 @@ def _frame_count(length: Fraction, rate: Fraction) -> int:
 
 
 def _adapt(rate: Fraction, length: Fraction, recipe: Recipe) -> tuple[Fraction, str | None]:
-    """The rate that keeps the frame count within the recipe's bounds, and the bound that did it."""
+    """Return the rate that keeps the frame count within the recipe's bounds, and the bound hit."""
     count = _frame_count(length, rate)
     if recipe.min_frames and count < recipe.min_frames:
         target, bound = recipe.min_frames, "min_frames"
@@ -120,7 +122,7 @@ def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) ->
         ticks = range(0, (count + 1) * rate.denominator, rate.denominator)
         timescale = rate.numerator
         transforms.append({"op": "fps", "fps": float(rate)} | ({"adapted": bound} if bound else {}))
-    on_screen = timeline.stand_ins()
+    on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[number] for number in numbers))
     return Plan(span, start, frames, ticks, timescale, tuple(transforms), tuple(warnings))
 

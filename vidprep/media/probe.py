@@ -1,4 +1,4 @@
-"""What a source is: its header, its first picture and its packets."""
+"""This module learns what a source is from its header, its first picture and its packets."""
 
 import struct
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
-from vidprep import pulse
+from vidprep import heartbeat
 from vidprep.errors import VideoError
 from vidprep.media import bitstream, sniff
 from vidprep.media.container import Input, check_size, fraction, open_bytes, open_video, packets_of
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing, scan
-from vidprep.media.picture import Look, Orientation
+from vidprep.media.picture import Orientation, SourceFormat
 from vidprep.media.timeline import Clock, Timeline
 
 _FALLBACK_RATE = Fraction(25)
@@ -27,15 +27,17 @@ _FRAMES_IN_MEMORY = 12
 
 @dataclass(frozen=True)
 class Probe:
+    """A Probe holds what is known of a source before its frames are decoded."""
+
     video: Input
     demuxer: str
     stream: int
-    look: Look
+    format: SourceFormat
     origin: float
-    """The container's time, in seconds, at the first shown frame."""
+    """The first shown frame is at this time in the container, in seconds."""
     clock: Clock
     timeline: Timeline | None
-    """As the packets promise it; None if only a decode can tell."""
+    """This is the timeline that the packets give, or None if only a decode can tell."""
     warnings: tuple[str, ...]
     can_restart: bool
     """Decoding may leave out packets and go on at a keyframe."""
@@ -53,11 +55,11 @@ def orientation_of(frame: av.VideoFrame) -> Orientation:
     return Orientation(hflip=a < 0, vflip=d < 0)
 
 
-def _look(frame: av.VideoFrame, stream: av.VideoStream) -> Look:
+def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat:
     check_size(frame.width, frame.height)
     pixels = frame.format
     is_rgb = pixels.is_rgb or pixels.has_palette
-    return Look(
+    return SourceFormat(
         width=frame.width,
         height=frame.height,
         pixel_format=pixels.name,
@@ -111,18 +113,18 @@ def _declared_rate(stream: av.VideoStream, demuxer: str) -> Fraction:
 
 
 def probe(video: Input, *, threads: int = 1) -> Probe:
-    """`threads` is how many will decode it afterwards; each holds frames of its own."""
+    """Probe a video, after reserving the memory that `threads` threads need to decode it."""
     with open_video(video) as (container, stream):
         pixels = stream.codec_context.width * stream.codec_context.height
         layout = stream.codec_context.format
         frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 12) // 8
-        pulse.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
+        heartbeat.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
         packets = scan(container, stream)
     if not packets.pts:
         raise VideoError("undecodable", "the video stream holds no frames")
     with open_video(video) as (container, stream):
         frame = _first_frame(container, stream, packets)
-        look, demuxer = _look(frame, stream), container.format.name.split(",")[0]
+        source_format, demuxer = _source_format(frame, stream), container.format.name.split(",")[0]
         codec, reorders = (
             stream.codec_context.codec.canonical_name,
             stream.codec_context.has_b_frames,
@@ -138,14 +140,14 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
     warnings = ["truncated"] if truncated else ["decode-errors"] if packets.corrupt else []
-    timeline = None if warnings else clock.promised(frame.pts)
+    timeline = None if warnings else clock.timeline_from_packets(frame.pts)
     if packets.keyframes and packets.keyframes[0] > 0:
         warnings.append("no-leading-keyframe")
     can_restart = (
         codec in _RESTARTABLE
         and packets.keyframes_stand_alone
         # Fields may come as two packets, and MPEG-4 may pack a B-frame into its neighbour.
-        and not (look.interlaced and codec in ("h264", "hevc"))
+        and not (source_format.interlaced and codec in ("h264", "hevc"))
         and not (reorders and codec == "mpeg4")
         # If frames are reordered but their stamps never are, the stamps may be wrong.
         and not (
@@ -162,7 +164,7 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         video,
         demuxer,
         index,
-        look,
+        source_format,
         origin,
         clock,
         timeline,

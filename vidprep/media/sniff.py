@@ -1,4 +1,4 @@
-"""What a file's first bytes and outer structure say, without FFmpeg."""
+"""These functions judge a file by its first bytes and its outer structure, without FFmpeg."""
 
 import io
 import struct
@@ -20,7 +20,7 @@ def is_mp4(head: bytes) -> bool:
 
 
 def diagnose(head: bytes) -> tuple[str, str] | None:
-    """The kind of failure and its message, for a file that FFmpeg could not use."""
+    """Return the kind of failure and its message, if these bytes begin something not a video."""
     if not head:
         return "empty", "the file is empty"
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
@@ -31,15 +31,15 @@ def diagnose(head: bytes) -> tuple[str, str] | None:
 
 
 def is_cut_short(file: BinaryIO) -> bool:
-    """Does the container promise more bytes than the file has?"""
+    """Tell whether the container declares more bytes than the file has."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(2 * _TS_PACKET + 1)
     if is_mp4(head):
         return _mp4_is_cut_short(file, size)
     if head[:4] == b"RIFF":
-        promised = int.from_bytes(head[4:8], "little")
-        return size < promised < 0xFFFFFFFF  # All ones: written to a pipe, so never filled in.
+        declared = int.from_bytes(head[4:8], "little")
+        return size < declared < 0xFFFFFFFF  # All ones: written to a pipe, so never filled in.
     if head[::_TS_PACKET] == b"GGG":
         return size % _TS_PACKET != 0
     return False

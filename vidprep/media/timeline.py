@@ -1,4 +1,4 @@
-"""When each frame of a source is shown. Pure: timestamps in, a timeline out."""
+"""This pure module works out from timestamps when each frame of a source is shown."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -12,7 +12,7 @@ from vidprep.errors import VideoError
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing
 
 ROUNDING = Fraction(1, 2000)
-"""What comparisons of times allow for a container's rounding."""
+"""Comparisons of times allow this many seconds for a container's rounding."""
 _JUMP_SECONDS = 10
 _JITTER_SECONDS = Fraction(1, 500)
 IGNORED = -1
@@ -20,16 +20,18 @@ IGNORED = -1
 
 @dataclass(frozen=True)
 class Timeline:
+    """A Timeline numbers a source's frames, and gives the time of each."""
+
     ticks: Sequence[int]
-    """The time of each numbered frame, from 0, in units of `time_base`."""
+    """This holds the time of each numbered frame, from 0, in units of `time_base`."""
     time_base: Fraction
     duration: Fraction
     decoded: Sequence[int]
-    """The number of each frame that a plain decode gives, in order; or IGNORED."""
+    """This holds the number, or IGNORED, of each frame that a plain decode gives, in order."""
     pts: Sequence[int] | None = None
-    """Each frame's timestamp in the stream, where that identifies it."""
+    """This holds each frame's timestamp in the stream, if those identify the frames."""
     surveyed: bool = False
-    """True if a decode established this, False if the packets only promise it."""
+    """This is True if a full decode established the timeline, and False if the packets did."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -39,8 +41,8 @@ class Timeline:
     def number_at(self, moment: Fraction) -> int:
         return bisect_right(self.ticks, (moment + ROUNDING) // self.time_base) - 1
 
-    def stand_ins(self) -> Sequence[int]:
-        """For each frame number, the frame that is on screen: an earlier one where it is lost."""
+    def frames_on_screen(self) -> Sequence[int]:
+        """Return the frame on screen for each number, which is an earlier one if it is lost."""
         if isinstance(self.decoded, range):
             return self.decoded
         present = set(self.decoded)
@@ -52,7 +54,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Survey:
-    """What a plain decode of the whole source gave."""
+    """A Survey lists the frames that a plain decode of the whole source gave."""
 
     stamps: Sequence[int]
     durations: Sequence[int]
@@ -61,7 +63,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Clock:
-    """A stream's packets, with what is needed to turn their stamps into times."""
+    """A Clock turns the timestamps of a stream's packets, or of its frames, into a Timeline."""
 
     packets: Packets
     declared_rate: Fraction
@@ -69,10 +71,10 @@ class Clock:
     """MPEG-TS and MPEG-PS are spliced without mending their timestamps."""
     codec: str
     delay: int
-    """How many packets later a frame leaves the decoder."""
+    """A frame leaves the decoder this many packets after it went in."""
 
     def slots(self) -> tuple[Sequence[int], Fraction] | None:
-        """Evenly usable times for packets that have no timestamp of their own, in their order."""
+        """Return stand-in times, and their unit, for packets without usable timestamps."""
         packets = self.packets
         stamps = set(packets.pts)
         if not self.closes_gaps and NO_STAMP in stamps:
@@ -86,9 +88,9 @@ class Clock:
             return range(len(packets.shown(packets.pts))), 1 / self.declared_rate
         return None
 
-    def promised(self, first_pts: int | None) -> Timeline | None:
-        """The timeline if every packet decodes; None if only a decode can tell."""
-        if pts := self.packets.sound_pts():
+    def timeline_from_packets(self, first_pts: int | None) -> Timeline | None:
+        """Return the timeline if every packet decodes, or None if only a decode can tell."""
+        if pts := self.packets.reliable_pts():
             first = bisect_left(pts, first_pts) if first_pts is not None else len(pts)
             if first == len(pts) or pts[first] != first_pts:
                 return None
@@ -96,7 +98,8 @@ class Clock:
         slots = self.slots()
         return self._timeline(*slots) if slots else None
 
-    def surveyed(self, survey: Survey) -> Timeline:
+    def timeline_from_survey(self, survey: Survey) -> Timeline:
+        """Return the timeline of the frames that really decoded."""
         if not survey.stamps:
             raise VideoError("undecodable", "no frame of the video stream decodes")
         timeline = self._match(survey)
@@ -105,25 +108,25 @@ class Clock:
 
     def _match(self, survey: Survey) -> Timeline:
         stamps, time_base = survey.stamps, self.packets.time_base
-        promised = self.packets.sound_pts()
-        if promised and set(stamps) - {NO_STAMP} <= set(promised) and stamps[0] != NO_STAMP:
+        expected = self.packets.reliable_pts()
+        if expected and set(stamps) - {NO_STAMP} <= set(expected) and stamps[0] != NO_STAMP:
             if is_increasing(self.packets.shown(self.packets.pts)):
                 stamps = sorted(stamps)  # Stamped in decoding order by a careless muxer.
-        elif not promised and (slots := self.slots()):
-            promised, time_base = slots
+        elif not expected and (slots := self.slots()):
+            expected, time_base = slots
             stamps = sorted(stamps)
-            if len(stamps) >= len(promised) or not is_increasing([NO_STAMP, *stamps]):
-                step = _typical_step(promised) or 1
-                extra = range(1, len(stamps) - len(promised) + 1)
-                stamps = [*promised[: len(stamps)], *(promised[-1] + step * n for n in extra)]
+            if len(stamps) >= len(expected) or not is_increasing([NO_STAMP, *stamps]):
+                step = _typical_step(expected) or 1
+                extra = range(1, len(stamps) - len(expected) + 1)
+                stamps = [*expected[: len(stamps)], *(expected[-1] + step * n for n in extra)]
         else:
-            ticks, jumped = self._mend(survey)
+            ticks, jumped = self._repair_stamps(survey)
             timeline = self._timeline(ticks, time_base)
             return replace(timeline, warnings=("timestamp-jump",)) if jumped else timeline
-        return self._with_losses(stamps, promised, time_base, damaged=survey.damaged)
+        return self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
 
     def _with_losses(
-        self, stamps: Sequence[int], promised: Sequence[int], time_base: Fraction, *, damaged: bool
+        self, stamps: Sequence[int], expected: Sequence[int], time_base: Fraction, *, damaged: bool
     ) -> Timeline:
         in_order, latest = [], NO_STAMP
         for stamp in stamps:
@@ -132,12 +135,12 @@ class Clock:
         known = set(in_order) - {NO_STAMP}
         # Without damage, a packet with no frame is a second field; in MPEG-4, a repeated frame.
         if damaged or self.codec == "mpeg4":
-            known.update(stamp for stamp in promised if stamps[0] < stamp < latest)
+            known.update(stamp for stamp in expected if stamps[0] < stamp < latest)
         ordered = array("q", sorted(known))
         numbers = [IGNORED if at == NO_STAMP else bisect_left(ordered, at) for at in in_order]
         return replace(self._timeline(ordered, time_base), decoded=array("q", numbers))
 
-    def _mend(self, survey: Survey) -> tuple[Sequence[int], bool]:
+    def _repair_stamps(self, survey: Survey) -> tuple[Sequence[int], bool]:
         """Fill in missing stamps and close backward steps."""
         time_base = self.packets.time_base
         step = _typical_step(survey.stamps) or max(1, round(1 / self.declared_rate / time_base))
@@ -195,7 +198,7 @@ def _typical_step(stamps: Sequence[int]) -> int:
 
 
 def is_constant(ticks: Sequence[int], time_base: Fraction) -> bool:
-    """Are the frames evenly spaced, but for a container's rounding?"""
+    """Tell whether the frames are evenly spaced, but for a container's rounding."""
     steps = _steps(ticks)
     if not steps:
         return True

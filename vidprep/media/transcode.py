@@ -1,4 +1,4 @@
-"""One source in, its checked outputs out: probe, plan, engine, check."""
+"""This module turns one source into its outputs: it probes, plans, runs an engine and checks."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,7 +10,9 @@ from typing import TypeVar
 import av
 
 from vidprep.errors import VideoError, cause
-from vidprep.media.decode import BrokenPromise
+from vidprep.media.decode import TimelineMismatch
+from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
+from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
 from vidprep.media.picture import plan_picture
 from vidprep.media.plan import chunk_spans, plan_frames
@@ -18,7 +20,6 @@ from vidprep.media.probe import Probe, probe
 from vidprep.media.timeline import Timeline
 from vidprep.media.writer import Writer
 from vidprep.recipe import Recipe
-from vidprep.records import DAMAGE_WARNINGS, Span, Transform, VideoInfo
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ _ENCODERS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Request:
+    """A Request names a local source, and says which outputs to make of it."""
+
     path: str
     recipe: Recipe
     engine: Engine
@@ -39,6 +42,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Encoded:
+    """Encoded describes a finished output that is still in its temporary file."""
+
     path: str
     before: VideoInfo
     after: VideoInfo
@@ -56,18 +61,18 @@ def transcode(request: Request, new_path: Callable[[], str]) -> Outcomes:
 
 
 def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) -> T:
-    """Call `use`, and again with a surveyed timeline if it finds the promised one broken."""
+    """Call `use` with the packets' timeline, and after a mismatch again with a surveyed one."""
     try:
         source = probe(request.path, threads=request.threads)
-        # Nearly always the packets tell the truth, and then most frames are never decoded.
+        # Nearly always the packets give the true timeline, and then most frames are never decoded.
         if source.timeline and not request.strict:
-            with suppress(BrokenPromise):
+            with suppress(TimelineMismatch):
                 return use(source, source.timeline)
-        timeline = source.clock.surveyed(request.engine.survey(source))
+        timeline = source.clock.timeline_from_survey(request.engine.survey(source))
         if request.strict and (damage := DAMAGE_WARNINGS & {*source.warnings, *timeline.warnings}):
             raise VideoError("damaged", f"the file is damaged: {', '.join(sorted(damage))}")
         return use(source, timeline)
-    except BrokenPromise:
+    except TimelineMismatch:
         raise VideoError("undecodable", "its frames differ from one decode to the next") from None
     except av.FFmpegError as error:
         raise VideoError("undecodable", f"its frames cannot be converted: {cause(error)}") from None
@@ -91,8 +96,9 @@ def _encode(
     request: Request, new_path: Callable[[], str], source: Probe, timeline: Timeline
 ) -> Outcomes:
     recipe = request.recipe
-    picture = plan_picture(source.look, recipe)
+    picture = plan_picture(source.format, recipe)
     spans = chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans
+    encoder, audio_source = encoder_for(recipe), source if recipe.keep_audio else None
     outcomes: Outcomes = {}
     writers = []
     for span in spans:
@@ -101,7 +107,7 @@ def _encode(
         except VideoError as error:
             outcomes[span] = error
         else:
-            writers.append(Writer(new_path(), plan, picture, recipe, source))
+            writers.append(Writer(new_path(), plan, picture, encoder, audio_source))
     try:
         for group in _passes(writers):
             wanted = sorted({number for writer in group for number in writer.plan.frames})
@@ -115,11 +121,11 @@ def _encode(
                     while group and group[0].is_complete:
                         del group[0]
             if group:
-                raise BrokenPromise
+                raise TimelineMismatch
         before = VideoInfo(
             source.clock.codec,
-            source.look.width,
-            source.look.height,
+            source.format.width,
+            source.format.height,
             fps=round(float(timeline.fps), 6),
             frames=len(timeline.ticks),
             duration=round(float(timeline.duration), 6),

@@ -1,4 +1,4 @@
-"""Encoding one output file, and checking it."""
+"""This module encodes one output file, and checks it."""
 
 import hashlib
 import os
@@ -9,39 +9,20 @@ from fractions import Fraction
 import av
 from av.video.frame import PictureType
 
-from vidprep import pulse
+from vidprep import heartbeat
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
 from vidprep.media.container import SIGNATURE, file_url, open_video
+from vidprep.media.description import Transform, VideoInfo
+from vidprep.media.encoders import Encoder
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
-from vidprep.recipe import Recipe
-from vidprep.records import Transform, VideoInfo
-
-
-def _x264_options(recipe: Recipe) -> dict[str, str]:
-    parameters = {
-        "keyint": recipe.gop,
-        "scenecut": 0,
-        "bframes": 0,
-        "open-gop": 0,
-        "force-cfr": 1,
-        "cpu-independent": 1,
-    }
-    return {
-        "preset": recipe.x264_preset,
-        # Models want the source's pixels, not the grain that flatters a human eye.
-        "tune": "psnr,fastdecode" if recipe.fast_decode else "psnr",
-        "crf": str(recipe.crf),
-        "a53cc": "0",
-        "x264-params": ":".join(f"{key}={value}" for key, value in parameters.items()),
-    }
 
 
 @contextmanager
-def _blame() -> Iterator[None]:
-    """A fault of the disk stops the run; a fault of the encoder is this video's alone."""
+def _write_errors() -> Iterator[None]:
+    """Turn a fault of the disk into the run's error, and one of the encoder into this video's."""
     try:
         yield
     except OSError as error:
@@ -51,11 +32,13 @@ def _blame() -> Iterator[None]:
 
 
 class Writer:
-    """Takes source frames in order, and writes each as often as the plan shows it."""
+    """A Writer takes source frames in order, and writes each as often as the plan shows it."""
 
-    def __init__(self, path: str, plan: Plan, picture: Picture, recipe: Recipe, probe: Probe):
+    def __init__(
+        self, path: str, plan: Plan, picture: Picture, encoder: Encoder, audio_source: Probe | None
+    ) -> None:
         self.path, self.plan = path, plan
-        self._picture, self._recipe, self._probe = picture, recipe, probe
+        self._picture, self._encoder, self._audio_source = picture, encoder, audio_source
         self._container: av.container.OutputContainer | None = None
         self._audio: AudioTrack | None = None
         self._sent = self._muxed = 0
@@ -67,31 +50,30 @@ class Writer:
         return self._sent == len(self.plan.frames)
 
     def _open(self, frame: av.VideoFrame) -> None:
-        recipe, plan = self._recipe, self.plan
+        encoder, plan = self._encoder, self.plan
         self._size = frame.width, frame.height
         options = {"movflags": "+faststart", "fflags": "+bitexact"}
         self._container = av.open(file_url(self.path), "w", format="mp4", options=options)
-        self._stream = self._container.add_stream(
-            "libx264", rate=_encoder_rate(plan.fps), options=_x264_options(recipe)
+        stream = self._container.add_stream(
+            encoder.implementation, rate=_encoder_rate(plan.fps), options=encoder.options()
         )
+        assert isinstance(stream, av.VideoStream)
+        self._stream = stream
         self._stream.metadata["handler_name"] = SIGNATURE
         self._time_base = Fraction(1, plan.timescale)
-        encoder = self._stream.codec_context
-        self._stream.time_base = encoder.time_base = self._time_base
-        encoder.width, encoder.height = self._size
-        encoder.pix_fmt, encoder.thread_count = "yuv420p", 1
+        context = self._stream.codec_context
+        self._stream.time_base = context.time_base = self._time_base
+        context.width, context.height = self._size
+        context.pix_fmt, context.thread_count = encoder.pixel_format, 1
         if self._picture.pixel_aspect != 1:
-            encoder.sample_aspect_ratio = self._picture.pixel_aspect.limit_denominator(10_000)
+            context.sample_aspect_ratio = self._picture.pixel_aspect.limit_denominator(10_000)
         full_range, matrix, primaries, transfer = self._picture.colour
-        encoder.color_range, encoder.colorspace = 2 if full_range else 1, matrix
-        encoder.color_primaries, encoder.color_trc = primaries, transfer
-        self.transforms.append(
-            {"op": "encode", "codec": "h264", "gop": recipe.gop, "crf": recipe.crf}
-            | {"preset": recipe.x264_preset, "fast_decode": recipe.fast_decode}
-        )
-        if recipe.keep_audio:
+        context.color_range, context.colorspace = 2 if full_range else 1, matrix
+        context.color_primaries, context.color_trc = primaries, transfer
+        self.transforms.append(encoder.transform())
+        if self._audio_source:
             start, length = float(plan.start), float(plan.duration)
-            self._audio = AudioTrack(self._probe, self._container, start, length)
+            self._audio = AudioTrack(self._audio_source, self._container, start, length)
             if self._audio.exists:
                 self.transforms.append({"op": "audio", "codec": "aac"})
 
@@ -104,10 +86,10 @@ class Writer:
             self._muxed += 1
             if self._audio:
                 self._audio.write_until(end / self.plan.timescale)
-        pulse.beat()
+        heartbeat.beat()
 
     def offer(self, number: int, frame: av.VideoFrame) -> None:
-        with _blame():
+        with _write_errors():
             while not self.is_complete and self.plan.frames[self._sent] == number:
                 if self._sent == 0:
                     self._open(frame)
@@ -134,26 +116,28 @@ class Writer:
 
     def check(self) -> VideoInfo:
         """Read the finished file back, and describe it."""
-        promised = (*self._size, len(self.plan.frames))
+        expected = (*self._size, len(self.plan.frames))
         try:
             with open_video(self.path) as (_, stream):
                 found = (stream.codec_context.width, stream.codec_context.height, stream.frames)
         except VideoError as error:
             raise VideoError("bad-output", f"the output does not open: {error}") from None
-        if found != promised:
+        if found != expected:
             raise VideoError(
-                "bad-output", f"the output's width, height and frames are {found}, not {promised}"
+                "bad-output", f"the output's width, height and frames are {found}, not {expected}"
             )
         digest = hashlib.sha256()
-        with _blame(), open(self.path, "rb") as file:
+        with _write_errors(), open(self.path, "rb") as file:
             while block := file.read(1 << 20):
                 digest.update(block)
-                pulse.beat()
+                heartbeat.beat()
             size = os.fstat(file.fileno()).st_size
         fps, duration = float(self.plan.fps), round(float(self.plan.duration), 6)
-        return VideoInfo("h264", *found[:2], fps, found[2], duration, size, digest.hexdigest())
+        return VideoInfo(
+            self._encoder.codec, *found[:2], fps, found[2], duration, size, digest.hexdigest()
+        )
 
 
 def _encoder_rate(fps: Fraction) -> Fraction:
-    """The rate in numbers small enough for H.264's headers."""
+    """Return the rate in numbers that are small enough for H.264's headers."""
     return fps.limit_denominator(100_000) or Fraction(1, 100_000)

@@ -1,1 +1,1 @@
-"""Video readers behind one protocol, and the samplers that say which frames to read."""
+"""This package has five video readers behind one protocol, and samplers to pick their frames."""

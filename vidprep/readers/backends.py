@@ -1,4 +1,4 @@
-"""Each reader, used as a training loader would use it. Import and call these in a child process."""
+"""Each reader is used here as a training loader would use it. Call these in a child process."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +9,11 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from vidprep.media.container import open_video, packets_of
+from vidprep.readers.frame_reader import Pixels, Size, read_resized
 from vidprep.readers.libraries import decord_video, plain_path
-from vidprep.readers.own import Pixels, Size, read_resized
 
 Read = Callable[[Sequence[int]], Pixels]
-"""Frame numbers, in any order, to uint8 RGB `[N, H, W, 3]`."""
+"""A Read turns frame numbers, in any order, into uint8 RGB `[N, H, W, 3]`."""
 
 
 class Reader(Protocol):

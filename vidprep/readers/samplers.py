@@ -1,4 +1,4 @@
-"""Which frames a training loader asks for, on both sides of a compression."""
+"""A sampler picks the frames that a training loader asks for, in a source and in its output."""
 
 import math
 import random
@@ -15,7 +15,7 @@ _FORMS = re.compile(r"(uniform):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)
 
 
 class Picks(NamedTuple):
-    """The same moments, as frame numbers of the source and of the output."""
+    """Picks are the same moments, as frame numbers of the source and of the output."""
 
     before: list[int]
     after: list[int]
@@ -34,11 +34,11 @@ class Sampler:
 
     @property
     def reads_throughout(self) -> bool:
-        """Does its cost grow with a video's length?"""
+        """Tell whether the sampler's cost grows with a video's length."""
         return self.kind in ("fps", "all")
 
     def pick(self, source_frames: Sequence[int], fps: float, seed: str) -> Picks:
-        """`source_frames` holds the source frame of each output frame, which come at `fps`."""
+        """Pick frames of an output at `fps`, whose frames show these `source_frames`."""
         count, amount = len(source_frames), int(self.amount)
         if self.kind == "clip":
             first, last = source_frames[0], source_frames[-1]

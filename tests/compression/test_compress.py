@@ -1,0 +1,130 @@
+"""The main job: the output folder, resuming, and what is refused."""
+
+import json
+import os
+import shutil
+
+import pytest
+from helpers import by_source, contents, copies, kinds, records, run, timeless
+from videos import make, numbers
+
+import vidprep
+
+
+def counts(result):
+    return result.compressed, result.skipped, result.failed
+
+
+def test_it_adds_no_folder_of_its_own(corpus):
+    assert [path.name for path in (corpus / "out").rglob("*") if path.is_dir()] == ["sub"]
+    assert os.listdir(corpus / "out/sub") == ["c.mp4"]
+
+
+@pytest.mark.parametrize("jobs", [1, 3, 12])
+def test_the_bytes_do_not_depend_on_jobs(corpus, out, jobs):
+    """With 12, the spare cores go to each video's decoder."""
+    before = contents(corpus / "src")
+    vidprep.compress(corpus / "src", out, jobs=jobs)
+    assert contents(out) == contents(corpus / "out")
+    assert timeless(out) == timeless(corpus / "out")
+    assert contents(corpus / "src") == before
+
+
+def test_a_second_run_redoes_only_what_needs_it(clip, src):
+    names = ["changed.mp4", "cut.mp4", "fine.mp4", "lost.mp4", "touched.mp4", "vanished.mp4"]
+    (copies(clip, src, *names) / "failed.mp4").touch()
+    out = src.with_name("src_compressed")
+    assert counts(vidprep.compress(src)) == (6, 0, 1)
+    first = by_source(out)
+    make(src / "changed.mp4", first=100)
+    copies(clip, src, "failed.mp4", "new.mp4")
+    os.truncate(out / "cut.mp4", 100)
+    (out / "lost.mp4").unlink()
+    os.utime(src / "touched.mp4", (1, 1))
+    (src / "vanished.mp4").unlink()
+    assert counts(vidprep.compress(src)) == (6, 1, 0)
+    same = [name for name, record in by_source(out).items() if record == first.get(name)]
+    assert same == ["fine.mp4", "vanished.mp4"]
+    assert numbers(out / "changed.mp4") == [100, 110, 120] and (out / "vanished.mp4").exists()
+    assert counts(vidprep.compress(src)) == (0, 7, 0)
+
+
+def test_a_copy_without_hidden_files_still_works(corpus, out):
+    shutil.copytree(corpus / "out", out, ignore=shutil.ignore_patterns(".*"))
+    assert len(vidprep.Manifest(out)) == 3
+    assert counts(vidprep.compress(corpus / "src", out)) == (0, 3, 0)
+
+
+def test_another_recipe_needs_overwrite_and_is_redone_once(corpus, out):
+    shutil.copytree(corpus / "out", out)
+    with pytest.raises(vidprep.UsageError, match="fps is 3 there and 1 here"):
+        vidprep.compress(corpus / "src", out, fps=1)
+    assert counts(vidprep.compress(corpus / "src", out, fps=1, overwrite=True)) == (3, 0, 0)
+    assert counts(vidprep.compress(corpus / "src", out, fps=1, overwrite=True)) == (0, 3, 0)
+    assert numbers(out / "a.mp4") == [0, 30, 60, 90]
+
+
+def test_someone_elses_folder_needs_overwrite_and_loses_nothing(clip, src, out):
+    copies(clip, src, "a.mp4"), copies(clip, out, "theirs.mp4")
+    with pytest.raises(vidprep.UsageError, match=r"did not write, such as theirs\.mp4"):
+        vidprep.compress(src, out)
+    assert vidprep.compress(src, out, overwrite=True).compressed == 1
+    copies(clip, src, "theirs.mp4")
+    vidprep.compress(src, out)
+    assert kinds(out)["theirs.mp4"] == "name-conflict"
+    assert (out / "theirs.mp4").read_bytes() == clip.read_bytes()
+
+
+def test_the_source_may_never_be_in_the_output(clip, src, tmp_path):
+    (tmp_path / "link").symlink_to(copies(clip, src, "a.mp4"))
+    for out in (src, tmp_path, tmp_path / "link"):
+        with pytest.raises(vidprep.UsageError, match="lies in, the output"):
+            vidprep.compress(src, out, overwrite=True)
+
+
+def test_a_dry_run_writes_nothing(corpus, out):
+    result = vidprep.compress(corpus / "src", out, dry_run=True)
+    assert result.pending == 3 and ("b.mkv", "b.mp4") in result.planned
+    assert not out.exists()
+
+
+def test_keep_names_keeps_the_extension(clip, src, out):
+    vidprep.compress(copies(clip, src, "a.avi", "a.webm"), out, keep_names=True)
+    assert sorted(contents(out)) == ["a.avi", "a.webm"]
+    assert vidprep.verify(out).ok
+
+
+def test_vlm_adapts_the_rate_and_says_so(src, out):
+    make(src / "short.mp4", frames=24, size=(640, 360))
+    vidprep.compress(src, out, profile="vlm")
+    (record,) = records(out)
+    assert numbers(out / "short.mp4") == [0, 6, 12, 18]
+    assert record["transforms"][0] == {"op": "fps", "fps": 5, "adapted": "min_frames"}
+    assert (record["after"]["width"], record["after"]["height"]) == (616, 336)
+
+
+@pytest.mark.parametrize(("allowed", "ok"), [(0, False), (1, True), ("24%", False), ("25%", True)])
+def test_max_failures_counts_the_whole_selection(corpus, src, out, allowed, ok):
+    shutil.copytree(corpus / "src", src, dirs_exist_ok=True)
+    shutil.copytree(corpus / "out", out)
+    (src / "empty.mp4").touch()
+    assert vidprep.compress(src, out, max_failures=allowed).ok is ok
+
+
+def test_unknown_fields_survive_and_a_later_format_is_refused(corpus, out):
+    shutil.copytree(corpus / "out", out, ignore=shutil.ignore_patterns(".*"))
+    later = [record | {"novel": 1, "warnings": ["novel"]} for record in records(out)]
+    (out / "manifest.jsonl").write_text("".join(json.dumps(record) + "\n" for record in later))
+    (out / "a.mp4").unlink()
+    assert counts(vidprep.compress(corpus / "src", out)) == (1, 2, 0)
+    assert by_source(out)["b.mkv"]["novel"] == 1
+    (out / "vidprep.json").write_text('{"format": 2}')
+    with pytest.raises(vidprep.UsageError, match="upgrade vidprep"):
+        vidprep.Manifest(out)
+
+
+def test_status_tells_of_a_change_of_recipe_that_is_half_done(corpus, out, tmp_path):
+    shutil.copytree(corpus / "out", out)
+    (tmp_path / "one.txt").write_text("a.mp4")
+    vidprep.compress(corpus / "src", out, fps=1, overwrite=True, list=tmp_path / "one.txt")
+    assert "Still of an earlier recipe: 2" in run("status", out).stdout

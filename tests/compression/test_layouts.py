@@ -1,0 +1,59 @@
+"""Segments and chunks are frame-exact."""
+
+import pytest
+from helpers import by_source, contents, records
+from videos import H264, make, numbers
+
+import vidprep
+
+
+@pytest.fixture(scope="module")
+def long(tmp_path_factory):
+    """Long enough for the engines to seek."""
+    folder = tmp_path_factory.mktemp("long") / "src"
+    for name in ("a.mp4", "b.mkv", "c.ts"):
+        make(folder / name, f"{H264} -x264-params keyint=50:open-gop=1", frames=1530, size=(96, 64))
+    return folder
+
+
+@pytest.mark.parametrize("engine", ["libav", "ffmpeg"])
+def test_segments_are_frame_exact(long, out, tmp_path, engine):
+    spans = ["2.5e-01,1.25", "1,2", "00:00:40.1,0:41", "50,99", "51,52"]
+    rows = [f"{name},{span}\n" for name in "abc" for span in spans]
+    (tmp_path / "cuts.csv").write_text("".join(["id,from,to\n", *rows]))
+    settings = {"list": tmp_path / "cuts.csv", "start_column": "from", "end_column": "to"}
+    result = vidprep.compress(long, out, engine=engine, **settings)
+    assert (result.failures, result.warnings) == ({"span-out-of-range": 3}, {"span-clipped": 3})
+    for name in "abc":
+        assert {path.name: numbers(path) for path in (out / f"{name}.mp4").iterdir()} == {
+            "250-1250.mp4": [7, 17, 27],
+            "1000-2000.mp4": [30, 40, 50],
+            "40100-41000.mp4": [1203, 1213, 1223],
+            "50000-99000.mp4": [1500, 1510, 1520],
+        }
+    assert records(out)[0]["span"] == [0.25, 1.25]
+    assert vidprep.compress(long, out, engine=engine, **settings).skipped == 12
+    assert vidprep.verify(out, min_psnr=25).ok
+
+
+@pytest.mark.parametrize("engine", ["libav", "ffmpeg"])
+def test_chunks_join_up_exactly(long, out, engine):
+    """The recipe for Ego4D."""
+    settings = {"chunk": 15, "fps": 30, "gop": 16, "engine": engine}
+    vidprep.compress(long / "b.mkv", out, **settings)
+    chunks = [numbers(out / f"b.mp4/{start}.mp4") for start in (0, 15, 30, 45)]
+    assert [len(chunk) for chunk in chunks] == [450, 450, 450, 180]
+    assert [number for chunk in chunks for number in chunk] == list(range(1530))
+    assert vidprep.compress(long / "b.mkv", out, **settings).skipped == 4
+    assert vidprep.verify(out, min_psnr=25).ok
+    assert vidprep.bench(out, reader="vidprep", seconds=900).results[0].clips == 4
+
+
+def test_a_shorter_source_and_another_layout_leave_no_stale_chunk(src, out):
+    make(src / "a.mp4", frames=90)
+    vidprep.compress(src, out, chunk=1)
+    make(src / "a.mp4", frames=45)
+    vidprep.compress(src, out, chunk=1)
+    assert sorted(contents(out)) == ["a.mp4/0.mp4", "a.mp4/1.mp4"] and len(records(out)) == 2
+    vidprep.compress(src, out, overwrite=True)
+    assert list(contents(out)) == ["a.mp4"] and by_source(out)["a.mp4"]["span"] is None

@@ -1,0 +1,300 @@
+"""This is `bench`, which measures what decoding costs a loader before and after compression."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from vidprep.benchmark.timing import Reading, Timing, load_reader, match_by_time, time_reading
+from vidprep.checks import at_least, check_seed, checked
+from vidprep.errors import UsageError, VideoError
+from vidprep.manifest import result_cache
+from vidprep.pairing.corpus import PairedCorpus, VideoPair
+from vidprep.readers.frame_reader import Size
+from vidprep.readers.libraries import short_message
+from vidprep.readers.registry import check_reader, default_reader
+from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler
+from vidprep.storage.locations import Location
+from vidprep.text import escape_if_needed
+from vidprep.workers.child import Child
+from vidprep.workers.pool import Pool
+
+DEFAULT_SAMPLE = 24
+DEFAULT_SECONDS = 45
+_ROUNDS = 5
+_LOAD_SECONDS = 120
+_MODULE = "vidprep.benchmark.timing"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """A Side measures the sources or the outputs. Memory and threads cover all its workers."""
+
+    cpu_ms_per_clip: float
+    clips_per_second: float
+    frames_per_second: float
+    cpu_percent: float
+    p50_ms: float
+    p95_ms: float
+    peak_memory: int
+    peak_threads: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """A Measurement compares both sides for one reader, sampler and number of workers."""
+
+    reader: str
+    sampler: str
+    workers: int
+    threads: int
+    clips: int
+    rounds: int
+    before: Side
+    after: Side
+    speedup: float
+    """This is the CPU for a clip before compression, over the CPU after it."""
+    speedup_range: tuple[float, float]
+    """These are the lowest and the highest speed-up of the rounds."""
+    payback_epochs: float | None
+    """After this many epochs, the CPU saved equals the CPU that compressing took."""
+    unreadable: dict[str, str]
+    """These sources were left out on both sides, each for the reason given."""
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    """A BenchResult has a Measurement for each combination of reader, sampler and workers."""
+
+    results: list[Measurement]
+
+
+@dataclass(frozen=True)
+class _Clip:
+    pair: VideoPair
+    paths: tuple[str, str]
+    sizes: tuple[int, int]
+    source_frames: Sequence[int]
+    fps: float
+    size: Size
+
+
+class _Clips:
+    """This class fetches the sample's files, each only when there is time to read it."""
+
+    def __init__(self, corpus: PairedCorpus, pairs: list[VideoPair], stack: ExitStack) -> None:
+        self._corpus, self.pairs, self._stack = corpus, pairs, stack
+        self._fetched: dict[str, _Clip] = {}
+
+    def fetch(self, pair: VideoPair, child: Child, timeout: float) -> _Clip:
+        if pair.output not in self._fetched:
+            corpus, record = self._corpus, pair.record
+            source, stat = corpus.find_source(pair.source), corpus.out.stat(pair.output)
+            if source is None or stat is None:
+                raise VideoError("missing", f"its {'output' if source else 'source'} is missing")
+            paths = (
+                self._stack.enter_context(corpus.local_source(source)),
+                self._stack.enter_context(corpus.local_output(pair.output, stat.size)),
+            )
+            if record and (after := record.after):
+                numbers = record.source_frames or range(after.frames)
+                fps, size = after.fps, (after.width, after.height)
+            else:
+                numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
+            self._fetched[pair.output] = _Clip(
+                pair, paths, (source.size, stat.size), numbers, fps, size
+            )
+        return self._fetched[pair.output]
+
+
+Round = tuple[list[Timing], float]
+"""A Round holds each clip's timing, and the seconds that all of them took."""
+
+
+def _side(rounds: list[Round], warm_up: list[Timing], workers: int, size: int) -> Side:
+    timings = [timing for timed, _ in rounds for timing in timed]
+    seconds, latencies = sum(wall for _, wall in rounds), sorted(timing.wall for timing in timings)
+    cpu = statistics.median(statistics.fmean(t.cpu for t in timed) for timed, _ in rounds)
+    return Side(
+        cpu_ms_per_clip=round(cpu * 1000, 3),
+        clips_per_second=round(len(timings) / seconds, 2),
+        frames_per_second=round(sum(timing.frames for timing in timings) / seconds, 1),
+        cpu_percent=round(100 * sum(timing.cpu for timing in timings) / seconds, 1),
+        p50_ms=round(statistics.median(latencies) * 1000, 2),
+        p95_ms=round(latencies[int(0.95 * len(latencies))] * 1000, 2),
+        peak_memory=workers * max(timing.memory for timing in warm_up),
+        peak_threads=workers * max(timing.threads for timing in warm_up),
+        bytes=size,
+    )
+
+
+class _Trial:
+    """A _Trial times one reader, sampler and number of workers, with a pool for each side."""
+
+    def __init__(
+        self, pools: Sequence[Pool], reader: str, sampler: Sampler, threads: int, seconds: float
+    ) -> None:
+        self._pools, self._reader, self._sampler, self._threads = pools, reader, sampler, threads
+        try:
+            for pool in pools:
+                pool.start()  # Before any clock runs.
+                for child in pool.children:
+                    child.call(load_reader, reader, timeout=_LOAD_SECONDS)
+        except VideoError as error:
+            raise UsageError(f"the reader {reader} does not load: {short_message(error)}") from None
+        self._seconds, self._started = seconds, time.monotonic()
+        self._clips: list[_Clip] = []
+        self._readings: tuple[list[Reading], list[Reading]] = [], []
+        self._warm_up: tuple[list[Timing], list[Timing]] = [], []
+        self._unreadable: dict[str, str] = {}
+
+    @property
+    def _left(self) -> float:
+        return self._seconds - (time.monotonic() - self._started)
+
+    def warm_up(self, clips: _Clips, seed: int) -> None:
+        """Take as many clips as leave time for rounds, and find those that cannot be read."""
+        for pair in clips.pairs:
+            if self._left < (0.6 * self._seconds if self._clips else 0):
+                break
+            try:
+                self._add(clips.fetch(pair, self._pools[0].children[0], self._timeout), seed)
+            except VideoError as error:
+                slow = "it took longer than --seconds allows"
+                self._unreadable[escape_if_needed(pair.source)] = (
+                    slow if error.kind == "stalled" else short_message(error)
+                )
+        if not self._clips:
+            name, why = next(iter(self._unreadable.items()), ("", "--seconds is too short"))
+            raise UsageError(f"{self._reader} could read none of the sample; {name}: {why}")
+        for pool, readings in zip(self._pools, self._readings, strict=True):
+            for child in pool.children[1:]:
+                child.call(time_reading, readings[0], timeout=self._seconds)
+
+    @property
+    def _timeout(self) -> float:
+        return max(5, self._left * 0.6)
+
+    def _add(self, clip: _Clip, seed: int) -> None:
+        picks = self._sampler.pick(
+            clip.source_frames, clip.fps, f"{seed}{escape_if_needed(clip.pair.output)}"
+        )
+        settings = self._threads, self._sampler.seeks_each_frame
+        readings = [
+            Reading(self._reader, path, indices, size, *settings)
+            for path, indices, size in zip(clip.paths, picks, (clip.size, None), strict=True)
+        ]
+        timings = [
+            pool.children[0].call(time_reading, reading, True, timeout=self._timeout)
+            for pool, reading in zip(self._pools, readings, strict=True)
+        ]
+        self._clips.append(clip)
+        for side in (0, 1):
+            self._readings[side].append(readings[side])
+            self._warm_up[side].append(timings[side])
+
+    def _round(self, side: int) -> Round:
+        def read(child: Child, reading: Reading) -> Timing:
+            return child.call(time_reading, reading, timeout=self._seconds)
+
+        started = time.perf_counter()
+        timings = list(self._pools[side].map(read, self._readings[side]))
+        return timings, time.perf_counter() - started
+
+    def measure(self) -> Measurement:
+        rounds: tuple[list[Round], list[Round]] = [], []
+        walls = [sum(timing.wall for timing in timings) for timings in self._warm_up]
+        needed = sum(walls)
+        while len(rounds[0]) < _ROUNDS and needed < self._left:
+            for side in (1, 0) if len(rounds[0]) % 2 else (0, 1):
+                rounds[side].append(self._round(side))
+            needed = rounds[0][-1][1] + rounds[1][-1][1]
+        count, workers = len(rounds[0]), len(self._pools[0].children)
+        sizes = (
+            sum({clip.pair.source: clip.sizes[0] for clip in self._clips}.values()),
+            sum(clip.sizes[1] for clip in self._clips),
+        )
+        for side in (0, 1):  # If a single read used up the time, it is all that there is.
+            rounds[side].extend([] if count else [(self._warm_up[side], walls[side])])
+        before, after = (_side(rounds[s], self._warm_up[s], workers, sizes[s]) for s in (0, 1))
+        totals = ([sum(timing.cpu for timing in timed) for timed, _ in side] for side in rounds)
+        ratios = [slow / fast for slow, fast in zip(*totals, strict=True)]
+        spent = [clip.pair.record.cpu_seconds if clip.pair.record else None for clip in self._clips]
+        saved = (before.cpu_ms_per_clip - after.cpu_ms_per_clip) / 1000 * len(self._clips)
+        pays = saved > 0 and None not in spent
+        return Measurement(
+            reader=self._reader,
+            sampler=self._sampler.name,
+            workers=workers,
+            threads=self._threads,
+            clips=len(self._clips),
+            rounds=count,
+            before=before,
+            after=after,
+            speedup=round(before.cpu_ms_per_clip / after.cpu_ms_per_clip, 3),
+            speedup_range=(round(min(ratios), 3), round(max(ratios), 3)),
+            payback_epochs=round(sum(filter(None, spent)) / saved, 2) if pays else None,
+            unreadable=self._unreadable,
+        )
+
+
+def _as_list(name: str, value: object, kind: type) -> list[Any]:
+    """Return a setting that takes one value or several as a list."""
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return [checked(name, each, kind, f"one {kind.__name__} or several") for each in values]
+
+
+def bench(
+    out: Location | None = None,
+    *,
+    source: Location | None = None,
+    reader: str | Sequence[str] | None = None,
+    sampler: str | Sequence[str] = DEFAULT_SAMPLER,
+    workers: int | Sequence[int] = 1,
+    threads: int = 1,
+    sample: int = DEFAULT_SAMPLE,
+    seconds: float = DEFAULT_SECONDS,
+    seed: int = 0,
+) -> BenchResult:
+    """Time the reading of sources and outputs, for each reader, sampler and number of workers.
+
+    Args:
+        out: The compressed corpus. The default is the one in the current folder.
+        source: The sources, if they have moved or if `out` is another tool's work.
+        reader: One or more of "decord" (the default), "pyav", "opencv", "torchcodec" and "vidprep".
+        sampler: One or more of "uniform:N", "fps:R", "clip:NxS" and "all".
+        workers: One or more numbers of reading processes.
+        threads: The threads of each reader. With 0, the reader chooses.
+        sample: At most this many videos are read.
+        seconds: Each combination takes at most about this long.
+        seed: It fixes which videos and frames are read.
+    """
+    readers = [check_reader(name) for name in _as_list("reader", reader or default_reader(), str)]
+    samplers = [parse_sampler(name) for name in _as_list("sampler", sampler, str)]
+    counts = _as_list("workers", workers, int)
+    for count in counts:
+        at_least(1, workers=count)
+    at_least(1, sample=sample)
+    at_least(0, threads=threads)
+    checked("seconds", seconds, Annotated[float, Meta(gt=0, le=1e6)], "above 0")
+    check_seed(seed)
+    results = []
+    with PairedCorpus(out, source) as corpus, ExitStack() as files:
+        state = result_cache.manifest_state(corpus.out)
+        clips = _Clips(corpus, corpus.sample(sample, seed), files)
+        if not clips.pairs:
+            raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
+        for name, picker, count in itertools.product(readers, samplers, counts):
+            with Pool(count, _MODULE) as before, Pool(count, _MODULE) as after:
+                trial = _Trial((before, after), name, picker, threads, seconds)
+                trial.warm_up(clips, seed)
+                results.append(trial.measure())
+        if corpus.header:
+            result_cache.save(corpus.out, "bench", state, BenchResult(results))
+    return BenchResult(results)

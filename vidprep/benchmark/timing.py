@@ -1,0 +1,103 @@
+"""These functions time one read of one clip. They run in a child process, one for each reader."""
+
+import gc
+import importlib
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from vidprep.media import decode
+from vidprep.media.probe import Probe, probe
+from vidprep.media.timeline import Timeline
+from vidprep.readers.backends import BACKENDS
+from vidprep.readers.frame_reader import Size
+from vidprep.readers.registry import READERS
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A Reading is what a loader does for one training sample."""
+
+    reader: str
+    path: str
+    indices: Sequence[int]
+    size: Size | None
+    """Frames are delivered at this size, or with None at the video's own."""
+    threads: int = 1
+    seeks_each_frame: bool = False
+
+
+class Timing(NamedTuple):
+    cpu: float
+    wall: float
+    frames: int
+    threads: int = 0
+    memory: int = 0
+
+
+def _peak_memory() -> int:
+    # Not getrusage, whose peak is inherited from the parent.
+    with suppress(OSError):
+        if peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return int(peak[1]) * 1024
+    return psutil.Process().memory_info().rss
+
+
+def time_reading(reading: Reading, with_resources: bool = False) -> Timing:
+    """Time one open, read and close. Counting threads and memory is slow, so it is optional."""
+    indices, threads = reading.indices, 0
+    # In batches, as a loader would: all the frames of a long video do not fit in memory.
+    batch = 1 if reading.seeks_each_frame else 256
+    cpu, wall = time.process_time(), time.perf_counter()
+    with BACKENDS[reading.reader](reading.path, reading.size, reading.threads) as read:
+        for start in range(0, len(indices), batch):
+            read(indices[start : start + batch])
+        if with_resources:
+            threads = psutil.Process().num_threads()
+    timing = Timing(time.process_time() - cpu, time.perf_counter() - wall, len(indices))
+    if not with_resources:
+        return timing
+    gc.collect()
+    return timing._replace(threads=threads, memory=_peak_memory())
+
+
+def load_reader(name: str) -> None:
+    """Import a reader's library, which takes seconds for some, before any clock runs."""
+    importlib.import_module(READERS[name][0])
+
+
+def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
+    """Return this process's threads and memory while it holds a video open so many times."""
+    with ExitStack() as stack:
+        for _ in range(open_videos):
+            opened = BACKENDS[reading.reader](reading.path, reading.size, reading.threads)
+            stack.enter_context(opened)(reading.indices)
+        return psutil.Process().num_threads(), _peak_memory()
+
+
+def true_timeline(source: Probe) -> Timeline:
+    return source.timeline or source.clock.timeline_from_survey(decode.survey(source))
+
+
+def match_by_time(source: str, output: str) -> tuple[list[int], float, Size]:
+    """Return the source frame numbers, the rate and the size of an output that has no record."""
+    probed = probe(output)
+    before, after, source_format = (
+        true_timeline(probe(source)),
+        true_timeline(probed),
+        probed.format,
+    )
+    numbers = [before.number_at(Fraction(tick) * after.time_base) for tick in after.ticks]
+    size = (
+        (source_format.height, source_format.width)
+        if source_format.orientation.transpose
+        else (source_format.width, source_format.height)
+    )
+    return numbers, float(after.fps), size

@@ -1,0 +1,1 @@
+"""This package carries out one run of `vidprep compress`. Start at pipeline.py."""

@@ -1,0 +1,39 @@
+"""These functions choose the executor and the engine of a run from its options."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from vidprep.compression.options import Options
+from vidprep.compression.task import WORKER_MODULE
+from vidprep.recipe import Recipe
+from vidprep.units import parse_bytes
+from vidprep.workers.executor import Executor
+from vidprep.workers.limits import usable_cores, usable_memory
+from vidprep.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from vidprep.media.engine import Engine
+
+
+def open_executor(options: Options, scheduler: Any, run_id: str) -> Executor:
+    """Open the local pool, or the Dask cluster that `scheduler`, an address or a Client, names."""
+    memory = None if options.max_memory is None else parse_bytes(options.max_memory, "max_memory")
+    if scheduler is None or options.dry_run:
+        cores, memory = options.jobs or usable_cores(), memory or int(usable_memory() * 0.8)
+        return Pool(cores, WORKER_MODULE, memory=memory)
+    from vidprep.workers.cluster import Cluster
+
+    return Cluster(scheduler, WORKER_MODULE, memory=memory, run_id=run_id)
+
+
+def checked_engine(options: Options, recipe: Recipe, executor: Executor) -> "Engine | None":
+    """Return the ffmpeg engine after trying it where the jobs will run, or None for libav."""
+    if options.engine == "libav":
+        return None
+    from vidprep.media.ffmpeg_binary import find_binary
+    from vidprep.media.ffmpeg_engine import FfmpegEngine
+
+    trial = partial(
+        find_binary, options.ffmpeg, vf=recipe.vf, tonemap=recipe.tonemap, hwaccel=options.hwaccel
+    )
+    return FfmpegEngine(executor.call(trial), options.hwaccel)

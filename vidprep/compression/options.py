@@ -1,0 +1,105 @@
+"""Options are the settings of a run that do not shape its outputs. They are checked up front."""
+
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from vidprep.checks import checked, unknown_name_error
+from vidprep.compression.layout import Layout
+from vidprep.errors import UsageError
+from vidprep.recipe import KEYS, Recipe, load_recipe
+from vidprep.storage.locations import Location
+
+ENGINES = ("libav", "ffmpeg")
+
+# Each description finishes the sentence "NAME must be ...".
+_Count = Annotated[Annotated[int, Meta(ge=1)] | None, "a whole number from 1 up"]
+_Switch = Annotated[bool, "True or False"]
+_Name = Annotated[str | None, "a name"]
+_Path = Annotated[str | None, "a path"]
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """The docstring of `compress` describes each of these fields."""
+
+    jobs: _Count = None
+    engine: Annotated[str, " or ".join(ENGINES)] = "libav"
+    ffmpeg: _Path = None
+    hwaccel: _Name = None
+    shard: Annotated[str | tuple[int, int] | None, "'auto', 'I/N' or a pair"] = None
+    list: _Path = None
+    column: _Name = None
+    start_column: _Name = None
+    end_column: _Name = None
+    chunk: _Count = None
+    copy_other: _Switch = False
+    strict: _Switch = False
+    overwrite: _Switch = False
+    dry_run: _Switch = False
+    max_failures: Annotated[int | str, "a count or a percentage such as 2%"] = 0
+    max_memory: Annotated[int | float | str | None, "a size such as 500MB or 8GiB"] = None
+    stall_timeout: Annotated[float, Meta(gt=0, le=1e6), "above 0 and at most 1e6 seconds"] = 120
+
+    @property
+    def layout(self) -> Layout:
+        if self.chunk:
+            return Layout("chunks", self.chunk)
+        return Layout("segments" if self.start_column else "whole")
+
+    def allowed_failures(self, selected: int) -> float:
+        match = re.fullmatch(r"(\d+)|(\d+(?:\.\d+)?)%", str(self.max_failures).strip())
+        if not match or float(match[2] or 0) > 100:
+            raise UsageError(
+                f"max_failures must be a count or a percentage such as 2%, "
+                f"not {self.max_failures!r}"
+            )
+        return int(match[1]) if match[1] else float(match[2]) * selected / 100 + 1e-9
+
+
+SETTINGS = (*KEYS, *Options.__struct_fields__)
+"""These keywords of `compress` go into its recipe or its options."""
+
+
+def _checked_option(name: str, value: Any) -> Any:
+    kind = Options.__annotations__[name]
+    if kind is _Switch and type(value) is int and value in (0, 1):  # As argparse's type=int gives.
+        return bool(value)
+    return checked(name, value, kind, kind.__metadata__[-1])
+
+
+def _check_together(options: Options, recipe: Recipe) -> None:
+    options.allowed_failures(0)
+    if options.engine not in ENGINES:
+        raise unknown_name_error("engine", options.engine, ENGINES)
+    for name in ("vf", "tonemap", "hwaccel", "ffmpeg"):
+        if options.engine != "ffmpeg" and getattr(recipe if name in KEYS else options, name):
+            raise UsageError(f"--{name} needs the ffmpeg engine: add --engine ffmpeg")
+    for name in ("column", "start_column", "end_column"):
+        if getattr(options, name) and not options.list:
+            raise UsageError(f"--{name.replace('_', '-')} names a column of a list: add --list")
+    if not options.chunk:
+        return
+    if options.start_column or options.end_column:
+        raise UsageError("--chunk and --start-column both cut videos; give only one")
+    if recipe.rate is None or recipe.min_frames or recipe.max_frames:
+        raise UsageError("--chunk needs a fixed --fps, without min_frames or max_frames")
+    if (frames := recipe.rate * options.chunk).denominator != 1:
+        raise UsageError(
+            f"--chunk {options.chunk} at {recipe.fps} fps gives {float(frames):g} frames a chunk; "
+            "choose an --fps that gives whole frames, such as 30"
+        )
+
+
+def read_settings(profile: Location, settings: dict[str, Any]) -> tuple[Recipe, Options]:
+    """Check the keywords of `compress`, and split them up. None stands for a default."""
+    own = Options.__struct_fields__
+    for name in settings:
+        if name not in SETTINGS:
+            raise unknown_name_error("setting", name, [*SETTINGS, "profile", "scheduler"])
+    given = {name: value for name, value in settings.items() if value is not None}
+    recipe = load_recipe(profile, **{key: given[key] for key in KEYS if key in given})
+    options = Options(**{key: _checked_option(key, given[key]) for key in own if key in given})
+    _check_together(options, recipe)
+    return recipe, options

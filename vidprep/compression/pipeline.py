@@ -1,0 +1,156 @@
+"""This is `compress`: find the videos, skip what is done, encode, publish and record the rest."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from fractions import Fraction
+from typing import Never
+
+from vidprep.checks import check_callback
+from vidprep.compression.dispatch import Dispatcher
+from vidprep.compression.job import Run
+from vidprep.compression.launch import checked_engine, open_executor
+from vidprep.compression.naming import default_output_root
+from vidprep.compression.options import SETTINGS, read_settings
+from vidprep.compression.output_check import check_apart, check_output
+from vidprep.compression.recorder import Recorder
+from vidprep.compression.result import CompressResult, Summary
+from vidprep.compression.resume import open_resume
+from vidprep.compression.selection import Selection
+from vidprep.progress import Progress
+from vidprep.recipe import DEFAULT_PROFILE
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.root import open_source
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.run_id import new_run_id
+from vidprep.workers.executor import Executor
+
+
+def compress(
+    src: Location,
+    out: Location | None = None,
+    *,
+    profile: Location = DEFAULT_PROFILE,
+    size: int | None = None,
+    max_pixels: int | None = None,
+    multiple: int | None = None,
+    crop: bool | None = None,
+    fps: float | Fraction | str | None = None,
+    min_frames: int | None = None,
+    max_frames: int | None = None,
+    gop: int | None = None,
+    crf: float | None = None,
+    preset: str | None = None,
+    fast_decode: bool | None = None,
+    keep_audio: bool | None = None,
+    keep_names: bool | None = None,
+    square_pixels: bool | None = None,
+    deinterlace: bool | None = None,
+    tonemap: bool | None = None,
+    vf: str | None = None,
+    engine: str = "libav",
+    ffmpeg: Location | None = None,
+    hwaccel: str | None = None,
+    list: Location | None = None,
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    chunk: int | None = None,
+    copy_other: bool = False,
+    jobs: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: object = None,
+    max_memory: int | str | None = None,
+    stall_timeout: float = 120,
+    max_failures: int | str = 0,
+    strict: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+    **misspelled: Never,
+) -> CompressResult:
+    """Re-encode a corpus so that it reads fast. Call it again to resume.
+
+    The arguments from `size` to `vf` are the recipe. None leaves the profile's value in place.
+
+    Args:
+        src: A folder, an archive, an LMDB, one video, or a URL.
+        out: The folder or URL to write to. The default is `src` with "_compressed" after it.
+        profile: "clip4clip", "compact", "action", "vlm", or the path of a TOML file.
+        size: The short side, in pixels.
+        max_pixels: The largest width times height, in place of `size`.
+        multiple: Both sides become multiples of this.
+        crop: Whether to keep only the centre square.
+        fps: A frame rate such as 3 or "30000/1001", or "source" to keep every frame.
+        min_frames: A short video's rate is raised to give this many frames.
+        max_frames: A long video's rate is lowered to give this many frames.
+        gop: The number of frames from one keyframe to the next.
+        crf: x264's constant rate factor, from 1 (the best quality) to 51.
+        preset: "auto", or an x264 preset from "ultrafast" to "veryslow".
+        fast_decode: Whether to write larger files that decode faster.
+        keep_audio: Whether to keep the sound, as AAC.
+        keep_names: Whether to keep extensions such as .avi. The content is MP4 all the same.
+        square_pixels: Whether to correct pixels that are not square.
+        deinterlace: Whether to deinterlace frames that are flagged as interlaced.
+        tonemap: Whether to map HDR to SDR. It needs the "ffmpeg" engine.
+        vf: Extra ffmpeg filters. They need the "ffmpeg" engine.
+        engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
+        ffmpeg: That binary. The default is the one on PATH.
+        hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.
+        list: A list or annotation file. Only the videos that it names are taken.
+        column: The list's field that names the video, or a template such as "{id}_{start:06d}".
+        start_column: The list's field with each segment's start, in seconds or as HH:MM:SS.mmm.
+        end_column: The list's field with each segment's end.
+        chunk: Each video is split into chunks of this many seconds.
+        copy_other: Whether to copy the files that are not videos, such as captions.
+        jobs: The number of workers. The default is the cores that this process may use.
+        shard: The share of the corpus to do: "I/N", the pair (I, N), or "auto" in a Slurm array.
+        scheduler: The address of a Dask scheduler, or a Dask Client, to run on.
+        max_memory: Bytes, or a size such as "8GiB". The default is 80% of the usable memory.
+        stall_timeout: A video fails after this many seconds without progress.
+        max_failures: A count, or a percentage such as "1%", beyond which `result.ok` is False.
+        strict: Whether to decode every frame, and fail a video that is damaged.
+        overwrite: Whether OUT may hold another recipe, or files that vidprep did not write.
+        dry_run: Whether only to count what would be done.
+        progress: A function that is called now and then with a Progress.
+        misspelled: Any other keyword raises a UsageError that names the nearest valid one.
+
+    Raises:
+        UsageError: A setting is wrong. Nothing has been done.
+        StorageError: The storage is full, read-only or unreachable. A bad video never raises:
+            it becomes a failed record, and the run goes on.
+    """
+    settings = {name: value for name, value in locals().items() if name in SETTINGS}
+    started = time.monotonic()
+    recipe, options = read_settings(profile, settings | misspelled)
+    check_callback("progress", progress)
+    source = open_source(src)
+    target = default_output_root(source) if out is None else open_store(out)
+    check_apart(source, target)
+    run_id = new_run_id()
+    with open_executor(options, scheduler, run_id) as executor:
+        run = Run(
+            run_id, source, target, recipe, options, checked_engine(options, recipe, executor)
+        )
+        return _carry_out(run, executor, Summary(run, progress, started))
+
+
+def _carry_out(run: Run, executor: Executor, summary: Summary) -> CompressResult:
+    fetcher = Fetcher(run.source, run.id)
+    selection = Selection(run, fetcher)
+    with (
+        closing(fetcher),
+        Recorder(run, check_output(run), summary) as recorder,
+        Dispatcher(run, executor, fetcher, recorder, summary) as workers,
+    ):
+        with open_resume(run) as resume:
+            for found in selection:  # Find.
+                work = resume.remaining_work(found)  # Skip what is done.
+                if work.job:
+                    workers.submit(work.job)  # Encode and publish, in a worker: see work.py.
+                recorder.add(work.records, skipped=work.skipped)  # Record.
+                workers.record_finished_jobs()
+            recorder.add(resume.resolved_failures(selection.shard))
+        recorder.add_job_size(*selection.job_size())
+        workers.record_remaining_jobs()
+    return summary.result(selection.other_files)

@@ -1,0 +1,123 @@
+"""The recorder writes a run's header and records to OUT, and merges the manifest at its end."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from vidprep.compression.job import Job, Outcome, Run
+from vidprep.compression.output_check import header_for, recipe_differences
+from vidprep.compression.publish import delete_replaced
+from vidprep.compression.result import Summary
+from vidprep.errors import StorageError, VideoError
+from vidprep.manifest.header import Header
+from vidprep.manifest.job_size import write_job_size
+from vidprep.manifest.journal import Journal, list_journals
+from vidprep.manifest.merge import merge_journals
+from vidprep.manifest.records import Record
+from vidprep.sources.shard import Shard
+from vidprep.storage.own_files import HEADER, SNAPSHOT
+from vidprep.storage.temporary import remove_temporary_files, scratch_folder
+from vidprep.version import __version__
+
+logger = logging.getLogger("vidprep")
+# A stopped run merges its journals only if that is quick. The next run does it otherwise.
+_QUICK_MERGE_BYTES = 8 << 20
+
+
+class Recorder:
+    """A Recorder leaves OUT untouched until there is something to write, and in a dry run."""
+
+    def __init__(self, run: Run, stored: Header | None, summary: Summary) -> None:
+        self._run, self._out, self._stored, self._summary = run, run.out, stored, summary
+        self.journal = Journal(run.out, run.id)
+        self._is_open = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if not self._is_open:
+            return
+        self._remove_temporary_files()
+        if error is None:
+            self.journal.finish()
+            merge_journals(self._out, self._run.id)
+        else:
+            self._save_after_interruption(storage_works=not isinstance(error, StorageError))
+
+    def open(self) -> None:
+        """Create OUT and bring its header up to date, before anything else is written there."""
+        if self._is_open:
+            return
+        self._out.create()
+        self._is_open = True
+        self._remove_temporary_files()
+        stored, wanted = self._stored, header_for(self._run)
+        if stored and stored.source != wanted.source:
+            logger.warning(
+                "the source root was %s and is now %s; "
+                "a differing video replaces the output of its name",
+                stored.source,
+                wanted.source,
+            )
+        if stored is None or stored.source != wanted.source or recipe_differences(stored, wanted):
+            header = msgspec.structs.replace(wanted, versions=self._versions())
+            self._out.write(HEADER, header.encode(), self._run.id)
+
+    def _versions(self) -> dict[str, str]:
+        import av
+
+        versions = {
+            "vidprep": __version__,
+            "ffmpeg": av.ffmpeg_version_info,
+            "pyav": av.__version__,
+        }
+        if binary := getattr(self._run.engine, "binary", None):
+            versions["ffmpeg_binary"] = binary.version
+        return versions
+
+    def add(self, records: Sequence[Record], *, skipped: int = 0) -> None:
+        """Write these records, and count them together with the outputs that were `skipped`."""
+        if records and not self._run.options.dry_run:
+            self.open()
+            self.journal.add(records)
+        self._summary.skipped += skipped
+        for record in records:
+            self._summary.totals.add(record)
+
+    def add_outcome(self, job: Job, outcome: Outcome) -> None:
+        """Record what came of a job."""
+        if not job.source.is_video:
+            if isinstance(outcome, VideoError):
+                logger.warning("%s was not copied: %s", job.source.name, outcome)
+            self._summary.copied += not isinstance(outcome, VideoError)
+            return
+        if isinstance(outcome, VideoError):
+            delete_replaced(self._run, job)
+            outcome = [job.failed_record(self._run, span, outcome) for span in job.spans]
+        self.add([*outcome, *job.retirements(self._run, outcome)])
+        self._summary.videos_finished += 1
+
+    def add_job_size(self, videos: int, share: Shard) -> None:
+        if not self._run.options.dry_run:
+            self.open()
+            write_job_size(self._out, videos, share, self._run.id)
+
+    def _remove_temporary_files(self) -> None:
+        for folder in {self._out.temporary_folder, scratch_folder()}:
+            remove_temporary_files(folder, self._run.id)
+
+    def _save_after_interruption(self, *, storage_works: bool) -> None:
+        """Keep what was finished, in the little time that a stopped run has."""
+        is_local = self._out.local_path("") is not None
+        with suppress(StorageError):
+            if is_local or storage_works:
+                self.journal.finish()
+            if is_local and storage_works:
+                names = [SNAPSHOT, *(journal.name for journal in list_journals(self._out))]
+                stats = map(self._out.stat, names)
+                if sum(stat.size for stat in stats if stat) < _QUICK_MERGE_BYTES:
+                    merge_journals(self._out, self._run.id)

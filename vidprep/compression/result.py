@@ -1,0 +1,80 @@
+"""A Summary counts what a run does, and ends as the CompressResult that the caller gets."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vidprep.compression.job import Job, Run
+from vidprep.manifest.totals import Totals
+from vidprep.progress import Progress
+
+_PLANNED_EXAMPLES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompressResult:
+    """A CompressResult counts what a run selected. Each chunk or segment counts as one."""
+
+    out: str
+    ok: bool
+    """This is True unless more failed than `max_failures` allows."""
+    compressed: int
+    skipped: int
+    """This many were already done."""
+    failed: int
+    pending: int
+    """A dry run would compress this many."""
+    planned: list[tuple[str, str]]
+    """These are the first few sources of a dry run, each with its output."""
+    other_files: int
+    copied: int
+    bytes_before: int
+    bytes_after: int
+    failures: dict[str, int]
+    failure_examples: dict[str, str]
+    warnings: dict[str, int]
+    seconds: float
+
+
+class Summary:
+    """A Summary holds a run's counts, and passes them on to the caller's `progress` function."""
+
+    def __init__(self, run: Run, progress: Callable[[Progress], None] | None, started: float):
+        self._run, self._progress, self._started = run, progress, started
+        self.totals = Totals()
+        self.skipped = self.copied = self.videos_started = self.videos_finished = 0
+        self._pending = 0
+        self._planned: list[tuple[str, str]] = []
+
+    def add_planned(self, job: Job) -> None:
+        """Count a job that a dry run leaves undone."""
+        if job.source.is_video:
+            self._pending += len(job.spans)
+            if len(self._planned) < _PLANNED_EXAMPLES:
+                self._planned.append((job.source.name, job.name))
+
+    def report_progress(self, *, searching: bool) -> None:
+        if self._progress and not self._run.options.dry_run:
+            counts = self.videos_finished, self.videos_started, self.totals.failed, self.skipped
+            self._progress(Progress(*counts, searching))
+
+    def result(self, other_files: int) -> CompressResult:
+        totals = self.totals
+        selected = totals.ok + totals.failed + self.skipped + self._pending
+        return CompressResult(
+            out=str(self._run.out),
+            ok=totals.failed <= self._run.options.allowed_failures(selected),
+            compressed=totals.ok,
+            skipped=self.skipped,
+            failed=totals.failed,
+            pending=self._pending,
+            planned=self._planned,
+            other_files=other_files,
+            copied=self.copied,
+            bytes_before=totals.bytes_before,
+            bytes_after=totals.bytes_after,
+            failures=dict(totals.failures.most_common()),
+            failure_examples=totals.examples,
+            warnings=dict(totals.warnings.most_common()),
+            seconds=round(time.monotonic() - self._started, 3),
+        )

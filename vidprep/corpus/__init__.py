@@ -1,1 +1,0 @@
-"""Many files: storage, discovery, lists, archives, naming and the manifest."""

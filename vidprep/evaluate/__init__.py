@@ -1,1 +1,0 @@
-"""Measuring a compressed corpus, and the machine that will read it."""

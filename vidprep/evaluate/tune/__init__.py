@@ -1,1 +1,0 @@
-"""Finding the encoding that a given loader reads fastest."""

@@ -1,0 +1,39 @@
+"""Code in a worker process signals its parent through these. Elsewhere they do nothing."""
+
+import signal
+import time
+from collections.abc import Callable
+
+_BEAT_SECONDS = 0.1
+
+_ask: Callable[[str, int], None] | None = None
+_next_beat = 0.0
+
+
+def connect(ask: Callable[[str, int], None]) -> None:
+    global _ask
+    _ask = ask
+
+
+def in_worker() -> bool:
+    return _ask is not None
+
+
+def beat() -> None:
+    """Say that the work is advancing, so that it is not taken for a stall."""
+    global _next_beat
+    if _ask and (now := time.monotonic()) >= _next_beat:
+        _next_beat = now + _BEAT_SECONDS
+        _ask("beat", 0)
+
+
+def reserve(memory: int) -> None:
+    """Wait until the run's memory budget has this many bytes free."""
+    if _ask:
+        _ask("reserve", memory)
+
+
+def finishing() -> None:
+    """Ask for a moment's grace if the run is stopped: the result is about to be sent."""
+    if _ask:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,0 +1,1 @@
+"""This package reads and writes lists and annotation files, and matches names to files."""

@@ -1,0 +1,159 @@
+"""This module reads and writes CSV and TSV, and finds their delimiter and their header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from vidprep.errors import UsageError
+from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+from vidprep.sources.file_types import is_video
+
+_DELIMITERS = "\t,;|"
+_ROWS_TO_SNIFF = 50
+
+
+def _value(cell: str) -> str:
+    text = cell.strip()
+    if text.startswith('="') and text.endswith('"'):  # A spreadsheet's way to keep leading zeros.
+        return text[2:-1].strip()
+    return text
+
+
+class _Line(Row):
+    """A _Line is one CSV record. Unless a cell is changed, it is written back as it was read."""
+
+    positions: dict[str, int]
+
+    def __init__(self, cells: list[str], text: str, number: int, has_stray_quote: bool) -> None:
+        self.cells, self.has_stray_quote, self.where = cells, has_stray_quote, f"line {number}"
+        self._text, self._is_changed = text, False
+
+    @property
+    def values(self) -> list[str]:
+        return [_value(cell) for cell in self.cells]
+
+    def get(self, column: str) -> str:
+        at = self.positions[column]
+        return _value(self.cells[at]) if at < len(self.cells) else ""
+
+    def set(self, column: str, value: Any) -> None:
+        if str(value) != self.get(column):
+            self.cells[self.positions[column]], self._is_changed = str(value), True
+
+    def render(self, delimiter: str) -> str:
+        if not self._is_changed:
+            return self._text
+        file = io.StringIO()
+        csv.writer(file, delimiter=delimiter).writerow(self.cells)
+        ending = self._text[len(self._text.rstrip("\r\n")) :]
+        return file.getvalue().removesuffix("\r\n") + ending
+
+
+def _read_record(lines: list[str], start: int, delimiter: str) -> tuple[_Line, int]:
+    """Return the record that begins at this line, and the number of lines that it takes."""
+    first = lines[start]
+    following = (lines[at] for at in range(start, len(lines)))
+    # People pad cells with spaces, which the csv module allows only before a quote.
+    unpadded = [re.sub(rf'" +(?=[{delimiter}\r\n]|$)', '"', first)] if '" ' in first else []
+    for attempt in (following, unpadded):
+        reader = csv.reader(
+            attempt, delimiter=delimiter, skipinitialspace='"' in first, strict=True
+        )
+        with suppress(csv.Error, StopIteration):
+            cells = next(reader) or [""]
+            text = "".join(lines[start : start + reader.line_num])
+            return _Line(cells, text, start + 1, has_stray_quote=False), reader.line_num
+    # A quote that encloses no cell is part of a caption, and must not swallow the rows after it.
+    cells = next(csv.reader([first], delimiter=delimiter, quoting=csv.QUOTE_NONE))
+    return _Line(cells, first, start + 1, has_stray_quote=True), 1
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[_Line]:
+    start = 0
+    while start < len(lines):
+        record, length = _read_record(lines, start, delimiter)
+        yield record
+        start += length
+
+
+def _header_at(lines: list[_Line], names: Collection[str]) -> int | None:
+    """Return the line with the most known column names. A title has fewer, or is narrower."""
+    scores = [
+        (sum(column_key(value) in names for value in line.values), sum(map(bool, line.values)), -at)
+        for at, line in enumerate(lines[:20])
+        if not any(is_video(value) for value in line.values)
+    ]
+    known, _, at = max(scores, default=(0, 0, 0))
+    return -at if known else None
+
+
+def _usual_width(lines: list[_Line]) -> int:
+    widths = Counter(len(line.cells) for line in lines if any(line.values))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _sniff(
+    text_lines: list[str], names: Collection[str], is_declared: bool
+) -> tuple[str, int | None] | None:
+    """Return the delimiter and the header's line, or None if the text is a plain list."""
+    found = []
+    for delimiter in _DELIMITERS:
+        lines = list(islice(_records(text_lines, delimiter), _ROWS_TO_SNIFF))
+        header, width = _header_at(lines, names), _usual_width(lines)
+        if header is not None:
+            found.append((2, len(lines[header].cells), delimiter, header))
+        elif width > 1:
+            first, *rest = [line for line in lines if len(line.cells) == width and any(line.values)]
+            has_paths = any(is_video(line.values[0]) for line in [first, *rest])
+            # In a plain list, a comma may be part of a name.
+            if is_declared or delimiter == "\t" or has_paths:
+                is_data = any(is_video(value) or re.search(r"\d", value) for value in first.values)
+                found.append((1, width, delimiter, -1 if is_data else lines.index(first)))
+    if not found:
+        return None
+    *_, delimiter, header = max(found, key=lambda option: option[:2])
+    return delimiter, None if header < 0 else header
+
+
+def read_delimited(
+    text: str, encode: Callable[[str], bytes], wanted: Collection[str], *, is_declared: bool
+) -> Table | None:
+    """Read CSV or TSV, or return None if the text is a plain list.
+
+    `wanted` are the columns that the user named, and `is_declared` says that the file's extension
+    is .csv or .tsv.
+    """
+    names = KNOWN_COLUMNS | {column_key(name) for name in wanted if not name.isdecimal()}
+    text_lines = split_lines(text)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a transcript.
+    if (found := _sniff(text_lines, names, is_declared)) is None:
+        return None
+    delimiter, header = found
+    lines = list(_records(text_lines, delimiter))
+    columns = [""] * _usual_width(lines) if header is None else lines[header].values
+    titles = list(columns)
+    columns = [name or str(at) for at, name in enumerate(columns)]
+    repeated = [name for name, count in Counter(columns).items() if count > 1]
+    if clash := [name for name in repeated if column_key(name) in names]:
+        raise UsageError(f"it has more than one column {clash[0]!r}")
+    positions = {name: at for at, name in enumerate(columns)}
+    rows = []
+    for line in lines[0 if header is None else header + 1 :]:
+        values = line.values
+        is_comment = values[0].startswith("# ") and not any(map(is_video, values))
+        if any(values) and values != titles and not is_comment:
+            if line.has_stray_quote and any(values[len(columns) :]):
+                raise UsageError(f"{line.where} has a stray quote, so its cells are ambiguous")
+            line.positions = positions
+            rows.append(line)
+
+    def render() -> bytes:
+        kept = (line for line in lines if not line.dropped)
+        return encode("".join(line.render(delimiter) for line in kept))
+
+    return Table(columns, rows, render)

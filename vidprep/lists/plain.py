@@ -1,0 +1,68 @@
+"""This module reads lines of `path`, `path label` or `path frames label`. Paths may hold spaces."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from vidprep.lists.table import Row, Table, split_lines
+from vidprep.sources.file_types import VIDEO_EXTENSIONS
+
+_PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{"|".join(VIDEO_EXTENSIONS)}))(?=\s|$)', re.IGNORECASE)
+_NUMBERS = re.compile(r"(\s+-?\d+)*\s*$")
+
+
+class _Line(Row):
+    positions: dict[str, int]
+
+    def __init__(self, text: str, number: int) -> None:
+        self.text, self.where = text, f"line {number}"
+        path = _PATH.match(text)
+        self._is_certain = path is not None
+        self._end = path.end() if path else _NUMBERS.search(text).start()  # type: ignore[union-attr]
+
+    def spans(self) -> list[tuple[int, int]]:
+        start, end = len(self.text) - len(self.text.lstrip()), self._end
+        if self.text[start] == self.text[end - 1] == '"' and end - start > 2:
+            start, end = start + 1, end - 1
+        rest = re.compile(r"\S+").finditer(self.text, self._end)
+        return [(start, end), *(field.span() for field in rest)]
+
+    def get(self, column: str) -> str:
+        spans, at = self.spans(), self.positions[column]
+        return self.text[slice(*spans[at])] if at < len(spans) else ""
+
+    def set(self, column: str, value: Any) -> None:
+        start, end = self.spans()[self.positions[column]]
+        self.text = f"{self.text[:start]}{value}{self.text[end:]}"
+        if column == "path":
+            self._end += len(str(value)) - (end - start)
+
+    def readings(self, column: str) -> list[str] | None:
+        if self._is_certain or column != "path":
+            return None
+        ends = [word.end() for word in re.finditer(r"\S+", self.text)]
+        return [self.text[:end].strip() for end in reversed(ends)]
+
+    def choose_reading(self, reading: str) -> None:
+        if not self._is_certain:
+            self._end = self.text.index(reading) + len(reading)
+
+
+def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
+    parts: list[str | _Line] = []
+    for number, line in enumerate(split_lines(text), start=1):
+        is_comment = line.lstrip().startswith("# ") and not _PATH.match(line)
+        parts.append(_Line(line, number) if line.strip() and not is_comment else line)
+    rows = [part for part in parts if isinstance(part, _Line)]
+    width = max((len(row.spans()) for row in rows), default=1)
+    named = {1: ["path"], 2: ["path", "label"], 3: ["path", "frames", "label"]}
+    columns = named.get(width) or ["path", *map(str, range(1, width))]
+    positions = {name: at for at, name in enumerate(columns)}
+    for row in rows:
+        row.positions = positions
+
+    def render() -> bytes:
+        kept = (part for part in parts if isinstance(part, str) or not part.dropped)
+        return encode("".join(part if isinstance(part, str) else part.text for part in kept))
+
+    return Table(columns, rows, render, is_plain=True)

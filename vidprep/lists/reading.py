@@ -1,0 +1,71 @@
+"""This module opens a list, and chooses the reader for its format."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+import webencodings
+
+from vidprep.errors import UsageError, cause
+from vidprep.lists import structured
+from vidprep.lists.delimited import read_delimited
+from vidprep.lists.fields import template_fields
+from vidprep.lists.plain import read_plain
+from vidprep.lists.table import Table
+from vidprep.storage.locations import Location, open_store
+
+_ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def errors_prefixed(what: Location) -> Iterator[None]:
+    """Say which file, or which line, a usage error is about."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{os.fspath(what)}: {error}") from None
+
+
+def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
+    """Read a list. `wanted` are the columns that the user named, which help to find a header."""
+    folder, name = open_store(file).parent_and_name()
+    try:
+        with folder.open(name) as stream:
+            data = stream.read()
+    except OSError as error:
+        raise UsageError(f"cannot read it: {cause(error)}") from None
+    if data.startswith(b"PAR1"):
+        return structured.read_parquet(data)
+    text, encode = _decode_text(data)
+    extension = os.path.splitext(name)[1].lower()
+    if extension in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+        is_one_row = text.strip().count("\n") == 0 and text.lstrip().startswith("{")
+        if not (is_one_row and extension in (".jsonl", ".ndjson")):
+            try:
+                return structured.read_json(text, encode)
+            except json.JSONDecodeError as error:
+                if error.msg != "Extra data" and extension not in (".jsonl", ".ndjson"):
+                    raise UsageError(f"it is not valid JSON: {error}") from None
+        return structured.read_json_lines(text, encode)
+    columns = [field for column in wanted if column for field in template_fields(column)]
+    is_declared = extension in (".csv", ".tsv")
+    return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(
+        text, encode
+    )
+
+
+def _decode_text(data: bytes) -> tuple[str, Callable[[str], bytes]]:
+    """Return a file's text, and a function that encodes new text in the same way.
+
+    Bytes that are not UTF-8 survive the round trip, as they do in file names.
+    """
+    try:
+        text, encoding = webencodings.decode(data, "utf-8", errors="surrogateescape")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"it is not valid {error.encoding}: {error.reason}") from None
+    if "\0" in text or data.startswith(_ZIP_GZIP_OR_XLS):
+        raise UsageError("it is not text; unpack it, or save a spreadsheet as CSV in UTF-8")
+    mark = "\ufeff" if data.startswith("\ufeff".encode(encoding.name)) else ""
+    return text, lambda new: (mark + new).encode(encoding.name, "surrogateescape")

@@ -1,0 +1,170 @@
+"""This module reads and writes lists in JSON, JSON Lines and Parquet."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from vidprep import extras
+from vidprep.errors import UsageError
+from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+
+
+def _same_column(name: str) -> str:
+    """Return one key for `video` and `videos`, since mixed sets use both."""
+    return "video" if (key := column_key(name)) == "videos" else key
+
+
+def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield the parts of chat messages that name a video, as Qwen's format nests them."""
+    if (
+        isinstance(value, dict)
+        and value.get("type") == "video"
+        and isinstance(value.get("video"), str)
+    ):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _video_parts(inner)
+
+
+class _Item(Row):
+    """An _Item is an object or a bare name. In an object of objects, its key is column `key`."""
+
+    def __init__(self, value: Any, where: str, key: str | None = None) -> None:
+        self.value, self.where, self.key = value, where, key
+        self.changed: set[str] = set()
+        is_chat = isinstance(value, dict) and not self._own_spelling("video")
+        self._parts = (
+            [*_video_parts([value.get("messages"), value.get("conversations")])] if is_chat else []
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        own = list(self.value) if isinstance(self.value, dict) else []
+        own += ["video"] if self._parts else []
+        return own if self.key is None and own else [*own, "key" if self.key else "path"]
+
+    def _own_spelling(self, column: str) -> str | None:
+        if not isinstance(self.value, dict):
+            return None
+        if column in self.value:
+            return column
+        return next((own for own in self.value if _same_column(own) == _same_column(column)), None)
+
+    def get(self, column: str) -> Any:
+        if self._parts and _same_column(column) == "video":
+            return [part["video"] for part in self._parts]
+        if own := self._own_spelling(column):
+            return self.value[own]
+        if self.key is not None:
+            return self.key if column == "key" else None
+        return None if isinstance(self.value, dict) else self.value
+
+    def set(self, column: str, value: Any) -> None:
+        if value == self.get(column):
+            return
+        self.changed.add(column)
+        if self._parts and _same_column(column) == "video":
+            for part, name in zip(self._parts, value, strict=True):
+                part["video"] = name
+        elif own := self._own_spelling(column):
+            self.value[own] = value
+        elif self.key is not None:
+            self.key = value
+        else:
+            self.value = value
+
+
+def _columns(rows: list[_Item]) -> list[str]:
+    names = dict.fromkeys(column for row in rows for column in row.columns)
+    return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
+
+
+def _dump(value: Any, original: str) -> str:
+    # An ASCII file stays ASCII, so that a loader reads it as before in any locale.
+    return json.dumps(value, ensure_ascii=original.isascii()) + "\n"
+
+
+def _holds_rows(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return bool(items) and all(isinstance(item, dict) for item in items)
+
+
+def _groups(document: Any) -> list[Any]:
+    """Return the lists or keyed objects that hold the rows: the document itself, or its parts."""
+    if isinstance(document, list):
+        return [document]
+    if not isinstance(document, dict):
+        raise UsageError("its JSON is neither a list nor an object")
+    lists = [part for part in document.values() if isinstance(part, list) and _holds_rows(part)]
+    if lists := [part for part in lists if KNOWN_COLUMNS & set(map(column_key, part[0]))]:
+        return lists
+    for name in ("database", "videos", "annotations", "data"):
+        if isinstance(document.get(name), list | dict):
+            return [document[name]]
+    return [document]
+
+
+def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
+    document = json.loads(text)
+    groups = [
+        (group, [_Item(value, f"entry {key!r}", key) for key, value in group.items()])
+        if isinstance(group, dict)
+        else (group, [_Item(value, f"item {at}") for at, value in enumerate(group, start=1)])
+        for group in _groups(document)
+    ]
+
+    def render() -> bytes:
+        for group, items in groups:
+            kept = [item for item in items if not item.dropped]
+            group.clear()
+            if isinstance(group, dict):
+                group.update((item.key, item.value) for item in kept)
+            else:
+                group.extend(item.value for item in kept)
+        return encode(_dump(document, text))
+
+    rows = [item for _, items in groups for item in items]
+    return Table(_columns(rows), rows, render)
+
+
+def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
+    lines = split_lines(text)
+    items: dict[int, _Item] = {}
+    for at, line in enumerate(lines):
+        try:
+            if line.strip():
+                items[at] = _Item(json.loads(line), f"line {at + 1}")
+        except json.JSONDecodeError as error:
+            raise UsageError(f"line {at + 1} is not JSON: {error.msg}") from None
+
+    def render() -> bytes:
+        for at, item in items.items():
+            if item.dropped or item.changed:
+                lines[at] = "" if item.dropped else _dump(item.value, lines[at])
+        return encode("".join(lines))
+
+    return Table(_columns(list(items.values())), list(items.values()), render)
+
+
+def read_parquet(data: bytes) -> Table:
+    parquet = extras.load("pyarrow.parquet", extra="parquet", purpose="a Parquet file")
+    import pyarrow
+
+    try:
+        table = parquet.read_table(pyarrow.BufferReader(data), use_threads=False)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UsageError(f"it is not readable Parquet: {error}") from None
+    rows = [_Item(value, f"row {at}") for at, value in enumerate(table.to_pylist(), start=1)]
+
+    def render() -> bytes:
+        result = table
+        for name in {column for row in rows for column in row.changed}:
+            field = table.schema.field(name)
+            values = pyarrow.array([row.value[name] for row in rows], field.type)
+            result = result.set_column(table.column_names.index(name), field, values)
+        sink = pyarrow.BufferOutputStream()
+        parquet.write_table(result.filter([not row.dropped for row in rows]), sink)
+        return bytes(sink.getvalue())
+
+    return Table(table.column_names, rows, render)

@@ -1,0 +1,72 @@
+"""Every format of list is read into a Table of Rows."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vidprep.errors import UsageError
+
+# Headers that name the video, from the surest to the vaguest.
+VIDEO_COLUMNS = (
+    ("video", "videos", "video_path", "videopath", "video_file", "video_filename"),
+    ("path", "file", "filename", "file_name", "filepath", "file_path"),
+    ("video_id", "videoid", "video_name", "video_uid", "vid", "vid_name"),
+    ("youtube_id", "ytid", "clip_id", "clip_name"),
+    ("id", "name", "key"),
+)
+KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
+
+
+def column_key(name: str) -> str:
+    """Return a header without its letter case and spacing, so that spellings of it match."""
+    return re.sub(r"[\s_-]+", "_", name.strip().strip("\u200b\ufeff").lower())
+
+
+class Row:
+    """A Row gives its values by the table's own spelling of each column."""
+
+    where: str
+    dropped = False
+
+    def get(self, column: str) -> Any:
+        raise NotImplementedError
+
+    def set(self, column: str, value: Any) -> None:
+        raise NotImplementedError
+
+    def readings(self, column: str) -> list[str] | None:
+        """Return the ways to read a name, longest first, if the line does not mark its end."""
+        return None
+
+    def choose_reading(self, reading: str) -> None:
+        """Take one of the readings as the right one."""
+
+
+@dataclass
+class Table:
+    """A Table holds a list's rows, which can be changed or dropped and then written again."""
+
+    columns: list[str]
+    rows: Sequence[Row]
+    render: Callable[[], bytes]
+    """This function returns the file's bytes, with the rows as they now are."""
+    is_plain: bool = False
+    """The file has lines of `path`, `path label` or `path frames label`."""
+
+    def column(self, name: str) -> str:
+        """Return the column that has this header, or this position from 0."""
+        if name in self.columns:
+            return name
+        matches = [column for column in self.columns if column_key(column) == column_key(name)]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches and name.isdecimal() and int(name) < len(self.columns):
+            return self.columns[int(name)]
+        how = "more than one column" if matches else "no column"
+        raise UsageError(f"it has {how} {name!r}; its columns are: {', '.join(self.columns)}")
+
+
+def split_lines(text: str) -> list[str]:
+    """Split text at any line ending, and keep each ending with its line."""
+    return re.findall(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text)

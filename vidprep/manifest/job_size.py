@@ -1,0 +1,34 @@
+"""A run stores how many videos its job has, so that `status` can tell how far it is."""
+
+from contextlib import suppress
+
+import msgspec
+
+from vidprep.sources.shard import Shard
+from vidprep.storage.own_files import PREFIX
+from vidprep.storage.store import Store
+
+_TOTAL = f"{PREFIX}total-"
+
+
+def write_job_size(out: Store, videos: int, share: Shard, run_id: str) -> None:
+    """Store the number of videos in the whole job, or in one share of it."""
+    ending = f"-of-{share.total}.json"
+    name, data = f"{_TOTAL}{share.number}{ending}", b'{"videos": %d}\n' % videos
+    if out.read(name) != data:
+        out.write(name, data, run_id)
+        for other in list(out.list_root(_TOTAL)):
+            if not other.endswith(ending):
+                out.remove(other)
+
+
+def read_job_size(out: Store) -> int | None:
+    """Return how many videos the latest job selected, if every share of it has been counted."""
+    names = list(out.list_root(_TOTAL))
+    if names and all(name.endswith(f"-of-{len(names)}.json") for name in names):
+        with suppress(msgspec.DecodeError, KeyError):
+            notes = (
+                msgspec.json.decode(out.read(name) or b"", type=dict[str, int]) for name in names
+            )
+            return sum(note["videos"] for note in notes)
+    return None

@@ -1,0 +1,39 @@
+"""Totals add up records, for the summaries that commands print."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from vidprep.manifest.records import OK, Record
+
+
+@dataclass
+class Totals:
+    """Totals adds up records. The records of one source must be added together."""
+
+    videos: int = 0
+    ok: int = 0
+    failed: int = 0
+    bytes_before: int = 0
+    bytes_after: int = 0
+    cpu_seconds: float = 0.0
+    failures: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """This maps each kind of failure to one source and its message."""
+    _last_seen: str | None = None
+    _last_sized: str | None = None
+
+    def add(self, record: Record) -> None:
+        self.videos += record.source != self._last_seen
+        self._last_seen = record.source
+        if record.status == OK and record.before and record.after:
+            self.ok += 1
+            self.bytes_before += record.before.bytes * (record.source != self._last_sized)
+            self._last_sized = record.source
+            self.bytes_after += record.after.bytes
+            self.cpu_seconds += record.cpu_seconds or 0
+            self.warnings.update(record.warnings)
+        elif record.error:
+            self.failed += 1
+            self.failures[record.error.kind] += 1
+            self.examples.setdefault(record.error.kind, f"{record.source}: {record.error.message}")

@@ -1,0 +1,1 @@
+"""This package pairs outputs with their sources, for `verify`, `bench` and `report`."""

@@ -1,0 +1,167 @@
+"""This module pairs a corpus's outputs with their sources, by the manifest or else by name."""
+
+import os
+import random
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+from vidprep.compression.naming import candidate_names
+from vidprep.errors import UsageError
+from vidprep.manifest.header import locate, read_header
+from vidprep.manifest.merge import read_records
+from vidprep.manifest.records import OK, Record, parse_records
+from vidprep.sources.archives import archive_members
+from vidprep.sources.discovery import Discovery
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import archive_kind, is_video, without_extension
+from vidprep.sources.root import SourceRoot, open_source
+from vidprep.sources.sampling import random_sample
+from vidprep.sources.source import Source
+from vidprep.storage.locations import Location
+from vidprep.storage.own_files import HEADER, SNAPSHOT
+from vidprep.storage.run_id import new_run_id
+
+_SMALL_SNAPSHOT = 32 << 20
+
+
+@dataclass(frozen=True)
+class VideoPair:
+    """A VideoPair names an output and its source. Another tool's output has no record."""
+
+    source: str
+    output: str
+    record: Record | None = None
+
+
+def _pair(record: Record) -> VideoPair:
+    return VideoPair(record.source_name, record.output_name or "", record)
+
+
+Group = tuple[Source | None, list[VideoPair]]
+"""A Group is a source, or None if it is gone, with its outputs."""
+
+
+def _in_archive_order(groups: Iterable[Group]) -> Iterator[Group]:
+    return iter(sorted(groups, key=lambda group: group[0].position if group[0] else 0))
+
+
+class PairedCorpus:
+    """A PairedCorpus lists the pairs of a corpus, and fetches the files of both sides."""
+
+    def __init__(self, out: Location | None, source: Location | None) -> None:
+        self.out = locate(out)
+        self.header = read_header(self.out)
+        if source is not None:
+            self.source = open_source(source)
+        elif self.header is None:
+            raise UsageError(f"{self.out} has no {HEADER}; give --source SRC to pair files by name")
+        else:
+            try:
+                self.source = open_source(self.header.source_root)
+            except UsageError as error:
+                raise UsageError(f"the source {error}; if it has moved, give --source") from None
+        self.unpaired: list[str] = []
+        """Without a manifest, these videos of either side have no partner."""
+        self._sources = Fetcher(self.source, new_run_id())
+        self._outputs = Fetcher(SourceRoot(self.out, self.out), new_run_id())
+        self._members: tuple[str, dict[str, Source]] = ("", {})
+        self._reading = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sources.close()
+
+    def output_files(self) -> Iterator[str]:
+        for folder in self.out.walk(avoid=self.source.whole):
+            names = (folder.prefix + name for name in folder.files if not name.startswith("."))
+            yield from (name for name in names if name not in (HEADER, SNAPSHOT))
+
+    def pairs(self) -> Iterator[VideoPair]:
+        """Yield every pair. The pairs of one source come together."""
+        if self.header:
+            return (_pair(record) for record in read_records(self.out) if record.status == OK)
+        return self._by_name()
+
+    def _by_name(self) -> Iterator[VideoPair]:
+        outputs = set(filter(is_video, self.output_files()))
+        found = Discovery(self._sources, self.out)
+        sources = {item.name: candidate_names(item) for item in found if isinstance(item, Source)}
+        paired: dict[str, str] = {}
+        for name, ours in sources.items():
+            if output := next((output for output in (name, *ours) if output in outputs), None):
+                paired[name] = output
+                outputs.remove(output)
+        # Then without extensions, and then without folders, which some tools flatten.
+        for key in (without_extension, lambda name: without_extension(os.path.basename(name))):
+            rivals: dict[str, tuple[list[str], list[str]]] = {}
+            for side, names in enumerate((sources.keys() - paired.keys(), outputs)):
+                for name in names:
+                    rivals.setdefault(key(name), ([], []))[side].append(name)
+            paired |= {a[0]: b[0] for a, b in rivals.values() if len(a) == len(b) == 1}
+            outputs -= set(paired.values())
+        self.unpaired = sorted((sources.keys() - paired.keys()) | outputs)
+        return (VideoPair(*names) for names in sorted(paired.items()))
+
+    def sample(self, count: int, seed: int) -> list[VideoPair]:
+        """Return a seeded sample of the pairs. A large manifest is sampled by seeking in it."""
+        stat = self.out.stat(SNAPSHOT) if self.header else None
+        if stat is None or stat.size < _SMALL_SNAPSHOT:
+            return random_sample(self.pairs(), count, seed)
+        chance, found = random.Random(seed), {}
+        with self.out.open(SNAPSHOT) as file:
+            for _ in range(count * 20):
+                file.seek(chance.randrange(stat.size))
+                file.readline()
+                for record, _ in parse_records([file.readline()], SNAPSHOT):
+                    if record.status == OK:
+                        found[record.output] = _pair(record)
+                if len(found) == count:
+                    break
+        return list(found.values())
+
+    def _archive_of(self, name: str) -> str:
+        parts = name.split("/")
+        for depth in range(1, len(parts)):
+            if archive_kind(archive := "/".join(parts[:depth])) and (
+                archive == self._members[0] or self.source.store.stat(archive)
+            ):
+                return archive
+        return ""
+
+    def find_source(self, name: str) -> Source | None:
+        with self._reading:
+            if self.source.is_lmdb:
+                value = self._sources.archive("", "lmdb").get(os.fsencode(name))
+                return None if value is None else Source(name, len(value), None, kind="lmdb")
+            if not (archive := self._archive_of(name)):
+                stat = self.source.store.stat(name)
+                return stat and Source(name, *stat)
+            if archive != self._members[0]:
+                members = archive_members(self._sources, archive, archive_kind(archive) or "")
+                self._members = archive, {m.name: m for m in members if isinstance(m, Source)}
+            return self._members[1].get(name)
+
+    def with_sources(self, pairs: Iterable[VideoPair]) -> Iterator[Group]:
+        """Yield each source with its outputs, and members in their archive's order for gzip."""
+        groups = (list(group) for _, group in groupby(pairs, lambda pair: pair.source))
+        found = ((self.find_source(group[0].source), group) for group in groups)
+        for archive, run in groupby(found, lambda item: item[0] and item[0].archive):
+            yield from (_in_archive_order if archive else iter)(run)
+
+    @contextmanager
+    def local_source(self, source: Source) -> Iterator[str]:
+        with ExitStack() as stack:
+            with self._reading:
+                path = stack.enter_context(self._sources.local(source))
+            yield path
+
+    @contextmanager
+    def local_output(self, name: str, size: int) -> Iterator[str]:
+        with self._outputs.local(Source(name, size, None)) as path:
+            yield path

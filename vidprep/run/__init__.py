@@ -1,1 +1,0 @@
-"""The job for one video, and where it runs."""

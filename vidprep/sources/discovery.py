@@ -1,0 +1,105 @@
+"""Discovery walks SRC, and yields its videos as it finds them."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from vidprep.errors import UsageError
+from vidprep.sources.archives import archive_members, lmdb_members
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import archive_kind, is_video
+from vidprep.sources.shard import Shard
+from vidprep.sources.source import Problem, Source
+from vidprep.storage.own_files import HEADER
+from vidprep.storage.store import Folder, Store
+
+
+class _Namesakes:
+    """This index of a folder finds the entries whose outputs could clash with a file's."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._by_stem: dict[str, list[str]] = {}
+        for entry in (*folder.files, *(f"{name}/" for name in folder.folders)):
+            self._by_stem.setdefault(self._stem(entry), []).append(entry)
+
+    @staticmethod
+    def _stem(entry: str) -> str:
+        return entry.rpartition(".")[0] or entry.removesuffix("/")
+
+    def of(self, name: str) -> tuple[str, ...]:
+        """Return, for `a.avi`, entries such as `a.mkv`, `a.mp4/` and `a.avi.mp4`."""
+        stems = dict.fromkeys((self._stem(name), name))
+        entries = (entry for stem in stems for entry in self._by_stem.get(stem, ()))
+        return tuple(entry for entry in entries if entry != name)
+
+
+@dataclass
+class Discovery:
+    """A Discovery yields one shard's videos, and counts the other files."""
+
+    fetcher: Fetcher
+    out: Store | None = None
+    shard: Shard = field(default_factory=Shard)
+    with_others: bool = False
+    """With this, it also yields the files that are not videos."""
+    is_listed: Callable[[str], bool] = lambda name: False
+    """A file for which this is true counts as a video, whatever its extension."""
+    others: int = 0
+    videos_elsewhere: int = 0
+    archives_elsewhere: int = 0
+
+    def __iter__(self) -> Iterator[Source | Problem]:
+        root = self.fetcher.root
+        if root.is_lmdb:
+            yield from self._members(lmdb_members(self.fetcher, self._is_mine))
+            return
+        folders = [Folder("", [root.only])] if root.only else root.store.walk(avoid=self.out)
+        earlier_outputs: tuple[str, ...] = ()
+        for folder in folders:
+            if folder.prefix and HEADER in folder.files:
+                earlier_outputs += (folder.prefix,)
+            if folder.error and not folder.prefix:
+                raise UsageError(f"cannot read {root.whole}: {folder.error}")
+            if folder.prefix.startswith(earlier_outputs):
+                self.others += len(folder.files)
+            elif not folder.error:
+                yield from self._files(folder)
+            elif self.shard.holds(name := folder.prefix[:-1]):
+                yield Problem(name, "unreadable-folder", f"cannot list it: {folder.error}")
+
+    def _is_mine(self, name: str) -> bool:
+        is_mine = self.shard.holds(name)
+        self.videos_elsewhere += not is_mine
+        return is_mine
+
+    def _members(self, members: Iterator[Source | Problem | None]) -> Iterator[Source | Problem]:
+        for member in members:
+            is_other = member is None or (isinstance(member, Source) and not member.is_video)
+            self.others += is_other
+            if member and (self.with_others or not is_other):
+                yield member
+
+    def _files(self, folder: Folder) -> Iterator[Source | Problem]:
+        store, namesakes = self.fetcher.root.store, _Namesakes(folder)
+        self.others += folder.passed_over
+        for base in folder.files:
+            name, is_hidden = folder.prefix + base, base.startswith(".")
+            wanted = is_video(base) and not is_hidden
+            if not wanted and not is_hidden and (kind := archive_kind(base)):
+                if self.shard.holds(name):
+                    yield from self._members(archive_members(self.fetcher, name, kind))
+                else:
+                    self.archives_elsewhere += 1
+                continue
+            wanted = wanted or self.is_listed(name)
+            self.others += not wanted
+            if wanted and not self._is_mine(name):
+                continue
+            if not wanted and (is_hidden or not self.with_others or not self.shard.holds(name)):
+                continue
+            if stat := folder.stats.get(base) or store.stat(name):
+                yield Source(name, *stat, wanted, namesakes=namesakes.of(base) if wanted else ())
+            elif wanted:
+                is_link = os.path.islink(store.local_path(name) or "")
+                message = "it is a link that leads nowhere" if is_link else "it cannot be reached"
+                yield Problem(name, "missing", message)

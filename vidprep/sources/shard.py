@@ -1,0 +1,55 @@
+"""Shards split a corpus among machines that never talk to each other."""
+
+import hashlib
+import logging
+import os
+import re
+from typing import NamedTuple
+
+from vidprep.errors import UsageError
+
+logger = logging.getLogger("vidprep")
+
+
+class Shard(NamedTuple):
+    """A Shard is share `number` of `total`, and holds the names that hash to it."""
+
+    number: int = 0
+    total: int = 1
+
+    def holds(self, name: str) -> bool:
+        if self.total == 1:
+            return True
+        digest = hashlib.sha256(os.fsencode(name)).digest()
+        return int.from_bytes(digest[:8]) % self.total == self.number
+
+
+def _from_slurm() -> Shard:
+    try:
+        task, low, high, count = (
+            int(os.environ[f"SLURM_ARRAY_TASK_{part}"]) for part in ("ID", "MIN", "MAX", "COUNT")
+        )
+    except (KeyError, ValueError):
+        raise UsageError(
+            "--shard auto needs a Slurm job array (SLURM_ARRAY_TASK_ID, _MIN, _MAX and _COUNT); "
+            "elsewhere give --shard I/N"
+        ) from None
+    if high - low + 1 != count or not low <= task <= high:
+        raise UsageError(
+            f"this Slurm array has gaps ({count} tasks with ids from {low} to {high}), so some "
+            "videos would belong to no task; submit a whole range, or give --shard I/N"
+        )
+    logger.info("to resubmit this task alone, use --shard %d/%d", task - low, count)
+    return Shard(task - low, count)
+
+
+def parse_shard(value: str | tuple[int, int] | None) -> Shard:
+    if value is None:
+        return Shard()
+    if value == "auto":
+        return _from_slurm()
+    text = "/".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise UsageError(f"shard must be 'auto' or I/N, with I from 0 to N-1, not {value!r}")
+    return Shard(int(match[1]), int(match[2]))

@@ -1,0 +1,134 @@
+"""A LocalStore is a folder on a mounted file system. It takes no locks, so NFS is safe."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from vidprep.errors import StorageError, cause
+from vidprep.storage.store import Folder, Stat, Store
+
+UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def rename(path: str, target: str) -> None:
+    try:
+        os.replace(path, target)
+    except OSError as error:
+        # NFS may repeat a rename that succeeded, and report the repeat's failure.
+        if error.errno != errno.ENOENT or os.path.lexists(path) or not os.path.exists(target):
+            raise
+
+
+class LocalStore(Store):
+    @property
+    def temporary_folder(self) -> str:
+        # At the top, where one listing finds all that a killed run left behind.
+        return self.root
+
+    def local_path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def walk(self, *, avoid: Store | None = None) -> Iterator[Folder]:
+        avoided = os.path.realpath(avoid.root) if isinstance(avoid, LocalStore) else None
+        pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(self.root),))]
+        while pending:
+            prefix, ancestors = pending.pop()
+            folder = self._list(prefix, avoided)
+            yield folder
+            for name in reversed(folder.folders):
+                real = os.path.join(ancestors[-1], name)
+                real = os.path.realpath(real) if os.path.islink(real) else real
+                is_loop = any(is_within(ancestor, real) for ancestor in ancestors)
+                if not (name.startswith(".") or is_loop or real == avoided):
+                    pending.append((f"{prefix}{name}/", (*ancestors, real)))
+
+    def _list(self, prefix: str, avoided: str | None) -> Folder:
+        folder = Folder(prefix)
+        try:
+            with os.scandir(self.local_path(prefix)) as entries:
+                for entry in entries:
+                    is_link = entry.is_symlink()
+                    if is_link and avoided and is_within(os.path.realpath(entry), avoided):
+                        folder.passed_over += 1
+                    elif is_link and not os.path.exists(entry):
+                        folder.files.append(entry.name)  # So that a lost video gets a record.
+                    elif entry.is_dir():
+                        folder.folders.append(entry.name)
+                    elif entry.is_file():
+                        folder.files.append(entry.name)
+                    else:
+                        folder.passed_over += 1
+        except OSError as error:
+            if error.errno in UNREACHABLE:
+                raise StorageError(f"cannot reach {self}: {cause(error)}") from None
+            return Folder(prefix, error=cause(error))
+        folder.files.sort()
+        folder.folders.sort()
+        return folder
+
+    def list_root(self, prefix: str = "") -> Iterator[str]:
+        with self.storage_errors("read"), suppress(FileNotFoundError, NotADirectoryError):  # noqa: SIM117
+            with os.scandir(self.root) as entries:
+                yield from (entry.name for entry in entries if entry.name.startswith(prefix))
+
+    def stat(self, name: str) -> Stat | None:
+        try:
+            found = os.stat(self.local_path(name))
+        except OSError as error:
+            if error.errno in UNREACHABLE:
+                raise StorageError(f"cannot reach {self}: {cause(error)}") from None
+            return None
+        return Stat(found.st_size, found.st_mtime) if stat.S_ISREG(found.st_mode) else None
+
+    def open(self, name: str) -> BinaryIO:
+        return open(self.local_path(name), "rb")
+
+    def create(self) -> None:
+        with self.storage_errors():
+            os.makedirs(self.root, exist_ok=True)
+
+    def publish(self, path: str, name: str) -> None:
+        target = self.local_path(name)
+        _sync(path)
+        if "/" in name:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            rename(path, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # A subfolder that is another mount.
+                raise
+            beside = os.path.join(os.path.dirname(target), os.path.basename(path))
+            try:
+                shutil.move(path, beside)
+                _sync(beside)
+                rename(beside, target)
+            finally:
+                with suppress(OSError):
+                    os.unlink(beside)
+
+    def remove(self, name: str) -> None:
+        with (
+            self.storage_errors(),
+            suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
+        ):
+            os.unlink(self.local_path(name))
+
+    def remove_empty_folder(self, name: str) -> None:
+        with suppress(OSError):
+            os.rmdir(self.local_path(name))

@@ -1,0 +1,52 @@
+"""Private SQLite databases in scratch space keep memory flat, however large the corpus is."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+
+from vidprep.errors import StorageError
+
+
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
+    """Open an empty database. It has no file name, so it goes even if the process is killed."""
+    try:
+        with closing(sqlite3.connect("", check_same_thread=False)) as database:
+            database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;")
+            yield database
+    except sqlite3.OperationalError as error:
+        raise StorageError(
+            f"cannot index the manifest in scratch space (TMPDIR): {error}"
+        ) from None
+
+
+class DiskMap:
+    """A DiskMap is a dictionary from file names to text, held in a table of a scratch database.
+
+    It reads `initial` only at its first use, because many runs never need it.
+    """
+
+    def __init__(
+        self, database: sqlite3.Connection, table: str, initial: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        database.execute(f"CREATE TABLE {table} (key PRIMARY KEY, value) WITHOUT ROWID")
+        self._database = database
+        self._insert = f"INSERT OR IGNORE INTO {table} VALUES (?, ?)"
+        self._select = f"SELECT value FROM {table} WHERE key = ?"
+        self._initial: Iterable[tuple[str, str]] | None = initial
+
+    def get(self, key: str) -> str | None:
+        if self._initial is not None:
+            initial, self._initial = self._initial, None
+            # Bytes, because a file name need not be UTF-8.
+            rows = ((os.fsencode(name), os.fsencode(value)) for name, value in initial)
+            self._database.executemany(self._insert, rows)
+        row = self._database.execute(self._select, (os.fsencode(key),)).fetchone()
+        return os.fsdecode(row[0]) if row else None
+
+    def setdefault(self, key: str, value: str) -> str:
+        if (present := self.get(key)) is not None:
+            return present
+        self._database.execute(self._insert, (os.fsencode(key), os.fsencode(value)))
+        return value

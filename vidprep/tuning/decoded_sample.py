@@ -1,0 +1,139 @@
+"""A child process decodes each sampled source once, and encodes every candidate from that."""
+
+import os
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import av
+import numpy as np
+
+from vidprep.errors import StorageError, cause
+from vidprep.media.decode import NumberedFrames
+from vidprep.media.encoders import encoder_for
+from vidprep.media.graph import filtered
+from vidprep.media.libav_engine import LibavEngine
+from vidprep.media.picture import Picture, plan_picture
+from vidprep.media.plan import Plan, plan_frames
+from vidprep.media.probe import Probe
+from vidprep.media.timeline import Timeline
+from vidprep.media.transcode import Request, with_true_timeline
+from vidprep.media.writer import Writer
+from vidprep.readers.frame_reader import read_frames
+from vidprep.recipe import Recipe
+from vidprep.verification.fidelity import metrics
+from vidprep.verification.fidelity.framing import centre, crop_aspect
+from vidprep.verification.fidelity.reference_readers import (
+    as_shown,
+    display_matrix,
+    read_frame_format,
+)
+
+# A longer video is represented by an excerpt from its middle, so scratch space stays bounded.
+_MAX_BYTES = 64 << 20
+_MIN_FRAMES = 16
+_REFERENCES = 16
+
+
+@dataclass(frozen=True)
+class DecodedSample:
+    """A DecodedSample is a file of one source's raw frames, scaled and ready to encode."""
+
+    path: str
+    source: Probe
+    plan: Plan
+    picture: Picture
+    share: float
+    """The plan covers this share of the whole output's frames."""
+    cpu_seconds: float
+    matrix: str
+    references: list[int]
+    """The luma of these output frames, as verify would expect it, lies beside the raw frames."""
+
+    @property
+    def pixels(self) -> int:
+        return len(self.plan.frames) * self.picture.width * self.picture.height
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """An Encoding is one sample under one recipe. Bytes and CPU are scaled to the whole video."""
+
+    path: str
+    bytes: float
+    cpu_seconds: float
+    psnrs: list[float]
+
+
+def _excerpt(timeline: Timeline, recipe: Recipe, picture: Picture) -> tuple[Plan, float]:
+    whole = plan_frames(timeline, recipe)
+    count = max(_MIN_FRAMES, _MAX_BYTES // (picture.width * picture.height * 3 // 2))
+    if len(whole.frames) <= count:
+        return whole, 1.0
+    first = (len(whole.frames) - count) // 2
+    ticks = [tick - whole.ticks[first] for tick in whole.ticks[first : first + count + 1]]
+    start = whole.duration * whole.ticks[first] / whole.ticks[-1]
+    part = replace(whole, start=start, frames=whole.frames[first : first + count], ticks=ticks)
+    return part, count / len(whole.frames)
+
+
+def _decode(
+    target: str, recipe: Recipe, started: float, source: Probe, timeline: Timeline
+) -> DecodedSample:
+    picture = plan_picture(source.format, recipe)
+    plan, share = _excerpt(timeline, recipe, picture)
+    count, wanted = len(plan.frames), sorted(set(plan.frames))
+    references = sorted({(2 * n + 1) * count // (2 * _REFERENCES) for n in range(_REFERENCES)})
+    numbers = {plan.frames[k] for k in references}
+    lumas: dict[int, metrics.Plane] = {}
+    aside = -time.process_time()
+    frame_format = read_frame_format(str(source.video))
+    crop = crop_aspect(recipe, frame_format)
+    aside += time.process_time()
+
+    def noting_references(frames: NumberedFrames) -> NumberedFrames:
+        nonlocal aside
+        for number, frame in frames:
+            if number in numbers:
+                aside -= time.process_time()
+                pixels = centre(as_shown(frame, display_matrix(frame)), frame_format, crop)
+                fitted = metrics.resize(pixels, picture.width, picture.height)
+                lumas[number] = metrics.luma(fitted, frame_format.matrix)
+                aside += time.process_time()
+            yield number, frame
+
+    frames = LibavEngine().decoded(source, timeline, wanted, picture, threads=1)
+    try:
+        with open(target, "wb") as file:
+            for _, frame in filtered(noting_references(frames), picture.filters):
+                file.write(frame.to_ndarray().tobytes())
+        cpu = time.process_time() - started - aside
+        np.save(f"{target}.npy", np.stack([lumas[plan.frames[k]] for k in references]))
+    except OSError as error:
+        raise StorageError(f"cannot write to scratch space (TMPDIR): {cause(error)}") from None
+    return DecodedSample(
+        target, source, plan, picture, share, cpu / share, frame_format.matrix, references
+    )
+
+
+def decode_sample(path: str, recipe: Recipe, target: str) -> DecodedSample:
+    decode = partial(_decode, target, recipe, time.process_time())
+    return with_true_timeline(Request(path, recipe, LibavEngine()), decode)
+
+
+def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
+    started, picture = time.process_time(), decoded.picture
+    audio_source = decoded.source if recipe.keep_audio else None
+    writer = Writer(target, decoded.plan, picture, encoder_for(recipe), audio_source)
+    with open(decoded.path, "rb") as file:
+        for number in sorted(set(decoded.plan.frames)):
+            pixels = np.fromfile(file, np.uint8, picture.width * picture.height * 3 // 2)
+            frame = av.VideoFrame.from_ndarray(pixels.reshape(-1, picture.width), format="yuv420p")
+            writer.offer(number, frame)
+    cpu = time.process_time() - started
+    pairs = zip(
+        read_frames(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True
+    )
+    errors = (metrics.squared_error(metrics.luma(ours, decoded.matrix), due) for ours, due in pairs)
+    psnrs = [metrics.psnr(error) for error in errors]
+    return Encoding(target, os.path.getsize(target) / decoded.share, cpu / decoded.share, psnrs)

@@ -1,0 +1,117 @@
+"""This module encodes and times recipes on a sample of the corpus."""
+
+import itertools
+import logging
+import os
+import statistics
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from vidprep.benchmark.timing import Reading, load_reader, time_reading
+from vidprep.errors import UsageError, VideoError
+from vidprep.readers.libraries import short_message
+from vidprep.readers.samplers import Sampler
+from vidprep.recipe import Recipe
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.source import Source
+from vidprep.text import escape_if_needed
+from vidprep.tuning.decoded_sample import DecodedSample, Encoding, decode_sample, encode
+from vidprep.workers.child import Child
+from vidprep.workers.pool import Pool
+
+logger = logging.getLogger("vidprep")
+
+_TIMEOUT = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    source: Source
+    decoded: DecodedSample
+
+
+class TrialRunner:
+    """A TrialRunner encodes the sample's clips under any recipe, and times reading them."""
+
+    def __init__(self, pool: Pool, folder: str, reader: str, sampler: Sampler, seed: int) -> None:
+        self._pool, self._reader, self._sampler, self._seed = pool, reader, sampler, seed
+        self._paths = (os.path.join(folder, f"{number}.mp4") for number in itertools.count())
+        self._encodings: dict[tuple[Recipe, Clip], Encoding] = {}
+        self.clips: list[Clip] = []
+
+    def decode(
+        self, sources: list[Source], recipe: Recipe, fetcher: Fetcher, files: ExitStack
+    ) -> None:
+        def left_out(source: Source, error: VideoError) -> None:
+            logger.warning(
+                "%s is left out: %s", escape_if_needed(source.name), short_message(error)
+            )
+
+        def decode_one(child: Child, item: tuple[Source, str, str]) -> Clip | None:
+            source, path, target = item
+            try:
+                return Clip(
+                    source, child.call(decode_sample, path, recipe, target, timeout=_TIMEOUT)
+                )
+            except VideoError as error:
+                left_out(source, error)
+                return None
+
+        items = []
+        for source in sorted(sources, key=lambda source: (source.archive, source.position)):
+            try:
+                items.append(
+                    (source, files.enter_context(fetcher.local(source)), next(self._paths))
+                )
+            except VideoError as error:
+                left_out(source, error)
+        self.clips = [clip for clip in self._pool.map(decode_one, items) if clip]
+        if not self.clips:
+            raise UsageError("none of the sampled videos can be decoded")
+
+    def encode(self, recipe: Recipe, clips: Sequence[Clip]) -> list[Encoding]:
+        def encode_one(child: Child, item: tuple[Clip, str]) -> Encoding:
+            return child.call(encode, item[0].decoded, recipe, item[1], timeout=_TIMEOUT)
+
+        new = [(clip, next(self._paths)) for clip in clips if (recipe, clip) not in self._encodings]
+        for (clip, _), encoding in zip(new, self._pool.map(encode_one, new), strict=True):
+            self._encodings[recipe, clip] = encoding
+        return [self._encodings[recipe, clip] for clip in clips]
+
+    def _read(self, child: Child, clip: Clip, path: str | None, draw: int) -> float:
+        """Return the CPU seconds to read one training sample, from `path` or else the source."""
+        plan, picture = clip.decoded.plan, clip.decoded.picture
+        seed = f"{self._seed} {draw} {escape_if_needed(clip.source.name)}"
+        picks = self._sampler.pick(plan.frames, float(plan.fps), seed)
+        reading = Reading(
+            self._reader,
+            path or str(clip.decoded.source.video),
+            picks.after if path else picks.before,
+            None if path else (picture.width, picture.height),
+            seeks_each_frame=self._sampler.seeks_each_frame,
+        )
+        child.call(load_reader, self._reader, timeout=_TIMEOUT)
+        cpu = child.call(time_reading, reading, timeout=_TIMEOUT).cpu
+        return cpu / (clip.decoded.share if self._sampler.reads_throughout else 1)
+
+    def time(
+        self, recipes: Sequence[Recipe], clips: Sequence[Clip], rounds: int
+    ) -> list[list[float]]:
+        """Return each recipe's CPU seconds for each clip. They take turns, to share the noise."""
+        encodings = [self.encode(recipe, clips) for recipe in recipes]
+        samples: list[list[list[float]]] = [[[] for _ in clips] for _ in recipes]
+        for draw, (at, clip) in itertools.product(range(rounds), enumerate(clips)):
+            for which in range(len(recipes))[:: -1 if draw % 2 else 1]:
+                cpu = self._read(self._pool.children[0], clip, encodings[which][at].path, draw)
+                samples[which][at].append(cpu)
+        return [[statistics.median(times) for times in own] for own in samples]
+
+    def time_sources(self, clips: Sequence[Clip]) -> list[float | None]:
+        def read_one(child: Child, clip: Clip) -> float | None:
+            try:
+                return self._read(child, clip, None, 0)
+            except VideoError:
+                return None
+
+        return list(self._pool.map(read_one, clips))

@@ -1,0 +1,1 @@
+"""This package checks outputs against their sources, for `vidprep verify`."""

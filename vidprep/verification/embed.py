@@ -1,0 +1,111 @@
+"""This module measures what an image model notices of the compression, in a child process."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from vidprep import extras
+from vidprep.errors import UsageError, VideoError
+from vidprep.verification.fidelity.case import KeptFrame
+from vidprep.verification.fidelity.metrics import Pixels, Plane
+from vidprep.workers.child import Child
+from vidprep.workers.limits import usable_cores
+
+DEFAULT_MODEL = "openai/clip-vit-base-patch32"
+_LOAD_SECONDS = 1800
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedResult:
+    """An EmbedResult holds cosine similarities between outputs' and sources' embeddings."""
+
+    model: str
+    clips: int
+    frame_cosine: float
+    worst_frame_cosine: float
+    clip_cosine: float
+    worst_clip_cosine: float
+    retrieval: float
+    """This share of the outputs have their own source as the nearest of those checked."""
+    yardstick: float
+    """This is the mean cosine between a source's frame and its own next frame."""
+
+
+@cache
+def _model(name: str) -> tuple[Any, Any]:
+    import transformers
+
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    return processor, transformers.AutoModel.from_pretrained(name).eval()
+
+
+def _embed(name: str, frames: list[Pixels]) -> Plane:
+    import torch
+
+    processor, model = _model(name)
+    images = [np.ascontiguousarray(frame) for frame in frames]
+    pixels = processor(images=images, input_data_format="channels_last", return_tensors="pt")
+    with torch.inference_mode():
+        result = getattr(model, "get_image_features", model)(pixel_values=pixels["pixel_values"])
+    if not torch.is_tensor(result):
+        pooled = getattr(result, "pooler_output", None)
+        result = result.last_hidden_state[:, 0] if pooled is None else pooled
+    return _unit(result.flatten(1).float().numpy())
+
+
+def _unit(vectors: Plane) -> Plane:
+    unit: Plane = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit
+
+
+class Embedder:
+    """An Embedder runs pairs of frames through an image model, and keeps their cosines."""
+
+    def __init__(self, model: str) -> None:
+        for module in ("torch", "transformers", "PIL"):
+            extras.require(module, extra="embed", purpose="--embed")
+        self._model, self._child = model, Child(threads=usable_cores())
+        self._frames: list[float] = []
+        self._yardsticks: list[float] = []
+        self._clips: list[Plane] = []
+        try:
+            self._vectors([np.zeros((32, 32, 3), np.uint8)])
+        except VideoError as error:
+            self.close()
+            reason = error.message.partition(": ")[2].partition("\n")[0] or error.message
+            raise UsageError(f"cannot load the image model {model!r}: {reason}") from None
+
+    def _vectors(self, frames: list[Pixels]) -> Plane:
+        return self._child.call(_embed, self._model, frames, timeout=_LOAD_SECONDS)
+
+    def add(self, frames: list[KeptFrame]) -> None:
+        ours = self._vectors([frame.output for frame in frames])
+        theirs = self._vectors([frame.source for frame in frames])
+        following = self._vectors([frame.next_in_source for frame in frames])
+        self._frames += (ours * theirs).sum(axis=1).tolist()
+        self._yardsticks += (theirs * following).sum(axis=1).tolist()
+        self._clips.append(_unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
+
+    def result(self) -> EmbedResult | None:
+        if not self._clips:
+            return None
+        ours, theirs = np.stack(self._clips, axis=1)
+        own = (ours * theirs).sum(axis=1)
+        hits = [
+            (theirs @ clip).max() <= cosine + 1e-6 for clip, cosine in zip(ours, own, strict=True)
+        ]
+        return EmbedResult(
+            model=self._model,
+            clips=len(own),
+            frame_cosine=round(float(np.mean(self._frames)), 4),
+            worst_frame_cosine=round(min(self._frames), 4),
+            clip_cosine=round(float(own.mean()), 4),
+            worst_clip_cosine=round(float(own.min()), 4),
+            retrieval=round(float(np.mean(hits)), 4),
+            yardstick=round(float(np.mean(self._yardsticks)), 4),
+        )
+
+    def close(self) -> None:
+        self._child.close()

@@ -1,0 +1,77 @@
+"""Compare sampled output frames with the source, as read by decord and by PyAV."""
+
+import random
+from collections.abc import Sequence
+from itertools import pairwise
+
+from vidprep.errors import VideoError
+from vidprep.verification.fidelity.case import ComparisonResult, OutputSample, OutputUnderTest
+from vidprep.verification.fidelity.comparison import Comparison
+from vidprep.verification.fidelity.reference_readers import (
+    DecordReader,
+    FrameFormat,
+    ReferenceReader,
+    SequentialReader,
+    read_frame_format,
+)
+
+
+def sample_output(path: str, count: int, seed: str, with_decord: bool) -> OutputSample:
+    read_frame_format(path)  # decord would follow a playlist.
+    reader: ReferenceReader = DecordReader(path) if with_decord else SequentialReader(path)
+    total, chance = len(reader.times), random.Random(seed)
+    # One from each stretch, so that no part goes unseen.
+    edges = [total * n // min(count, total) for n in range(min(count, total) + 1)]
+    indices = [chance.randrange(start, stop) for start, stop in pairwise(edges)]
+    if with_decord:
+        chance.shuffle(indices)
+    return OutputSample(
+        reader.times, dict(sorted(reader.frames(indices), key=lambda pair: pair[0]))
+    )
+
+
+def _compare(
+    reader: ReferenceReader,
+    frame_format: FrameFormat,
+    cases: Sequence[OutputUnderTest],
+    *,
+    search: bool,
+) -> list[ComparisonResult]:
+    comparisons = pending = [
+        Comparison(case, reader, frame_format, search=search) for case in cases
+    ]
+    while pending:
+        for index, pixels in reader.frames(sorted({i for each in pending for i in each.wanted})):
+            for comparison in pending:
+                if index in comparison.wanted:
+                    comparison.add_source_frame(index, pixels)
+        pending = [comparison for comparison in pending if comparison.turns_out_cropped()]
+    return [comparison.result() for comparison in comparisons]
+
+
+def _deinterlaces(cases: Sequence[OutputUnderTest], frame_format: FrameFormat) -> bool:
+    return frame_format.is_interlaced and any(
+        case.recipe and case.recipe.deinterlace for case in cases
+    )
+
+
+def compare_with_decord(
+    source: str, cases: Sequence[OutputUnderTest]
+) -> list[ComparisonResult] | None:
+    """Compare with the source as decord reads it, or return None if it must be deinterlaced."""
+    frame_format = read_frame_format(source)
+    if frame_format.is_mirrored:
+        raise VideoError("misread", "it ignores the mirror")
+    if _deinterlaces(cases, frame_format):
+        return None
+    return _compare(DecordReader(source), frame_format, cases, search=False)
+
+
+def compare_with_pyav(source: str, cases: Sequence[OutputUnderTest]) -> list[ComparisonResult]:
+    """Compare with a sequential decode of the source, which decides where decord is in doubt."""
+    frame_format = read_frame_format(source)
+    reader = SequentialReader(source, deinterlace=_deinterlaces(cases, frame_format))
+    results = _compare(reader, frame_format, cases, search=False)
+    if any(result.problems for result in results):  # Only now is it worth looking further off.
+        return _compare(reader, frame_format, cases, search=True)
+    return results

@@ -1,0 +1,228 @@
+"""This module compares frames of an output with the source's at the same moments."""
+
+import math
+import statistics
+from bisect import bisect_left, bisect_right
+from itertools import pairwise
+
+from vidprep.errors import VideoError
+from vidprep.verification.fidelity import metrics, picture_faults
+from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
+from vidprep.verification.fidelity.framing import centre, crop_aspect, keeps_proportions
+from vidprep.verification.fidelity.metrics import Pixels, Plane
+from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
+
+_ROUNDING = 0.0005
+_SEARCH_SECONDS = 1.5
+_SEARCH_FRAMES = 100
+_KEPT_SHORT_SIDE = 720
+
+
+class Comparison:
+    """A Comparison checks one output against its source, as one reference reader reads that."""
+
+    def __init__(
+        self,
+        case: OutputUnderTest,
+        reader: ReferenceReader,
+        frame_format: FrameFormat,
+        *,
+        search: bool,
+    ) -> None:
+        self._case, self._frame_format, self._reader, self._times = (
+            case,
+            frame_format,
+            reader,
+            reader.times,
+        )
+        record, recipe = case.record, case.recipe
+        self._start = record.span[0] if record and record.span else 0.0
+        if recipe and recipe.rate is None:  # Such a segment begins with a whole frame.
+            self._start = self._times[self._at(self._start)]
+        self._height, self._width = next(iter(case.sampled.frames.values())).shape[:2]
+        self._is_tone_mapped = bool(record and any(t["op"] == "tonemap" for t in record.transforms))
+        self._lumas = {
+            k: metrics.luma(rgb, frame_format.matrix) for k, rgb in case.sampled.frames.items()
+        }
+        self._expected = {k: self._at(self._start + case.sampled.times[k]) for k in self._lumas}
+        self._errors: dict[int, dict[int, float]] = {k: {} for k in self._lumas}
+        self.wanted: dict[int, list[int]] = {}
+        for k in self._lumas:
+            for index in self._candidates(k, search):
+                self.wanted.setdefault(index, []).append(k)
+        self._references: dict[int, Pixels] = {}
+        self._originals: dict[int, Pixels] = {}
+        self._crop = crop_aspect(recipe, frame_format)
+        self._is_misshapen = not self._crop and not keeps_proportions(
+            self._width, self._height, frame_format, recipe
+        )
+        self._crop_errors: dict[float, float] = {}
+        self._nudge = 0.0
+
+    def _at(self, moment: float) -> int:
+        return max(0, bisect_right(self._times, moment + _ROUNDING + 1e-9) - 1)
+
+    def _candidates(self, k: int, search: bool) -> set[int]:
+        moment, due = self._start + self._case.sampled.times[k], self._expected[k]
+        step = self._case.sampled.step or 0.0
+        found = {due - 1, due, due + 1, self._at(moment - step), self._at(moment + step)}
+        if search:
+            reach = max(_SEARCH_SECONDS, 2.5 * step)
+            first, stop = self._at(moment - reach), bisect_left(self._times, moment + reach)
+            found.update(range(first, stop, max(1, (stop - first) // _SEARCH_FRAMES)))
+        return {index for index in found if 0 <= index < len(self._times)}
+
+    def _luma_like(self, pixels: Pixels, k: int) -> Plane:
+        plane = metrics.luma(pixels, self._frame_format.matrix)
+        return metrics.with_tones_of(plane, self._lumas[k]) if self._is_tone_mapped else plane
+
+    def _fitted(self, pixels: Pixels, crop: float | None, nudge: float) -> Pixels:
+        return metrics.resize(
+            centre(pixels, self._frame_format, crop, nudge), self._width, self._height
+        )
+
+    def _try_crops(self, pixels: Pixels, k: int) -> None:
+        for nudge in (0, 1 / self._height):  # ffmpeg rounds a crop's offset down to an even number.
+            cropped = self._luma_like(self._fitted(pixels, self._width / self._height, nudge), k)
+            error = metrics.squared_error(self._lumas[k], cropped)
+            self._crop_errors[nudge] = self._crop_errors.get(nudge, 0) + error
+
+    def add_source_frame(self, index: int, pixels: Pixels) -> None:
+        fitted = self._fitted(pixels, self._crop, self._nudge)
+        for k in self.wanted[index]:
+            self._errors[k][index] = metrics.squared_error(
+                self._lumas[k], self._luma_like(fitted, k)
+            )
+            if index == self._expected[k]:
+                self._references[k] = fitted
+                if self._is_misshapen and not self._case.recipe:
+                    self._try_crops(pixels, k)
+            if self._case.keep_frames and index - self._expected[k] in (0, 1):
+                height, width = pixels.shape[:2]
+                scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
+                self._originals[index] = metrics.resize(
+                    pixels, round(width * scale), round(height * scale)
+                )
+
+    def turns_out_cropped(self) -> bool:
+        """Tell whether the output is a centre crop. If so, the frames must be added again."""
+        whole = sum(self._errors[k].get(index, 0) for k, index in self._expected.items())
+        errors, self._crop_errors = self._crop_errors, {}
+        if not errors or min(errors.values()) >= whole / 2:
+            return False
+        self._crop, self._is_misshapen = self._width / self._height, False
+        self._nudge = min(errors, key=errors.__getitem__)
+        return True
+
+    def _shift(self) -> tuple[float, int]:
+        """Return the time shift, and how many frames show it, if they match other source frames."""
+        clear, likely = [], []
+        for k, due in self._expected.items():
+            errors = self._errors[k]
+            best = min(errors, key=lambda index: (errors[index], abs(index - due)))
+            offset = self._times[best] - self._times[due]
+            # Another tool may take the nearest frame rather than the one on screen.
+            is_fair = not self._case.record and abs(best - due) == 1
+            if is_fair and abs(offset) < (self._case.sampled.step or 1) * 0.6:
+                continue
+            if metrics.psnr(errors[best]) > 24 and errors[due] > 1.3 * errors[best] + 0.5:
+                likely.append(offset)
+                if errors[due] > 2 * errors[best] + 4:
+                    clear.append(offset)
+        agree = max(sum(offset > 0 for offset in likely), sum(offset < 0 for offset in likely))
+        if clear or agree > max(2, len(self._expected) / 2):
+            return statistics.median_low(likely), len(likely)
+        return 0.0, 0
+
+    def _wrong_length(self) -> str | None:
+        sampled, record, times = self._case.sampled, self._case.record, self._times
+        gaps = [after - before for before, after in pairwise(times)] or [self._reader.last_duration]
+        # How long the last frame lasts is open to doubt, so allow for either reading.
+        ends = [times[-1] + min(gaps), times[-1] + max(*gaps, self._reader.last_duration)]
+        if record and record.span:
+            ends = [min(end, self._start + record.span[1] - record.span[0]) for end in ends]
+        last = self._start + sampled.times[-1]
+        if self._case.recipe and self._case.recipe.rate is None:
+            following = self._at(last) + 1
+            step = times[following] - last if following < len(times) else math.inf
+        elif record and record.after:
+            step = 1 / record.after.fps
+        else:  # Other tools round the count either way.
+            step = max(sampled.step or 1, *(b - a for a, b in pairwise(sampled.times)), 0) * 1.75
+        slack = 0.003 if record else 0.003 + min(gaps)
+        if last + step < ends[0] - slack:
+            return f"lost tail: the last frame is at {last:.2f} s, of the source's {ends[0]:.2f}"
+        if sampled.times[-1] and last > ends[1] + slack + (0 if record else 2 * step):
+            return f"the output goes on to {last:.2f} s, past the source's end at {ends[1]:.2f}"
+        return None
+
+    def _wrong_frame_map(self) -> str | None:
+        record = self._case.record
+        if not record or not record.before or record.before.frames != len(self._times):
+            return None  # Frames that do not decode have numbers, but no place in this account.
+        for k, due in self._expected.items():
+            said = record.source_frames[k : k + 1] if record.source_frames else [k]
+            if not said or not 0 <= said[0] < len(self._times) or abs(said[0] - due) > 1:
+                return f"the manifest maps frame {k} to source frame {said}, but {due} is due then"
+        return None
+
+    def _wrong_pixels(
+        self,
+        pairs: list[picture_faults.FramePair],
+        lumas: list[tuple[Plane, Plane]],
+        psnrs: list[float],
+    ) -> str | None:
+        floor = self._case.min_psnr
+        if self._is_tone_mapped and floor is None:  # Its colours are meant to differ.
+            return None
+        problem = None if self._is_tone_mapped else picture_faults.wrong_colours(pairs)
+        problem = problem or picture_faults.low_quality(lumas, statistics.fmean(psnrs), floor)
+        if not problem and min(psnrs) < min(20, floor or 20):
+            return f"a frame differs from the source's: its PSNR is {min(psnrs):.1f} dB"
+        return problem
+
+    def result(self) -> ComparisonResult:
+        if len(self._references) < len(self._expected):
+            raise VideoError("undecodable", "frames that were listed do not decode")
+        case, frame_format = self._case, self._frame_format
+        pairs = [(case.sampled.frames[k], self._references[k]) for k in self._expected]
+        lumas = [(self._lumas[k], self._luma_like(self._references[k], k)) for k in self._expected]
+        psnrs = [metrics.psnr(self._errors[k][due]) for k, due in self._expected.items()]
+        result = ComparisonResult(psnrs, [metrics.ssim(*pair) for pair in lumas])
+        result.offset, shifted = self._shift()
+        squashed = shift = None
+        if self._is_misshapen:
+            squashed = (
+                f"the picture is squashed: {frame_format.width}x{frame_format.height} became "
+                f"{self._width}x{self._height}"
+            )
+        if shifted:
+            how = "lags its timestamps" if result.offset < 0 else "runs early"
+            shift = (
+                f"time shift: the picture {how} by {abs(result.offset) * 1000:.0f} ms "
+                f"({shifted} of {len(psnrs)} frames)"
+            )
+        # Each of these explains the symptoms of those after it.
+        picture = picture_faults.wrong_orientation(pairs, frame_format.matrix)
+        if not picture:
+            picture = shift or picture_faults.another_video(lumas)
+            picture = picture or self._wrong_pixels(pairs, lumas, psnrs)
+        elif "90" in picture:
+            squashed = None
+        found = (picture, squashed, self._wrong_length(), self._wrong_frame_map())
+        result.problems = [problem for problem in found if problem]
+        if self._crop and not case.recipe:
+            result.notes.append("the output is a centre crop of its source")
+        if self._is_tone_mapped:
+            result.notes.append("it is tone-mapped, so its colours were not compared")
+        if case.keep_frames:
+            result.frames = [
+                KeptFrame(
+                    case.sampled.frames[k],
+                    self._originals[due],
+                    self._originals.get(due + 1, self._originals[due]),
+                    psnr,
+                )
+                for (k, due), psnr in zip(self._expected.items(), psnrs, strict=True)
+            ]
+        return result

@@ -1,0 +1,51 @@
+"""These functions say which part of a source an output should show, and in what proportions."""
+
+from vidprep.recipe import Recipe
+from vidprep.verification.fidelity.metrics import Pixels
+from vidprep.verification.fidelity.reference_readers import FrameFormat
+
+# How far another tool's rounding may plausibly change a picture's proportions.
+_ROUNDING_AT_MOST = 1.13
+
+
+def crop_aspect(recipe: Recipe | None, frame_format: FrameFormat) -> float | None:
+    """Return the width over the height, in stored pixels, of the part that the recipe keeps."""
+    if not recipe or not recipe.crop:
+        return None
+    return 1 / frame_format.pixel_aspect if recipe.square_pixels else 1.0
+
+
+def centre(
+    pixels: Pixels, frame_format: FrameFormat, aspect: float | None, nudge: float = 0
+) -> Pixels:
+    """Return the middle of a picture, with width over height `aspect` at the source's first size.
+
+    `nudge` moves it towards the top left, by that share of its height.
+    """
+    if aspect is None:
+        return pixels
+    height, width = pixels.shape[:2]
+    share = aspect * frame_format.height / frame_format.width
+    columns, rows = round(width * min(1, share)), round(height * min(1, 1 / share))
+    left, top = (
+        max(0, spare // 2 - round(nudge * rows)) for spare in (width - columns, height - rows)
+    )
+    return pixels[top : top + rows, left : left + columns]
+
+
+def keeps_proportions(
+    width: int, height: int, frame_format: FrameFormat, recipe: Recipe | None
+) -> bool:
+    theirs = frame_format.width / frame_format.height
+    if recipe:
+        slack = recipe.multiple
+        aspects = [theirs * (frame_format.pixel_aspect if recipe.square_pixels else 1)]
+    else:  # Models with patches need sides that are rounded to a multiple.
+        slack = next((step for step in (32, 28, 16) if not (width % step or height % step)), 2)
+        aspects = [theirs, theirs * frame_format.pixel_aspect]
+    narrowest = (width - slack) / (height + slack)
+    widest = (width + slack) / max(height - slack, 1e-9)
+    if not recipe:
+        narrowest = max(narrowest, width / height / _ROUNDING_AT_MOST)
+        widest = min(widest, width / height * _ROUNDING_AT_MOST)
+    return any(narrowest <= aspect <= widest for aspect in aspects)

@@ -1,0 +1,210 @@
+"""Two reference readers give a video's frames and times: decord, and a sequential PyAV decode."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Protocol
+
+import av
+import av.filter
+import numpy as np
+
+from vidprep import heartbeat
+from vidprep.errors import VideoError
+from vidprep.media.container import fraction, open_video, packets_of
+from vidprep.readers.libraries import decord_video
+from vidprep.verification.fidelity.metrics import Pixels
+
+
+class ReferenceReader(Protocol):
+    """Both reference readers implement this protocol."""
+
+    times: list[float]
+    """This holds the time at which each frame is shown, in seconds from 0."""
+    last_duration: float
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        """Yield these frames as they are shown, in RGB."""
+
+
+@dataclass(frozen=True)
+class FrameFormat:
+    """A FrameFormat describes a video's first frame, as it is shown."""
+
+    width: int
+    height: int
+    pixel_aspect: float
+    matrix: str
+    is_mirrored: bool
+    is_interlaced: bool
+
+
+def display_matrix(frame: av.VideoFrame) -> list[int]:
+    data = frame.side_data.get("DISPLAYMATRIX")
+    values = np.frombuffer(bytes(data), np.int32)[[0, 1, 3, 4]] if data else [1, 0, 0, 1]
+    return [int(value) for value in values]
+
+
+def as_shown(frame: av.VideoFrame, matrix: list[int]) -> Pixels:
+    pixels = frame.reformat(format="rgb24", threads=1).to_ndarray().astype(np.uint8, copy=False)
+    # The matrix sends (x, y) to (a x + c y, b x + d y).
+    a, b, c, d = matrix
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: 1 if d > 0 else -1, :: 1 if a > 0 else -1]
+
+
+def _decoded(path: str, *, stamp_with_dts: bool = False) -> Iterator[av.VideoFrame]:
+    with open_video(path) as (container, stream):
+        for packet in chain(packets_of(container, stream), [None]):
+            if packet is not None and stamp_with_dts:
+                packet.pts = packet.dts
+            with suppress(av.FFmpegError):
+                yield from stream.codec_context.decode(packet)
+
+
+def read_frame_format(path: str) -> FrameFormat:
+    frame = next(_decoded(path), None)
+    if frame is None:
+        raise VideoError("undecodable", "no frame decodes")
+    with open_video(path) as (_, stream):
+        aspect = float(fraction(stream.sample_aspect_ratio) or 1)
+    a, b, c, d = display_matrix(frame)
+    width, height = frame.width, frame.height
+    if abs(b) > abs(a):
+        width, height, aspect = height, width, 1 / aspect
+    matrix = {1: "BT.709", 9: "BT.2020"}.get(int(frame.colorspace), "BT.601")
+    return FrameFormat(width, height, aspect, matrix, a * d < b * c, bool(frame.interlaced_frame))
+
+
+def stated_times(path: str) -> list[float] | None:
+    """Return the frames' times as the container states them, or None if it does not."""
+    with open_video(path) as (container, stream):
+        stamps = [packet.pts for packet in packets_of(container, stream) if not packet.is_discard]
+        unit = float(fraction(stream.time_base) or 0)
+    known = sorted({stamp for stamp in stamps if stamp is not None})
+    return [(stamp - known[0]) * unit for stamp in known] if 0 < len(known) == len(stamps) else None
+
+
+class DecordReader:
+    """A DecordReader seeks to each frame with decord, as a loader does."""
+
+    def __init__(self, path: str) -> None:
+        self._video = decord_video(path)
+        spans = self._video.get_frame_timestamp(range(len(self._video))).astype(float)
+        # Its own times are 32-bit floats, too coarse late in a long video.
+        times = stated_times(path)
+        if times is None or len(times) != len(spans):
+            times = (spans[:, 0] - spans[0, 0]).tolist()
+        self.times = times
+        self.last_duration = float(spans[-1, 1] - spans[-1, 0])
+        if not all(before < after for before, after in pairwise(self.times)):
+            # As in many AVI files. A loader goes by the rate then.
+            self.last_duration = 1 / self._video.get_avg_fps()
+            self.times = [index * self.last_duration for index in range(len(spans))]
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        for index in indices:
+            heartbeat.beat()
+            pixels = self._video[index].asnumpy()
+            # It passes a very narrow frame's padding off as further channels.
+            height, width = pixels.shape[:2]
+            yield index, pixels.reshape(height, -1)[:, : 3 * width].reshape(height, width, 3)
+
+
+class SequentialReader:
+    """A SequentialReader decodes from the start, which is slow but sure. Frames come in order."""
+
+    def __init__(self, path: str, *, deinterlace: bool = False) -> None:
+        self._path, self._deinterlace = path, deinterlace
+        with open_video(path) as (container, stream):
+            packets = [(p.pts, p.dts) for p in packets_of(container, stream) if not p.is_discard]
+            unit = float(fraction(stream.time_base) or 0)
+            delay = stream.codec_context.reorder_depth
+            is_broadcast = container.format.name in ("mpegts", "mpeg")
+            rates = [stream.guessed_rate, stream.average_rate]
+            if container.format.name in ("h264", "hevc"):
+                rates.insert(0, stream.codec_context.framerate)
+        nominal = 1 / next(
+            (float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25
+        )
+        given = [pts for pts, _ in packets if pts is not None]
+        by_dts = not is_broadcast and len(given) < len(packets)
+        seen = [(frame.pts, frame.duration) for frame in _decoded(path, stamp_with_dts=by_dts)]
+        if not seen:
+            raise VideoError("undecodable", "no frame decodes")
+        stamps = [None if pts is None else pts * unit for pts, _ in seen]
+        known = [stamp for stamp in stamps if stamp is not None]
+        if len(set(known)) <= 1 or (by_dts and len(set(known)) < len(stamps)):
+            stamps = [index * nominal for index in range(len(seen))]
+        elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
+            stamps = [*sorted(known)]  # They were given out in decoding order.
+            if by_dts:  # And each frame comes out so many packets late.
+                stamps = [*stamps, *[None] * delay][delay:]
+        order = [dts for _, dts in packets if dts is not None]
+        durations = [(duration or 0) * unit for _, duration in seen]
+        self._keep(stamps, durations, nominal, is_broadcast, is_spliced=order != sorted(order))
+        self.last_duration = (seen[-1][1] or 0) * unit or nominal
+
+    def _keep(
+        self,
+        stamps: list[float | None],
+        durations: list[float],
+        nominal: float,
+        is_broadcast: bool,
+        *,
+        is_spliced: bool,
+    ) -> None:
+        steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
+        step = statistics.median_low(steps) if steps else nominal
+        step = nominal if is_broadcast and step > 10 else step
+        self.times: list[float] = []
+        self._ordinals: list[int] = []
+        last: tuple[float, float] | None = None
+        for ordinal, stamp in enumerate(stamps):
+            # Frames of a soft telecine often lack a stamp, and say how long they last.
+            own = durations[ordinal - 1]
+            lasted = own if stamp is None and step / 2 <= own <= step * 2 else step
+            time = self.times[-1] + lasted if self.times else 0.0
+            if stamp is not None and last is not None:
+                gap = stamp - last[0]
+                if gap < 0 and not is_spliced:
+                    continue  # Damage brought it out too late to be shown.
+                if gap >= 0 and not (is_broadcast and gap > 10):
+                    time = max(last[1] + gap, self.times[-1])
+            last = last if stamp is None else (stamp, time)
+            self.times.append(time)
+            self._ordinals.append(ordinal)
+
+    def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        wanted = {self._ordinals[index]: index for index in indices}
+        frames = _decoded(self._path)
+        matrix = None
+        for ordinal, frame in enumerate(_deinterlaced(frames) if self._deinterlace else frames):
+            matrix = matrix or display_matrix(frame)
+            if ordinal in wanted:
+                yield wanted.pop(ordinal), as_shown(frame, matrix)
+            if not wanted:
+                return
+
+
+def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    graph = None
+    for ordinal, frame in enumerate(chain(frames, [None])):
+        if frame is not None:
+            frame.pts = ordinal
+        if graph is None and frame is not None:
+            graph = av.filter.Graph()
+            graph.threads = 1
+            layout = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}"
+            colour = f"colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
+            source = graph.add("buffer", f"{layout}:{colour}:time_base=1/1")
+            weave = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+            graph.link_nodes(source, weave, graph.add("buffersink")).configure()
+        assert graph
+        graph.vpush(frame)
+        with suppress(av.BlockingIOError, av.EOFError):
+            while True:
+                yield graph.vpull()

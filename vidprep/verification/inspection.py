@@ -1,0 +1,186 @@
+"""This module checks the outputs of one source: by_decord their files, and then their frames."""
+
+import hashlib
+import statistics
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import islice
+
+from vidprep.errors import VideoError
+from vidprep.media.description import Span
+from vidprep.pairing.corpus import Group, PairedCorpus, VideoPair
+from vidprep.readers.libraries import short_message
+from vidprep.readers.registry import default_reader
+from vidprep.text import escape_if_needed
+from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
+from vidprep.verification.fidelity.compare import (
+    compare_with_decord,
+    compare_with_pyav,
+    sample_output,
+)
+from vidprep.workers.child import Child
+
+DEFAULT_FRAMES = 8
+SOURCE_GONE = "the source is gone, so frames were not compared"
+_DECORD_SECONDS = 45
+_STALL_SECONDS = 120
+_OUTPUTS_AT_ONCE = 32
+
+
+@dataclass(kw_only=True)
+class VideoCheck:
+    """A VideoCheck is one output's result. PSNR and SSIM are of luma, over its sampled frames."""
+
+    source: str
+    output: str
+    span: Span | None = None
+    ok: bool = True
+    psnr: float | None = None
+    worst_psnr: float | None = None
+    ssim: float | None = None
+    worst_ssim: float | None = None
+    offset_ms: float | None = None
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def new_check(pair: VideoPair, *problems: str) -> VideoCheck:
+    span = pair.record.span if pair.record else None
+    names = escape_if_needed(pair.source), escape_if_needed(pair.output)
+    return VideoCheck(
+        source=names[0], output=names[1], span=span, ok=not problems, problems=[*problems]
+    )
+
+
+class Inspector:
+    """An Inspector checks a source's outputs against their records and against the source."""
+
+    def __init__(
+        self,
+        corpus: PairedCorpus,
+        frames: int,
+        min_psnr: float | None,
+        seed: int,
+        *,
+        keep_frames: bool,
+    ) -> None:
+        self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
+        self._seed, self._keep_frames = seed, keep_frames
+        self._recipe = corpus.header.known_recipe() if corpus.header else None
+        self.reader = default_reader()
+
+    def file_problem(self, pair: VideoPair) -> str | None:
+        """Return what is wrong with an output, as far as that shows without reading it."""
+        stat, after = self._corpus.out.stat(pair.output), pair.record and pair.record.after
+        if stat is None:
+            return "the output is missing"
+        if after and stat.size != after.bytes:
+            return (
+                f"the output has changed: {stat.size:,} bytes, and {after.bytes:,} in the manifest"
+            )
+        return None
+
+    def _read(self, child: Child, pair: VideoPair, check: VideoCheck) -> OutputUnderTest | None:
+        if problem := self.file_problem(pair):
+            check.problems.append(problem)
+        stat, after = self._corpus.out.stat(pair.output), pair.record and pair.record.after
+        if stat is None:
+            return None
+        try:
+            with self._corpus.local_output(pair.output, stat.size) as path:
+                if after and not problem:
+                    with open(path, "rb") as file:
+                        if hashlib.file_digest(file, "sha256").hexdigest() != after.sha256:
+                            check.problems.append("the output has changed: its hash differs")
+                arguments = path, self._frames, str(self._seed), self.reader == "decord"
+                sampled = child.call(sample_output, *arguments, timeout=_DECORD_SECONDS)
+        except (VideoError, OSError) as error:
+            why = short_message(error) if isinstance(error, VideoError) else error.strerror
+            check.problems.append(f"{self.reader} cannot read the output: {why}")
+            return None
+        found = (len(sampled.times), *next(iter(sampled.frames.values())).shape[1::-1])
+        if after and found != (said := (after.frames, after.width, after.height)):
+            words = "{} frames of {}x{}"
+            check.problems.append(
+                f"the output has {words.format(*found)}; the manifest says {words.format(*said)}"
+            )
+        if pair.record and self._recipe and pair.record.recipe != self._recipe.digest:
+            check.problems.append("it was made with another recipe; finish compress --overwrite")
+            return None
+        return OutputUnderTest(
+            sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames
+        )
+
+    def _compare(
+        self, child: Child, path: str, cases: list[OutputUnderTest]
+    ) -> list[ComparisonResult]:
+        by_decord, decord_trouble = None, None
+        if self.reader == "decord":
+            try:
+                by_decord = child.call(compare_with_decord, path, cases, timeout=_DECORD_SECONDS)
+            except VideoError as error:
+                child.close()  # decord may have left threads behind.
+                how = "misreads" if error.kind == "misread" else "cannot read"
+                decord_trouble = f"decord {how} the source ({short_message(error)})"
+        if by_decord and not any(result.problems for result in by_decord):
+            return by_decord
+        results = child.call(compare_with_pyav, path, cases, timeout=_STALL_SECONDS)
+        for at, result in enumerate(results):
+            is_cleared = by_decord and by_decord[at].problems and not result.problems
+            if note := decord_trouble or (is_cleared and "decord misreads the source"):
+                result.notes.append(f"{note}, so a loader had that problem too; PyAV decided")
+        return results
+
+    def _batch(
+        self, child: Child, path: str | None, pairs: list[VideoPair]
+    ) -> Iterator[tuple[VideoCheck, list[KeptFrame]]]:
+        checks = [new_check(pair) for pair in pairs]
+        cases = {at: self._read(child, pair, checks[at]) for at, pair in enumerate(pairs)}
+        readable = {at: case for at, case in cases.items() if case and path}
+        results: dict[int, ComparisonResult] = {}
+        try:
+            if path and readable:
+                results = dict(
+                    zip(readable, self._compare(child, path, [*readable.values()]), strict=True)
+                )
+        except VideoError as error:
+            for at in readable:
+                checks[at].problems.append(f"the source cannot be read: {short_message(error)}")
+        for at, check in enumerate(checks):
+            if result := results.get(at):
+                check.psnr = round(statistics.fmean(result.psnrs), 2)
+                check.ssim = round(statistics.fmean(result.ssims), 4)
+                check.worst_psnr = round(min(result.psnrs), 2)
+                check.worst_ssim = round(min(result.ssims), 4)
+                check.offset_ms = round(result.offset * 1000, 1)
+                check.problems += result.problems
+                check.notes += result.notes
+            yield check, result.frames if result else []
+
+    def inspect(self, child: Child, group: Group) -> list[tuple[VideoCheck, list[KeptFrame]]]:
+        source, pairs = group
+        before = pairs[0].record and pairs[0].record.before
+        problem = note = None
+        if source is None:
+            note = SOURCE_GONE
+        elif before and before.bytes != source.size:
+            problem = "the source has changed since it was compressed; run compress again"
+        elif self._recipe and self._recipe.vf:
+            note = "the recipe's vf filters change the picture, so frames were not compared"
+        results: list[tuple[VideoCheck, list[KeptFrame]]] = []
+        with ExitStack() as stack:
+            path = None
+            try:
+                if source and not (problem or note):
+                    path = stack.enter_context(self._corpus.local_source(source))
+            except VideoError as error:
+                problem = f"the source cannot be read: {error}"
+            remaining = iter(pairs)
+            while batch := list(islice(remaining, _OUTPUTS_AT_ONCE)):
+                results += self._batch(child, path, batch)
+        for check, _ in results:
+            check.problems += filter(None, [problem])
+            check.notes += filter(None, [note])
+            check.ok = not check.problems
+        return results

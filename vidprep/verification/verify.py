@@ -1,0 +1,172 @@
+"""This is `verify`, which checks that a corpus's frames are still equivalent to its source's."""
+
+import statistics
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from msgspec import Meta
+
+from vidprep.checks import at_least, check_callback, check_seed, checked
+from vidprep.errors import UsageError
+from vidprep.manifest import result_cache
+from vidprep.pairing.corpus import PairedCorpus, VideoPair
+from vidprep.progress import Progress
+from vidprep.sources.file_types import is_video
+from vidprep.sources.sampling import random_sample
+from vidprep.storage.locations import Location
+from vidprep.text import escape_if_needed
+from vidprep.verification.embed import DEFAULT_MODEL, Embedder, EmbedResult
+from vidprep.verification.inspection import (
+    DEFAULT_FRAMES,
+    SOURCE_GONE,
+    Inspector,
+    VideoCheck,
+    new_check,
+)
+from vidprep.workers.limits import usable_cores
+from vidprep.workers.pool import Pool
+
+_REMEMBERED = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyResult:
+    """In a VerifyResult, `psnr` and `ssim` are means over videos. The worst are of one frame."""
+
+    ok: bool
+    checked: int
+    failed: int
+    reader: str
+    psnr: float | None
+    worst_psnr: float | None
+    ssim: float | None
+    worst_ssim: float | None
+    offset_ms: float | None
+    """This is the largest time offset of any video."""
+    videos: list[VideoCheck]
+    stray: list[str]
+    """These videos in the output are unknown to the manifest. They fail the check."""
+    unpaired: list[str]
+    """Without a manifest, these videos of either side have no partner."""
+    embed: EmbedResult | None
+
+
+def worst_first(check: VideoCheck) -> tuple[bool, float]:
+    return check.ok, 100 if check.psnr is None else check.psnr
+
+
+def check_min_psnr(min_psnr: float | None) -> None:
+    decibels = Annotated[float, Meta(ge=0, le=100)]
+    checked("min_psnr", min_psnr, decibels | None, "from 0 to 100 dB")
+
+
+def verify(
+    out: Location | None = None,
+    *,
+    source: Location | None = None,
+    sample: int | None = None,
+    frames: int = DEFAULT_FRAMES,
+    min_psnr: float | None = None,
+    embed: str | bool | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> VerifyResult:
+    """Compare sampled frames of each output with its source's frames at the same moments.
+
+    Args:
+        out: The compressed corpus. The default is the one in the current folder.
+        source: The sources, if they have moved or if `out` is another tool's work.
+        sample: Only this many outputs are checked. The default is all of them.
+        frames: The number of frames to compare in each output.
+        min_psnr: The lowest mean luma PSNR, in dB, that an output may have. The default is 30.
+        embed: An image model with which to compare embeddings too, or True for the default one.
+        seed: It fixes which outputs and frames are sampled.
+        jobs: The number of workers. The default is the cores that this process may use.
+        progress: A function that is called now and then with a Progress.
+    """
+    at_least(1, sample=sample, frames=frames, jobs=jobs)
+    check_min_psnr(min_psnr)
+    check_seed(seed)
+    check_callback("progress", progress)
+    embed = checked("embed", embed, str | bool | None, "a model's name or folder, or True")
+    with ExitStack() as stack:
+        corpus = stack.enter_context(PairedCorpus(out, source))
+        state = result_cache.manifest_state(corpus.out)
+        inspector = Inspector(corpus, frames, min_psnr, seed, keep_frames=bool(embed))
+        known = {pair.output for pair in corpus.pairs()}
+        if not known:
+            raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
+        model = DEFAULT_MODEL if embed is True else embed
+        embedder = stack.enter_context(closing(Embedder(model))) if model else None
+        chosen: list[VideoPair] | None = None
+        if sample:
+            chosen = sorted(
+                random_sample(corpus.pairs(), sample, seed), key=lambda pair: pair.source
+            )
+        total = len(chosen or known)
+        pool = stack.enter_context(
+            Pool(min(jobs or usable_cores(), total), "vidprep.verification.fidelity.compare")
+        )
+        checks: list[VideoCheck] = []
+        failed = 0
+        for results in pool.map(inspector.inspect, corpus.with_sources(chosen or corpus.pairs())):
+            for check, pictures in results:
+                checks.append(check)
+                failed += not check.ok
+                if embedder and pictures:
+                    embedder.add(pictures)
+            if progress:
+                progress(Progress(len(checks), total, failed, 0, searching=False))
+        if all(SOURCE_GONE in check.notes for check in checks):
+            raise UsageError(f"none of the sources is in {corpus.source.whole}; give --source")
+        stray = []
+        if corpus.header:
+            present = set(corpus.output_files())
+            stray = sorted(escape_if_needed(name) for name in present - known if is_video(name))
+            lost = known - present - {pair.output for pair in chosen} if chosen else set()
+            unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
+            checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
+        result = _summarise(
+            checks, stray, corpus, inspector.reader, embedder.result() if embedder else None
+        )
+        if corpus.header:
+            result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
+        return result
+
+
+def _summarise(
+    checks: list[VideoCheck],
+    stray: list[str],
+    corpus: PairedCorpus,
+    reader: str,
+    embed: EmbedResult | None,
+) -> VerifyResult:
+    def values(name: str) -> list[float]:
+        return [value for check in checks if (value := getattr(check, name)) is not None]
+
+    failed = sum(not check.ok for check in checks)
+    return VerifyResult(
+        ok=not failed and not stray,
+        checked=len(checks),
+        failed=failed,
+        reader=reader,
+        psnr=round(statistics.fmean(values("psnr")), 2) if values("psnr") else None,
+        worst_psnr=min(values("worst_psnr"), default=None),
+        ssim=round(statistics.fmean(values("ssim")), 4) if values("ssim") else None,
+        worst_ssim=min(values("worst_ssim"), default=None),
+        offset_ms=max(values("offset_ms"), key=abs, default=None),
+        videos=checks,
+        stray=stray,
+        unpaired=[escape_if_needed(name) for name in corpus.unpaired],
+        embed=embed,
+    )
+
+
+def _abridged(result: VerifyResult, seed: int) -> VerifyResult:
+    """Keep only the worst videos and a sample of the rest, which is enough for a report."""
+    ranked = sorted(result.videos, key=worst_first)
+    videos = [*ranked[:20], *random_sample(ranked[20:], _REMEMBERED, seed)]
+    return replace(result, videos=videos, stray=result.stray[:20])

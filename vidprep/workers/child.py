@@ -1,0 +1,208 @@
+"""A child process runs calls for its parent, and can hang or crash without harm to the parent."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Pipe
+from typing import Any, Self, TypeVar
+
+from vidprep.errors import ProcessRefused, VideoError, VidprepError, cause
+from vidprep.workers.limits import SINGLE_THREADED
+from vidprep.workers.memory import MemoryBudget
+
+T = TypeVar("T")
+# Not multiprocessing: it needs a __main__ guard, and a daemonic process may not use it.
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[4:]; from vidprep.workers.child_main import main; "
+    "main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3].split())"
+)
+_START_SECONDS = 20
+_GRACE_SECONDS = 0.5
+# The allocator keeps what a large video used, so its process is replaced.
+_LARGE_MEMORY = 200 << 20
+
+
+class Cancelled(Exception):
+    """The work was called off."""
+
+
+class Child:
+    """A Child starts its process when first needed, and again after the process has died.
+
+    The process first imports `modules`. With a `memory` budget, its videos wait until they fit.
+    Only one thread at a time may call it.
+    """
+
+    def __init__(self, *modules: str, threads: int = 1, memory: MemoryBudget | None = None) -> None:
+        self._modules = modules
+        self._memory, self._reserved = memory, 0
+        self._environment = dict.fromkeys(SINGLE_THREADED, str(threads))
+        self._process: subprocess.Popen[bytes] | None = None
+        self._resources = ExitStack()
+        self._is_ready = False
+        self._signalling = threading.Lock()
+        self.is_busy = False
+        self.is_cancelled = False
+        """Any thread may set this, so that the process is not started again."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        if self.is_cancelled:
+            raise Cancelled
+        if self._process and self._process.poll() is None:
+            return
+        self.close()
+        try:
+            with ExitStack() as ends_for_child:
+                self._connection, theirs = Pipe()
+                ends_for_child.enter_context(theirs)
+                self._resources.enter_context(self._connection)
+                parent_pipe, held = os.pipe()
+                ends_for_child.callback(os.close, parent_pipe)
+                self._resources.callback(os.close, held)
+                self._log = self._resources.enter_context(
+                    tempfile.TemporaryFile("a+b", buffering=0)
+                )
+                passed = theirs.fileno(), parent_pipe
+                paths = [os.path.abspath(path) for path in sys.path]
+                self._process = subprocess.Popen(
+                    [
+                        sys.executable,
+                        "-c",
+                        _BOOT,
+                        *map(str, passed),
+                        " ".join(self._modules),
+                        *paths,
+                    ],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    pass_fds=passed,
+                    env=os.environ | self._environment,
+                    process_group=0,  # Ctrl-C is the supervisor's to handle.
+                )
+        except OSError as error:
+            self.close()
+            if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE):
+                raise ProcessRefused(cause(error)) from None
+            raise VidprepError(f"cannot start a worker: {cause(error)}") from None
+
+    def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        """Call a function in the process, and return its result.
+
+        This raises VideoError if the process crashes, or sends no heartbeat for `timeout` seconds.
+        """
+        self.is_busy = True
+        try:
+            self.start()
+            return self._call(function, arguments, timeout)
+        except VideoError:
+            if self.is_cancelled:
+                raise Cancelled from None
+            raise
+        finally:
+            if self._reserved > _LARGE_MEMORY or self.is_cancelled:
+                self.close()
+            self._release_memory()
+            self.is_busy = False
+
+    def _call(self, function: Callable[..., T], arguments: tuple[Any, ...], timeout: float) -> T:
+        try:
+            if not self._is_ready:
+                self._await_result(max(timeout, _START_SECONDS))
+                self._is_ready = True
+            self._log.truncate(0)
+            self._connection.send((function, arguments))
+            result: T = self._await_result(timeout)
+        except (EOFError, OSError):
+            raise self._exit_error() from None
+        return result
+
+    def _await_result(self, timeout: float) -> Any:
+        while self._connection.poll(timeout):
+            kind, value = self._connection.recv()
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise value
+            if kind == "reserve":
+                self._reserve_memory(value)
+                self._connection.send(None)
+        self.close()
+        raise VideoError("stalled", f"no progress for {timeout:g} s, so its worker was killed")
+
+    def _reserve_memory(self, memory: int) -> None:
+        self._release_memory()
+        if self._memory:
+            self._memory.acquire(memory)
+            self._reserved = memory
+        if self.is_cancelled:
+            raise Cancelled
+
+    def _release_memory(self) -> None:
+        if self._memory:
+            self._memory.release(self._reserved)
+            self._reserved = 0
+
+    def _exit_error(self) -> VidprepError:
+        assert self._process
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        code, was_ready = self._process.returncode or 0, self._is_ready
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 300))
+        last_log_line = "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
+        self.close()
+        if code > 0 and not was_ready:
+            return VidprepError(f"cannot start a worker: {last_log_line}")
+        how = (
+            f"died of signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited ({code})"
+        )
+        hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
+        return VideoError(
+            "crashed", f"its worker {how}{hint}{last_log_line and ': '}{last_log_line}"
+        )
+
+    def send_signal(self, number: int) -> None:
+        """Signal the process and whatever it started. Any thread may call this."""
+        with self._signalling, suppress(ProcessLookupError, PermissionError):
+            if self._process and self._process.returncode is None:
+                os.killpg(self._process.pid, number)
+
+    def close(self) -> None:
+        self.send_signal(signal.SIGKILL)
+        if self._process:
+            # One that is stuck in a dead mount cannot be waited for.
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+        with self._signalling:
+            self._process, self._is_ready = None, False
+        self._resources.close()
+
+
+def cancel_all(children: Collection[Child]) -> None:
+    """End the children's calls. One that is already publishing gets a moment to report."""
+    for child in children:
+        child.is_cancelled = True
+        child.send_signal(signal.SIGTERM)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while any(child.is_busy for child in children):
+        time.sleep(0.01)
+        if time.monotonic() > deadline:
+            for child in children:
+                child.send_signal(signal.SIGKILL)
+        if time.monotonic() > deadline + 1:  # It is stuck in a dead mount.
+            return

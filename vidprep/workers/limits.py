@@ -1,0 +1,87 @@
+"""These functions read what this process may use, by its affinity, cgroups, Slurm and ulimits."""
+
+import math
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+SINGLE_THREADED = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"), "1"
+)
+"""Without these, importing numpy starts a thread for each core of the host."""
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """Yield this process's group and each above it, since the tightest of them holds."""
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                top = _CGROUPS / controller if controllers else _CGROUPS
+                own = Path(group.lstrip("/"))
+                yield from (top / folder for folder in (own, *own.parents))
+
+
+def _numbers(folder: Path, *names: str) -> list[int]:
+    found: list[int] = []
+    for name in names:
+        with suppress(OSError, ValueError):
+            found += [int(word) for word in (folder / name).read_text().split()]
+    return [number for number in found if number > 0]
+
+
+def _slurm(name: str) -> int | None:
+    number = re.match(r"\d+", os.environ.get(f"SLURM_{name}", ""))
+    return (int(number[0]) or None) if number else None
+
+
+def usable_cores() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    for folder in _cgroup_folders("cpu"):
+        quota = _numbers(folder, "cpu.max") or _numbers(
+            folder, "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        )
+        if len(quota) == 2:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    if granted := _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE"):
+        limits.append(granted)
+    return min(limits)
+
+
+def usable_memory() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for folder in _cgroup_folders("memory"):
+        limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
+    if megabytes := _slurm("MEM_PER_NODE") or (_slurm("MEM_PER_CPU") or 0) * usable_cores():
+        limits.append(megabytes << 20)
+    return min(limits)
+
+
+def cgroup_tasks() -> tuple[int, int] | None:
+    """Return the tightest cgroup limit on processes and threads, and how many are in use."""
+    found = [_numbers(folder, "pids.max", "pids.current") for folder in _cgroup_folders("pids")]
+    pairs = [(numbers[0], numbers[1]) for numbers in found if len(numbers) == 2]
+    return min(pairs, key=lambda pair: pair[0] - pair[1], default=None)
+
+
+def spare_tasks(wanted: int) -> int:
+    """Return how many more threads or processes, up to `wanted`, the system grants right now."""
+    release = threading.Event()
+    started = []
+    try:
+        with suppress(RuntimeError):
+            for _ in range(wanted):
+                thread = threading.Thread(target=release.wait, daemon=True)
+                thread.start()
+                started.append(thread)
+    finally:
+        release.set()
+        for thread in started:
+            thread.join()
+    return len(started)

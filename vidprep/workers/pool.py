@@ -1,0 +1,183 @@
+"""The local pool runs tasks on this machine, on joblib threads that each drive a child process."""
+
+import heapq
+import itertools
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from vidprep.errors import ProcessRefused
+from vidprep.workers.child import Cancelled, Child, cancel_all
+from vidprep.workers.executor import Executor, Task
+from vidprep.workers.limits import spare_tasks
+from vidprep.workers.memory import WORKER_MEMORY, MemoryBudget
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+logger = logging.getLogger("vidprep")
+_JOBLIB_THREADS = 4
+# The first task waits this long for tasks of a higher priority to be submitted.
+_GATHER_SECONDS = 0.3
+_MAX_DECODER_THREADS = 8
+# The last worker keeps asking this long for a process that the system refuses.
+_RETRY_SECONDS = 30
+
+
+@dataclass(eq=False)
+class _MapTask(Task):
+    function: Callable[[Child, Any], Any]
+    item: Any
+
+    def run(self, child: Child) -> Any:
+        return self.function(child, self.item)
+
+
+class Pool(Executor):
+    """A Pool has up to `cores` child processes, each of which first imports `modules`.
+
+    With a `memory` limit in bytes, it has no more workers and opens no more videos than fit.
+    """
+
+    is_local = True
+
+    def __init__(self, cores: int, *modules: str, memory: int | None = None) -> None:
+        super().__init__()
+        self._cores = cores
+        workers, budget = cores, None
+        if memory:
+            workers = max(1, min(cores, memory // (2 * WORKER_MEMORY)))
+            budget = MemoryBudget(max(1, memory - workers * WORKER_MEMORY))
+        if workers < cores:
+            logger.info("the memory limit allows %d of %d workers", workers, cores)
+        self.children = [Child(*modules, memory=budget) for _ in range(workers)]
+        """The pool's owner may call these itself while no task is unfinished."""
+        self._queue: list[tuple[int, int, Task]] = []
+        self._order = itertools.count()
+        self._changed = threading.Condition()
+        self._first_submitted = 0.0
+        self._threads: Iterator[None] | None = None
+        self._active = 0
+        self._is_closed = False
+
+    @property
+    def capacity(self) -> int:
+        return max(256, 8 * len(self.children))
+
+    def submit(self, task: Task) -> None:
+        self._first_submitted = self._first_submitted or time.monotonic()
+        with self._changed:
+            heapq.heappush(self._queue, (-task.priority, next(self._order), task))
+            self._changed.notify()
+
+    def wait(self, seconds: float, *, is_last: bool = False) -> None:
+        is_due = seconds or time.monotonic() - self._first_submitted > _GATHER_SECONDS
+        if self._queue and not self._active and is_due:
+            self.start(is_last=is_last)
+        if self._queue and self._active and self._threads is None and seconds:
+            self._run_next(self.children[0])  # The system grants no thread for it.
+        super().wait(seconds)
+
+    def map(self, function: Callable[[Child, T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield `function(child, item)` for each item in order, taking only a few items ahead."""
+        pending: deque[Task] = deque()
+        results: dict[Task, R] = {}
+
+        def oldest_result() -> R:
+            while pending[0] not in results:
+                self.wait(1)
+                results.update(self.finished.popleft() for _ in range(len(self.finished)))
+            return results.pop(pending.popleft())
+
+        for item in items:
+            pending.append(_MapTask(function, item))
+            self.submit(pending[-1])
+            if len(pending) >= 4 * len(self.children):
+                yield oldest_result()
+        while pending:
+            yield oldest_result()
+
+    def start(self, *, is_last: bool = False) -> None:
+        """Start as many workers as the system grants. `wait` does this when it is first needed."""
+        wanted = min(len(self.children), len(self._queue)) if is_last else len(self.children)
+        spare = spare_tasks(2 * wanted + _JOBLIB_THREADS)
+        granted = max(0, spare - _JOBLIB_THREADS) // 2
+        if granted < wanted:
+            _warn_of_refusal(max(1, granted))
+        elif is_last and wanted == len(self._queue):
+            for *_, task in self._queue:
+                task.threads = min(self._cores // wanted, _MAX_DECODER_THREADS)
+        self._active = max(1, granted)
+        del self.children[self._active :]
+        if not granted:
+            return
+        with suppress(ProcessRefused):
+            for child in self.children:  # They boot while joblib loads.
+                child.start()
+        from joblib import Parallel, delayed
+
+        # With n_jobs=1, joblib would run the worker's loop in this thread.
+        parallel = Parallel(max(2, granted), backend="threading", return_as="generator")
+        self._threads = parallel([delayed(self._run_tasks)(child) for child in self.children])
+
+    def _run_tasks(self, child: Child) -> None:
+        try:
+            while self._run_next(child):
+                pass
+        except Cancelled:
+            pass
+        except BaseException as error:  # noqa: BLE001 (raised again in the owner's thread)
+            self._fatal = self._fatal or error
+        finally:
+            child.close()
+            self._has_news.set()
+
+    def _run_next(self, child: Child) -> bool:
+        """Run the next task, and return False if this worker should stop."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._is_closed)
+            if self._is_closed or self._fatal:
+                return False
+            *_, task = heapq.heappop(self._queue)
+        deadline = time.monotonic() + _RETRY_SECONDS
+        while True:
+            try:
+                self.finished.append((task, task.run(child)))
+            except ProcessRefused as error:
+                task.threads = 1
+                with self._changed:
+                    if self._active > 1:
+                        self._active -= 1
+                        _warn_of_refusal(self._active)
+                        self.submit(task)
+                        return False
+                if time.monotonic() > deadline:
+                    raise ProcessRefused(
+                        f"the system refuses even one worker ({error}); see `vidprep doctor`"
+                    ) from None
+                time.sleep(0.2)
+            else:
+                self._has_news.set()
+                return True
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        cancel_all(self.children)
+        threads, self._threads = self._threads, None
+        for _ in threads or ():
+            pass
+        for child in self.children:
+            child.close()
+
+
+def _warn_of_refusal(workers: int) -> None:
+    logger.warning(
+        "the system refuses more processes or threads; carrying on with fewer workers (%d)", workers
+    )
