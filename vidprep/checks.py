@@ -13,6 +13,8 @@ from vidprep.errors import UsageError
 def _to_builtin(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, str):  # A subclass, as some configuration libraries give.
+        return str.__str__(value)
     if hasattr(value, "item"):  # A numpy scalar.
         return value.item()
     raise TypeError
@@ -21,7 +23,8 @@ def _to_builtin(value: Any) -> Any:
 def checked(name: str, value: object, kind: Any, expected: str) -> Any:
     """Return a setting's value as the msgspec type `kind`, which `expected` puts into words."""
     try:
-        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_to_builtin), kind)
+        plain = msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=_to_builtin)
+        return msgspec.convert(plain, kind)
     except (TypeError, ValueError, msgspec.ValidationError):
         raise UsageError(f"{name} must be {expected}, not {value!r}") from None
 
@@ -34,7 +37,7 @@ def at_least(minimum: int, **settings: int | None) -> None:
 
 
 def check_callback(name: str, value: object) -> None:
-    if value is not None and not callable(value):
+    if value and not callable(value):
         raise UsageError(f"{name} must be a function, not {value!r}")
 
 

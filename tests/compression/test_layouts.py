@@ -49,11 +49,12 @@ def test_chunks_join_up_exactly(long, out, engine):
     assert vidprep.bench(out, reader="vidprep", seconds=900).results[0].clips == 4
 
 
-def test_a_shorter_source_and_another_layout_leave_no_stale_chunk(src, out):
-    make(src / "a.mp4", frames=90)
-    vidprep.compress(src, out, chunk=1)
-    make(src / "a.mp4", frames=45)
-    vidprep.compress(src, out, chunk=1)
-    assert sorted(contents(out)) == ["a.mp4/0.mp4", "a.mp4/1.mp4"] and len(records(out)) == 2
-    vidprep.compress(src, out, overwrite=True)
-    assert list(contents(out)) == ["a.mp4"] and by_source(out)["a.mp4"]["span"] is None
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_a_shorter_source_and_another_layout_leave_no_stale_chunk(src, out, name):
+    make(src / name, frames=90)
+    vidprep.compress(src, out, chunk=1, keep_names=True)
+    make(src / name, frames=45)
+    vidprep.compress(src, out, chunk=1, keep_names=True)
+    assert sorted(contents(out)) == [f"{name}/0.mp4", f"{name}/1.mp4"] and len(records(out)) == 2
+    vidprep.compress(src, out, overwrite=True, keep_names=True)
+    assert list(contents(out)) == [name] and by_source(out)[name]["span"] is None

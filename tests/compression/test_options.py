@@ -27,6 +27,7 @@ from vidprep.compression.options import SETTINGS
         ({"min_frames": 9, "max_frames": 4}, "above max_frames"),
         ({"fps": []}, "fps must be"),
         ({"dry_run": "false"}, "dry_run must be True or False, not 'false'"),
+        ({"list": b"a.csv"}, "list must be a path"),
         ({"list": 3}, "list must be a path"),
         ({"list": "a.csv", "column": 1}, "column must be a name"),
         ({"stall_timeout": "60"}, "stall_timeout must be above 0"),
@@ -66,9 +67,17 @@ def test_verify_and_bench_name_a_wrong_type(corpus, function, settings):
         function(corpus / "out", **settings)
 
 
-def test_numbers_from_numpy_and_argparse_are_taken(corpus, out):
+def test_values_from_numpy_argparse_and_config_libraries_are_taken(corpus, out):
+    class Text(str):
+        pass
+
     settings = {"shard": (np.int64(0), 1), "max_memory": 8e9, "stall_timeout": np.float64(9)}
-    assert vidprep.compress(corpus / "src", out, dry_run=1, overwrite=0, **settings).pending == 3
+    assert (
+        vidprep.compress(
+            Text(corpus / "src"), out, dry_run=1, overwrite=0, list=False, **settings
+        ).pending
+        == 3
+    )
 
 
 def test_each_setting_is_a_documented_keyword_and_a_flag():

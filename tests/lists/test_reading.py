@@ -22,7 +22,8 @@ LISTS = {
     "titled.csv": "Training split,\n,\n" + CSV.replace("video_id", "Video_ID") + ",\n\n",
     "quoted.csv": 'caption,path\n"a, ""b""\nc","007.mp4"\nx,-x7.mp4\ny,"run/a b.avi"\n',
     "padded.csv": 'caption , path\n"a, b" , "007.mp4" \nx , -x7.mp4\ny , run/a b.avi\n',
-    "stray-quotes.tsv": 'caption\tpath\n"Hi\t007.mp4\n"So" he said\t-x7.mp4\n5"\trun/a b.avi\n',
+    "stray-quotes.csv": 'path,caption\n007.mp4,"Hi\n"-x7.mp4","So" he said\nrun/a b.avi,5"\n',
+    "padded-lines.csv": 'path,text\n"007.mp4"\t,"one\ntwo" \n-x7.mp4,x\nrun/a b.avi,y\n',
     "transcripts.csv": CSV.replace("two", "word " * 50_000),
     "big-endian.txt": "\ufeff007.mp4\r\n-x7.mp4\r\nrun/a b.avi".encode("utf-16-be"),
     "headless.csv": "007.mp4,1\n-x7.mp4,2\nrun/a b.avi,3\n",
@@ -73,7 +74,7 @@ def test_a_template_and_a_named_column(planned):
         ("a.csv", CSV, {"column": "film"}, "no column 'film'; its columns are: video_id, caption"),
         ("a.json", '[{"video": ', {}, "not valid JSON"),
         ("a.xlsx", b"PK\x03\x04", {}, "save a spreadsheet as CSV"),
-        ("a.csv", 'text,path\n"a, b" c,7.mp4\n', {}, "line 2 has a stray quote"),
+        ("a.csv", 'text,path\n"Hi,7.mp4\nx,007.mp4\n', {}, "line 2 has a quote that never closes"),
         ("a.txt", "7.mp4".encode("utf-16")[:-1], {}, "not valid utf-16"),
         ("a.txt", "\n", {}, "names no video"),
         (

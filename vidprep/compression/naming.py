@@ -42,6 +42,7 @@ def unpacked_name(source: Source) -> str:
 def _with_mp4(stem: str) -> str:
     """`stem.mp4`, with a hash in place of its end if no file system would take it."""
     folder, slash, base = stem.rpartition("/")
+    # A character has at most 4 bytes, so a short name need not be measured.
     if len(base) > _NAME_BYTES // 5 and len(encoded := os.fsencode(base)) + 4 > _NAME_BYTES:
         mark = "~" + hashlib.sha256(encoded).hexdigest()[:12]
         while len(os.fsencode(base)) + len(mark) + 4 > _NAME_BYTES:

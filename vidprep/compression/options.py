@@ -66,6 +66,8 @@ def _checked_option(name: str, value: Any) -> Any:
     kind = Options.__annotations__[name]
     if kind is _Switch and type(value) is int and value in (0, 1):  # As argparse's type=int gives.
         return bool(value)
+    if kind in (_Name, _Path) and not value:
+        return None
     return checked(name, value, kind, kind.__metadata__[-1])
 
 

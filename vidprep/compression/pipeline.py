@@ -141,16 +141,16 @@ def _carry_out(run: Run, executor: Executor, summary: Summary) -> CompressResult
     with (
         closing(fetcher),
         Recorder(run, check_output(run), summary) as recorder,
-        Dispatcher(run, executor, fetcher, recorder, summary) as workers,
+        Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
     ):
         with open_resume(run) as resume:
             for found in selection:  # Find.
                 work = resume.remaining_work(found)  # Skip what is done.
                 if work.job:
-                    workers.submit(work.job)  # Encode and publish, in a worker: see work.py.
-                recorder.add(work.records, skipped=work.skipped)  # Record.
-                workers.record_finished_jobs()
+                    dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
+                recorder.add(work.records, skipped=work.skipped)  # Record what needs no job,
+                dispatcher.record_finished_jobs()  # and the jobs that have finished.
             recorder.add(resume.resolved_failures(selection.shard))
-        recorder.add_job_size(*selection.job_size())
-        workers.record_remaining_jobs()
+        recorder.add_video_count(*selection.video_count())  # For `status`.
+        dispatcher.record_remaining_jobs()
     return summary.result(selection.other_files)

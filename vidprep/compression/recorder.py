@@ -13,10 +13,10 @@ from vidprep.compression.publish import delete_replaced
 from vidprep.compression.result import Summary
 from vidprep.errors import StorageError, VideoError
 from vidprep.manifest.header import Header
-from vidprep.manifest.job_size import write_job_size
 from vidprep.manifest.journal import Journal, list_journals
 from vidprep.manifest.merge import merge_journals
 from vidprep.manifest.records import Record
+from vidprep.manifest.video_count import write_video_count
 from vidprep.sources.shard import Shard
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.temporary import remove_temporary_files, scratch_folder
@@ -101,10 +101,10 @@ class Recorder:
         self.add([*outcome, *job.retirements(self._run, outcome)])
         self._summary.videos_finished += 1
 
-    def add_job_size(self, videos: int, share: Shard) -> None:
+    def add_video_count(self, videos: int, share: Shard) -> None:
         if not self._run.options.dry_run:
             self.open()
-            write_job_size(self._out, videos, share, self._run.id)
+            write_video_count(self._out, videos, share, self._run.id)
 
     def _remove_temporary_files(self) -> None:
         for folder in {self._out.temporary_folder, scratch_folder()}:

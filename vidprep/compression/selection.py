@@ -46,8 +46,8 @@ class Selection:
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""
             raise UsageError(f"no videos found in {self._source}{others}")
 
-    def job_size(self) -> tuple[int, Shard]:
-        """Return how many videos were found, and the share of the whole job that they are."""
+    def video_count(self) -> tuple[int, Shard]:
+        """Return how many videos were found, and the share of the corpus that they are."""
         if self._discovery.archives_elsewhere:  # Their members were not counted.
             return self._mine, self.shard
         return self._mine + self._elsewhere, Shard()

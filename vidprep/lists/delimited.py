@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -29,8 +28,8 @@ class _Line(Row):
 
     positions: dict[str, int]
 
-    def __init__(self, cells: list[str], text: str, number: int, has_stray_quote: bool) -> None:
-        self.cells, self.has_stray_quote, self.where = cells, has_stray_quote, f"line {number}"
+    def __init__(self, cells: list[str], text: str, number: int, has_open_quote: bool) -> None:
+        self.cells, self.has_open_quote, self.where = cells, has_open_quote, f"line {number}"
         self._text, self._is_changed = text, False
 
     @property
@@ -54,30 +53,29 @@ class _Line(Row):
         return file.getvalue().removesuffix("\r\n") + ending
 
 
-def _read_record(lines: list[str], start: int, delimiter: str) -> tuple[_Line, int]:
-    """Return the record that begins at this line, and the number of lines that it takes."""
-    first = lines[start]
-    following = (lines[at] for at in range(start, len(lines)))
-    # People pad cells with spaces, which the csv module allows only before a quote.
-    unpadded = [re.sub(rf'" +(?=[{delimiter}\r\n]|$)', '"', first)] if '" ' in first else []
-    for attempt in (following, unpadded):
-        reader = csv.reader(
-            attempt, delimiter=delimiter, skipinitialspace='"' in first, strict=True
-        )
-        with suppress(csv.Error, StopIteration):
-            cells = next(reader) or [""]
-            text = "".join(lines[start : start + reader.line_num])
-            return _Line(cells, text, start + 1, has_stray_quote=False), reader.line_num
-    # A quote that encloses no cell is part of a caption, and must not swallow the rows after it.
-    cells = next(csv.reader([first], delimiter=delimiter, quoting=csv.QUOTE_NONE))
-    return _Line(cells, first, start + 1, has_stray_quote=True), 1
+def _closes_its_quotes(text: str, delimiter: str) -> bool:
+    unpadded = re.sub(r" " if delimiter == "\t" else r"[ \t]", "", text)
+    try:
+        next(csv.reader([unpadded], delimiter=delimiter, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[_Line]:
     start = 0
     while start < len(lines):
-        record, length = _read_record(lines, start, delimiter)
-        yield record
+        following = (lines[at] for at in range(start, len(lines)))
+        reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True)
+        cells, length = next(reader) or [""], reader.line_num
+        text = "".join(lines[start : start + length])
+        is_open = any("\n" in c or "\r" in c for c in cells) and not _closes_its_quotes(
+            text, delimiter
+        )
+        if is_open:  # A quote that never closes must not swallow the rows after it.
+            text, length = lines[start], 1
+            cells = next(csv.reader([text.rstrip("\r\n")], reader.dialect))
+        yield _Line(cells, text, start + 1, is_open)
         start += length
 
 
@@ -147,8 +145,10 @@ def read_delimited(
         values = line.values
         is_comment = values[0].startswith("# ") and not any(map(is_video, values))
         if any(values) and values != titles and not is_comment:
-            if line.has_stray_quote and any(values[len(columns) :]):
-                raise UsageError(f"{line.where} has a stray quote, so its cells are ambiguous")
+            if line.has_open_quote and len(values) < len(columns):
+                raise UsageError(
+                    f"{line.where} has a quote that never closes, so its cells are unclear"
+                )
             line.positions = positions
             rows.append(line)
 

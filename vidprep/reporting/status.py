@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from vidprep.manifest.header import open_corpus
-from vidprep.manifest.job_size import read_job_size
 from vidprep.manifest.journal import unfinished_runs
 from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import OK
 from vidprep.manifest.totals import Totals
+from vidprep.manifest.video_count import read_video_count
 from vidprep.media.description import Span
 from vidprep.storage.locations import Location
 
@@ -60,7 +60,7 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
         failed=totals.failed,
         outdated=outdated,
         videos=totals.videos,
-        total=read_job_size(store),
+        total=read_video_count(store),
         unfinished_runs=unfinished_runs(store),
         bytes_before=totals.bytes_before,
         bytes_after=totals.bytes_after,

@@ -31,10 +31,10 @@ from vidprep.workers.pool import Pool
 logger = logging.getLogger("vidprep")
 
 GOPS = (1, 2, 4, 8, 16, 32, 64)
-ENCODERS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
+X264_SETTINGS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
 """Each of these is a preset, and whether it is tuned for fast decoding."""
 # They read no faster and take long to try, so they are for when size is limited.
-_SLOW_ENCODERS = (("medium", True), ("medium", False))
+_SLOW_X264_SETTINGS = (("medium", True), ("medium", False))
 # The first rounds use as many clips as hold about so many pixels, but no fewer than this.
 _FEW_CLIPS, _FEW_PIXELS = 6, 150e6
 _FINALISTS = 3
@@ -189,10 +189,10 @@ class _Search:
         longest = max(len(clip.decoded.plan.frames) for clip in self._runner.clips)
         gops = [gop for gop in GOPS if gop < 2 * longest]
         logger.info("trying %s", counted(len(gops), "GOP"))
-        self._try([(gop, *ENCODERS[0]) for gop in gops])
+        self._try([(gop, *X264_SETTINGS[0]) for gop in gops])
         logger.info("trying other encoder settings")
         near = list(dict.fromkeys(recipe.gop for recipe in self._best(3)))[:2]
-        encoders = [*ENCODERS[1:], *(_SLOW_ENCODERS if self._max_bytes else ())]
+        encoders = [*X264_SETTINGS[1:], *(_SLOW_X264_SETTINGS if self._max_bytes else ())]
         if self._max_bytes and near[0] > 1:  # A better encoder may fit with a shorter GOP.
             near = list(dict.fromkeys([*near, near[0] // 2]))
         self._try([(gop, preset, fast) for preset, fast in encoders for gop in near])

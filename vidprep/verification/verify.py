@@ -91,7 +91,7 @@ def verify(
     check_min_psnr(min_psnr)
     check_seed(seed)
     check_callback("progress", progress)
-    embed = checked("embed", embed, str | bool | None, "a model's name or folder, or True")
+    embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
     with ExitStack() as stack:
         corpus = stack.enter_context(PairedCorpus(out, source))
         state = result_cache.manifest_state(corpus.out)

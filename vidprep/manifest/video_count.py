@@ -1,4 +1,4 @@
-"""A run stores how many videos its job has, so that `status` can tell how far it is."""
+"""A run stores how many videos it found, so that `status` can tell how many are left."""
 
 from contextlib import suppress
 
@@ -11,8 +11,8 @@ from vidprep.storage.store import Store
 _TOTAL = f"{PREFIX}total-"
 
 
-def write_job_size(out: Store, videos: int, share: Shard, run_id: str) -> None:
-    """Store the number of videos in the whole job, or in one share of it."""
+def write_video_count(out: Store, videos: int, share: Shard, run_id: str) -> None:
+    """Store the number of videos that all shards found, or that one share of them did."""
     ending = f"-of-{share.total}.json"
     name, data = f"{_TOTAL}{share.number}{ending}", b'{"videos": %d}\n' % videos
     if out.read(name) != data:
@@ -22,8 +22,8 @@ def write_job_size(out: Store, videos: int, share: Shard, run_id: str) -> None:
                 out.remove(other)
 
 
-def read_job_size(out: Store) -> int | None:
-    """Return how many videos the latest job selected, if every share of it has been counted."""
+def read_video_count(out: Store) -> int | None:
+    """Return how many videos the latest run selected, if every share of them has been counted."""
     names = list(out.list_root(_TOTAL))
     if names and all(name.endswith(f"-of-{len(names)}.json") for name in names):
         with suppress(msgspec.DecodeError, KeyError):
