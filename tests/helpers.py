@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,9 +15,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "vidprep"]
+_POWERS = "-dac_override,-dac_read_search"
+UNPRIVILEGED = ["setpriv", f"--bounding-set={_POWERS}", f"--inh-caps={_POWERS}"] * (
+    os.geteuid() == 0
+)
+"""Behind this prefix, file permissions hold even for root."""
 
 
 def run(*words, status=0, prefix=(), **options):
@@ -121,3 +128,16 @@ def worker_encoding(source, process, spared=()):
         return None
 
     return wait_for(find)
+
+
+def counts(result):
+    return result.compressed, result.skipped, result.failed
+
+
+def with_mounts(*mounts):
+    """Return a command prefix that first makes these mounts, in a namespace of its own."""
+    script = "".join(f"mount {shlex.join(map(str, words))} && " for words in mounts) + 'exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no private mounts")
+    return prefix

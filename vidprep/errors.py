@@ -13,6 +13,10 @@ class StorageError(VidprepError):
     """The storage is full, read-only or unreachable, so the run cannot go on."""
 
 
+class SourceRootGone(StorageError, UsageError):
+    """The source root that a corpus was made from has gone, perhaps with its mount."""
+
+
 class VideoError(VidprepError):
     """One video cannot be processed. `kind` is a short fixed name for the cause."""
 

@@ -175,6 +175,11 @@ def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     return msgspec.structs.replace(recipe, **changes)
 
 
+def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
+    """Check the recipe in a corpus's header, before a run continues with it."""
+    return _apply(Recipe(), {key: value for key, value in settings.items() if value is not None})
+
+
 def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
     """Read a profile and apply settings over it. A setting of None leaves the profile's value."""
     stored = _read_profile(profile)

@@ -13,7 +13,7 @@ import vidprep
 from vidprep.cli.verify import with_default_model
 
 SAMPLES = ROOT.parent / "shared/videos"
-COMMANDS = "compress status verify bench doctor tune report remap pack demo".split()  # noqa: SIM905
+COMMANDS = "compress status verify bench doctor tune report remap pack prune demo".split()  # noqa: SIM905
 
 
 def test_help_loads_nothing_heavy():

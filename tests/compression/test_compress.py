@@ -3,16 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
-from helpers import by_source, contents, copies, kinds, records, run, timeless
+from helpers import archive, by_source, contents, copies, counts, kinds, records, run, timeless
 from videos import make, numbers
 
 import vidprep
-
-
-def counts(result):
-    return result.compressed, result.skipped, result.failed
 
 
 def test_it_adds_no_folder_of_its_own(corpus):
@@ -42,7 +39,8 @@ def test_a_second_run_redoes_only_what_needs_it(clip, src):
     (out / "lost.mp4").unlink()
     os.utime(src / "touched.mp4", (1, 1))
     (src / "vanished.mp4").unlink()
-    assert counts(vidprep.compress(src)) == (6, 1, 0)
+    again = vidprep.compress(src)
+    assert (*counts(again), again.vanished) == (5, 2, 0, 1)
     same = [name for name, record in by_source(out).items() if record == first.get(name)]
     assert same == ["fine.mp4", "vanished.mp4"]
     assert numbers(out / "changed.mp4") == [100, 110, 120] and (out / "vanished.mp4").exists()
@@ -123,8 +121,71 @@ def test_unknown_fields_survive_and_a_later_format_is_refused(corpus, out):
         vidprep.Manifest(out)
 
 
-def test_status_tells_of_a_change_of_recipe_that_is_half_done(corpus, out, tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"chunk": 1}, {"start_column": "s", "end_column": "e"}])
+def test_copied_sources_are_hashed_and_not_encoded(corpus, src, out, tmp_path, settings):
+    if "start_column" in settings:
+        (tmp_path / "cuts.csv").write_text("id,s,e\na,0,1\na,2,3\nb,0,1\n")
+        settings = settings | {"list": tmp_path / "cuts.csv"}
+    done = vidprep.compress(corpus / "src", out, **settings).compressed
+    written = {path: path.stat().st_mtime_ns for path in out.rglob("*.mp4") if path.is_file()}
+    subprocess.run(["cp", "-r", f"{corpus}/src/.", src], check=True)
+    assert counts(vidprep.compress(src, out, **settings)) == (0, done, 0)
+    assert written == {path: path.stat().st_mtime_ns for path in written}
+    assert vidprep.compress(src, out, dry_run=True, **settings).pending == 0
+
+
+@pytest.mark.parametrize("in_tar", [False, True])
+def test_a_change_that_keeps_the_size_is_redone(src, out, tmp_path, in_tar):
+    for first in (0, 100):  # Raw frames always have one size, and this tar has no mtimes.
+        video = make((tmp_path if in_tar else src) / "a.y4m", "-pix_fmt yuv420p", first=first)
+        if in_tar:
+            archive(src / "t.tar", {"a.y4m": video.read_bytes()})
+        assert counts(vidprep.compress(src, out)) == (1, 0, 0)
+        assert numbers(next(out.rglob("a.mp4")))[0] == first
+
+
+@pytest.mark.parametrize(
+    "settings", [{"profile": "vlm"}, {"fps": 2, "chunk": 1}, {"vf": "hflip", "engine": "ffmpeg"}]
+)
+def test_a_rerun_that_names_no_recipe_continues_with_the_outputs_own(clip, src, out, settings):
+    vidprep.compress(copies(clip, src, "a.mp4"), out, **settings)
+    assert (
+        "1 compressed, 1 already" in run("compress", copies(clip, src, "b.mp4"), "-o", out).stdout
+    )
+    assert len(set(contents(out).values())) == 1
+    with pytest.raises(vidprep.UsageError, match="another recipe"):
+        vidprep.compress(src, out, profile="clip4clip")
+    assert counts(vidprep.compress(src, out, overwrite=True)) == (2, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "other.mp4"])
+def test_another_dataset_needs_overwrite(clip, src, out, tmp_path, name):
+    vidprep.compress(copies(clip, src, "a.mp4"), out)
+    other, before = make(tmp_path / "other" / name, first=100).parent, contents(out)
+    assert "holds other videos" in run("compress", other, "-o", out, status=2).stderr
+    assert contents(out) == before
+    assert counts(vidprep.compress(other, out, overwrite=True)) == (1, 0, 0)
+
+
+def test_a_root_may_move_and_change_a_little(clip, src, out, tmp_path):
+    vidprep.compress(copies(clip, src, "a.mp4", "b.mp4"), out)
+    make(src.rename(tmp_path / "moved") / "b.mp4", first=100)
+    assert counts(vidprep.compress(tmp_path / "moved", out)) == (1, 1, 0)
+
+
+def test_the_files_of_one_folder_may_be_given_one_at_a_time(clip, src, out):
+    for name in ("a.mp4", "b.mp4"):
+        result = vidprep.compress(copies(clip, src, name) / name, out)
+    assert (result.vanished, counts(vidprep.compress(src, out))) == (0, (0, 2, 0))
+
+
+@pytest.mark.parametrize(("change", "what"), [({"fps": 1}, "recipe"), ({"chunk": 1}, "layout")])
+def test_a_half_changed_corpus_is_reported_and_not_remapped(corpus, out, tmp_path, change, what):
     shutil.copytree(corpus / "out", out)
-    (tmp_path / "one.txt").write_text("a.mp4")
-    vidprep.compress(corpus / "src", out, fps=1, overwrite=True, list=tmp_path / "one.txt")
-    assert "Still of an earlier recipe: 2" in run("status", out).stdout
+    (listed := tmp_path / "one.txt").write_text("a.mp4")
+    vidprep.compress(corpus / "src", out, overwrite=True, list=listed, **change)
+    assert f"Still of an earlier {what}: 2" in run("status", out).stdout
+    problems = [problem for video in vidprep.verify(out).videos for problem in video.problems]
+    assert problems == [f"it was made with another {what}; finish compress --overwrite"] * 2
+    refusal = run("remap", out, listed, "-o", tmp_path / "new.txt", status=2).stderr
+    assert f"mixes {what}s" in refusal and not (tmp_path / "new.txt").exists()

@@ -1,10 +1,12 @@
 """Names, trees, and files that are not what their names say."""
 
+import json
 import os
+import shutil
 import socket
 
 import pytest
-from helpers import by_source, contents, copies, kinds, run
+from helpers import UNPRIVILEGED, archive, by_source, contents, copies, counts, kinds, records, run
 from videos import H264, ffmpeg, make, numbers
 
 import vidprep
@@ -76,9 +78,7 @@ def test_an_untidy_tree(clip, src, tmp_path):
 def test_an_unreadable_folder_is_a_failure_until_it_is_mended(clip, src, out):
     copies(clip, src, "a.mp4", "locked/b.mp4", "locked.mp4")
     (src / "locked").chmod(0), (src / "locked.mp4").chmod(0)
-    powers = "-dac_override,-dac_read_search"
-    prefix = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"] * (os.geteuid() == 0)
-    run("compress", src, "-o", out, status=1, prefix=prefix)
+    run("compress", src, "-o", out, status=1, prefix=UNPRIVILEGED)
     assert kinds(out) == {"a.mp4": None, "locked": "unreadable-folder", "locked.mp4": "unreadable"}
     (src / "locked").chmod(0o755), (src / "locked.mp4").chmod(0o644)
     assert vidprep.compress(src, out).ok
@@ -115,3 +115,40 @@ def test_a_playlist_opens_no_other_file_and_no_url(clip, src, out, engine):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize("shards", [1, 2, 3])
+def test_archives_and_a_folder_of_one_stem_get_the_same_names_in_any_shard(src, tmp_path, shards):
+    make(src / "x/a.mp4")
+    for first, name in ((100, "x.tar"), (200, "x.zip"), (300, "y.tar.gz")):
+        data = make(tmp_path / "a.mp4", first=first).read_bytes()
+        archive(src / name, {"a.mp4": data, "a.txt": name.encode()})
+    names = {}
+    for shard in range(shards):  # Each has an OUT of its own, so none can see another's records.
+        out = tmp_path / f"out{shard}"
+        assert vidprep.compress(src, out, shard=(shard, shards), copy_other=True).ok
+        for name in contents(out):
+            assert name not in names
+            names[name] = numbers(out / name)[0] if "mp4" in name else (out / name).read_text()
+    assert names == {
+        "x/a.mp4": 0, "x.tar/a.mp4": 100, "x.zip/a.mp4": 200, "y/a.mp4": 300,
+        "x.tar/a.txt": "x.tar", "x.zip/a.txt": "x.zip", "y/a.txt": "y.tar.gz",
+    }  # fmt: skip
+
+
+def test_members_keep_their_names_when_a_folder_appears_beside_their_archive(clip, src, out):
+    archive(src / "x.tar", {"a.mp4": clip.read_bytes(), "a.txt": b"a"})
+    vidprep.compress(src, out, copy_other=True)
+    assert counts(vidprep.compress(copies(clip, src, "x/b.mp4"), out, copy_other=True)) == (1, 1, 0)
+    assert sorted(contents(out)) == ["x/a.mp4", "x/a.txt", "x/b.mp4"]
+
+
+def test_two_records_of_one_output_are_told_apart(clip, src, out, tmp_path):
+    """Two shards of the release could write them."""
+    archive(src / "x.tar", {"a.mp4": make(tmp_path / "a.mp4", first=100).read_bytes()})
+    vidprep.compress(copies(clip, src, "x/a.mp4"), tmp_path / "apart")
+    shutil.copytree(tmp_path / "apart", out, ignore=shutil.ignore_patterns(".*", "x.tar"))
+    lines = (json.dumps(record | {"output": "x/a.mp4"}) + "\n" for record in records(out))
+    (out / "manifest.jsonl").write_text("".join(lines))
+    assert counts(vidprep.compress(src, out)) == (1, 1, 0)
+    assert contents(out) == contents(tmp_path / "apart")

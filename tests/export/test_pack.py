@@ -66,3 +66,33 @@ def test_the_views_of_one_sample_share_its_caption(clip, src, out, tmp_path):
         assert tar.getnames() == [
             f"3%2E{view}.{kind}" for view in ("left", "right") for kind in ("mp4", "txt")
         ]
+
+
+@pytest.mark.parametrize("are_our_packs", [False, True])
+def test_pack_never_replaces_source_shards(clip, src, out, tmp_path, are_our_packs):
+    if are_our_packs:
+        vidprep.compress(copies(clip, tmp_path / "first", "a.mp4", "b.mp4"), tmp_path / "small")
+        pack(tmp_path / "small", src / "train", format="webdataset", shard_size="1")
+    else:
+        (src / "train").mkdir()
+        for number in range(2):
+            archive(src / f"train/shard-00000{number}.tar", {"a.mp4": clip.read_bytes()})
+    vidprep.compress(src, out)
+    (tmp_path / "link").symlink_to(src / "train")
+    before = contents(src)
+    for words in ((src / "train",), (tmp_path / "link", "--overwrite")):
+        refusal = run("pack", out, *words, status=2).stderr
+        assert "holds sources of the corpus" in refusal and "--overwrite" not in refusal
+    assert contents(src) == before
+
+
+@pytest.mark.needs("lmdb")
+def test_pack_replaces_only_a_pack(clip, src, out, tmp_path):
+    vidprep.compress(copies(clip, src, "a.mp4"), out)
+    (tmp_path / "theirs").mkdir()
+    archive(tmp_path / "theirs/shard-000000.tar", {"a.mp4": clip.read_bytes()})
+    with pytest.raises(vidprep.UsageError, match="which vidprep did not pack"):
+        pack(out, tmp_path / "theirs", format="webdataset", overwrite=True)
+    for kind in ("webdataset", "lmdb", "webdataset"):
+        files = pack(out, src / "packed", format=kind, overwrite=True).files
+        assert os.listdir(src / "packed") == files

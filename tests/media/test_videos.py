@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from awkward import KINDS
-from helpers import by_source, copies, kinds
+from helpers import by_source, contents, copies, kinds
 from videos import decoded, difference, make, number_of, numbers, packet_places, picture
 
 import vidprep
@@ -117,7 +117,13 @@ def test_strict_fails_damage_that_an_earlier_run_let_through(sources, src, out, 
         "truncated": 1,
         "decode-errors": 1,
     }
-    assert not vidprep.compress(src, out, engine=engine, strict=True).ok
+    before = contents(out), by_source(out)
+    result = vidprep.compress(src, out, engine=engine, strict=True)
+    assert (result.ok, result.failures, result.kept) == (False, {"damaged": 2}, 2)
+    assert (
+        contents(out) == before[0] and by_source(out)["truncated.mp4"] == before[1]["truncated.mp4"]
+    )
+    assert not vidprep.compress(src, out, engine=engine, strict=True, overwrite=True).ok
     assert kinds(out) == {
         "30fps.mp4": None,
         "lost-frame.mp4": "damaged",

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import archive, contents, kinds, run
+from helpers import archive, contents, kinds, run, with_mounts
 
 import vidprep
 
@@ -86,3 +86,12 @@ def test_clipberts_lmdb_in_and_out(corpus, out, tmp_path):
         [sys.executable, "-c", script, tmp_path / "packed"], text=True
     )
     assert listing == "v.2 (9, 336, 224, 3)\nvideo1 (12, 224, 336, 3)\n"
+
+
+def test_a_member_too_large_for_scratch_space_fails_alone(clip, src, out, scratch):
+    archive(src / "t.zip", {"a.mp4": clip.read_bytes(), "huge.mp4": bytes(20 << 20)})
+    prefix = with_mounts(["-t", "tmpfs", "-o", "size=8m", "none", scratch])
+    for _ in range(2):
+        done = run("compress", src, "-o", out, status=1, prefix=prefix)
+        assert "t.zip/huge.mp4: its 21.0 MB do not fit in" in done.stdout
+        assert kinds(out) == {"t.zip/a.mp4": None, "t.zip/huge.mp4": "no-scratch-space"}

@@ -6,7 +6,7 @@ import random
 import threading
 
 import pytest
-from helpers import contents, run, run_json
+from helpers import archive, contents, records, run, run_json
 
 pytestmark = pytest.mark.needs("moto", "s3fs")
 SECRET = "a-secret-that-must-not-leak"
@@ -21,6 +21,8 @@ class Server:
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._chance = random.Random(0)
         self.requests, self.refused, self.failure_rate = [], 0, 0
+        self.forbidden = None
+        """Requests for videos get this error code."""
         self.http = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.environment = {
             key: value for key, value in os.environ.items() if not key.startswith("AWS_")
@@ -37,6 +39,10 @@ class Server:
 
     def _answer(self, request, respond):
         self.requests.append((request["REQUEST_METHOD"], request["PATH_INFO"]))
+        if self.forbidden and request["PATH_INFO"].endswith((".mp4", ".mkv")):
+            respond("403 Forbidden", [("Content-Type", "application/xml")])
+            body = f"<Error><Code>{self.forbidden}</Code><Message>No</Message></Error>"
+            return [] if request["REQUEST_METHOD"] == "HEAD" else [body.encode()]
         if self._chance.random() >= self.failure_rate:
             return self._moto(request, respond)
         self.refused += 1
@@ -109,3 +115,39 @@ def test_a_missing_bucket_or_missing_credentials_is_one_error(server, bucket, co
             "compress", source, "-o", target, env=environment, status=3
         ).stderr.splitlines()
         assert message in line and not out.exists()
+
+
+@pytest.mark.parametrize(("code", "status"), [("ExpiredToken", 3), ("AccessDenied", 1)])
+def test_refused_credentials_stop_a_redo_and_cost_no_output(server, bucket, out, code, status):
+    words = ("compress", "s3://videos/raw", "-o", out)
+    run(*words, env=server.environment)
+    before, server.forbidden = (contents(out), records(out)), code
+    try:
+        done = run(*words, "--fps", 1, "--overwrite", env=server.environment, status=status)
+    finally:
+        server.forbidden = None
+    assert ("credentials" in done.stderr) == (status == 3)
+    assert (contents(out), records(out)) == before
+
+
+def test_another_spelling_of_the_source_is_refused(server, bucket):
+    words = ("compress", "s3://videos/raw", "-o", "s3a://videos/raw", "--overwrite")
+    assert "lies in, the output" in run(*words, env=server.environment, status=2).stderr
+
+
+def test_earlier_outputs_are_passed_over_and_names_are_as_on_disk(server, bucket, clip, tmp_path):
+    data, options = clip.read_bytes(), {"env": server.environment}
+    tar = archive(tmp_path / "x.tar", {"a.mp4": data}).read_bytes()
+    files = {"x.tar": tar, "x/a.mp4": data, "long/-a.mp4": data, "long/vidprep.json": b"{}"}
+    files |= {f"long/captions/{n}.txt": b"x" for n in range(1100)}  # Its header comes much later.
+    for name, content in files.items():
+        bucket.put_object("videos", f"nested/{name}", content)
+    for name in ("first", "second"):
+        words = ("compress", "s3://videos/nested", "-o", f"s3://videos/nested/{name}")
+        planned = run_json(*words, "--dry-run", **options)["planned"]
+        assert planned == [["x.tar/a.mp4", "x.tar/a.mp4"], ["x/a.mp4", "x/a.mp4"]]
+        run(*words, **options)
+    bucket.delete_object("videos", "nested/x/a.mp4")
+    assert run_json("status", "s3://videos/nested/first", **options)["vanished"] == 1
+    assert run_json("prune", "s3://videos/nested/first", **options)["outputs"] == ["x/a.mp4"]
+    assert bucket.get_object("videos", "nested/first/x/a.mp4") is None

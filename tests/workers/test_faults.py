@@ -3,7 +3,6 @@
 import os
 import random
 import resource
-import shlex
 import signal
 import subprocess
 import sys
@@ -23,6 +22,7 @@ from helpers import (
     temporaries,
     timeless,
     wait_for,
+    with_mounts,
     worker_encoding,
 )
 from videos import H264, SLOWLY, endless, make, shorten
@@ -138,10 +138,7 @@ def test_after_sigkill_the_next_run_ends_with_the_same_bytes(slow, out, tmp_path
 @pytest.mark.parametrize(("options", "cause"), [("size=64k", "No space left"), ("ro", "Read-only")])
 def test_failing_storage_stops_the_run_with_one_message(clip, src, out, options, cause):
     out.mkdir()
-    mount = f'mount -t tmpfs -o {options} none {shlex.quote(str(out))} && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("this system allows no private mounts")
+    prefix = with_mounts(["-t", "tmpfs", "-o", options, "none", out])
     copies(clip, src, *(f"{n}.mp4" for n in range(200)))
     (line,) = run("compress", src, "-o", out, status=3, prefix=prefix).stderr.splitlines()
     assert cause in line

@@ -7,7 +7,15 @@ import typer
 
 from vidprep.cli import flags
 from vidprep.cli.flags import flag, switch
-from vidprep.cli.terminal import progress_display, say, say_totals, show, suggest, table
+from vidprep.cli.terminal import (
+    progress_display,
+    say,
+    say_totals,
+    say_vanished,
+    show,
+    suggest,
+    table,
+)
 from vidprep.units import counted, show_seconds
 
 if TYPE_CHECKING:
@@ -21,7 +29,10 @@ def command(
     context: typer.Context,
     src: flags.Src,
     out: Annotated[str | None, flag("Default: SRC_compressed.", "OUT", "--out", "-o")] = None,
-    profile: flags.Profile = "clip4clip",
+    profile: Annotated[
+        str | None,
+        flag("clip4clip (the default), compact, action, vlm, or a TOML file.", "NAME|FILE"),
+    ] = None,
     size: flags.Size = None,
     max_pixels: Annotated[int | None, flag("Width x height, in place of --size.", "N")] = None,
     multiple: Annotated[int | None, flag("Make both sides a multiple of this.", "N")] = None,
@@ -60,7 +71,11 @@ def command(
     max_failures: Annotated[str, flag("Exit 1 if more videos fail.", "N|N%")] = "0",
     strict: Annotated[bool, switch("--strict", "Decode every frame; fail damaged files.")] = False,
     overwrite: Annotated[
-        bool, switch("--overwrite", "Allow another recipe, or foreign files, in OUT.")
+        bool,
+        switch(
+            "--overwrite",
+            "Allow another recipe, dataset or files in OUT; drop outputs of bad sources.",
+        ),
     ] = False,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be done.")] = False,
     as_json: flags.Json = False,
@@ -68,6 +83,7 @@ def command(
     """Re-encode a corpus so that it reads fast.
 
     Run it again to resume: only what is new, changed or failed is redone. A flag beats the profile.
+    With no profile and no flag of one, an existing OUT continues with its own recipe.
 
     \b
     Examples:
@@ -84,7 +100,10 @@ def command(
         result = compress(**settings, progress=progress)
     show(result, _describe_plan if dry_run else describe, as_json=as_json)
     if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
-        suggest(*(["status", result.out, "--failed"] if result.failed else ["verify", result.out]))
+        if result.failed > result.kept:
+            suggest("status", result.out, "--failed")
+        elif not result.kept:
+            suggest("verify", result.out)
     raise typer.Exit(0 if result.ok else 1)
 
 
@@ -107,6 +126,7 @@ def _describe_plan(result: "CompressResult") -> None:
     if result.pending > len(result.planned):
         say("  ...")
     say_totals(0, 0, result.failures, result.failure_examples, {})
+    say_vanished(result.vanished, result.out)
 
 
 def describe(result: "CompressResult") -> None:
@@ -119,3 +139,6 @@ def describe(result: "CompressResult") -> None:
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
     sizes = result.bytes_before, result.bytes_after
     say_totals(*sizes, result.failures, result.failure_examples, result.warnings)
+    if result.kept:
+        say(f"Earlier outputs were kept for {result.kept:,} of the failures; the next run retries")
+    say_vanished(result.vanished, result.out)

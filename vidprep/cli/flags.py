@@ -29,6 +29,9 @@ Source = Annotated[
     str | None, flag("The sources, if they have moved or if OUT is another tool's work.", "SRC")
 ]
 Json = Annotated[bool, switch("--json", "Print one JSON document.")]
+ReplaceFile = Annotated[
+    bool, switch("--overwrite", "Let -o replace a file of another kind, or one in the source.")
+]
 Seed = Annotated[int, flag("Fixes the random sample.", "N")]
 Jobs = Annotated[
     int | None, flag("Workers. Default: the cores that this process may use.", "N", "--jobs", "-j")

@@ -9,7 +9,19 @@ from typing import Annotated
 
 import typer
 
-from vidprep.cli import bench, compress, demo, doctor, pack, remap, report, status, tune, verify
+from vidprep.cli import (
+    bench,
+    compress,
+    demo,
+    doctor,
+    pack,
+    prune,
+    remap,
+    report,
+    status,
+    tune,
+    verify,
+)
 from vidprep.cli.terminal import log, start_logging
 from vidprep.errors import StorageError, UsageError, VidprepError, is_refusal
 from vidprep.version import __version__
@@ -23,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (compress, status, verify, bench, doctor, tune, report, remap, pack, demo):
+for _module in (compress, status, verify, bench, doctor, tune, report, remap, pack, prune, demo):
     app.command(_module.__name__.rpartition(".")[2])(_module.command)
 
 
@@ -78,9 +90,9 @@ def _stop_on_signals() -> None:
 
 
 def _exit_status(error: Exception) -> int:
-    if isinstance(error, UsageError):
-        return 2
-    return 3 if isinstance(error, StorageError | OSError) and not is_refusal(error) else 1
+    if isinstance(error, StorageError | OSError) and not is_refusal(error):
+        return 3
+    return 2 if isinstance(error, UsageError) else 1
 
 
 def main() -> None:

@@ -23,11 +23,12 @@ def command(
     count_column: Annotated[str | None, flag("The field that holds a frame count.", "NAME")] = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
+    overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
 ) -> None:
     """Rewrite a list or an annotation file for the output.
 
-    Paths and frame numbers are translated, rows of failed videos are dropped, and all else stays.
+    Paths and frame numbers are translated, and rows of failed or pruned videos are dropped.
     A field is named by its header, or by its position from 0.
 
     \b
@@ -39,14 +40,14 @@ def command(
 
     frames = [name.strip() for names in frame_columns or () for name in names.split(",")]
     fields = Fields(column, frames, one_based, count_column, start_column, end_column)
-    show(remap(out, file, new, fields), _describe, as_json=as_json)
+    show(remap(out, file, new, fields, overwrite=overwrite), _describe, as_json=as_json)
 
 
 def _describe(result: "Remapped") -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.file}")
     counts = [
         (result.renamed, "Paths changed"),
-        (result.dropped, "Rows dropped, because their video failed"),
+        (result.dropped, "Rows dropped, because their video failed or was pruned"),
         (result.collapsed, "Ranges collapsed to one frame"),
     ]
     table(((what, f"{count:,}") for count, what in counts), "lr")

@@ -13,6 +13,7 @@ def command(
         str, flags.flag("The page.", "FILE.html", "--out", "-o")
     ] = "vidprep-report.html",
     source: flags.Source = None,
+    overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
 ) -> None:
     """Write one self-contained HTML page about a corpus.
@@ -26,6 +27,6 @@ def command(
     """
     from vidprep.reporting.page import write_report
 
-    size = write_report(out, file, source)
+    size = write_report(out, file, source, overwrite=overwrite)
     result = {"file": file, "bytes": size}
     show(result, lambda _: say(f"Wrote {file} ({show_bytes(size)})"), as_json=as_json)

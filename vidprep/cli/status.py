@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags
-from vidprep.cli.terminal import say, say_totals, show, suggest
+from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest
 from vidprep.units import counted
 
 if TYPE_CHECKING:
@@ -45,6 +45,11 @@ def _describe(status: "Status") -> None:
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:
         say(f"Still of an earlier recipe: {status.outdated:,}; run compress again to redo them")
+    if status.other_layout:
+        say(f"Still of an earlier layout: {status.other_layout:,}; run compress again to redo them")
+    say_vanished(status.vanished, status.out)
+    if status.vanished is None:
+        say("The source cannot be listed, so it was not checked for videos that are gone")
     if status.total and status.videos < status.total:
         share = status.videos / status.total
         say(f"The whole job: {status.videos:,} of {counted(status.total, 'video')} ({share:.0%})")

@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from vidprep.text import printable
-from vidprep.units import show_bytes, show_seconds
+from vidprep.units import counted, show_bytes, show_seconds
 
 if TYPE_CHECKING:
     from vidprep.progress import Progress
 
 _FIRST_LINE_SECONDS = 5
 _LINE_SECONDS = 30
+_LISTED = 20
 _bar: Any = None
 
 
@@ -35,8 +36,13 @@ def log(text: str) -> None:
 
 
 class _Handler(logging.Handler):
+    _last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        log(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        text = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        if text != self._last:  # A command may read a damaged manifest several times.
+            log(text)
+        self._last = text
 
 
 def start_logging() -> None:
@@ -141,3 +147,17 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
         log(", ".join([*parts, *_remarks(progress)]))
 
     yield write_line
+
+
+def say_list(title: str, lines: list[str]) -> None:
+    if lines:
+        say(f"{title}:")
+        table([line] for line in lines[:_LISTED])
+    if len(lines) > _LISTED:
+        say(f"  and {len(lines) - _LISTED:,} more; --json lists them all")
+
+
+def say_vanished(count: int | None, out: str) -> None:
+    if count:
+        command = shlex.join(["vidprep", "prune", out])
+        say(f"Gone from the source: {counted(count, 'video')}. To remove their outputs: {command}")

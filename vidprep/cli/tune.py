@@ -47,6 +47,7 @@ def command(
     sample: Annotated[int, flag("Try it on this many videos.", "N")] = 24,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
+    overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
 ) -> None:
     """Find the fastest recipe for your loader.
@@ -73,6 +74,7 @@ def command(
         sample=sample,
         seed=seed,
         jobs=jobs,
+        overwrite=overwrite,
     )
     show(result, _describe, as_json=as_json)
     if result.ok and out and not as_json:

@@ -7,14 +7,13 @@ import typer
 
 from vidprep.cli import flags
 from vidprep.cli.flags import flag
-from vidprep.cli.terminal import progress_display, say, show, table
+from vidprep.cli.terminal import progress_display, say, say_list, show, table
 from vidprep.units import counted
 
 if TYPE_CHECKING:
     from vidprep.verification.embed import EmbedResult
     from vidprep.verification.verify import VerifyResult
 
-_LISTED = 20
 _WORST = 3
 
 
@@ -78,14 +77,6 @@ def command(
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _list(title: str, lines: list[str]) -> None:
-    if lines:
-        say(f"{title}:")
-        table([line] for line in lines[:_LISTED])
-    if len(lines) > _LISTED:
-        say(f"  and {len(lines) - _LISTED:,} more; --json lists them all")
-
-
 def describe(result: "VerifyResult") -> None:
     from vidprep.verification.verify import worst_first
 
@@ -108,11 +99,11 @@ def describe(result: "VerifyResult") -> None:
             ]
         )
         measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
-        _list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in measured[:_WORST]])
-    _list("Notes", [*dict.fromkeys(f"{v.source}: {note}" for v in ranked for note in v.notes)])
-    _list("Sources without an output, and outputs without a source", result.unpaired)
-    _list("Stray videos, which the manifest does not know", result.stray)
-    _list("Problems", [f"{video.output}: {text}" for video in ranked for text in video.problems])
+        say_list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in measured[:_WORST]])
+    say_list("Notes", [*dict.fromkeys(f"{v.source}: {note}" for v in ranked for note in v.notes)])
+    say_list("Sources without an output, and outputs without a source", result.unpaired)
+    say_list("Stray videos, which the manifest does not know", result.stray)
+    say_list("Problems", [f"{video.output}: {text}" for video in ranked for text in video.problems])
     if result.embed:
         _describe_embeddings(result.embed)
 

@@ -110,7 +110,8 @@ class Dispatcher:
         try:
             job.source.copy = self._fetcher.copy(job.source, folder)
         except VideoError as error:
-            self._recorder.add_outcome(job, error)
+            self._run.source.check_reachable()
+            self._recorder.add_finished(job, error)
         else:
             self._copies += 1
             self._start(job)
@@ -121,7 +122,7 @@ class Dispatcher:
             # Taken off only afterwards: if a signal comes between, it is recorded twice, not never.
             task, outcome = finished[0]
             assert isinstance(task, JobTask)
-            self._recorder.add_outcome(task.job, outcome)
+            self._recorder.add_finished(task.job, outcome)
             finished.popleft()
             self._running -= 1
             if copy := task.job.source.copy:

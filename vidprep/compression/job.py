@@ -1,13 +1,14 @@
 """A Run and a Job are the plain data that a worker is sent."""
 
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from vidprep.compression.naming import base_name
 from vidprep.compression.options import Options
 from vidprep.errors import VideoError
-from vidprep.manifest.records import FAILED, RETIRED, Record, failure, new_record
+from vidprep.manifest.records import FAILED, Record, SideFileRecord, failure, new_record, time_after
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
 from vidprep.sources.root import SourceRoot
@@ -17,8 +18,22 @@ from vidprep.storage.store import Store
 if TYPE_CHECKING:
     from vidprep.media.engine import Engine
 
-Outcome = list[Record] | VideoError
-"""A job gives a record for each span, or one error that fails them all."""
+
+@dataclass
+class Outcome:
+    """An Outcome is what came of one source."""
+
+    records: list[Record] = field(default_factory=list)
+    """These are written to the manifest."""
+    failed_redos: list[Record] = field(default_factory=list)
+    """These failures are counted but not written, so that the earlier records stay."""
+    skipped: int = 0
+    """This many of the source's outputs were already done."""
+    refreshed: list[Record] = field(default_factory=list)
+    """These records of skipped outputs are written again, with the source's new mtime."""
+    side_file: SideFileRecord | None = None
+    is_copied: bool = False
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,11 @@ class Job:
     """None stands for the whole video, whether or not it is then cut into chunks."""
     replaces: tuple[Record, ...] = ()
     """The job's records take the place of these."""
+    intact: frozenset[Span | None] = frozenset()
+    """The replaced records with these spans still have their outputs."""
+    touched: tuple[Record, ...] = ()
+    """These of the replaced records are done after all, if the source has kept its hash."""
+    previous_copy: SideFileRecord | None = None
     previous_time: float = 0.0
     """The source's latest record was written at this time."""
 
@@ -59,23 +79,29 @@ class Job:
             **fields,
         )
 
+    @property
+    def holds_its_name(self) -> bool:
+        return any(base_name(previous) == self.name for previous in self.replaces)
+
     def failed_record(self, run: Run, span: Span | None, error: VideoError) -> Record:
-        is_held = any(base_name(previous) == self.name for previous in self.replaces)
         return self.new_record(
             run,
             span,
             status=FAILED,
             error=failure(error.kind, error.message),
-            reserved=self.name if is_held else None,
+            reserved=self.name if self.holds_its_name else None,
         )
 
-    def retirements(self, run: Run, records: list[Record]) -> list[Record]:
-        """Retire each replaced record whose span none of the new `records` has."""
-        spans = {record.span for record in records}
-        stale = [previous.span for previous in self.replaces if previous.span not in spans]
-        return [self.new_record(run, span, status=RETIRED) for span in stale]
+    def without(self, done: list[Record]) -> "Job":
+        """Return what is left of this job if these of its touched records are done."""
+        spans = {record.span for record in done}
+        replaces = tuple(old for old in self.replaces if old.span not in spans)
+        if done and None in self.spans:  # These are the whole video, or all of its chunks.
+            return replace(self, spans=(), replaces=replaces)
+        return replace(
+            self, spans=tuple(s for s in self.spans if s not in spans), replaces=replaces
+        )
 
-
-def time_after(previous: float) -> float:
-    """Return a time for a record that outranks an earlier one, even if our clock is behind."""
-    return round(max(time.time(), previous + 0.001), 6)
+    def refreshed(self, record: Record) -> Record:
+        written = time_after(self.previous_time)
+        return msgspec.structs.replace(record, source_mtime=self.source.mtime, written=written)

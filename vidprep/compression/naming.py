@@ -12,9 +12,10 @@ from collections.abc import Iterable
 
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
+from vidprep.manifest.index import ManifestIndex
 from vidprep.manifest.records import Record, reserved_name
 from vidprep.media.description import Span
-from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.file_types import archive_kind, is_video, without_extension
 from vidprep.sources.root import SourceRoot
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.locations import open_store
@@ -32,11 +33,26 @@ def default_output_root(source: SourceRoot) -> Store:
     return open_store((without_extension(root) if source.only else root) + "_compressed")
 
 
-def unpacked_name(source: Source) -> str:
-    """Return where a source would lie if its archive were unpacked. Side files are copied there."""
-    if not source.archive:
-        return source.name
+def _shares_its_folder(source: Source) -> bool:
+    """Tell whether the folder `x` that a member of `x.tar` would go into is claimed by another."""
+    stem = without_extension(source.archive).rpartition("/")[2]
+    return bool(source.archive) and any(
+        entry in (stem, f"{stem}/") or (archive_kind(entry) and without_extension(entry) == stem)
+        for entry in source.namesakes
+    )
+
+
+def _in_short_folder(source: Source) -> str:
     return without_extension(source.archive) + source.name.removeprefix(source.archive)
+
+
+def unpacked_name(source: Source) -> str:
+    """Return where a source would lie if its archive were unpacked.
+
+    `x.tar` is unpacked into `x/`. Beside a folder `x` or an `x.zip` it is unpacked into `x.tar/`,
+    which every shard can tell from the listing of SRC alone.
+    """
+    return source.name if _shares_its_folder(source) else _in_short_folder(source)
 
 
 def _with_mp4(stem: str) -> str:
@@ -101,6 +117,17 @@ def base_name(record: Record) -> str | None:
     return reserved_name(record)
 
 
+def has_layout(record: Record, layout: Layout) -> bool:
+    """Tell whether a record's output is one that this layout would give."""
+    if record.span is None or layout.kind == "whole":
+        return record.span is None and layout.kind == "whole"
+    if (seconds := layout.chunk_seconds) and record.before:
+        start, end = record.span
+        if start % seconds or end != min(start + seconds, record.before.duration):
+            return False
+    return record.output_name == output_name(base_name(record) or "", record.span, layout)
+
+
 class NameRegistry:
     """A NameRegistry gives each source of a run a base name that no other source holds."""
 
@@ -111,17 +138,42 @@ class NameRegistry:
         self._holders = DiskMap(database, "holders", held)
         self._keep_names = keep_names
 
+    def is_anothers(self, source: Source, record: Record) -> bool:
+        """Tell whether a member's record names the output of a file in the folder beside it.
+
+        Two shards of vidprep 0.1 could record the same name in that way.
+        """
+        name = base_name(record) if _shares_its_folder(source) else None
+        return name is not None and self._holders.get(name) != source.name
+
     def assign(self, source: Source, previous: list[Record]) -> str | Problem:
         """Return the source's base name, or the conflict that leaves it without one."""
         candidates = candidate_names(source, keep_names=self._keep_names)
-        # A source keeps the name that it has, whatever has appeared beside it since.
+        # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
-            if name in candidates or (
-                not self._keep_names and name in _mp4_names(unpacked_name(source))
-            ):
+            if name in candidates or name in self._possible_names(source):
                 return name
-        holder = "another file of its folder"
+        holder = None
         for name in candidates:
             if (holder := self._holders.setdefault(name, source.name)) == source.name:
                 return name
-        return Problem(source.name, "name-conflict", f"its output's name belongs to {holder}")
+        whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
+        return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
+
+    def _possible_names(self, source: Source) -> set[str]:
+        places = {source.name, _in_short_folder(source)}
+        return places if self._keep_names else {n for place in places for n in _mp4_names(place)}
+
+
+def side_file_name(source: Source, index: ManifestIndex) -> str:
+    """Return the name of a side file's copy, which stays beside the video that it belongs to."""
+    if not source.archive:
+        return source.name
+    folder, slash, name = source.name.rpartition("/")
+    # Since those were named, a namesake of their archive may have come or gone.
+    for record in index.records_from(f"{folder}{slash}{name.partition('.')[0]}."):
+        if base := base_name(record):
+            return (
+                source.name if base.startswith(f"{source.archive}/") else _in_short_folder(source)
+            )
+    return unpacked_name(source)

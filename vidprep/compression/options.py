@@ -9,8 +9,11 @@ from msgspec import Meta
 from vidprep.checks import checked, unknown_name_error
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
-from vidprep.recipe import KEYS, Recipe, load_recipe
+from vidprep.manifest.header import Header, read_header
+from vidprep.recipe import DEFAULT_PROFILE, KEYS, Recipe, load_recipe, stored_recipe
 from vidprep.storage.locations import Location
+from vidprep.storage.own_files import HEADER
+from vidprep.storage.store import Store
 
 ENGINES = ("libav", "ffmpeg")
 
@@ -94,14 +97,32 @@ def _check_together(options: Options, recipe: Recipe) -> None:
         )
 
 
-def read_settings(profile: Location, settings: dict[str, Any]) -> tuple[Recipe, Options]:
+def _continue_with(stored: Header, options: Options) -> tuple[Recipe, Options]:
+    """Take the recipe of an existing OUT, with the chunks and the engine that go with it."""
+    try:
+        recipe = stored_recipe(stored.recipe)
+    except UsageError as error:
+        raise UsageError(f"cannot continue with the recipe in {HEADER}: {error}") from None
+    if options.layout.kind == "whole":
+        options = msgspec.structs.replace(options, chunk=Layout.parse(stored.layout).chunk_seconds)
+    if recipe.vf or recipe.tonemap:
+        options = msgspec.structs.replace(options, engine="ffmpeg")
+    return recipe, options
+
+
+def read_settings(
+    profile: Location | None, settings: dict[str, Any], out: Store
+) -> tuple[Recipe, Options]:
     """Check the keywords of `compress`, and split them up. None stands for a default."""
-    own = Options.__struct_fields__
     for name in settings:
         if name not in SETTINGS:
             raise unknown_name_error("setting", name, [*SETTINGS, "profile", "scheduler"])
     given = {name: value for name, value in settings.items() if value is not None}
-    recipe = load_recipe(profile, **{key: given[key] for key in KEYS if key in given})
-    options = Options(**{key: _checked_option(key, given[key]) for key in own if key in given})
+    flags = {key: given.pop(key) for key in KEYS if key in given}
+    options = Options(**{name: _checked_option(name, value) for name, value in given.items()})
+    if profile is None and not flags and not options.overwrite and (stored := read_header(out)):
+        recipe, options = _continue_with(stored, options)
+    else:
+        recipe = load_recipe(DEFAULT_PROFILE if profile is None else profile, **flags)
     _check_together(options, recipe)
     return recipe, options

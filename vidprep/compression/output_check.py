@@ -1,28 +1,51 @@
 """These checks keep a run out of an OUT that holds its sources, or somebody else's work."""
 
 import os
+from contextlib import suppress
 
 from vidprep.compression.job import Run
+from vidprep.compression.moved_root import is_same_dataset
+from vidprep.compression.naming import default_output_root
 from vidprep.errors import UsageError
 from vidprep.manifest.header import Header, read_header
 from vidprep.recipe import Recipe
+from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import SourceRoot
-from vidprep.storage.local import LocalStore, is_within
+from vidprep.storage.identity import is_same_place, lies_in, shows_files_of
+from vidprep.storage.local import LocalStore
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, is_utf8
 
 
+def check_root_is_there(src: Location, out: Location | None) -> None:
+    """Tell the vanished root of an existing corpus, which is a fault of storage, from a typo."""
+    root = open_store(src)
+    if not isinstance(root, LocalStore) or os.path.isfile(root.root):
+        return
+    with suppress(OSError), os.scandir(root.root) as entries:
+        if next(entries, None):
+            return
+    stored = read_header(
+        default_output_root(SourceRoot(root, root)) if out is None else open_store(out)
+    )
+    if stored and stored.source_root == root.root:
+        SourceRoot(root, root).check_reachable()
+
+
+def _overlap_error(source: SourceRoot, out: Store) -> UsageError:
+    return UsageError(
+        f"the source {source.whole} is, or lies in, the output {out}; "
+        "outputs could replace sources, so choose another output folder"
+    )
+
+
 def check_apart(source: SourceRoot, out: Store) -> None:
-    inner, outer = source.whole.root, out.root
-    if isinstance(out, LocalStore):
-        inner, outer = os.path.realpath(inner), os.path.realpath(outer)
-        if os.path.lexists(out.root) and not os.path.isdir(out.root):
-            raise UsageError(f"the output {out} exists and is not a folder")
-    if is_within(inner, outer):
-        raise UsageError(
-            f"the source {source.whole} is, or lies in, the output {out}; "
-            "outputs could replace sources, so choose another output folder"
-        )
+    if isinstance(out, LocalStore) and os.path.lexists(out.root) and not os.path.isdir(out.root):
+        raise UsageError(f"the output {out} exists and is not a folder")
+    if lies_in(source.whole, out) or is_same_place(source.store, out):
+        raise _overlap_error(source, out)
 
 
 def header_for(run: Run) -> Header:
@@ -46,13 +69,26 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     ]
 
 
-def check_output(run: Run) -> Header | None:
-    """Return OUT's header. Without `--overwrite`, refuse foreign files and another recipe."""
+def check_output(run: Run, fetcher: Fetcher) -> Header | None:
+    """Return OUT's header. Without `--overwrite`, refuse an OUT that holds other work."""
     # Listed before the header is read, because another shard writes its header first.
     visible = (name for name in run.out.list_root() if name[0] != "." and name != "lost+found")
     occupant = next(visible, None)
     stored = read_header(run.out)
+    if (
+        occupant
+        and not stored
+        and not run.out.stat(SNAPSHOT)
+        and lies_in(run.out, run.source.whole)
+    ):
+        raise UsageError(
+            f"the output {run.out} is a folder of the source, and holds {occupant}; "
+            "outputs could replace sources, so choose another output folder"
+        )
     if run.options.overwrite:
+        may_replace = occupant and not run.options.dry_run
+        if may_replace and shows_files_of(run.source.store, run.out, run.id):
+            raise _overlap_error(run.source, run.out)
         return stored
     if stored is None and occupant:
         raise UsageError(
@@ -63,5 +99,10 @@ def check_output(run: Run) -> Header | None:
         raise UsageError(
             f"{run.out} was made with another recipe: {'; '.join(differences)}. "
             "Choose another folder, or add --overwrite to redo it"
+        )
+    if stored and not is_same_dataset(fetcher, run.out, stored):
+        raise UsageError(
+            f"{run.out} was made from {stored.source}, and {run.source.whole} holds other videos. "
+            "Choose another folder, or add --overwrite to replace the outputs of the same names"
         )
     return stored

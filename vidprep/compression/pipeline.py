@@ -12,13 +12,12 @@ from vidprep.compression.job import Run
 from vidprep.compression.launch import checked_engine, open_executor
 from vidprep.compression.naming import default_output_root
 from vidprep.compression.options import SETTINGS, read_settings
-from vidprep.compression.output_check import check_apart, check_output
+from vidprep.compression.output_check import check_apart, check_output, check_root_is_there
 from vidprep.compression.recorder import Recorder
 from vidprep.compression.result import CompressResult, Summary
 from vidprep.compression.resume import open_resume
 from vidprep.compression.selection import Selection
 from vidprep.progress import Progress
-from vidprep.recipe import DEFAULT_PROFILE
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
 from vidprep.storage.locations import Location, open_store
@@ -30,7 +29,7 @@ def compress(
     src: Location,
     out: Location | None = None,
     *,
-    profile: Location = DEFAULT_PROFILE,
+    profile: Location | None = None,
     size: int | None = None,
     max_pixels: int | None = None,
     multiple: int | None = None,
@@ -72,11 +71,12 @@ def compress(
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
     The arguments from `size` to `vf` are the recipe. None leaves the profile's value in place.
+    A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Args:
         src: A folder, an archive, an LMDB, one video, or a URL.
         out: The folder or URL to write to. The default is `src` with "_compressed" after it.
-        profile: "clip4clip", "compact", "action", "vlm", or the path of a TOML file.
+        profile: "clip4clip" (the default), "compact", "action", "vlm", or the path of a TOML file.
         size: The short side, in pixels.
         max_pixels: The largest width times height, in place of `size`.
         multiple: Both sides become multiples of this.
@@ -110,7 +110,8 @@ def compress(
         stall_timeout: A video fails after this many seconds without progress.
         max_failures: A count, or a percentage such as "1%", beyond which `result.ok` is False.
         strict: Whether to decode every frame, and fail a video that is damaged.
-        overwrite: Whether OUT may hold another recipe, or files that vidprep did not write.
+        overwrite: Whether OUT may hold another recipe, another dataset or foreign files, and
+            whether a source that turns out bad loses its earlier output.
         dry_run: Whether only to count what would be done.
         progress: A function that is called now and then with a Progress.
         misspelled: Any other keyword raises a UsageError that names the nearest valid one.
@@ -122,11 +123,12 @@ def compress(
     """
     settings = {name: value for name, value in locals().items() if name in SETTINGS}
     started = time.monotonic()
-    recipe, options = read_settings(profile, settings | misspelled)
     check_callback("progress", progress)
+    check_root_is_there(src, out)
     source = open_source(src)
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
+    recipe, options = read_settings(profile, settings | misspelled, target)
     run_id = new_run_id()
     with open_executor(options, scheduler, run_id) as executor:
         run = Run(
@@ -140,17 +142,18 @@ def _carry_out(run: Run, executor: Executor, summary: Summary) -> CompressResult
     selection = Selection(run, fetcher)
     with (
         closing(fetcher),
-        Recorder(run, check_output(run), summary) as recorder,
+        Recorder(run, check_output(run, fetcher), summary) as recorder,
         Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
     ):
         with open_resume(run) as resume:
-            for found in selection:  # Find.
+            for found in selection.find(resume.mark_seen):  # Find.
                 work = resume.remaining_work(found)  # Skip what is done.
                 if work.job:
                     dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
-                recorder.add(work.records, skipped=work.skipped)  # Record what needs no job,
+                recorder.add(work.outcome)  # Record what needs no job,
                 dispatcher.record_finished_jobs()  # and the jobs that have finished.
             recorder.add(resume.resolved_failures(selection.shard))
+            summary.vanished = resume.count_vanished(fetcher, selection.shard)
         recorder.add_video_count(*selection.video_count())  # For `status`.
         dispatcher.record_remaining_jobs()
     return summary.result(selection.other_files)

@@ -1,70 +1,249 @@
-"""This module alone puts outputs into OUT and deletes them from it."""
+"""This module alone puts files into OUT and deletes them from it, by one rule.
+
+A good output goes only when its replacement is in place, or when the user asks: with `prune`, or
+with `--overwrite` once the source has been read and found bad. `conclude` applies the rule to a
+video, and `publish_side_file` to a side file.
+"""
 
 import errno
 import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from vidprep import heartbeat
-from vidprep.compression.job import Job, Run
+from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.naming import base_name
 from vidprep.errors import VideoError, cause
-from vidprep.media.container import SIGNATURE
-from vidprep.storage.local import is_within
-from vidprep.text import is_utf8
+from vidprep.manifest.records import RETIRED, Record, SideFileRecord, reserved_name, time_after
+from vidprep.media.description import Span, has_signature
+from vidprep.sources.root import SourceRoot
+from vidprep.storage.hashing import sha256_in, sha256_of_file
+from vidprep.storage.identity import is_same_place, leads_into
+from vidprep.storage.local import LocalStore
+from vidprep.storage.store import Store
+from vidprep.storage.temporary import remove_file_or_folder, temporary_path
+from vidprep.text import escape, is_utf8
 
 _NAME_CLASHES = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOTEMPTY)
-
-
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
+# These failures are about a source's content, and not about the machine or the storage.
+_BAD_SOURCE = frozenset({
+    "empty", "html", "lfs-pointer", "not-video", "playlist", "unreadable", "no-video",
+    "unsupported-codec", "undecodable", "damaged", "too-large", "too-long",
+})  # fmt: skip
+
+Errors = dict[Span | None, VideoError]
 
 
-def _check_target(run: Run, job: Job, name: str) -> None:
-    """Raise VideoError if publishing under this name would destroy a file that is not ours."""
-    out = run.out
-    if (target := out.local_path(name)) is None:
-        if not is_utf8(name):
-            raise VideoError("bad-name", "an object store takes only UTF-8 names")
-    else:
-        destination = os.path.join(
-            os.path.realpath(os.path.dirname(target)), os.path.basename(name)
-        )
-        leaves_out = not is_within(destination, os.path.realpath(out.root))
-        if leaves_out and is_within(destination, os.path.realpath(run.source.whole.root)):
-            raise VideoError("name-conflict", f"a link in the output leads {name} into the source")
-    is_recorded = any(previous.output_name == name for previous in job.replaces)
-    # A file with our signature and no record is from a run that was killed.
-    is_unknown = (
-        job.source.is_video and not (run.options.overwrite or is_recorded) and out.stat(name)
+class NewOutput(NamedTuple):
+    """A NewOutput is a finished temporary file, and the record that it gets once it is in place."""
+
+    path: str
+    record: Record
+
+    @property
+    def name(self) -> str:
+        return self.record.output_name or ""
+
+
+def publish_outputs(run: Run, job: Job, outputs: list[NewOutput], errors: Errors) -> list[Record]:
+    """Put a job's outputs in place and return their records. Failures are added to `errors`."""
+    published = []
+    # Each segment stands alone, but a video's chunks make sense only together.
+    as_one = run.options.layout.kind != "segments" or _is_blocked(run, job)
+    try:
+        for group in [outputs] if as_one and outputs else [[output] for output in outputs]:
+            try:
+                _publish_group(run, job, group)
+            except VideoError as error:
+                spans = job.spans if as_one else [group[0].record.span]
+                errors |= {span: error for span in spans if span not in errors}
+            else:
+                published += [output.record for output in group]
+    finally:
+        for output in outputs:
+            remove_file_or_folder(output.path)
+    return published
+
+
+def conclude(
+    run: Run, job: Job, published: list[Record], errors: Errors, *, was_read: bool = False
+) -> Outcome:
+    """Delete the earlier outputs that the rule lets go, and return the records to write.
+
+    `was_read` says that the whole source could be read, before the errors and after them.
+    """
+    new_names = {record.output_name for record in published}
+    first_error = None if published else next(iter(errors.values()), None)
+    kept: set[Span | None] = set()
+    for old in job.replaces:
+        if not old.output_name or old.output_name in new_names:
+            continue
+        error = errors.get(old.span, first_error)
+        if error is None or (run.options.overwrite and was_read and _is_bad(error, old, errors)):
+            delete_output(run.out, run.source, old)
+        elif old.span in job.intact:
+            kept.add(old.span)
+    outcome = Outcome(list(published))
+    for span, error in errors.items():
+        is_redo = span in kept or not kept <= errors.keys()
+        failures = outcome.failed_redos if is_redo else outcome.records
+        failures.append(job.failed_record(run, span, error))
+    current = kept | {record.span for record in outcome.records}
+    stale = [old.span for old in job.replaces if old.span not in current]
+    outcome.records += [job.new_record(run, span, status=RETIRED) for span in stale]
+    return outcome
+
+
+def _is_bad(error: VideoError, old: Record, errors: Errors) -> bool:
+    """Tell whether an error shows that the source can no longer give this earlier output."""
+    return error.kind in _BAD_SOURCE or (error.kind == "span-out-of-range" and old.span in errors)
+
+
+def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
+    """Put a side file's temporary copy in place, unless the user has changed the one in OUT."""
+    source, previous = job.source, job.previous_copy
+    copied_last = previous and previous.sha256
+    with run.out.storage_errors(), open(path, "rb") as file:
+        in_source = sha256_of_file(file)
+    in_out = sha256_in(run.out, job.name)
+    record = SideFileRecord(
+        side_file=escape(job.name),
+        source=escape(source.name),
+        written=time_after(previous.written if previous else 0),
+        sha256=in_source,
+        source_bytes=source.size,
+        source_mtime=source.archive_mtime or source.mtime,
     )
-    if is_unknown and f"{SIGNATURE}\0".encode() not in (out.read(name, 4096) or b""):
+    if in_out != in_source and in_out in (None, copied_last):
+        _check_place(run.out, run.source, job.name)
+        with _name_errors(run.out, job.name):
+            run.out.publish(path, job.name)
+        return Outcome(side_file=record, is_copied=True)
+    if in_source in (in_out, copied_last):
+        return Outcome(side_file=record)
+    advice = "so the one in the output is kept; delete it to get the source's"
+    if copied_last:  # Without a new record, every run says so until the user decides.
+        return Outcome(warning=f"{job.name} has changed in the source and the output, {advice}")
+    return Outcome(side_file=record, warning=f"{job.name} differs from its source, {advice}")
+
+
+def delete_output(out: Store, source: SourceRoot, record: Record) -> None:
+    """Delete a record's output. A failed record may have left one under its reserved name."""
+    base = base_name(record)
+    if record.output_name:
+        delete_file(out, source, record.output_name)
+    elif base and _is_our_output(out, base):
+        delete_file(out, source, base)
+    if base and record.span:  # A folder of chunks or segments goes with its last file.
+        out.remove_empty_folder(base)
+
+
+def delete_file(out: Store, source: SourceRoot, name: str) -> None:
+    with suppress(VideoError):  # Then the name leads to a source, and no output is there.
+        _check_place(out, source, name)
+        out.remove(name)
+
+
+def delete_empty_folders(out: Store, name: str) -> None:
+    """Delete the folders that a deleted file leaves empty, since loaders take them for classes."""
+    while name := os.path.dirname(name):
+        out.remove_empty_folder(name)
+
+
+def _check_not_cut_short(run: Run, job: Job, new: Record) -> None:
+    """Refuse to replace a whole video's outputs with those of a download that has started again."""
+    if run.options.overwrite or "truncated" not in new.warnings:
+        return
+    now = new.before
+    for old in job.replaces:
+        if old.span in job.intact and old.before and now and now.frames < old.before.frames:
+            message = (
+                f"the file is cut off after {now.frames:,} of its {old.before.frames:,} frames"
+            )
+            raise VideoError("damaged", message)
+
+
+def _publish_group(run: Run, job: Job, outputs: list[NewOutput]) -> None:
+    _check_not_cut_short(run, job, outputs[0].record)
+    for output in outputs:
+        _check_place(run.out, run.source, output.name)
+        _check_replaceable(run, job, output.name)
+    with _name_errors(run.out, job.name):
+        if _is_blocked(run, job):
+            _replace_other_layout(run, job, outputs)
+            return
+        for output in outputs:
+            run.out.publish(output.path, output.name)
+            heartbeat.beat()
+
+
+def _is_blocked(run: Run, job: Job) -> bool:
+    """Tell whether a file has the name that a job's folder needs, or a folder that of its file."""
+    path = run.out.local_path(job.name)
+    is_in_the_way = os.path.isdir if run.options.layout.kind == "whole" else os.path.isfile
+    return path is not None and is_in_the_way(path)
+
+
+def _replace_other_layout(run: Run, job: Job, outputs: list[NewOutput]) -> None:
+    """Publish under a temporary name, so that the old layout stays until the new one is whole."""
+    out, base = run.out, job.name
+    assert isinstance(out, LocalStore)
+    path = out.local_path(base)
+    in_the_way = [f"{base}/{name}" for name in os.listdir(path)] if os.path.isdir(path) else [base]
+    recorded = {old.output_name for old in job.replaces}
+    for name in in_the_way:
+        # A folder may hold other sources' outputs, unless this source held its name before.
+        may_be_ours = name == base or job.holds_its_name
+        if name not in recorded and not (may_be_ours and _is_our_output(out, name)):
+            raise VideoError("name-conflict", f"{name} is in the way; move or delete it")
+    staging, aside = (temporary_path(os.path.dirname(base), run.id) for _ in range(2))
+    try:
+        for output in outputs:
+            out.publish(output.path, staging + output.name.removeprefix(base))
+            heartbeat.beat()
+        out.swap(staging, base, aside)
+    finally:
+        remove_file_or_folder(out.local_path(staging))
+
+
+def _is_our_output(out: Store, name: str) -> bool:
+    return out.stat(name) is not None and has_signature(out.read(name, 4096) or b"")
+
+
+def _check_replaceable(run: Run, job: Job, name: str) -> None:
+    """Refuse to replace a file that vidprep did not write, unless the user allows that."""
+    is_recorded = any(name in (old.output_name, reserved_name(old)) for old in job.replaces)
+    # A file with our signature and no record is from a run that was killed.
+    may_be_foreign = not (run.options.overwrite or is_recorded) and run.out.stat(name)
+    if may_be_foreign and not _is_our_output(run.out, name):
         raise VideoError(
             "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"
         )
 
 
-def publish_file(run: Run, job: Job, path: str, name: str) -> None:
-    """Move a finished temporary file to its name in OUT. The file is gone afterwards either way."""
-    try:
-        _check_target(run, job, name)
-        with run.out.storage_errors():
-            try:
-                run.out.publish(path, name)
-            except OSError as error:
-                if error.errno not in _NAME_CLASHES + _BAD_NAMES:
-                    raise
-                kind = "name-conflict" if error.errno in _NAME_CLASHES else "bad-name"
-                raise VideoError(kind, f"cannot create {name}: {cause(error)}") from None
-        heartbeat.beat()
-    finally:
-        with suppress(OSError):
-            os.unlink(path)
+def _check_place(out: Store, source: SourceRoot, name: str) -> None:
+    """Refuse a name that the store cannot take, or that a link or a mount leads into SRC."""
+    if out.local_path(name) is None:
+        if not is_utf8(name):
+            raise VideoError("bad-name", "an object store takes only UTF-8 names")
+    elif "/" in name:
+        folder = out.child(os.path.dirname(name))
+        # With one file as SRC, its neighbours are not sources, so only its own folder counts.
+        is_shared = is_same_place(folder, source.store)
+        if is_shared or (not source.only and leads_into(folder, source.store, except_for=out)):
+            raise VideoError("name-conflict", f"a link in the output leads {name} into the source")
 
 
-def delete_replaced(run: Run, job: Job, *, keep: Collection[str] = ()) -> None:
-    """Delete the outputs that a job replaces, which no longer match their source or recipe."""
-    for previous in job.replaces:
-        if previous.output_name and previous.output_name not in keep:
-            run.out.remove(previous.output_name)
-            if previous.span:  # A folder of chunks or segments goes with its last file.
-                run.out.remove_empty_folder(base_name(previous) or "")
+@contextmanager
+def _name_errors(out: Store, name: str) -> Iterator[None]:
+    """Turn a clash or a refused name into this source's error, and any other into the run's."""
+    with out.storage_errors():
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _NAME_CLASHES + _BAD_NAMES:
+                raise
+            kind = "name-conflict" if error.errno in _NAME_CLASHES else "bad-name"
+            raise VideoError(kind, f"cannot create {name}: {cause(error)}") from None

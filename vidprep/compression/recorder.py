@@ -1,7 +1,6 @@
 """The recorder writes a run's header and records to OUT, and merges the manifest at its end."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -9,13 +8,13 @@ import msgspec
 
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.output_check import header_for, recipe_differences
-from vidprep.compression.publish import delete_replaced
+from vidprep.compression.publish import conclude
 from vidprep.compression.result import Summary
 from vidprep.errors import StorageError, VideoError
 from vidprep.manifest.header import Header
 from vidprep.manifest.journal import Journal, list_journals
 from vidprep.manifest.merge import merge_journals
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Record, SideFileRecord
 from vidprep.manifest.video_count import write_video_count
 from vidprep.sources.shard import Shard
 from vidprep.storage.own_files import HEADER, SNAPSHOT
@@ -57,12 +56,7 @@ class Recorder:
         self._remove_temporary_files()
         stored, wanted = self._stored, header_for(self._run)
         if stored and stored.source != wanted.source:
-            logger.warning(
-                "the source root was %s and is now %s; "
-                "a differing video replaces the output of its name",
-                stored.source,
-                wanted.source,
-            )
+            logger.info("the source root was %s and is now %s", stored.source, wanted.source)
         if stored is None or stored.source != wanted.source or recipe_differences(stored, wanted):
             header = msgspec.structs.replace(wanted, versions=self._versions())
             self._out.write(HEADER, header.encode(), self._run.id)
@@ -79,27 +73,36 @@ class Recorder:
             versions["ffmpeg_binary"] = binary.version
         return versions
 
-    def add(self, records: Sequence[Record], *, skipped: int = 0) -> None:
-        """Write these records, and count them together with the outputs that were `skipped`."""
-        if records and not self._run.options.dry_run:
+    def add(self, outcome: Outcome) -> None:
+        """Write an outcome's records, and count it."""
+        lines: list[Record | SideFileRecord] = [*outcome.records, *outcome.refreshed]
+        if outcome.side_file:
+            lines.append(outcome.side_file)
+        if lines and not self._run.options.dry_run:
             self.open()
-            self.journal.add(records)
-        self._summary.skipped += skipped
-        for record in records:
-            self._summary.totals.add(record)
+            self.journal.add(lines)
+        summary = self._summary
+        summary.skipped += outcome.skipped
+        summary.copied += outcome.is_copied
+        summary.kept += len(outcome.failed_redos)
+        for record in (*outcome.records, *outcome.failed_redos):
+            summary.totals.add(record)
+        for record in outcome.failed_redos:  # The manifest does not list these.
+            assert record.error
+            message = "%s failed, and keeps its earlier output: %s"
+            logger.warning(message, record.source, record.error.message)
+        if outcome.warning:
+            logger.warning("%s", outcome.warning)
 
-    def add_outcome(self, job: Job, outcome: Outcome) -> None:
-        """Record what came of a job."""
-        if not job.source.is_video:
-            if isinstance(outcome, VideoError):
-                logger.warning("%s was not copied: %s", job.source.name, outcome)
-            self._summary.copied += not isinstance(outcome, VideoError)
-            return
-        if isinstance(outcome, VideoError):
-            delete_replaced(self._run, job)
-            outcome = [job.failed_record(self._run, span, outcome) for span in job.spans]
-        self.add([*outcome, *job.retirements(self._run, outcome)])
-        self._summary.videos_finished += 1
+    def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
+        """Record what came of a job. An error means that its worker reached no outcome."""
+        if isinstance(result, Outcome):
+            self.add(result)
+        elif job.source.is_video:  # The source was not read, so this deletes nothing.
+            self.add(conclude(self._run, job, [], dict.fromkeys(job.spans, result)))
+        else:
+            self.add(Outcome(warning=f"{job.source.name} was not copied: {result}"))
+        self._summary.videos_finished += job.source.is_video
 
     def add_video_count(self, videos: int, share: Shard) -> None:
         if not self._run.options.dry_run:

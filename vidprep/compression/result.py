@@ -34,6 +34,10 @@ class CompressResult:
     failure_examples: dict[str, str]
     warnings: dict[str, int]
     seconds: float
+    kept: int = 0
+    """This many of the failures were of a redo, and have kept their earlier output and record."""
+    vanished: int = 0
+    """This many recorded sources are gone from SRC. `vidprep prune` removes their outputs."""
 
 
 class Summary:
@@ -42,7 +46,8 @@ class Summary:
     def __init__(self, run: Run, progress: Callable[[Progress], None] | None, started: float):
         self._run, self._progress, self._started = run, progress, started
         self.totals = Totals()
-        self.skipped = self.copied = self.videos_started = self.videos_finished = 0
+        self.skipped = self.copied = self.kept = self.vanished = 0
+        self.videos_started = self.videos_finished = 0
         self._pending = 0
         self._planned: list[tuple[str, str]] = []
 
@@ -76,5 +81,7 @@ class Summary:
             failures=dict(totals.failures.most_common()),
             failure_examples=totals.examples,
             warnings=dict(totals.warnings.most_common()),
+            kept=self.kept,
+            vanished=self.vanished,
             seconds=round(time.monotonic() - self._started, 3),
         )

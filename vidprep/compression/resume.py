@@ -5,17 +5,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from vidprep.compression.job import Job, Run, time_after
-from vidprep.compression.naming import NameRegistry, base_name, output_name, unpacked_name
+import msgspec
+
+from vidprep.compression.job import Job, Outcome, Run
+from vidprep.compression.naming import (
+    NameRegistry,
+    base_name,
+    has_layout,
+    output_name,
+    side_file_name,
+)
 from vidprep.lists.matching import Matcher
 from vidprep.lists.selection import Selected
 from vidprep.manifest.index import ManifestIndex, open_index
-from vidprep.manifest.records import FAILED, OK, RETIRED, Record, failure, new_record
+from vidprep.manifest.merge import check_snapshot
+from vidprep.manifest.records import (
+    FAILED,
+    OK,
+    RETIRED,
+    Record,
+    failure,
+    new_record,
+    time_after,
+    was_found,
+)
 from vidprep.media.description import Span
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import enclosing_archives
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
+from vidprep.sources.vanished import VanishedCheck
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.scratch_database import DiskMap, scratch_database
+from vidprep.text import unescape
 
 
 @dataclass
@@ -23,10 +45,8 @@ class RemainingWork:
     """RemainingWork says what one source still needs."""
 
     job: Job | None = None
-    records: list[Record] = field(default_factory=list)
-    """These records are written without encoding anything."""
-    skipped: int = 0
-    """This many of its outputs are already done."""
+    outcome: Outcome = field(default_factory=Outcome)
+    """This much is settled without a job."""
 
 
 class Resume:
@@ -57,20 +77,21 @@ class Resume:
         if self._missing:
             self._arrivals.offer(item.name, None)
         for alias in selected.aliases:
-            work.records += self._retire_failures(alias)
+            work.outcome.records += self._retire_failures(alias)
         return work
 
-    def _is_done(self, record: Record, source: Source, base: str) -> bool:
-        """Tell whether a previous record's output can stay as it is. Anything else is redone."""
+    def _fits(self, record: Record, source: Source, base: str) -> bool:
+        """Tell whether a previous record's output can stay, if the source's content is the same.
+
+        Anything else is redone.
+        """
         return (
             record.before is not None
             and record.recipe == self._digest
             and record.before.bytes == source.size
-            and record.source_mtime == source.mtime
             and record.source_crc == source.crc
             and record.output_name == output_name(base, record.span, self._layout)
             and (record.strict or not self._run.options.strict)
-            and self._has_output(record)
         )
 
     def _has_output(self, record: Record) -> bool:
@@ -88,51 +109,70 @@ class Resume:
     def _video(
         self, source: Source, spans: tuple[Span | None, ...], previous: list[Record]
     ) -> RemainingWork:
+        previous = [
+            _without_output(record) if self._names.is_anothers(source, record) else record
+            for record in previous
+        ]
         base = self._names.assign(source, previous)
         if isinstance(base, Problem):
             return self._problem(base, spans, previous)
         current = [record for record in previous if record.status != RETIRED]
-        done = {record.span for record in current if self._is_done(record, source, base)}
-        if seconds := self._layout.chunk_seconds:
-            if len(done) == len(current) and _are_all_chunks(current, seconds):
-                return RemainingWork(skipped=len(current))
+        intact = frozenset(record.span for record in current if self._has_output(record))
+        fitting = [r for r in current if r.span in intact and self._fits(r, source, base)]
+        done = {record.span for record in fitting if _is_untouched(record, source)}
+        if seconds := self._layout.chunk_seconds:  # A video's chunks are redone together.
+            if len(fitting) < len(current) or not _are_all_chunks(current, seconds):
+                fitting = []
+            elif len(done) == len(current):
+                return RemainingWork(outcome=Outcome(skipped=len(current)))
             lacking, replaces = spans, current
         else:
             lacking = tuple(span for span in spans if span not in done)
             if not lacking:
-                return RemainingWork(skipped=len(spans))
-            # Segments that this list does not name stay; what another layout left does not.
-            replaces = [
-                record
-                for record in current
-                if record.span in lacking
-                or None in (record.span, *lacking)
-                or record.output_name not in (None, output_name(base, record.span, self._layout))
-            ]
-        job = Job(source, base, lacking, tuple(replaces), _latest_time(previous))
-        return RemainingWork(job, skipped=len(spans) - len(lacking))
+                return RemainingWork(outcome=Outcome(skipped=len(spans)))
+            fitting = [record for record in fitting if record.span in lacking]
+            replaces = [r for r in current if r.span in lacking or not self._is_other_segment(r)]
+        job = Job(
+            source,
+            base,
+            lacking,
+            tuple(replaces),
+            intact,
+            touched=tuple(fitting),
+            previous_time=_latest_time(previous),
+        )
+        return RemainingWork(job, Outcome(skipped=len(spans) - len(lacking)))
+
+    def _is_other_segment(self, record: Record) -> bool:
+        """Tell whether a record is of a segment from another list, which stays until `prune`."""
+        if self._layout.kind != "segments" or record.span is None:
+            return False
+        return record.status != OK or has_layout(record, self._layout)
 
     def _side_file(self, source: Source) -> RemainingWork:
-        name, out = unpacked_name(source), self._run.out
+        """Leave a side file alone if its source is untouched, or have a worker compare hashes."""
+        name = side_file_name(source, self._index)
         if name in (HEADER, SNAPSHOT):
             return RemainingWork()
-        is_current = self._size_in_out(name) == source.size
-        if is_current and out.local_path(name) and (copy := out.stat(name)):
-            is_current = copy.mtime >= (source.mtime or 0)
-        return RemainingWork(None if is_current else Job(source, name))
+        previous = self._index.side_file(name)
+        if previous and previous.sha256 and self._size_in_out(name) is not None:
+            if (holder := unescape(previous.source)) != source.name:
+                warning = f"{source.name} was not copied: {name} is the copy of {holder}"
+                return RemainingWork(outcome=Outcome(warning=warning))
+            is_same_size = previous.source_bytes == source.size
+            if is_same_size and previous.source_mtime == (source.archive_mtime or source.mtime):
+                return RemainingWork()
+        return RemainingWork(Job(source, name, previous_copy=previous))
 
     def _problem(
         self, problem: Problem, spans: tuple[Span | None, ...], previous: list[Record]
     ) -> RemainingWork:
+        """Record a source that cannot be read. Where it has an output, that and its record stay."""
         self._reported.add(problem.name)
-        lacking = spans
-        if problem.kind == "missing":  # A source that has vanished keeps its output.
-            intact = {record.span for record in previous if self._has_output(record)}
-            if intact and self._layout.kind == "chunks":
-                return RemainingWork(skipped=len(intact))
-            lacking = tuple(span for span in spans if span not in intact)
-        records = [
-            new_record(
+        intact = {record.span for record in previous if self._has_output(record)}
+        outcome = Outcome()
+        for span in spans:
+            record = new_record(
                 problem.name,
                 span=span,
                 status=FAILED,
@@ -141,11 +181,15 @@ class Resume:
                 error=failure(problem.kind, problem.message),
                 reserved=next(filter(None, map(base_name, previous)), None),
             )
-            for span in lacking
-        ]
-        return RemainingWork(records=records, skipped=len(spans) - len(lacking))
+            if not intact or (span is not None and intact.isdisjoint((span, None))):
+                outcome.records.append(record)
+            elif problem.kind == "missing":  # A source may be deleted once it is compressed.
+                outcome.skipped += len(intact) if span is None else 1
+            else:
+                outcome.failed_redos.append(record)
+        return RemainingWork(outcome=outcome)
 
-    def resolved_failures(self, shard: Shard) -> list[Record]:
+    def resolved_failures(self, shard: Shard) -> Outcome:
         """Retire the failures of folders that can now be read, and of videos that have arrived.
 
         No video's record replaces these, so call this once every source has been seen.
@@ -156,19 +200,44 @@ class Resume:
             if match and name not in match.sources:
                 resolved.append(name)
         for name in self._index.failed_with(*CONTAINER_FAULTS):
-            is_member = any(r.source_mtime is not None for r in self._index.records_of(name))
+            is_member = any(map(was_found, self._index.records_of(name)))
             if not is_member:
                 resolved.append(name)
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)
-        return [record for name in own for record in self._retire_failures(name)]
+        return Outcome([record for name in own for record in self._retire_failures(name)])
+
+    def mark_seen(self, name: str) -> None:
+        """Note that discovery has found this source, whether or not the run selects it."""
+        self._index.mark_seen(name)
+
+    def count_vanished(self, fetcher: Fetcher, shard: Shard) -> int:
+        """Count this shard's recorded sources that are gone, once every source has been seen."""
+        check, count = VanishedCheck(fetcher), 0
+        for name in self._index.unseen_sources():
+            if shard.holds(next(iter(enclosing_archives(name)), name)):
+                records = self._index.records_of(name)
+                is_recorded = any(each.status != RETIRED and was_found(each) for each in records)
+                count += is_recorded and check.is_gone(name)
+        return count
 
     def _retire_failures(self, name: str) -> list[Record]:
         """Retire the failures that were recorded under a name for which no file was found."""
         return [
             new_record(name, span=record.span, status=RETIRED, written=time_after(record.written))
             for record in self._index.records_of(name)
-            if record.status == FAILED and record.source_mtime is None
+            if record.status == FAILED and not was_found(record)
         ]
+
+
+def _is_untouched(record: Record, source: Source) -> bool:
+    """Tell whether the times show that a source is as it was. If not, its hash may still do so."""
+    # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
+    is_in_newer_tar = source.crc is None and source.archive_mtime > record.written
+    return record.source_mtime == source.mtime and not (is_in_newer_tar and record.source_sha256)
+
+
+def _without_output(record: Record) -> Record:
+    return msgspec.structs.replace(record, status=FAILED, output=None, reserved=None)
 
 
 def _latest_time(records: list[Record]) -> float:
@@ -188,5 +257,6 @@ def _are_all_chunks(records: list[Record], seconds: int) -> bool:
 @contextmanager
 def open_resume(run: Run) -> Iterator[Resume]:
     """Read what earlier runs recorded in OUT."""
+    check_snapshot(run.out)
     with open_index(run.out) as index, scratch_database() as database:
         yield Resume(run, index, database)

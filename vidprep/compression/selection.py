@@ -1,6 +1,6 @@
 """A run's selection is what discovery finds, narrowed by `--list` and `--shard`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from vidprep.compression.job import Run
 from vidprep.errors import UsageError
@@ -8,7 +8,7 @@ from vidprep.lists.selection import Selected, VideoList
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.shard import Shard, parse_shard
-from vidprep.sources.source import Problem
+from vidprep.sources.source import ACCESS_FAULTS, Problem, Source
 from vidprep.units import counted
 
 
@@ -16,13 +16,13 @@ class Selection:
     """A Selection yields the sources of this run as they are found, and counts the rest."""
 
     def __init__(self, run: Run, fetcher: Fetcher) -> None:
-        options, self._source = run.options, run.source.whole
+        options, self._root = run.options, run.source
         self.shard = parse_shard(options.shard)
         self._discovery = Discovery(fetcher, run.out, self.shard, options.copy_other)
         self._list = None
         if options.list:
             columns = options.column, options.start_column, options.end_column
-            self._list = VideoList(options.list, self._source.root, *columns)
+            self._list = VideoList(options.list, self._root.whole.root, *columns)
             # To tell that a video is missing, every shard must see them all.
             self._discovery.shard, self._discovery.is_listed = Shard(), self._list.lists_exactly
         self._mine = self._elsewhere = 0
@@ -31,9 +31,17 @@ class Selection:
     def other_files(self) -> int:
         return self._discovery.others
 
-    def __iter__(self) -> Iterator[Selected]:
-        discovery, videos = self._discovery, self._list
-        for selected in videos.select(discovery) if videos else map(Selected, discovery):
+    def _found(self, on_found: Callable[[str], None]) -> Iterator[Source | Problem]:
+        for item in self._discovery:
+            if isinstance(item, Problem) and item.kind in ACCESS_FAULTS:
+                self._root.check_reachable()
+            on_found(item.name)
+            yield item
+
+    def find(self, on_found: Callable[[str], None]) -> Iterator[Selected]:
+        """Yield the run's sources. `on_found` also hears of those that a list leaves out."""
+        discovery, videos, found = self._discovery, self._list, self._found(on_found)
+        for selected in videos.select(found) if videos else map(Selected, found):
             item = selected.item
             is_video = isinstance(item, Problem) or item.is_video
             if videos and not self.shard.holds(getattr(item, "archive", "") or item.name):
@@ -44,7 +52,8 @@ class Selection:
         self._elsewhere += discovery.videos_elsewhere
         if not (self._mine or self._elsewhere or discovery.archives_elsewhere):
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""
-            raise UsageError(f"no videos found in {self._source}{others}")
+            raise UsageError(f"no videos found in {self._root.whole}{others}")
+        self._root.check_reachable()  # If it went during the walk, the walk only ended early.
 
     def video_count(self) -> tuple[int, Shard]:
         """Return how many videos were found, and the share of the corpus that they are."""

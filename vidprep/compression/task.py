@@ -2,14 +2,13 @@
 
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.errors import VideoError
-from vidprep.manifest.records import Record
 from vidprep.workers.child import Child
 from vidprep.workers.executor import Task
 
 WORKER_MODULE = "vidprep.compression.work"
 
 
-def _do_job(run: Run, job: Job, threads: int) -> list[Record]:
+def _do_job(run: Run, job: Job, threads: int) -> Outcome:
     from vidprep.compression.work import do_job  # Late, since the parent has no use for PyAV.
 
     return do_job(run, job, threads)
@@ -22,14 +21,14 @@ class JobTask(Task):
         self._run, self.job = run, job
         self.priority = job.source.size  # So that the run does not end on one large straggler.
 
-    def _attempt(self, child: Child, threads: int) -> Outcome:
+    def _attempt(self, child: Child, threads: int) -> Outcome | VideoError:
         timeout = self._run.options.stall_timeout
         try:
             return child.call(_do_job, self._run, self.job, threads, timeout=timeout)
         except VideoError as error:
             return error
 
-    def run(self, child: Child) -> Outcome:
+    def run(self, child: Child) -> Outcome | VideoError:
         outcome = self._attempt(child, self.threads)
         if isinstance(outcome, VideoError) and outcome.kind == "crashed":
             outcome = self._attempt(child, threads=1)

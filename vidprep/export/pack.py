@@ -13,9 +13,11 @@ from vidprep.checks import at_least, unknown_name_error
 from vidprep.errors import StorageError, UsageError
 from vidprep.export.samples import Sample, attach_side_files, read_samples
 from vidprep.manifest.header import open_corpus
+from vidprep.manifest.merge import read_records
+from vidprep.media.description import has_signature
 from vidprep.progress import Progress
-from vidprep.sources.file_types import without_extension
-from vidprep.storage.local import is_within
+from vidprep.sources.file_types import enclosing_archives, without_extension
+from vidprep.storage.identity import is_same_place, lies_in
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
@@ -101,14 +103,36 @@ def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) ->
         raise StorageError(f"cannot write the LMDB: {error}") from None
 
 
-def _earlier_pack(dest: Store, out: Store, source_root: str, *, overwrite: bool) -> set[str]:
-    if is_within(os.path.realpath(dest.root), os.path.realpath(out.root)):
+def _source_among(names: set[str], dest: Store, out: Store, source: Store) -> str | None:
+    """Return one of these files in `dest` that the corpus was made from, if there is one."""
+    archives = {
+        archive
+        for record in read_records(out)
+        for archive in enclosing_archives(f"{record.source_name}/")
+        if os.path.basename(archive) in names
+    }
+    for place in (source, *map(source.child, archives)):
+        name = place.parent_and_name()[1]
+        if name in names and is_same_place(place, dest.child(name)):
+            return name
+    return None
+
+
+def _earlier_pack(dest: Store, out: Store, source: Store, *, overwrite: bool) -> set[str]:
+    """Return the files of the earlier pack in `dest`, and refuse a folder with anything else."""
+    if lies_in(dest, out):
         raise UsageError(f"{dest} lies in the corpus, where loaders would take it for a class")
-    if os.path.realpath(dest.root) == os.path.realpath(source_root) or os.path.isfile(dest.root):
+    if is_same_place(dest, source) or os.path.isfile(dest.root):
         raise UsageError(f"{dest} is the source or a file; name a new folder")
     present = {name for name in dest.list_root() if name[0] != "."}
     if foreign := sorted(name for name in present if not _OURS.fullmatch(name)):
         raise UsageError(f"{dest} holds other files, such as {foreign[0]}; name a new folder")
+    if present and (name := _source_among(present, dest, out, source)):
+        raise UsageError(f"{dest} holds sources of the corpus, such as {name}; name a new folder")
+    for name in sorted(present - {"lock.mdb"}):
+        # Every pack begins with an output.
+        if (start := dest.read(name, 1 << 20)) and not has_signature(start):
+            raise UsageError(f"{dest} holds {name}, which vidprep did not pack; name a new folder")
     if present and not overwrite:
         raise UsageError(f"{dest} already holds a pack; name a new folder, or add --overwrite")
     return present
@@ -129,7 +153,7 @@ def pack(
     if (is_lmdb := format == "lmdb") and shard_size:
         raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
     (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
-    earlier = _earlier_pack(target, corpus, header.source_root, overwrite=overwrite)
+    earlier = _earlier_pack(target, corpus, open_store(header.source_root), overwrite=overwrite)
     samples, failed = read_samples(corpus, shuffle=shuffle)
     if not samples:
         raise UsageError(f"{corpus} holds no compressed video")

@@ -1,12 +1,15 @@
 """This is `remap`, which rewrites a list or an annotation file for the compressed corpus."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from vidprep.compression.layout import Layout
-from vidprep.errors import UsageError
+from vidprep.compression.naming import has_layout
+from vidprep.errors import StorageError, UsageError
 from vidprep.export.frames import FrameColumns
 from vidprep.export.paths import listed_output_name
 from vidprep.export.result_file import ResultFile
@@ -15,11 +18,15 @@ from vidprep.lists.matching import Match, Matcher, describe_ambiguity
 from vidprep.lists.reading import errors_prefixed, read_table
 from vidprep.lists.table import Row, Table
 from vidprep.manifest.header import open_corpus
+from vidprep.manifest.index import open_index
 from vidprep.manifest.manifest import Manifest
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import OK, PRUNED, Record, was_found
 from vidprep.media.description import Span
 from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location, open_store
+from vidprep.storage.own_files import PREFIX
+from vidprep.storage.run_id import new_run_id
+from vidprep.storage.store import Store
 
 logger = logging.getLogger("vidprep")
 
@@ -35,6 +42,10 @@ class Fields:
     start: str | None = None
     end: str | None = None
 
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        return self.video, *self.frames, self.count, self.start, self.end
+
 
 @dataclass
 class Remapped:
@@ -48,10 +59,12 @@ class Remapped:
 class _Remapper:
     """A _Remapper rewrites the rows of one table in place."""
 
-    def __init__(self, out: Location, table: Table, fields: Fields, result: Remapped) -> None:
+    def __init__(
+        self, out: Location, manifest: Manifest, table: Table, fields: Fields, result: Remapped
+    ) -> None:
         self._out, self._header = open_corpus(out)
         self._layout = Layout.parse(self._header.layout)
-        self._manifest, self._table, self._result = Manifest(out), table, result
+        self._manifest, self._table, self._result = manifest, table, result
         self._bounds = span_fields(table, fields.start, fields.end)
         self._video = VideoField(table, fields.video, is_segmented=self._bounds is not None)
         frames = [table.column(name) for name in fields.frames]
@@ -71,7 +84,12 @@ class _Remapper:
         for record in self._manifest:
             is_only_listed = bool(record.error and record.error.kind == "missing")
             self._matchers[is_only_listed].offer(record.source_name, record.source_name)
+        self._pruned = {(each.source_name, each.span): each for each in _read_pruned(self._out)}
+        for record in self._pruned.values():
+            self._matchers[not was_found(record)].offer(record.source_name, record.source_name)
         self._cut = {record.source_name for record in self._manifest if record.span}
+        self._current = {record.source_name for record in self._manifest}
+        self._pruned_sources = {record.source_name: record for record in self._pruned.values()}
         self._renumbers_frames = False
 
     def run(self) -> None:
@@ -86,6 +104,9 @@ class _Remapper:
         match = next(filter(None, (each.match(mention.readings) for each in self._matchers)), None)
         if match is None:
             raise UsageError(f"the manifest does not know {mention.name}; compress it first")
+        if self._current.isdisjoint(match.sources):
+            return match, self._pruned_sources[next(iter(match.sources))]
+        match = match._replace(sources={n: n for n in match.sources if n in self._current})
         if len(match.sources) > 1:
             raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(match)}")
         (source,) = match.sources
@@ -96,6 +117,7 @@ class _Remapper:
                 f"{source} was cut into segments; give --start-column and --end-column"
             )
         record = self._manifest.get(source, span if source in self._cut else None)
+        record = record or self._pruned.get((source, span))
         if record is None:
             raise UsageError(f"the manifest has no segment {span} of {source}; compress it first")
         return match, record
@@ -152,9 +174,61 @@ class _Remapper:
                 logger.warning("%s names videos too; remap the result with --column %s", name, name)
 
 
-def remap(out: Location, file: Location, new: Location, fields: Fields) -> Remapped:
-    open_corpus(out)
-    target = ResultFile(new)
+def _read_pruned(out: Store) -> list[Record]:
+    with open_index(out) as index:
+        records = (
+            record for name in index.failed_with(PRUNED) for record in index.records_of(name)
+        )
+        return [record for record in records if record.error and record.error.kind == PRUNED]
+
+
+def _refuse_mixed(manifest: Manifest, out: Store, layout: Layout) -> None:
+    done = [record for record in manifest if record.status == OK]
+    mixtures: dict[str, set[object]] = {
+        "recipes": {record.recipe for record in done},
+        "layouts": {has_layout(record, layout) for record in done},
+    }
+    for what, kinds in mixtures.items():
+        if len(kinds) > 1:
+            raise UsageError(
+                f"{out} mixes {what}, so its frame numbers would be mixed too; "
+                "finish compress --overwrite, or prune what is left over"
+            )
+
+
+def _write(target: ResultFile, table: Table, fields: Fields, out: Store, source: Store) -> None:
+    """Write the new file, unless it would replace one that is not an earlier result."""
+
+    def is_same_kind() -> bool:
+        with suppress(UsageError):
+            old = read_table(target.place.root, fields.columns)
+            if (old.is_plain, old.columns) != (table.is_plain, table.columns) or not old.rows:
+                return False
+            # Any text reads as a plain list.
+            paths = {row.get("path") for row in old.rows} if old.is_plain else set()
+            is_shared = any(row.get("path") in paths for row in table.rows) if paths else True
+            return is_shared or any(map(is_video, paths))
+        return False
+
+    data = table.render()
+    sha256 = hashlib.sha256(data).hexdigest()
+    # A list cannot carry a mark, so OUT remembers the hash of each that was written into SRC.
+    receipt = f"{PREFIX}remap-{hashlib.sha256(os.fsencode(str(target.place))).hexdigest()[:16]}"
+    is_own = target.sha256() in (sha256, (out.read(receipt) or b"").decode(errors="replace"))
+    target.check_replaceable(source, out, is_own=is_own, is_same_kind=is_same_kind)
+    target.write(data)
+    if target.is_in(source, out):
+        with suppress(StorageError):  # OUT may be read-only.
+            out.write(receipt, sha256.encode(), new_run_id())
+
+
+def remap(
+    out: Location, file: Location, new: Location, fields: Fields, *, overwrite: bool = False
+) -> Remapped:
+    store, header = open_corpus(out)
+    target = ResultFile(new, f"a list like {os.fspath(file)}", overwrite=overwrite)
+    manifest = Manifest(out)
+    _refuse_mixed(manifest, store, Layout.parse(header.layout))
     if target.is_same_as(open_store(file)):
         raise UsageError(f"{os.fspath(new)} is the input itself, which is never overwritten")
     suffixes = {os.path.splitext(name)[1].lower() for name in (file, new)}
@@ -164,13 +238,11 @@ def remap(out: Location, file: Location, new: Location, fields: Fields) -> Remap
         )
     result = Remapped(os.fspath(new))
     with errors_prefixed(file):
-        table = read_table(
-            file, (fields.video, *fields.frames, fields.count, fields.start, fields.end)
-        )
+        table = read_table(file, fields.columns)
         if not table.rows:
             raise UsageError("it names no video")
-        remapper = _Remapper(out, table, fields, result)
+        remapper = _Remapper(out, manifest, table, fields, result)
         remapper.run()
     remapper.warn_of_unnamed_columns()
-    target.write(table.render())
+    _write(target, table, fields, store, open_store(header.source_root))
     return result

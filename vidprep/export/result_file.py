@@ -1,31 +1,77 @@
 """A result file is one that a command writes where the user says: a list, a profile or a report."""
 
 import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
 
 from vidprep.errors import UsageError
 from vidprep.sources.file_types import archive_kind, is_video
+from vidprep.storage.hashing import sha256_in
+from vidprep.storage.identity import is_same_place, lies_in
 from vidprep.storage.locations import Location, open_store
-from vidprep.storage.own_files import HEADER, SNAPSHOT
+from vidprep.storage.own_files import HEADER, PREFIX, SNAPSHOT
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
 
+# Videos, archives and LMDBs begin like this, whatever they are called.
+_SOURCE_START = re.compile(
+    rb"....(ftyp|moov|mdat)|\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01|OggS|GIF8[79]a|DKIF|YUV4MPEG2"
+    rb"|\x30\x26\xb2\x75|\x06\x0e\x2b\x34|\0\0\0?\x01|G\x40.{186}G.{187}G"
+    rb"|PK\x03\x04|\x1f\x8b|.{257}ustar|.{16}\xde\xc0\xef\xbe",
+    re.DOTALL,
+)
+
 
 class ResultFile:
-    """A ResultFile checks its location before the work begins, and is written atomically."""
+    """A ResultFile never replaces a source, and replaces unrelated files only with `overwrite`.
 
-    def __init__(self, location: Location) -> None:
-        self._whole = open_store(location)
-        self._folder, self._name = self._whole.parent_and_name()
-        if is_video(self._name) or archive_kind(self._name) or self._name in (HEADER, SNAPSHOT):
-            raise UsageError(f"{self._whole} is the name of part of a corpus; choose another")
-        if os.path.exists(self._whole.root) and not os.path.isfile(self._whole.root):
-            raise UsageError(f"{self._whole} is not a regular file; name a file to write")
+    `what` names the result in messages. Call `check_replaceable` before `write`.
+    """
+
+    def __init__(self, location: Location, what: str, *, overwrite: bool) -> None:
+        self.place = open_store(location)
+        self._folder, self._name = self.place.parent_and_name()
+        self._what, self._overwrite = what, overwrite
+        name = self._name
+        is_ours = name in (HEADER, SNAPSHOT) or name.startswith(PREFIX)
+        if is_ours or is_video(name) or archive_kind(name) or name.endswith((".mdb", ".lmdb")):
+            raise UsageError(f"{self.place} is the name of part of a corpus; choose another")
+        if os.path.exists(self.place.root) and not os.path.isfile(self.place.root):
+            raise UsageError(f"{self.place} is not a regular file; name a file to write")
+        self.start = self._folder.read(name, 1 << 16) or b""
+        """These are the first bytes of the file that would be replaced, if there is one."""
+        if _SOURCE_START.match(self.start):
+            raise UsageError(f"{self.place} is a video, an archive or a database; choose another")
 
     def is_same_as(self, other: Store) -> bool:
-        try:
-            return os.path.samefile(self._whole.root, other.root)
-        except OSError:
-            return self._whole == other
+        with suppress(OSError):
+            return os.path.samefile(self.place.root, other.root)
+        return is_same_place(self.place, other)
+
+    def sha256(self) -> str | None:
+        return sha256_in(self._folder, self._name)
+
+    def is_in(self, source: Store, out: Store | None) -> bool:
+        """Tell whether the file lies in SRC, and not in an OUT that is inside SRC."""
+        return lies_in(self._folder, source) and not (out and lies_in(self._folder, out))
+
+    def check_replaceable(
+        self,
+        source: Store,
+        out: Store | None,
+        *,
+        is_own: bool,
+        is_same_kind: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Allow replacing the command's own earlier result, or outside SRC a file of its kind."""
+        if is_own or self._overwrite or not self.start:
+            return
+        advice = "choose another name, or add --overwrite"
+        if self.is_in(source, out):
+            raise UsageError(f"{self.place} is a file of the source; {advice}")
+        if not is_same_kind():
+            raise UsageError(f"{self.place} exists and is not {self._what}; {advice}")
 
     def write(self, data: bytes) -> None:
         self._folder.create()

@@ -29,7 +29,8 @@ class Sample:
         data = out.read(self.output)
         if data is None or hashlib.sha256(data).hexdigest() != self.sha256:
             fate = "is missing;" if data is None else "has changed; delete it and"
-            raise VidprepError(f"{self.output} {fate} run compress again")
+            advice = "run compress again, or vidprep prune if its source is gone"
+            raise VidprepError(f"{self.output} {fate} {advice}")
         return data
 
 

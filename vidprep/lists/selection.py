@@ -9,7 +9,7 @@ from vidprep.lists.fields import VideoField, span_fields
 from vidprep.lists.matching import Matcher, Readings, describe_ambiguity
 from vidprep.lists.reading import errors_prefixed, read_table
 from vidprep.media.description import Span
-from vidprep.sources.file_types import without_extension
+from vidprep.sources.file_types import is_beside_one_of, without_extension
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.storage.locations import Location
 
@@ -86,10 +86,7 @@ class VideoList:
             yield from self._select(item, entries)
         # Of the other files, those beside an unlisted video would be orphans.
         stems = {without_extension(name) for name in self._given}
-        for other in others:
-            stem = without_extension(other.name)
-            if stem in stems or without_extension(stem) in stems:
-                yield Selected(other)
+        yield from (Selected(other) for other in others if is_beside_one_of(other.name, stems))
 
 
 def _place(item: Source | Problem) -> tuple[str, int]:

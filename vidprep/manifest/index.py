@@ -1,29 +1,54 @@
 """The manifest index holds the latest record of each source and span, read from the journals."""
 
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
+from typing import Any
 
+from vidprep.manifest.integrity import is_base_damaged, is_for_snapshot, snapshot_has_size_of
 from vidprep.manifest.journal import JournalFile, list_journals
-from vidprep.manifest.records import RETIRED, Record, decode_record, parse_records
+from vidprep.manifest.records import (
+    SIDE_FILE_START,
+    Record,
+    SideFileRecord,
+    decode_record,
+    decode_side_file,
+    parse_lines,
+)
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.scratch_database import scratch_database
 from vidprep.storage.store import Store
+from vidprep.text import unescape
 
 # The record itself is its line, which keeps the fields of later releases. The rest is for queries.
 _SCHEMA = """
-CREATE TABLE records (source, start, end, written, status, failure, line);
+CREATE TABLE records (source, start, end, written, failure, line);
 CREATE UNIQUE INDEX keys ON records (source, start, end);
+CREATE TABLE seen (source PRIMARY KEY) WITHOUT ROWID;
 """
 # The line breaks a tie, so that every run reaches the same result in any order of reading.
 _KEEP_THE_LATER = """
-INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
-SET (written, status, failure, line) =
-    (excluded.written, excluded.status, excluded.failure, excluded.line)
+INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
+SET (written, failure, line) = (excluded.written, excluded.failure, excluded.line)
 WHERE (excluded.written, excluded.line) > (written, line)
 """
-_NO_SPAN = (-1.0, -1.0)
+# These stand in the key for a span, so that neither kind of record can replace the other.
+_WHOLE_VIDEO, _SIDE_FILE = (-1.0, -1.0), (-2.0, -2.0)
+
+logger = logging.getLogger("vidprep")
+
+
+def _row(line: bytes) -> tuple[Any, ...]:
+    """Return the values of the columns, but for the line itself."""
+    if line.startswith(SIDE_FILE_START):
+        side = decode_side_file(line)
+        return os.fsencode(unescape(side.side_file)), *_SIDE_FILE, side.written, None
+    record = decode_record(line)
+    key = os.fsencode(record.source_name), *(record.span or _WHOLE_VIDEO)
+    return *key, record.written, record.error and record.error.kind
 
 
 class ManifestIndex:
@@ -35,21 +60,18 @@ class ManifestIndex:
         self.journals: list[JournalFile] = []
         """These journals were read whole and will never change, so a merge may remove them."""
 
-    def _read(self, name: str) -> bool:
-        """Add one file's records, and return False if the file has vanished."""
+    def _read(self, name: str, *, only_unlisted: bool = False) -> bool:
+        """Add one file's records, and return False if the file has vanished.
+
+        `only_unlisted` takes only the lines that manifest.jsonl does not have.
+        """
         with self._out.storage_errors("read"):
             try:
                 with self._out.open(name) as file:
+                    lines = filterfalse(is_for_snapshot, file) if only_unlisted else file
                     rows = (
-                        (
-                            os.fsencode(record.source_name),
-                            *(record.span or _NO_SPAN),
-                            record.written,
-                            record.status,
-                            record.error and record.error.kind,
-                            line.rstrip() + b"\n",
-                        )
-                        for record, line in parse_records(file, name)
+                        (*row, line.rstrip() + b"\n")
+                        for row, line in parse_lines(lines, name, _row)
                     )
                     self._database.executemany(_KEEP_THE_LATER, rows)
             except (FileNotFoundError, NotADirectoryError):
@@ -59,6 +81,14 @@ class ManifestIndex:
                     raise
                 return False  # On NFS, a file that is deleted while it is read turns stale.
         return True
+
+    def _read_journal(self, journal: JournalFile, *, warn: bool) -> bool:
+        if journal.state != "base" or not is_base_damaged(self._out, journal):
+            return self._read(journal.name)
+        if warn:  # A merge does not, since its run has loaded the index before.
+            logger.warning("%s is damaged; its records are taken from %s", journal.name, SNAPSHOT)
+        self._read(SNAPSHOT)
+        return self._read(journal.name, only_unlisted=snapshot_has_size_of(self._out, journal))
 
     def load(self, *, closed_only: bool) -> None:
         """Read every journal, and manifest.jsonl too if no merged journal stands for it."""
@@ -75,25 +105,50 @@ class ManifestIndex:
                 if journal.name in seen or (closed_only and not is_closed):
                     continue
                 seen.add(journal.name)
-                if not self._read(journal.name):
+                if not self._read_journal(journal, warn=not closed_only):
                     is_whole = False
                 elif is_closed:
                     self.journals.append(journal)
 
-    def lines(self) -> Iterator[tuple[bytes, bool]]:
-        """Yield each record's line in the order of the keys, with False if it is retired."""
-        query = "SELECT line, status != ? FROM records ORDER BY source, start, end"
-        return self._database.execute(query, (RETIRED,))
+    def lines(self) -> Iterator[bytes]:
+        """Yield every line in the order of the keys, retired records and side files included."""
+        query = "SELECT line FROM records ORDER BY source, start, end"
+        return (line for (line,) in self._database.execute(query))
 
     def records(self) -> Iterator[Record]:
         """Yield the records of the manifest in the order of their keys."""
-        return (decode_record(line) for line, is_listed in self.lines() if is_listed)
+        return map(decode_record, filter(is_for_snapshot, self.lines()))
 
     def records_of(self, source: str) -> list[Record]:
         """Return one source's records in the order of their spans, retired ones included."""
-        query = "SELECT line FROM records WHERE source = ? ORDER BY start, end"
+        query = "SELECT line FROM records WHERE source = ? AND start >= -1 ORDER BY start, end"
         rows = self._database.execute(query, (os.fsencode(source),))
         return [decode_record(line) for (line,) in rows]
+
+    def records_from(self, prefix: str) -> list[Record]:
+        """Return the records of the sources whose names begin with `prefix`."""
+        query = "SELECT line FROM records WHERE source BETWEEN ? AND ? AND start >= -1"
+        rows = self._database.execute(query, (os.fsencode(prefix), os.fsencode(prefix) + b"\xff"))
+        return [decode_record(line) for (line,) in rows]
+
+    def side_file(self, name: str) -> SideFileRecord | None:
+        """Return the record of the copy that has this name in OUT, even if it was pruned."""
+        query = "SELECT line FROM records WHERE source = ? AND start = -2"
+        row = self._database.execute(query, (os.fsencode(name),)).fetchone()
+        return decode_side_file(row[0]) if row else None
+
+    def side_files(self) -> Iterator[SideFileRecord]:
+        """Yield the records of the copies that have not been pruned."""
+        rows = self._database.execute("SELECT line FROM records WHERE start = -2 ORDER BY source")
+        return (record for (line,) in rows if (record := decode_side_file(line)).sha256)
+
+    def mark_seen(self, source: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(source),))
+
+    def unseen_sources(self) -> Iterator[str]:
+        """Yield in order the recorded sources that were not given to `mark_seen`."""
+        query = "SELECT DISTINCT source FROM records WHERE start >= -1 AND source NOT IN seen"
+        return (os.fsdecode(name) for (name,) in self._database.execute(f"{query} ORDER BY source"))
 
     def failed_with(self, *kinds: str) -> list[str]:
         """Return the sources that have a failure of one of these kinds."""

@@ -1,24 +1,39 @@
 """This module merges the journals into manifest.jsonl, safely while other runs do the same."""
 
 import hashlib
+import logging
 import random
 import time
 from collections.abc import Iterator
 
 from vidprep.manifest.index import open_index
+from vidprep.manifest.integrity import (
+    base_journal_name,
+    is_base_damaged,
+    is_for_snapshot,
+    snapshot_matches,
+)
 from vidprep.manifest.journal import JournalFile, list_journals
 from vidprep.manifest.records import Record, parse_records
-from vidprep.storage.own_files import PREFIX, SNAPSHOT
+from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
+
+logger = logging.getLogger("vidprep")
 
 
 def _is_current(out: Store, journals: list[JournalFile]) -> bool:
-    """Tell whether manifest.jsonl holds all that the journals do. A base's name has its size."""
-    stat = out.stat(SNAPSHOT)
-    if not journals or stat is None:
-        return stat is not None
-    (first, *others) = journals
-    return not others and first.state == "base" and first.name.endswith(f"-{stat.size}.jsonl")
+    """Tell whether manifest.jsonl holds what the journals do, and warn if it is damaged."""
+    if not journals:
+        return out.stat(SNAPSHOT) is not None
+    base = journals[0]
+    if len(journals) > 1 or base.state != "base":
+        return False
+    if snapshot_matches(out, base):
+        return True
+    # If the journals have changed, another run is merging them.
+    if list_journals(out) == journals and not is_base_damaged(out, base):
+        logger.warning("%s is damaged or missing; its records are taken from the journal", SNAPSHOT)
+    return False
 
 
 def _merge(out: Store, run_id: str) -> str:
@@ -29,13 +44,13 @@ def _merge(out: Store, run_id: str) -> str:
         out.temporary_file(run_id) as snapshot_path,
     ):
         with base_path.open("wb") as base, snapshot_path.open("wb") as snapshot:
-            for line, is_listed in index.lines():
+            for line in index.lines():
                 digest.update(line)
                 base.write(line)
-                if is_listed:
+                if is_for_snapshot(line):
                     snapshot.write(line)
             # Named by its content, so that runs which merge the same journals agree and stop.
-            name = f"{PREFIX}base-{digest.hexdigest()[:24]}-{snapshot.tell()}.jsonl"
+            name = base_journal_name(digest.hexdigest(), snapshot.tell())
         out.publish(str(base_path), name)
         out.publish(str(snapshot_path), SNAPSHOT)
         for journal in index.journals:
@@ -45,7 +60,9 @@ def _merge(out: Store, run_id: str) -> str:
 
 
 def merge_journals(out: Store, run_id: str) -> None:
-    if _is_current(out, [journal for journal in list_journals(out) if journal.is_closed(out)]):
+    """Bring manifest.jsonl up to date, and repair it or the merged journal if one is damaged."""
+    closed = [journal for journal in list_journals(out) if journal.is_closed(out)]
+    if _is_current(out, closed) and not any(is_base_damaged(out, base) for base in closed):
         return
     pause = 0.05
     while True:
@@ -62,7 +79,12 @@ def read_records(out: Store) -> Iterator[Record]:
     """Yield the manifest's records as they stand at this moment, in the order of their keys."""
     if _is_current(out, list_journals(out)):
         with out.storage_errors("read"), out.open(SNAPSHOT) as file:
-            yield from (record for record, _ in parse_records(file, SNAPSHOT))
+            yield from parse_records(file, SNAPSHOT)
         return
     with open_index(out) as index:
         yield from index.records()
+
+
+def check_snapshot(out: Store) -> None:
+    """Warn if manifest.jsonl is damaged, before a run's own journal hides that."""
+    _is_current(out, list_journals(out))

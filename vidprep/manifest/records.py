@@ -1,20 +1,24 @@
 """A record says what became of one source, or of one span of it."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import msgspec
 
 from vidprep.media.description import Span, Transform, VideoInfo
 from vidprep.text import escape, is_utf8, printable, unescape
 
+T = TypeVar("T")
 logger = logging.getLogger("vidprep")
 
 OK = "ok"
 FAILED = "failed"
 # Only in journals: it takes a key out of the manifest, such as a chunk that no longer exists.
 RETIRED = "retired"
+PRUNED = "pruned"
+"""A record that `prune` retired has this kind of error."""
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -35,6 +39,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     recipe: str = ""
     source_mtime: float | None = None
     source_crc: int | None = None
+    source_sha256: str | None = None
     written: float = 0.0
     cpu_seconds: float | None = None
     strict: bool = False
@@ -57,6 +62,23 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return unescape(self.output) if self.escaped and self.output else self.output
 
 
+class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A SideFileRecord says what `--copy-other` last copied. Only the journals hold these."""
+
+    side_file: str
+    """This is the copy's name in OUT. It comes first, so that it marks the line."""
+    source: str
+    """Both names are always percent-escaped."""
+    written: float
+    sha256: str | None = None
+    """This is the hash of the source as it was copied, or None once the copy is pruned."""
+    source_bytes: int | None = None
+    source_mtime: float | None = None
+    """For a member of an archive, this is the archive's."""
+
+
+SIDE_FILE_START = b'{"side_file":'
+decode_side_file = msgspec.json.Decoder(SideFileRecord).decode
 decode_record = msgspec.json.Decoder(Record).decode
 
 
@@ -79,11 +101,27 @@ def reserved_name(record: Record) -> str | None:
     return unescape(record.reserved) if record.escaped and record.reserved else record.reserved
 
 
-def parse_records(lines: Iterable[bytes], file: str) -> Iterator[tuple[Record, bytes]]:
+def parse_lines(
+    lines: Iterable[bytes], file: str, decode: Callable[[bytes], T]
+) -> Iterator[tuple[T, bytes]]:
     """Yield each record of a JSON Lines file with its line, and pass over damaged lines."""
     for line in lines:
         try:
-            yield decode_record(line), line
+            yield decode(line), line
         except (msgspec.DecodeError, UnicodeDecodeError):
             if line.endswith(b"\n") and line.strip():  # A killed run may cut its last line short.
                 logger.warning("a damaged line of %s is ignored", file)
+
+
+def parse_records(lines: Iterable[bytes], file: str) -> Iterator[Record]:
+    return (record for record, _ in parse_lines(lines, file, decode_record))
+
+
+def was_found(record: Record) -> bool:
+    """Tell a record of a file that was found from one of a listed name, a folder or an archive."""
+    return record.source_mtime is not None or record.source_crc is not None
+
+
+def time_after(previous: float) -> float:
+    """Return a time for a record that outranks an earlier one, even if our clock is behind."""
+    return round(max(time.time(), previous + 0.001), 6)

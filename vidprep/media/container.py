@@ -24,8 +24,6 @@ from vidprep.recipe import MAX_SIDE
 Input: TypeAlias = str | bytes
 """An Input is a local path, or the video's own bytes."""
 
-SIGNATURE = "vidprep"
-"""Every output has this as its track's handler name, near the start of the file."""
 # Only self-contained formats: a playlist or a concat script would open other files and URLs.
 DEMUXERS = (
     "mov,matroska,avi,flv,mpegts,mpeg,asf,mxf,ogg,ivf,gif,h264,hevc,m4v,mpegvideo,"

@@ -22,3 +22,12 @@ class VideoInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     duration: float
     bytes: int
     sha256: str | None = None
+
+
+SIGNATURE = "vidprep"
+"""Every output has this as its track's handler name, near the start of the file."""
+
+
+def has_signature(start: bytes) -> bool:
+    """Tell whether an output of vidprep begins within these bytes."""
+    return f"{SIGNATURE}\0".encode() in start

@@ -12,8 +12,8 @@ from av.video.frame import PictureType
 from vidprep import heartbeat
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
-from vidprep.media.container import SIGNATURE, file_url, open_video
-from vidprep.media.description import Transform, VideoInfo
+from vidprep.media.container import file_url, open_video
+from vidprep.media.description import SIGNATURE, Transform, VideoInfo
 from vidprep.media.encoders import Encoder
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan

@@ -17,7 +17,7 @@ from vidprep.manifest.records import OK, Record, parse_records
 from vidprep.sources.archives import archive_members
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, is_video, without_extension
+from vidprep.sources.file_types import archive_kind, enclosing_archives, is_video, without_extension
 from vidprep.sources.root import SourceRoot, open_source
 from vidprep.sources.sampling import random_sample
 from vidprep.sources.source import Source
@@ -118,7 +118,7 @@ class PairedCorpus:
             for _ in range(count * 20):
                 file.seek(chance.randrange(stat.size))
                 file.readline()
-                for record, _ in parse_records([file.readline()], SNAPSHOT):
+                for record in parse_records([file.readline()], SNAPSHOT):
                     if record.status == OK:
                         found[record.output] = _pair(record)
                 if len(found) == count:
@@ -126,11 +126,8 @@ class PairedCorpus:
         return list(found.values())
 
     def _archive_of(self, name: str) -> str:
-        parts = name.split("/")
-        for depth in range(1, len(parts)):
-            if archive_kind(archive := "/".join(parts[:depth])) and (
-                archive == self._members[0] or self.source.store.stat(archive)
-            ):
+        for archive in enclosing_archives(name):
+            if archive == self._members[0] or self.source.store.stat(archive):
                 return archive
         return ""
 

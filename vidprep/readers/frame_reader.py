@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from vidprep.errors import VideoError
 from vidprep.media import decode
-from vidprep.media.container import SIGNATURE, Input, open_video
+from vidprep.media.container import Input, open_video
+from vidprep.media.description import SIGNATURE
 from vidprep.media.picture import Orientation
 from vidprep.media.probe import Probe, orientation_of, probe
 from vidprep.media.timeline import Timeline

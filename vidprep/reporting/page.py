@@ -4,15 +4,18 @@ from importlib.resources import files
 
 from vidprep import extras
 from vidprep.export.result_file import ResultFile
+from vidprep.manifest.header import open_corpus
 from vidprep.reporting.report_data import collect_report_data
-from vidprep.storage.locations import Location
+from vidprep.storage.locations import Location, open_store
 from vidprep.text import printable
 from vidprep.units import counted, show_bytes
 from vidprep.verification.verify import worst_first
 from vidprep.version import __version__
 
 
-def write_report(out: Location | None, file: Location, source: Location | None = None) -> int:
+def write_report(
+    out: Location | None, file: Location, source: Location | None = None, *, overwrite: bool = False
+) -> int:
     """Write the report to `file`, and return its size in bytes."""
     for module in ("jinja2", "matplotlib", "PIL"):
         extras.require(module, extra="report", purpose="a report")
@@ -20,7 +23,10 @@ def write_report(out: Location | None, file: Location, source: Location | None =
 
     from vidprep.reporting import charts
 
-    target, found = ResultFile(file), collect_report_data(out, source)
+    (store, header), target = open_corpus(out), ResultFile(file, "a report", overwrite=overwrite)
+    is_own = b"<title>vidprep report: " in target.start
+    target.check_replaceable(open_store(source or header.source_root), store, is_own=is_own)
+    found = collect_report_data(out, source)
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,

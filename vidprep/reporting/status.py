@@ -1,16 +1,26 @@
 """This is `status`, which adds up a manifest and tells how far its job has come."""
 
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
-from vidprep.manifest.header import open_corpus
+from vidprep.compression.layout import Layout
+from vidprep.compression.naming import has_layout
+from vidprep.errors import StorageError, UsageError
+from vidprep.manifest.header import Header, open_corpus
 from vidprep.manifest.journal import unfinished_runs
 from vidprep.manifest.merge import read_records
-from vidprep.manifest.records import OK
+from vidprep.manifest.records import OK, was_found
 from vidprep.manifest.totals import Totals
 from vidprep.manifest.video_count import read_video_count
 from vidprep.media.description import Span
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.root import open_source
+from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.locations import Location
+from vidprep.storage.run_id import new_run_id
+from vidprep.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,10 @@ class Status:
     failed: int
     outdated: int
     """This many of those done were made with an earlier recipe."""
+    other_layout: int
+    """This many of those done were made with an earlier layout."""
+    vanished: int | None
+    """This many sources are gone from SRC. It is None if SRC was not or could not be listed."""
     videos: int
     total: int | None
     unfinished_runs: int
@@ -43,13 +57,26 @@ class Status:
     failed_videos: list[FailedVideo] | None
 
 
+def _count_vanished(out: Store, header: Header) -> int | None:
+    with (
+        suppress(UsageError, StorageError),
+        closing(Fetcher(open_source(header.source_root), new_run_id())) as fetcher,
+        open_vanished_check(fetcher) as check,
+    ):
+        sources = groupby(filter(was_found, read_records(out)), lambda record: record.source_name)
+        return sum(check.is_gone(name, last_seen=next(own).written) for name, own in sources)
+    return None
+
+
 def read_status(out: Location | None, *, list_failed: bool) -> Status:
     store, header = open_corpus(out)
     totals, failed = Totals(), []
-    digest, outdated = header.known_recipe().digest, 0
+    digest, layout = header.known_recipe().digest, Layout.parse(header.layout)
+    outdated = other_layout = 0
     for record in read_records(store):
         totals.add(record)
         outdated += record.status == OK and record.recipe != digest
+        other_layout += record.status == OK and not has_layout(record, layout)
         if list_failed and (error := record.error):
             failed.append(FailedVideo(record.source, record.span, error.kind, error.message))
     return Status(
@@ -59,6 +86,8 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
         done=totals.ok,
         failed=totals.failed,
         outdated=outdated,
+        other_layout=other_layout,
+        vanished=None if list_failed else _count_vanished(store, header),
         videos=totals.videos,
         total=read_video_count(store),
         unfinished_runs=unfinished_runs(store),

@@ -58,7 +58,9 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
             yield _Member(name, is_file, info.file_size, mtime, index, info.CRC)
 
 
-def archive_members(fetcher: Fetcher, archive: str, kind: str) -> Iterator[Source | Problem | None]:
+def archive_members(
+    fetcher: Fetcher, archive: str, kind: str, mtime: float = 0, namesakes: tuple[str, ...] = ()
+) -> Iterator[Source | Problem | None]:
     """Yield an archive's members in their order, and None for each that is passed over."""
     seen: set[str] = set()
     try:
@@ -84,6 +86,8 @@ def archive_members(fetcher: Fetcher, archive: str, kind: str) -> Iterator[Sourc
                     is_video=wanted,
                     kind=kind,
                     archive=archive,
+                    archive_mtime=mtime,
+                    namesakes=namesakes,
                     position=member.position,
                     crc=member.crc,
                 )

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from vidprep.errors import UsageError
 from vidprep.sources.archives import archive_members, lmdb_members
+from vidprep.sources.earlier_outputs import mark_earlier_outputs
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import archive_kind, is_video
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Problem, Source
-from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Folder, Store
 
 
@@ -24,10 +24,14 @@ class _Namesakes:
 
     @staticmethod
     def _stem(entry: str) -> str:
-        return entry.rpartition(".")[0] or entry.removesuffix("/")
+        if entry.endswith("/") and not entry.endswith(".mp4/"):
+            return entry[:-1]
+        if entry[-7:].lower() == ".tar.gz":
+            return entry[:-7]
+        return entry.rpartition(".")[0] or entry
 
     def of(self, name: str) -> tuple[str, ...]:
-        """Return, for `a.avi`, entries such as `a.mkv`, `a.mp4/` and `a.avi.mp4`."""
+        """Return, for `a.avi`, entries such as `a.mkv`, `a/`, `a.mp4/` and `a.avi.mp4`."""
         stems = dict.fromkeys((self._stem(name), name))
         entries = (entry for stem in stems for entry in self._by_stem.get(stem, ()))
         return tuple(entry for entry in entries if entry != name)
@@ -54,13 +58,10 @@ class Discovery:
             yield from self._members(lmdb_members(self.fetcher, self._is_mine))
             return
         folders = [Folder("", [root.only])] if root.only else root.store.walk(avoid=self.out)
-        earlier_outputs: tuple[str, ...] = ()
-        for folder in folders:
-            if folder.prefix and HEADER in folder.files:
-                earlier_outputs += (folder.prefix,)
+        for folder, is_output in mark_earlier_outputs(root.store, folders):
             if folder.error and not folder.prefix:
                 raise UsageError(f"cannot read {root.whole}: {folder.error}")
-            if folder.prefix.startswith(earlier_outputs):
+            if is_output:
                 self.others += len(folder.files)
             elif not folder.error:
                 yield from self._files(folder)
@@ -87,7 +88,9 @@ class Discovery:
             wanted = is_video(base) and not is_hidden
             if not wanted and not is_hidden and (kind := archive_kind(base)):
                 if self.shard.holds(name):
-                    yield from self._members(archive_members(self.fetcher, name, kind))
+                    stat = folder.stats.get(base) or store.stat(name)
+                    details = stat.mtime if stat else 0, namesakes.of(base)
+                    yield from self._members(archive_members(self.fetcher, name, kind, *details))
                 else:
                     self.archives_elsewhere += 1
                 continue
@@ -100,6 +103,12 @@ class Discovery:
             if stat := folder.stats.get(base) or store.stat(name):
                 yield Source(name, *stat, wanted, namesakes=namesakes.of(base) if wanted else ())
             elif wanted:
-                is_link = os.path.islink(store.local_path(name) or "")
-                message = "it is a link that leads nowhere" if is_link else "it cannot be reached"
-                yield Problem(name, "missing", message)
+                yield _unreachable(store, name)
+
+
+def _unreachable(store: Store, name: str) -> Problem:
+    if os.path.islink(store.local_path(name) or ""):
+        return Problem(name, "missing", "it is a link that leads nowhere")
+    if store.is_absent(name):
+        return Problem(name, "missing", "it was removed after its folder was listed")
+    return Problem(name, "unreadable", "it cannot be reached; may its folder be entered?")

@@ -1,7 +1,9 @@
 """This module gets a source's bytes onto a local disk, wherever they lie."""
 
+import errno
 import gzip
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,12 +15,17 @@ from vidprep import extras, heartbeat
 from vidprep.errors import StorageError, UsageError, VideoError, cause
 from vidprep.sources.root import SourceRoot
 from vidprep.sources.source import Source
+from vidprep.storage.hashing import sha256_of
 from vidprep.storage.temporary import scratch_folder, temporary_path
+from vidprep.units import show_bytes
 
 ARCHIVE_ERRORS = (
     OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError
 )  # fmt: skip
 _BLOCK = 4 << 20
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# With less than this free, the disk is to blame and not the file that does not fit.
+_FULL_DISK_BYTES = 64 << 10
 
 
 class Fetcher:
@@ -55,6 +62,7 @@ class Fetcher:
             # Its lock needs write access, and fails on NFS.
             database = lmdb.open(path, subdir=is_folder, readonly=True, lock=False)
         except lmdb.Error as error:
+            self.root.check_reachable()
             raise UsageError(f"cannot open the LMDB: {error}") from None
         self._stack.enter_context(database)
         # Reading past the end of its memory map would kill the process.
@@ -91,17 +99,28 @@ class Fetcher:
         if left:
             raise VideoError(kind, f"its last {left:,} bytes are missing")
 
+    def sha256(self, source: Source) -> str:
+        return sha256_of(self._blocks(source))
+
     def copy(self, source: Source, folder: str) -> str:
+        """Copy a source to a temporary file. One that alone is too large fails, not the run."""
         path = temporary_path(folder, self._run_id)
+        may_fail_alone = bool(source.archive) or folder == scratch_folder()
         try:
+            if may_fail_alone and source.size > shutil.disk_usage(folder).free:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # Without filling the disk.
             with open(path, "wb") as file:
                 file.writelines(self._blocks(source))
         except BaseException as error:
             with suppress(OSError):
                 os.unlink(path)
-            if isinstance(error, OSError):
-                raise StorageError(f"cannot write to {folder}: {cause(error)}") from None
-            raise
+            if not isinstance(error, OSError):
+                raise
+            is_too_large = may_fail_alone and error.errno in _OUT_OF_SPACE
+            if is_too_large and shutil.disk_usage(folder).free >= _FULL_DISK_BYTES:
+                message = f"its {show_bytes(source.size)} do not fit in {folder}: {cause(error)}"
+                raise VideoError("no-scratch-space", message) from None
+            raise StorageError(f"cannot write to {folder}: {cause(error)}") from None
         return path
 
     @contextmanager

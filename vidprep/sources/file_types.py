@@ -1,6 +1,7 @@
 """These functions tell videos and archives from other files by their names."""
 
 import os
+from collections.abc import Collection
 
 VIDEO_EXTENSIONS = frozenset({
     "mp4", "m4v", "mov", "qt", "mkv", "webm", "avi", "divx", "flv", "f4v", "ts", "mts", "m2ts",
@@ -22,3 +23,15 @@ def archive_kind(name: str) -> str | None:
 
 def without_extension(name: str) -> str:
     return name[:-7] if name.lower().endswith(".tar.gz") else os.path.splitext(name)[0]
+
+
+def enclosing_archives(name: str) -> list[str]:
+    """Return the leading parts of a source's name that are named like archives."""
+    parts = name.split("/")
+    return ["/".join(parts[: at + 1]) for at, part in enumerate(parts[:-1]) if archive_kind(part)]
+
+
+def is_beside_one_of(side_file: str, video_stems: Collection[str]) -> bool:
+    """Tell whether a file such as `a.txt` or `a.en.vtt` belongs to a video with the stem `a`."""
+    stem = without_extension(side_file)
+    return stem in video_stems or without_extension(stem) in video_stems

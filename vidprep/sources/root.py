@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from vidprep.errors import UsageError
+from vidprep.errors import SourceRootGone, UsageError
 from vidprep.sources.file_types import archive_kind, is_video
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import Location, open_store
@@ -18,6 +18,11 @@ class SourceRoot:
     store: Store
     only: str | None = None
     is_lmdb: bool = False
+
+    def check_reachable(self) -> None:
+        """Raise StorageError if SRC as a whole has gone, so that no video is blamed for that."""
+        if not (self.store.stat(self.only) if self.only else next(self.store.list_root(), None)):
+            raise SourceRootGone(f"the source {self.whole} is gone or empty; is it still mounted?")
 
 
 def open_source(location: Location) -> SourceRoot:

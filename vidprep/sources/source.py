@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 CONTAINER_FAULTS = ("unreadable-folder", "damaged-archive")
 """These kinds of Problem concern a whole folder or archive, not one video."""
+ACCESS_FAULTS = ("missing", "unreadable", *CONTAINER_FAULTS)
+"""Every source would fail with one of these kinds if the source root had gone."""
 
 
 @dataclass(slots=True)
@@ -17,11 +19,13 @@ class Source:
     kind: str = "file"
     """It is a `file`, a member of a `tar`, `tar.gz` or `zip`, or a value in an `lmdb`."""
     archive: str = ""
+    archive_mtime: float = 0.0
+    """A member may change and keep its own size and mtime, but not its archive's."""
     position: int = 0
     """This is a member's offset in a tar, or its index in a zip."""
     crc: int | None = None
     namesakes: tuple[str, ...] = ()
-    """These entries of its folder have names like its own. A folder's name ends in a slash."""
+    """Beside it, or beside its archive, these have similar names. A folder's ends in a slash."""
     copy: str | None = None
     """This scratch copy was made while its archive was read from start to end."""
 

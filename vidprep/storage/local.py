@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from vidprep.errors import StorageError, cause
 from vidprep.storage.store import Folder, Stat, Store
+from vidprep.storage.temporary import remove_file_or_folder
 
 UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
 
@@ -96,6 +97,18 @@ class LocalStore(Store):
             return None
         return Stat(found.st_size, found.st_mtime) if stat.S_ISREG(found.st_mode) else None
 
+    def is_absent(self, name: str) -> bool:
+        path = self.local_path(name)
+        try:
+            os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            while not os.path.lexists(path):
+                path = os.path.dirname(path)
+            return os.path.exists(path)  # A link that leads nowhere may lead to an unmounted disk.
+        except OSError:
+            pass
+        return False
+
     def open(self, name: str) -> BinaryIO:
         return open(self.local_path(name), "rb")
 
@@ -121,6 +134,19 @@ class LocalStore(Store):
             finally:
                 with suppress(OSError):
                     os.unlink(beside)
+
+    def swap(self, new: str, old: str, aside: str) -> None:
+        """Give `new` the name `old` and delete what had it, where only one is a folder.
+
+        No single rename does that, so the old one waits under the name `aside`.
+        """
+        rename(self.local_path(old), self.local_path(aside))
+        try:
+            rename(self.local_path(new), self.local_path(old))
+        except BaseException:
+            rename(self.local_path(aside), self.local_path(old))
+            raise
+        remove_file_or_folder(self.local_path(aside))
 
     def remove(self, name: str) -> None:
         with (

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from typing import Any, BinaryIO, TypeVar
 
 from vidprep import extras, heartbeat
@@ -21,6 +21,11 @@ _ATTEMPTS = 6
 _FIRST_PAUSE = 0.2
 _BLOCK = 1 << 20
 _PART = 16 << 20
+# s3fs raises PermissionError for these, as it does for one forbidden object.
+_REFUSED_CREDENTIALS = (
+    "ExpiredToken", "InvalidAccessKeyId", "InvalidSecurity", "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+)  # fmt: skip
 
 
 @cache
@@ -98,7 +103,11 @@ class RemoteStore(Store):
             heartbeat.beat()
             try:
                 return request()
-            except (FileNotFoundError, PermissionError):
+            except (FileNotFoundError, PermissionError) as error:
+                response = getattr(error.__cause__, "response", None) or {}
+                if response.get("Error", {}).get("Code") in _REFUSED_CREDENTIALS:
+                    message = f"the credentials for {self} are refused: {cause(error)}"
+                    raise StorageError(message) from None
                 raise
             except Exception as error:  # noqa: BLE001 (back ends share no base class)
                 if "Credential" in type(error).__name__ or "Profile" in type(error).__name__:
@@ -149,7 +158,9 @@ class RemoteStore(Store):
         is_inside = avoid and avoid.root.startswith(self.root + "/")
         avoided = avoid.root.removeprefix(self.root) + "/" if avoid and is_inside else "//"
         # One flat listing: in sorted order, names that agree up to their first dot are neighbours.
-        for _, batch in groupby(self._listing(deep=True), lambda item: item[0].partition(".")[0]):
+        groups = groupby(self._listing(deep=True), lambda item: item[0].partition(".")[0])
+        batches = chain(((stem, list(batch)) for stem, batch in groups), [("", [])])
+        for (stem, batch), (following, _) in pairwise(batches):
             stats: dict[str, dict[str, Stat]] = {}
             for name, stat in batch:
                 prefix, slash, base = name.rpartition("/")
@@ -158,6 +169,8 @@ class RemoteStore(Store):
                     stats.setdefault(prefix + slash, {})[base] = stat
             for prefix, files in stats.items():
                 below = {other.removeprefix(prefix) for other in stats if other.startswith(prefix)}
+                if following.startswith(f"{stem}/") and stem.startswith(prefix):
+                    below.add(stem.removeprefix(prefix))  # The folder x/ comes right after x.tar.
                 folders = sorted({name.partition("/")[0] for name in below if name})
                 yield Folder(prefix, list(files), folders, files)
 
@@ -166,7 +179,11 @@ class RemoteStore(Store):
 
     def _info(self, name: str) -> Stat:
         if self._is_s3:
-            head = self._s3("head_object", Key=self._key(name))
+            try:
+                head = self._s3("head_object", Key=self._key(name))
+            except PermissionError:  # The answer to a HEAD has no body to say why; a GET's does.
+                self._retried(lambda: self._system.cat_file(self._path(name), start=0, end=1))
+                raise
             return _stat({**head, "size": head["ContentLength"]})
         info = self._retried(lambda: self._system.info(self._path(name)))
         if info["type"] != "file":
@@ -177,6 +194,9 @@ class RemoteStore(Store):
         with self.storage_errors("read"), suppress(FileNotFoundError):
             return self._info(name)
         return None
+
+    def is_absent(self, name: str) -> bool:
+        return self.stat(name) is None
 
     def open(self, name: str) -> BinaryIO:
         def read_range(start: int, end: int) -> bytes:

@@ -24,7 +24,8 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
 class DiskMap:
     """A DiskMap is a dictionary from file names to text, held in a table of a scratch database.
 
-    It reads `initial` only at its first use, because many runs never need it.
+    It reads `initial` only at its first use, because many runs never need it. Of two values for
+    one key there, the later counts.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class DiskMap:
     ) -> None:
         database.execute(f"CREATE TABLE {table} (key PRIMARY KEY, value) WITHOUT ROWID")
         self._database = database
-        self._insert = f"INSERT OR IGNORE INTO {table} VALUES (?, ?)"
+        self._insert = f"INSERT OR REPLACE INTO {table} VALUES (?, ?)"
         self._select = f"SELECT value FROM {table} WHERE key = ?"
         self._initial: Iterable[tuple[str, str]] | None = initial
 

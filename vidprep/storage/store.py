@@ -40,6 +40,10 @@ class Store(ABC):
         """Return the root without any password, fit for a log or a manifest."""
         return re.sub(r"(?<=://)[^/]*@", "", self.root)
 
+    def child(self, name: str) -> "Store":
+        """Return the store whose root is this name."""
+        return type(self)(f"{self.root.rstrip('/')}/{name}")
+
     def parent_and_name(self) -> tuple["Store", str]:
         """Return the folder around a root that is one file, and the file's name there."""
         parent, _, name = self.root.rpartition("/")
@@ -64,6 +68,10 @@ class Store(ABC):
     @abstractmethod
     def stat(self, name: str) -> Stat | None:
         """Return a file's size and mtime, or None unless it is a regular file."""
+
+    @abstractmethod
+    def is_absent(self, name: str) -> bool:
+        """Return True only if it is certain that nothing has this name."""
 
     @abstractmethod
     def open(self, name: str) -> BinaryIO: ...

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import tempfile
 import time
 from contextlib import suppress
@@ -31,4 +32,12 @@ def remove_temporary_files(folder: str, finished_run: str) -> None:
                 with suppress(OSError):
                     is_old = time.time() - entry.stat().st_mtime > _FORGOTTEN_SECONDS
                     if match[1] == finished_run or is_old or has_ended(match[1]):
-                        os.unlink(entry.path)
+                        remove_file_or_folder(entry.path)
+
+
+def remove_file_or_folder(path: str) -> None:
+    with suppress(OSError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)

@@ -5,7 +5,7 @@ import re
 import statistics
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -15,10 +15,10 @@ from vidprep.errors import UsageError
 from vidprep.export.result_file import ResultFile
 from vidprep.readers.registry import check_reader, default_reader
 from vidprep.readers.samplers import parse_sampler
-from vidprep.recipe import Recipe
+from vidprep.recipe import Recipe, load_recipe
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
-from vidprep.storage.locations import Location
+from vidprep.storage.locations import Location, open_store
 from vidprep.storage.run_id import new_run_id
 from vidprep.tuning.corpus_sample import CorpusSample
 from vidprep.tuning.quality import hardest_clips, with_highest_crf, worst_psnr
@@ -38,6 +38,7 @@ _SLOW_X264_SETTINGS = (("medium", True), ("medium", False))
 # The first rounds use as many clips as hold about so many pixels, but no fewer than this.
 _FEW_CLIPS, _FEW_PIXELS = 6, 150e6
 _FINALISTS = 3
+_MARK = "# From vidprep tune"
 # Within this, timings cannot be told apart, and the smaller files win.
 _NOISE = 1.03
 
@@ -234,6 +235,18 @@ def _size_limit(max_size: str | None) -> tuple[float, float]:
     return 0, float(share[1]) / 100 if share[1] else float(share[2])
 
 
+def _profile_file(file: Location, src: Location, overwrite: bool) -> ResultFile:
+    def is_profile() -> bool:
+        with suppress(UsageError):
+            return bool(load_recipe(file))
+        return False
+
+    target = ResultFile(file, "a profile", overwrite=overwrite)
+    is_own = target.start.startswith(_MARK.encode())
+    target.check_replaceable(open_store(src), None, is_own=is_own, is_same_kind=is_profile)
+    return target
+
+
 def tune(
     src: Location,
     start: Recipe,
@@ -246,11 +259,15 @@ def tune(
     sample: int,
     seed: int,
     jobs: int | None,
+    overwrite: bool = False,
 ) -> Tuned:
     at_least(1, sample=sample, jobs=jobs)
     check_min_psnr(min_psnr)
     reader, picker = check_reader(reader or default_reader()), parse_sampler(sampler)
-    (fixed, share), target = _size_limit(max_size), ResultFile(file) if file else None
+    (fixed, share), target = (
+        _size_limit(max_size),
+        _profile_file(file, src, overwrite) if file else None,
+    )
     if start.vf or start.tonemap:
         logger.warning(
             "vf and tonemap stay in the profile, but the sample is measured without them"
@@ -268,9 +285,7 @@ def tune(
         best = search.run()
         pick, predicted = search.found[best], search.predict(best)
     if target and not pick.misses:
-        comment = (
-            f"# From vidprep tune, for {reader} with {sampler}, at {search.floor:.1f} dB or more.\n"
-        )
+        comment = f"{_MARK}, for {reader} with {sampler}, at {search.floor:.1f} dB or more.\n"
         target.write(
             (comment + replace(best, vf=start.vf, tonemap=start.tonemap).as_toml()).encode()
         )

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
+from vidprep.compression.layout import Layout
+from vidprep.compression.naming import has_layout
 from vidprep.errors import VideoError
 from vidprep.media.description import Span
 from vidprep.pairing.corpus import Group, PairedCorpus, VideoPair
@@ -68,6 +70,7 @@ class Inspector:
         self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
         self._seed, self._keep_frames = seed, keep_frames
         self._recipe = corpus.header.known_recipe() if corpus.header else None
+        self._layout = Layout.parse(corpus.header.layout) if corpus.header else None
         self.reader = default_reader()
 
     def file_problem(self, pair: VideoPair) -> str | None:
@@ -108,6 +111,8 @@ class Inspector:
         if pair.record and self._recipe and pair.record.recipe != self._recipe.digest:
             check.problems.append("it was made with another recipe; finish compress --overwrite")
             return None
+        if pair.record and self._layout and not has_layout(pair.record, self._layout):
+            check.problems.append("it was made with another layout; finish compress --overwrite")
         return OutputUnderTest(
             sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames
         )

@@ -1,0 +1,219 @@
+"""A seeded state machine lives with one corpus, and checks after every step that nothing is lost.
+
+test_corpus_life.py runs it in a process for which file permissions hold. To explore further, run
+`python compression/corpus_life.py EXAMPLES SEED` in tests/, with that folder on PYTHONPATH.
+"""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from helpers import archive, contents
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from videos import make, numbers
+
+import vidprep
+from vidprep.compression.prune import prune
+from vidprep.export.pack import pack
+from vidprep.export.remap import Fields, remap
+
+ARCHIVE = "train/shard-000000.tar"
+NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE]
+RECIPES = [{}, {"fps": 2}, {"chunk": 1}, {"keep_names": True}, {"keep_names": True, "chunk": 2}]
+FATES = st.permutations(["lock", None, "remove", 1, "touch", 2, "unlock"]).map(
+    lambda fates: fates[:5]
+)
+"""Each source is disturbed, emptied or replaced by a video."""
+VIDEOS = []
+"""Video n shows the frame numbers from 100 * n."""
+seen = Counter()
+
+
+class CorpusLife(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp())
+        self.src, self.out = self.root / "src", self.root / "out"
+        self.files, self.content, self.unreadable = {}, {}, set()
+        """These hold each source file's bytes, and its video's number or None if it is bad."""
+        self.good = {}
+        """This maps each source to its outputs' hashes, as they were after the last step."""
+        self.may_go, self.may_be_replaced = set(), set()
+        self.own_caption, self.clock = None, 1e9
+
+    def teardown(self):
+        shutil.rmtree(self.root)
+
+    def _write(self, name, data):
+        (self.src / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.src / name).unlink(missing_ok=True)
+        (self.src / name).write_bytes(data)
+        self.files[name] = data
+        self.unreadable.discard(name)
+
+    def _sources(self, names):
+        return {f"{name}/a.mp4" if name == ARCHIVE else name for name in names}
+
+    @initialize(recipe=st.sampled_from(RECIPES))
+    def start(self, recipe):
+        for number, name in enumerate(NAMES[1:]):
+            self.add_or_change(name, number % len(VIDEOS))
+        self.change_caption("first")
+        self.compress(recipe, overwrite=False, shard=None)
+
+    @rule(name=st.sampled_from(NAMES), number=st.sampled_from([0, 1, 2, None]))
+    def add_or_change(self, name, number):
+        data = b"" if number is None else VIDEOS[number]
+        if name == ARCHIVE:
+            data = archive(self.root / "scratch.tar", {"a.mp4": data}).read_bytes()
+        self._write(name, data)
+        self.content[name] = number
+
+    @rule(name=st.sampled_from(NAMES), what=st.sampled_from(["touch", "remove", "lock", "unlock"]))
+    def disturb(self, name, what):
+        path = self.src / name
+        if name not in self.files:
+            return
+        if what == "touch":
+            self.clock += 1
+            os.utime(path, (self.clock, self.clock))
+        elif what == "remove":
+            path.unlink()
+            del self.files[name], self.content[name]
+        elif what == "lock":
+            path.chmod(0)
+            self.unreadable.add(name)
+        else:
+            path.chmod(0o644)
+            self.unreadable.discard(name)
+
+    @rule(text=st.sampled_from(["one", "two"]))
+    def change_caption(self, text):
+        self._write("b.txt", text.encode())
+
+    @precondition(lambda self: (self.out / "b.txt").exists())
+    @rule()
+    def edit_the_copied_caption(self):
+        self.own_caption = "my own"
+        (self.out / "b.txt").write_text(self.own_caption)
+
+    @rule(
+        recipe=st.sampled_from([None, *RECIPES]),
+        overwrite=st.booleans(),
+        shard=st.sampled_from([None, None, "0/2", "1/2"]),
+    )
+    def compress(self, recipe, overwrite, shard):
+        readable = {n: v for n, v in self.content.items() if n not in self.unreadable}
+        sound = self._sources(name for name in readable if readable[name] is not None)
+        self.may_be_replaced = sound
+        self.may_go = self._sources(readable) - sound if overwrite else set()
+        chosen = {} if recipe is None else {"profile": "clip4clip", **recipe}
+        with suppress(vidprep.UsageError):
+            result = vidprep.compress(
+                self.src, self.out, overwrite=overwrite, shard=shard, copy_other=True, **chosen
+            )
+            seen.update(compressed=result.compressed, kept=result.kept)
+            if shard is None and "name-conflict" not in result.failures:
+                self._check_is_current(sound)
+
+    def _check_is_current(self, sources):
+        manifest = vidprep.Manifest(self.out)
+        for source in sources:
+            first = next(record for record in manifest if record.source == source)
+            number = self.content[ARCHIVE if source.startswith(ARCHIVE) else source]
+            assert numbers(manifest.path(first))[0] == 100 * number
+
+    @rule(fates=FATES, recipe=st.sampled_from(RECIPES), overwrite=st.booleans())
+    def disturb_all_and_compress(self, fates, recipe, overwrite):
+        self._disturb_all(fates)
+        self.compress(recipe if overwrite else None, overwrite=overwrite, shard=None)
+
+    def _disturb_all(self, fates):
+        for name, fate in zip(NAMES, fates, strict=True):
+            if isinstance(fate, str):
+                self.disturb(name, fate)
+            else:
+                self.add_or_change(name, fate)
+
+    @rule(dry_run=st.booleans())
+    def prune(self, dry_run):
+        gone = self.good.keys() - self._sources(self.files)
+        self.may_go = set() if dry_run else gone
+        with suppress(vidprep.UsageError):
+            result = prune(self.out, dry_run=dry_run)
+            assert gone <= set(result.sources)
+            seen.update(pruned=len(self.may_go))
+
+    @rule(dest=st.sampled_from(["packed", "src/train"]))
+    def pack(self, dest):
+        with suppress(vidprep.UsageError):
+            if dest == "packed" or ARCHIVE in self.files:
+                pack(self.out, self.root / dest, format="webdataset", overwrite=True)
+                seen.update(packed=1)
+
+    @rule(new=st.sampled_from(["new.txt", "src/b.txt", "src/a.avi"]))
+    def remap(self, new):
+        (self.root / "list.txt").write_text("".join(f"{name}\n" for name in self.good))
+        with suppress(vidprep.UsageError):
+            remap(self.out, self.root / "list.txt", self.root / new, Fields())
+            names = (self.root / new).read_text().splitlines()
+            assert sorted(names) == sorted(name for each in self.good.values() for name in each)
+            seen.update(remapped=1)
+
+    @invariant()
+    def no_source_has_changed(self):
+        present = {str(p.relative_to(self.src)) for p in self.src.rglob("*") if p.is_file()}
+        assert present == self.files.keys()
+        for name, data in self.files.items():
+            (self.src / name).chmod(0o644)
+            assert (self.src / name).read_bytes() == data
+            (self.src / name).chmod(0 if name in self.unreadable else 0o644)
+
+    @invariant()
+    def no_good_output_has_gone(self):
+        files, good = contents(self.out), {}
+        for record in vidprep.Manifest(self.out):
+            if record.status == "ok":
+                assert files.pop(record.output) == record.after.sha256
+                good.setdefault(record.source, {})[record.output] = record.after.sha256
+        assert files.keys() <= {"b.txt"}
+        for source, outputs in self.good.items():
+            if source in self.may_be_replaced:
+                assert source in good
+            elif source not in self.may_go:
+                assert good.get(source) == outputs
+        if self.own_caption:
+            assert (self.out / "b.txt").read_text() == self.own_caption
+        self.good, self.may_go, self.may_be_replaced = good, set(), set()
+
+
+if __name__ == "__main__":
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder:
+        for n in range(3):
+            video = make(Path(folder, f"{n}.mp4"), frames=25 + 20 * n, first=100 * n, size=(96, 64))
+            VIDEOS.append(video.read_bytes())
+    budget = settings(
+        max_examples=int(sys.argv[1]),
+        stateful_step_count=20,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(int(sys.argv[2]))(CorpusLife), settings=budget)
+    sys.stdout.write(" ".join(sorted(+seen)))

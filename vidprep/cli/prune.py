@@ -1,0 +1,59 @@
+"""This is the `vidprep prune` command."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from vidprep.cli import flags
+from vidprep.cli.flags import flag, switch
+from vidprep.cli.terminal import say, say_list, show
+from vidprep.units import counted, show_bytes
+
+if TYPE_CHECKING:
+    from vidprep.compression.prune import PruneResult
+
+
+def command(
+    out: flags.NearbyOut = None,
+    source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
+    list: Annotated[
+        str | None, flag("Also remove the videos that this file does not name.", "FILE")
+    ] = None,
+    column: flags.Column = None,
+    start_column: flags.StartColumn = None,
+    end_column: flags.EndColumn = None,
+    dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Remove the outputs of sources that are gone.
+
+    Their side files and records go too. It refuses to run if the source is unreachable or empty.
+
+    \b
+    Examples:
+      vidprep prune --dry-run
+      vidprep prune dataset_compressed --list train.csv
+    """
+    from vidprep.compression.prune import prune
+
+    result = prune(
+        out,
+        source=source,
+        list=list,
+        column=column,
+        start_column=start_column,
+        end_column=end_column,
+        dry_run=dry_run,
+    )
+    show(result, _describe, as_json=as_json)
+
+
+def _describe(result: "PruneResult") -> None:
+    if not result.sources and not result.side_files:
+        say(f"Nothing to prune in {result.out}")
+        return
+    say(
+        f"{'Dry run: would remove' if result.dry_run else 'Removed'} "
+        f"{counted(len(result.outputs), 'output')} and "
+        f"{counted(len(result.side_files), 'side file')}, {show_bytes(result.bytes)}: {result.out}"
+    )
+    say_list("Sources", result.sources)
+    say_list("Side files", result.side_files)

@@ -1,0 +1,229 @@
+"""This is `prune`, which removes the outputs, side files and records of sources that are gone."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from vidprep.compression.layout import Layout
+from vidprep.compression.moved_root import is_same_dataset
+from vidprep.compression.naming import base_name
+from vidprep.compression.publish import delete_empty_folders, delete_file, delete_output
+from vidprep.errors import SourceRootGone, UsageError
+from vidprep.lists.matching import Matcher
+from vidprep.lists.selection import VideoList
+from vidprep.manifest.header import Header, open_corpus
+from vidprep.manifest.index import ManifestIndex, open_index
+from vidprep.manifest.journal import Journal
+from vidprep.manifest.merge import check_snapshot, merge_journals
+from vidprep.manifest.records import (
+    PRUNED,
+    RETIRED,
+    Record,
+    SideFileRecord,
+    failure,
+    new_record,
+    time_after,
+    was_found,
+)
+from vidprep.manifest.video_count import read_video_count, write_video_count
+from vidprep.media.description import Span
+from vidprep.sources.discovery import Discovery
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import is_beside_one_of, is_video, without_extension
+from vidprep.sources.root import SourceRoot, open_source
+from vidprep.sources.shard import Shard
+from vidprep.sources.source import Problem, Source
+from vidprep.sources.vanished import VanishedCheck, open_vanished_check
+from vidprep.storage.hashing import sha256_in
+from vidprep.storage.locations import Location
+from vidprep.storage.own_files import HEADER, SNAPSHOT
+from vidprep.storage.run_id import new_run_id
+from vidprep.storage.store import Store
+from vidprep.text import escape_if_needed, unescape
+
+logger = logging.getLogger("vidprep")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneResult:
+    """A PruneResult lists what was removed, or in a dry run what would be."""
+
+    out: str
+    dry_run: bool
+    sources: list[str]
+    """These sources lose their records, or with a list of segments some of them."""
+    outputs: list[str]
+    side_files: list[str]
+    bytes: int
+
+
+def prune(
+    out: Location | None,
+    *,
+    source: Location | None = None,
+    list: Location | None = None,
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    dry_run: bool = False,
+) -> PruneResult:
+    """Remove what belongs to sources that are gone from SRC, or that `list` does not name."""
+    if not list and (column or start_column or end_column):
+        raise UsageError("a column is a field of a list: add --list")
+    store, header = open_corpus(out)
+    root, run_id = _open_root(header, source), new_run_id()
+    videos = VideoList(list, root.whole.root, column, start_column, end_column) if list else None
+    check_snapshot(store)
+    with (
+        closing(Fetcher(root, run_id)) as fetcher,
+        open_vanished_check(fetcher) as check,
+        open_index(store) as index,
+    ):
+        if not is_same_dataset(fetcher, store, header):
+            raise UsageError(f"{root.whole} does not hold the videos that {store} was made from")
+        is_gone = lru_cache(maxsize=1)(check.is_gone)
+        has_source = any(was_found(r) and not is_gone(r.source_name) for r in index.records())
+        if not has_source and not any(isinstance(e, Source) for e in Discovery(fetcher, store)):
+            raise UsageError(f"the source {root.whole} holds no video, so nothing was pruned")
+        is_listed = _match_list(videos, index, Layout.parse(header.layout))
+        records = [r for r in index.records() if is_gone(r.source_name) or not is_listed(r)]
+        losses = _Losses(index, records)
+        side_files = _side_files_to_prune(store, index, check, losses)
+    if not dry_run:
+        _remove(store, root, records, side_files, losses, run_id)
+    return PruneResult(
+        out=str(store),
+        dry_run=dry_run,
+        sources=[*dict.fromkeys(record.source for record in records)],
+        outputs=[record.output for record in records if record.output],
+        side_files=[escape_if_needed(unescape(each.side_file)) for each in side_files],
+        bytes=sum(record.after.bytes for record in records if record.after)
+        + sum(each.source_bytes or 0 for each in side_files),
+    )
+
+
+def _open_root(header: Header, source: Location | None) -> SourceRoot:
+    if source is not None:
+        return open_source(source)
+    try:
+        return open_source(header.source_root)
+    except UsageError as error:
+        raise SourceRootGone(f"the source {error}; if it has moved, give --source") from None
+
+
+def _match_list(
+    videos: VideoList | None, index: ManifestIndex, layout: Layout
+) -> Callable[[Record], bool]:
+    """Return a test of whether the list names a record. Refuse a list that may be mistaken."""
+    if videos is None:
+        return lambda record: True
+    names = dict.fromkeys(record.source_name for record in index.records() if was_found(record))
+    spans: dict[str, set[Span | None]] = {}
+    unknown = set()
+    for item, wanted, _ in videos.select(Source(name, 0, None) for name in names):
+        if isinstance(item, Problem) and item.kind == "ambiguous":
+            raise UsageError(f"{item.name} in the list is ambiguous: {item.message}")
+        if isinstance(item, Problem):
+            unknown.add(item.name)
+        spans.setdefault(item.name, set()).update(wanted)
+    if names and names.keys().isdisjoint(spans):
+        raise UsageError("the list names none of the corpus's sources, so nothing was pruned")
+    # A list from `remap` would otherwise lose every video whose extension has changed.
+    outputs: Matcher[None] = Matcher([(name,) for name in unknown], "/")
+    for record in index.records() if unknown else ():
+        outputs.offer(record.output_name or "", None)
+    if renamed := next((name for name in sorted(unknown) if outputs.match((name,))), None):
+        raise UsageError(f"{renamed} in the list is an output; give a list that names the sources")
+
+    def is_listed(record: Record) -> bool:
+        if record.source_name not in spans:
+            return not was_found(record)  # Such as a folder that cannot be read.
+        wanted = spans[record.source_name]
+        is_segment = layout.kind == "segments" and record.span is not None
+        return not is_segment or None in wanted or record.span in wanted
+
+    return is_listed
+
+
+class _Losses:
+    """_Losses holds the names that the pruned records have, and that no remaining record has."""
+
+    def __init__(self, index: ManifestIndex, pruned: list[Record]) -> None:
+        keys = {(record.source_name, record.span) for record in pruned}
+        self.sources = {record.source_name for record in pruned}
+        self.source_stems = {without_extension(r.source_name) for r in pruned if was_found(r)}
+        self.output_stems = {without_extension(name) for r in pruned if (name := base_name(r))}
+        self.outputs = {name for r in pruned if (name := r.output_name or base_name(r))}
+        self.videos_left, last = 0, None
+        for record in index.records():
+            if (record.source_name, record.span) not in keys:
+                self.videos_left, last = self.videos_left + (record.source != last), record.source
+                self.sources.discard(record.source_name)
+                self.source_stems.discard(without_extension(record.source_name))
+                self.output_stems.discard(without_extension(base_name(record) or ""))
+                self.outputs.discard(record.output_name or "")
+
+
+def _side_files_to_prune(
+    out: Store, index: ManifestIndex, check: VanishedCheck, losses: _Losses
+) -> list[SideFileRecord]:
+    """Return the copies that lose their source or their video, and name those that must stay."""
+    found = []
+    for record in index.side_files():
+        name, source = unescape(record.side_file), unescape(record.source)
+        if is_beside_one_of(source, losses.source_stems) or check.is_gone(source):
+            if sha256_in(out, name) in (None, record.sha256):
+                found.append(record)
+            else:
+                logger.warning("%s stays, because it was changed after it was copied", name)
+    for folder in out.walk() if losses.output_stems else ():
+        for name in (folder.prefix + base for base in folder.files if not is_video(base)):
+            is_stray = is_beside_one_of(name, losses.output_stems) and name not in losses.outputs
+            if is_stray and name not in (HEADER, SNAPSHOT) and not index.side_file(name):
+                logger.warning("%s stays, because vidprep has no record of copying it", name)
+    return found
+
+
+def _remove(
+    out: Store,
+    root: SourceRoot,
+    records: list[Record],
+    side_files: list[SideFileRecord],
+    losses: _Losses,
+    run_id: str,
+) -> None:
+    """Delete each file before its record, so that a prune that is killed can be run again."""
+    journal = Journal(out, run_id)
+    try:
+        for record in records:
+            if (name := record.output_name or base_name(record)) and name in losses.outputs:
+                delete_output(out, root, record)
+                delete_empty_folders(out, name)
+            journal.add([_retired(record)])
+        for side in side_files:
+            delete_file(out, root, unescape(side.side_file))
+            delete_empty_folders(out, unescape(side.side_file))
+            journal.add([replace(side, sha256=None, written=time_after(side.written))])
+    finally:
+        journal.finish()
+    merge_journals(out, run_id)
+    if records and (total := read_video_count(out)):
+        waiting = max(0, total - losses.videos_left - len(losses.sources))
+        write_video_count(out, losses.videos_left + waiting, Shard(), run_id)
+
+
+def _retired(record: Record) -> Record:
+    """Return the journal line that retires a record, and lets `remap` drop its rows."""
+    return new_record(
+        record.source_name,
+        span=record.span,
+        status=RETIRED,
+        source_mtime=record.source_mtime,
+        source_crc=record.source_crc,
+        written=time_after(record.written),
+        error=failure(PRUNED, "it was pruned"),
+    )

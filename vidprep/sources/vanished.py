@@ -1,0 +1,55 @@
+"""This module tells which recorded sources are gone from SRC, for `prune` and for counting."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from vidprep.sources.archives import archive_members
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import archive_kind, enclosing_archives
+from vidprep.storage.scratch_database import DiskMap, scratch_database
+
+
+class VanishedCheck:
+    """A VanishedCheck calls a source gone only if that is certain, and never if it is unreadable.
+
+    Ask about the members of one archive in a row. `present` saves a look-up for each file.
+    """
+
+    def __init__(self, fetcher: Fetcher, present: DiskMap | None = None) -> None:
+        self._fetcher, self._store, self._present = fetcher, fetcher.root.store, present
+        self._stat = lru_cache(maxsize=4)(self._store.stat)
+        self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
+        self._members = lru_cache(maxsize=1)(self._list_members)
+
+    def is_gone(self, name: str, *, last_seen: float = 0) -> bool:
+        """Tell whether a source is gone. An archive unchanged since `last_seen` is not opened."""
+        if self._fetcher.root.is_lmdb:
+            return self._fetcher.archive("", "lmdb").get(os.fsencode(name)) is None
+        if self._present and self._present.get(name) is not None:
+            return False
+        for archive in enclosing_archives(name):
+            if stat := self._stat(archive):
+                members = self._members(archive) if stat.mtime >= last_seen else None
+                return members is not None and name not in members
+            if self._is_absent(archive):
+                return True
+        return self._store.is_absent(name)
+
+    def _list_members(self, archive: str) -> set[str] | None:
+        """Return the names in an archive, or None if it cannot be read to its end."""
+        members = archive_members(self._fetcher, archive, archive_kind(archive) or "")
+        names = {member.name for member in members if member}
+        return None if archive in names else names
+
+
+@contextmanager
+def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
+    """Open a check for all of a corpus's sources, which lists SRC once. SRC must be reachable."""
+    root = fetcher.root
+    root.check_reachable()
+    folders = () if root.only else root.store.walk()
+    with scratch_database() as database:
+        names = ((folder.prefix + name, "") for folder in folders for name in folder.files)
+        yield VanishedCheck(fetcher, DiskMap(database, "present", names))

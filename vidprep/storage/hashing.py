@@ -1,0 +1,34 @@
+"""These functions hash files of any length, and keep a worker's heartbeat going meanwhile."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import IO
+
+from vidprep import heartbeat
+from vidprep.storage.store import Store
+
+_BLOCK = 1 << 20
+
+
+def sha256_of(blocks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
+        heartbeat.beat()
+    return digest.hexdigest()
+
+
+def sha256_of_file(file: IO[bytes]) -> str:
+    return sha256_of(iter(lambda: file.read(_BLOCK), b""))
+
+
+def sha256_in(store: Store, name: str) -> str | None:
+    """Return the hash of a file in a store, or None if there is no such file."""
+    with store.storage_errors("read"):
+        try:
+            with store.open(name) as file:
+                return sha256_of_file(file)
+        except OSError:
+            if store.stat(name):
+                raise
+            return None
