@@ -68,12 +68,21 @@ class CorpusLife(RuleBasedStateMachine):
     def _sources(self, names):
         return {f"{name}/a.mp4" if name == ARCHIVE else name for name in names}
 
-    @initialize(recipe=st.sampled_from(RECIPES))
-    def start(self, recipe):
+    @initialize(recipe=st.sampled_from(RECIPES), fates=FATES)
+    def start(self, recipe, fates):
         for number, name in enumerate(NAMES[1:]):
             self.add_or_change(name, number % len(VIDEOS))
         self.change_caption("first")
         self.compress(recipe, overwrite=False, shard=None)
+        # Hypothesis leaves some rules out of each example, so every example begins with them all.
+        for step in (
+            lambda: self.disturb_all_and_compress(fates, None, overwrite=False),
+            lambda: self.prune(dry_run=False),
+            lambda: self.pack("packed"),
+            lambda: self.remap("new.txt"),
+        ):
+            self.no_good_output_has_gone()
+            step()
 
     @rule(name=st.sampled_from(NAMES), number=st.sampled_from([0, 1, 2, None]))
     def add_or_change(self, name, number):
