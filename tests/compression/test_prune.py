@@ -130,3 +130,20 @@ def test_files_that_the_user_changed_or_added_stay_and_are_named(clip, src, out,
     prune(out)
     assert sorted(contents(out)) == ["a.mp4", "b.json", "b.txt"]
     assert "b.txt stays" in caplog.text and "b.json stays" in caplog.text
+
+
+def test_a_caption_goes_with_its_own_video_and_goes_again_if_it_came_back(clip, src, out):
+    copies(clip, src, "a.mp4", "a.txt", "a.v2.mp4", "a.v2.txt")
+    vidprep.compress(src, out, copy_other=True)
+    (src / "a.mp4").unlink()
+    for _ in range(2):
+        assert prune(out).side_files == ["a.txt"]
+        assert sorted(contents(out)) == ["a.v2.mp4", "a.v2.txt"]
+        assert vidprep.compress(src, out, copy_other=True).copied == 1
+
+
+def test_an_unknown_name_in_the_list_is_pointed_out(clip, src, out, tmp_path):
+    vidprep.compress(copies(clip, src, "a.mp4", "b.mp4"), out)
+    (tmp_path / "list.txt").write_text("a.mp4\nB.mp4\n")
+    done = run("prune", out, "--list", tmp_path / "list.txt", "--dry-run")
+    assert "1 name that the corpus does not know, such as B.mp4" in done.stderr

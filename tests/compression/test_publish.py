@@ -231,3 +231,33 @@ def test_a_copy_without_a_record_is_kept_if_it_differs(clip, src, out, tmp_path,
     (out / "a.txt").write_text("mine")
     assert vidprep.compress(src, out, copy_other=True).copied == 0
     assert "a.txt differs from its source" in caplog.text and (out / "a.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("output", ["src/val", "disk"])
+def test_a_linked_folder_of_sources_is_never_an_output(clip, src, tmp_path, output):
+    before = contents(copies(clip, tmp_path / "disk", "a.mp4"))
+    (copies(clip, src, "a.mp4") / "val").symlink_to(tmp_path / "disk")
+    with pytest.raises(vidprep.UsageError, match="is a folder of the source"):
+        vidprep.compress(src, output, overwrite=True)
+    assert contents(tmp_path / "disk") == before
+
+
+@pytest.mark.parametrize("name_in_source", ["train", "val"])
+def test_a_folder_that_both_sides_link_to_keeps_its_sources(
+    clip, src, out, tmp_path, name_in_source
+):
+    before = contents(copies(clip, tmp_path / "disk", "a.mp4"))
+    (src / name_in_source).symlink_to(tmp_path / "disk")
+    if name_in_source != "train":
+        copies(clip, src, "train/a.mp4")
+    out.mkdir(), (out / "train").symlink_to(tmp_path / "disk")
+    assert vidprep.compress(src, out, overwrite=True).failures == {"name-conflict": 1}
+    assert contents(tmp_path / "disk") == before
+
+
+def test_a_recipe_that_asks_too_much_of_a_sound_source_costs_no_output(src, out, caplog):
+    make(src / "time-lapse.mp4", fps="1/600")
+    vidprep.compress(src, out, fps="source")
+    result = vidprep.compress(src, out, fps=60, overwrite=True)
+    assert (result.failures, result.kept) == ({"too-long": 1}, 1)
+    assert "fps is source there and 60 here" in caplog.text

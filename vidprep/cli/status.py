@@ -44,9 +44,9 @@ def _describe(status: "Status") -> None:
     say(f"Recipe: {' '.join(changed)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:
-        say(f"Still of an earlier recipe: {status.outdated:,}; run compress again to redo them")
+        say(f"Still of an earlier recipe: {status.outdated:,}; compress or prune them")
     if status.other_layout:
-        say(f"Still of an earlier layout: {status.other_layout:,}; run compress again to redo them")
+        say(f"Still of an earlier layout: {status.other_layout:,}; compress or prune them")
     say_vanished(status.vanished, status.out)
     if status.vanished is None:
         say("The source cannot be listed, so it was not checked for videos that are gone")

@@ -1,9 +1,11 @@
 """These checks keep a run out of an OUT that holds its sources, or somebody else's work."""
 
+import logging
 import os
 from contextlib import suppress
 
 from vidprep.compression.job import Run
+from vidprep.compression.layout import Layout
 from vidprep.compression.moved_root import is_same_dataset
 from vidprep.compression.naming import default_output_root
 from vidprep.errors import UsageError
@@ -17,6 +19,8 @@ from vidprep.storage.locations import Location, open_store
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, is_utf8
+
+logger = logging.getLogger("vidprep")
 
 
 def check_root_is_there(src: Location, out: Location | None) -> None:
@@ -69,18 +73,23 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     ]
 
 
+def _is_folder_of_sources(run: Run) -> bool:
+    """Tell whether SRC reaches the files in an OUT that has no header, directly or by a link."""
+    if run.out.stat(SNAPSHOT):  # Only its header is lost.
+        return False
+    source = run.source
+    may_link = run.options.overwrite and isinstance(source.whole, LocalStore) and not source.only
+    folders = source.store.walk(avoid=run.out) if may_link else ()
+    return lies_in(run.out, source.whole) or any(folder.leads_to_avoided for folder in folders)
+
+
 def check_output(run: Run, fetcher: Fetcher) -> Header | None:
     """Return OUT's header. Without `--overwrite`, refuse an OUT that holds other work."""
     # Listed before the header is read, because another shard writes its header first.
     visible = (name for name in run.out.list_root() if name[0] != "." and name != "lost+found")
     occupant = next(visible, None)
     stored = read_header(run.out)
-    if (
-        occupant
-        and not stored
-        and not run.out.stat(SNAPSHOT)
-        and lies_in(run.out, run.source.whole)
-    ):
+    if occupant and not stored and _is_folder_of_sources(run):
         raise UsageError(
             f"the output {run.out} is a folder of the source, and holds {occupant}; "
             "outputs could replace sources, so choose another output folder"
@@ -89,6 +98,8 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
         may_replace = occupant and not run.options.dry_run
         if may_replace and shows_files_of(run.source.store, run.out, run.id):
             raise _overlap_error(run.source, run.out)
+        if stored and (differences := recipe_differences(stored, header_for(run))):
+            logger.warning("--overwrite redoes %s: %s", run.out, "; ".join(differences))
         return stored
     if stored is None and occupant:
         raise UsageError(
@@ -96,13 +107,20 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
             "choose another folder, or add --overwrite"
         )
     if stored and (differences := recipe_differences(stored, header_for(run))):
+        lacks_list = Layout.parse(stored.layout).kind == "segments" and not run.options.start_column
+        advice = (
+            "To resume it, give its --list and columns again. Otherwise choose"
+            if lacks_list
+            else "Choose"
+        )
         raise UsageError(
             f"{run.out} was made with another recipe: {'; '.join(differences)}. "
-            "Choose another folder, or add --overwrite to redo it"
+            f"{advice} another folder, or add --overwrite to redo it"
         )
     if stored and not is_same_dataset(fetcher, run.out, stored):
         raise UsageError(
             f"{run.out} was made from {stored.source}, and {run.source.whole} holds other videos. "
-            "Choose another folder, or add --overwrite to replace the outputs of the same names"
+            "Choose another folder, or repeat its recipe and add --overwrite: outputs of the same "
+            "names are then replaced, and the other videos count as gone"
         )
     return stored

@@ -44,6 +44,7 @@ from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, unescape
+from vidprep.units import counted
 
 logger = logging.getLogger("vidprep")
 
@@ -139,6 +140,13 @@ def _match_list(
     if renamed := next((name for name in sorted(unknown) if outputs.match((name,))), None):
         raise UsageError(f"{renamed} in the list is an output; give a list that names the sources")
 
+    if strangers := sorted(name for name in unknown if not index.records_of(name)):
+        logger.warning(
+            "the list has %s that the corpus does not know, such as %s",
+            counted(len(strangers), "name"),
+            strangers[0],
+        )
+
     def is_listed(record: Record) -> bool:
         if record.source_name not in spans:
             return not was_found(record)  # Such as a folder that cannot be read.
@@ -155,7 +163,12 @@ class _Losses:
     def __init__(self, index: ManifestIndex, pruned: list[Record]) -> None:
         keys = {(record.source_name, record.span) for record in pruned}
         self.sources = {record.source_name for record in pruned}
-        self.source_stems = {without_extension(r.source_name) for r in pruned if was_found(r)}
+        # A side file that is still in SRC may have been copied again since its video was pruned.
+        ever_pruned = [*(r.source_name for r in pruned if was_found(r)), *index.failed_with(PRUNED)]
+        self.source_stems = set(map(without_extension, ever_pruned))
+        self.longer_stems: set[str] = set()
+        """A remaining video has each of these, such as `a.v2` where `a` is pruned."""
+        pruned_stems = frozenset(self.source_stems)
         self.output_stems = {without_extension(name) for r in pruned if (name := base_name(r))}
         self.outputs = {name for r in pruned if (name := r.output_name or base_name(r))}
         self.videos_left, last = 0, None
@@ -163,7 +176,9 @@ class _Losses:
             if (record.source_name, record.span) not in keys:
                 self.videos_left, last = self.videos_left + (record.source != last), record.source
                 self.sources.discard(record.source_name)
-                self.source_stems.discard(without_extension(record.source_name))
+                self.source_stems.discard(stem := without_extension(record.source_name))
+                if without_extension(stem) in pruned_stems:
+                    self.longer_stems.add(stem)
                 self.output_stems.discard(without_extension(base_name(record) or ""))
                 self.outputs.discard(record.output_name or "")
 
@@ -175,7 +190,9 @@ def _side_files_to_prune(
     found = []
     for record in index.side_files():
         name, source = unescape(record.side_file), unescape(record.source)
-        if is_beside_one_of(source, losses.source_stems) or check.is_gone(source):
+        is_orphan = is_beside_one_of(source, losses.source_stems)
+        is_orphan = is_orphan and without_extension(source) not in losses.longer_stems
+        if is_orphan or check.is_gone(source):
             if sha256_in(out, name) in (None, record.sha256):
                 found.append(record)
             else:
@@ -199,15 +216,16 @@ def _remove(
     """Delete each file before its record, so that a prune that is killed can be run again."""
     journal = Journal(out, run_id)
     try:
+        # Side files go first, since only their videos' records lead to them.
+        for side in side_files:
+            delete_file(out, root, unescape(side.side_file))
+            delete_empty_folders(out, unescape(side.side_file))
+            journal.add([replace(side, sha256=None, written=time_after(side.written))])
         for record in records:
             if (name := record.output_name or base_name(record)) and name in losses.outputs:
                 delete_output(out, root, record)
                 delete_empty_folders(out, name)
             journal.add([_retired(record)])
-        for side in side_files:
-            delete_file(out, root, unescape(side.side_file))
-            delete_empty_folders(out, unescape(side.side_file))
-            journal.add([replace(side, sha256=None, written=time_after(side.written))])
     finally:
         journal.finish()
     merge_journals(out, run_id)

@@ -19,7 +19,7 @@ from vidprep.manifest.records import RETIRED, Record, SideFileRecord, reserved_n
 from vidprep.media.description import Span, has_signature
 from vidprep.sources.root import SourceRoot
 from vidprep.storage.hashing import sha256_in, sha256_of_file
-from vidprep.storage.identity import is_same_place, leads_into
+from vidprep.storage.identity import is_same_place, leads_into, stays_in
 from vidprep.storage.local import LocalStore
 from vidprep.storage.store import Store
 from vidprep.storage.temporary import remove_file_or_folder, temporary_path
@@ -30,7 +30,7 @@ _BAD_NAMES = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 # These failures are about a source's content, and not about the machine or the storage.
 _BAD_SOURCE = frozenset({
     "empty", "html", "lfs-pointer", "not-video", "playlist", "unreadable", "no-video",
-    "unsupported-codec", "undecodable", "damaged", "too-large", "too-long",
+    "unsupported-codec", "undecodable", "damaged", "too-large",
 })  # fmt: skip
 
 Errors = dict[Span | None, VideoError]
@@ -216,8 +216,11 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
     """Refuse to replace a file that vidprep did not write, unless the user allows that."""
     is_recorded = any(name in (old.output_name, reserved_name(old)) for old in job.replaces)
     # A file with our signature and no record is from a run that was killed.
-    may_be_foreign = not (run.options.overwrite or is_recorded) and run.out.stat(name)
-    if may_be_foreign and not _is_our_output(run.out, name):
+    if is_recorded or not run.out.stat(name) or _is_our_output(run.out, name):
+        return
+    if _leaves_out(run.out, name):
+        raise VideoError("name-conflict", f"a link in the output leads {name} to another file")
+    if not run.options.overwrite:
         raise VideoError(
             "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"
         )
@@ -225,15 +228,22 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
 
 def _check_place(out: Store, source: SourceRoot, name: str) -> None:
     """Refuse a name that the store cannot take, or that a link or a mount leads into SRC."""
-    if out.local_path(name) is None:
-        if not is_utf8(name):
-            raise VideoError("bad-name", "an object store takes only UTF-8 names")
-    elif "/" in name:
-        folder = out.child(os.path.dirname(name))
-        # With one file as SRC, its neighbours are not sources, so only its own folder counts.
-        is_shared = is_same_place(folder, source.store)
-        if is_shared or (not source.only and leads_into(folder, source.store, except_for=out)):
-            raise VideoError("name-conflict", f"a link in the output leads {name} into the source")
+    if out.local_path(name) is None and not is_utf8(name):
+        raise VideoError("bad-name", "an object store takes only UTF-8 names")
+    if not _leaves_out(out, name):
+        return
+    folder, parts = out.child(os.path.dirname(name)), name.split("/")
+    # SRC may link to the same folder. With one file as SRC, only that file's folder counts.
+    roots = [source.store.child("/".join(parts[:depth])) for depth in range(len(parts))]
+    is_in_source = any(leads_into(folder, root, except_for=out) for root in roots)
+    if is_same_place(folder, source.store) or (is_in_source and not source.only):
+        raise VideoError("name-conflict", f"a link in the output leads {name} into the source")
+
+
+def _leaves_out(out: Store, name: str) -> bool:
+    """Tell whether a link or a mount inside OUT puts this name somewhere else."""
+    is_nested = "/" in name and out.local_path(name) is not None
+    return is_nested and not stays_in(out.child(os.path.dirname(name)), out)
 
 
 @contextmanager

@@ -45,7 +45,9 @@ def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
         else:
             failed += 1
     if len(recipes) > 1:
-        logger.warning("the corpus mixes %d recipes; run compress again to finish it", len(recipes))
+        logger.warning(
+            "the corpus mixes %d recipes; compress or prune the earlier ones", len(recipes)
+        )
     if shuffle:
         samples.sort(key=lambda sample: hashlib.sha256(os.fsencode(sample.output)).digest())
     return samples, failed

@@ -53,6 +53,11 @@ def is_same_place(one: Store, other: Store) -> bool:
     return _addresses(one)[1] == _addresses(other)[1]
 
 
+def stays_in(inner: Store, outer: Store) -> bool:
+    """Tell whether `inner` lies in `outer`, with no link or mount that leads out of it."""
+    return all(map(is_within, _addresses(inner), _addresses(outer)))
+
+
 def leads_into(place: Store, outer: Store, *, except_for: Store) -> bool:
     """Tell whether `place` lies in `outer`, and outside the part of it that is `except_for`."""
     addresses = zip(*map(_addresses, (place, outer, except_for)), strict=True)

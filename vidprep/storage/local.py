@@ -51,13 +51,14 @@ class LocalStore(Store):
         while pending:
             prefix, ancestors = pending.pop()
             folder = self._list(prefix, avoided)
-            yield folder
             for name in reversed(folder.folders):
                 real = os.path.join(ancestors[-1], name)
                 real = os.path.realpath(real) if os.path.islink(real) else real
                 is_loop = any(is_within(ancestor, real) for ancestor in ancestors)
                 if not (name.startswith(".") or is_loop or real == avoided):
                     pending.append((f"{prefix}{name}/", (*ancestors, real)))
+                folder.leads_to_avoided |= real == avoided and not name.startswith(".")
+            yield folder
 
     def _list(self, prefix: str, avoided: str | None) -> Folder:
         folder = Folder(prefix)
@@ -67,6 +68,7 @@ class LocalStore(Store):
                     is_link = entry.is_symlink()
                     if is_link and avoided and is_within(os.path.realpath(entry), avoided):
                         folder.passed_over += 1
+                        folder.leads_to_avoided = True
                     elif is_link and not os.path.exists(entry):
                         folder.files.append(entry.name)  # So that a lost video gets a record.
                     elif entry.is_dir():

@@ -27,6 +27,8 @@ class Folder:
     stats: Mapping[str, Stat] = field(default_factory=dict)
     """These are filled in where the listing gives them for free."""
     passed_over: int = 0
+    leads_to_avoided: bool = False
+    """One of its entries is, or links into, the folder that the walk avoids."""
     error: str | None = None
 
 
