@@ -29,6 +29,10 @@ class VideoError(VidprepError):
         return self.message
 
 
+class ReadError(VideoError):
+    """The storage failed to give a video's bytes, which says nothing of the video itself."""
+
+
 def cause(error: BaseException) -> str:
     """Return an error's own words, without the number and the path that OSError adds."""
     return str(getattr(error, "strerror", None) or error) or type(error).__name__

@@ -18,6 +18,8 @@ from vidprep.errors import UsageError, cause
 PROFILE_FORMAT = 1
 DEFAULT_PROFILE = "clip4clip"
 MAX_SIDE = 16384
+EVERY_FRAME = ("source", "even")
+"""These values of `fps` keep every frame: with the source's timing, or evenly timed."""
 PRESETS = (
     "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
 )  # fmt: skip
@@ -47,11 +49,12 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     deinterlace: bool = False
     tonemap: bool = False
     vf: str | None = None
+    clock: str = "video"
 
     @property
     def rate(self) -> Fraction | None:
         """Return the output's frame rate, or None if every frame is kept."""
-        return None if self.fps == "source" else Fraction(str(self.fps))
+        return None if self.fps in EVERY_FRAME else Fraction(str(self.fps))
 
     @property
     def x264_preset(self) -> str:
@@ -93,7 +96,7 @@ def _is_rate(value: Any) -> bool:
     try:
         rate = Fraction(str(value))
     except (ValueError, ZeroDivisionError):
-        return bool(value == "source")
+        return value in EVERY_FRAME
     return Fraction(1, 1000) <= rate <= 1000
 
 
@@ -102,13 +105,17 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "size": _whole(2, MAX_SIDE, step=2),
     "max_pixels": _whole(4, MAX_SIDE**2),
     "multiple": _whole(2, 512, step=2),
-    "fps": (_is_rate, "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001"),
+    "fps": (
+        _is_rate,
+        "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001, or 'even'",
+    ),
     "min_frames": _whole(1, 10_000),
     "max_frames": _whole(1, 10_000_000),
     "gop": _whole(1, 100_000),
     # Below 1, x264 turns lossless, in a profile that many decoders lack.
     "crf": (lambda value: type(value) in (int, float) and 1 <= value <= 51, "from 1 to 51"),
     "preset": (lambda value: value in ("auto", *PRESETS), "auto or one of " + ", ".join(PRESETS)),
+    "clock": (lambda value: value in ("video", "player"), "video or player"),
     "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
 }
 
@@ -146,8 +153,8 @@ def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _plain_rate(value: Any) -> int | float | str:
     """Give each rate one spelling, so that 3, 3.0 and "6/2" are the same recipe."""
-    if value == "source":
-        return "source"
+    if value in EVERY_FRAME:
+        return str(value)
     rate = Fraction(str(value)).limit_denominator(100_000)
     if rate.denominator == 1:
         return int(rate)
@@ -168,7 +175,7 @@ def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
         changes = {"size": None, "max_pixels": None, **changes}
     if "fps" in changes:
         changes["fps"] = _plain_rate(changes["fps"])
-    if changes.get("fps") == "source":
+    if changes.get("fps") in EVERY_FRAME:
         changes = {"min_frames": None, "max_frames": None, **changes}
     if "crf" in changes and changes["crf"] == int(changes["crf"]):
         changes["crf"] = int(changes["crf"])
@@ -189,7 +196,9 @@ def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: A
         raise UsageError(f"in the profile {os.fspath(profile)}: {error}") from None
     recipe = _apply(recipe, {key: value for key, value in settings.items() if value is not None})
     if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
-        raise UsageError("min_frames and max_frames adapt the rate, so fps cannot be 'source'")
+        raise UsageError(
+            f"min_frames and max_frames adapt the rate, so fps cannot be {recipe.fps!r}"
+        )
     if recipe.min_frames and recipe.max_frames and recipe.min_frames > recipe.max_frames:
         raise UsageError(
             f"min_frames ({recipe.min_frames}) is above max_frames ({recipe.max_frames})"

@@ -6,7 +6,7 @@ import pytest
 
 from vidprep.errors import VideoError
 from vidprep.media.packets import NO_STAMP, Packets
-from vidprep.media.timeline import IGNORED, Clock, Survey
+from vidprep.media.timeline import Clock, Survey
 
 
 def clock(pts, dts=None, *, hidden=(), rate=25, is_broadcast=False, codec="h264", delay=0):
@@ -97,9 +97,16 @@ def test_without_damage_a_packet_with_no_frame_is_a_second_field():
     assert times(timeline) == [0, 40, 80]
 
 
-def test_a_frame_that_damage_brings_out_too_late_is_ignored():
-    late = survey([0, 80, 40, 120], damaged=True)
-    assert list(clock([0, 80, 40, 120]).timeline_from_survey(late).decoded) == [0, 2, IGNORED, 3]
+def test_frames_that_decode_out_of_order_keep_that_order_and_share_out_their_times():
+    timeline = clock([0, 80, 40, 120]).timeline_from_survey(survey([0, 80, 40, 120]))
+    assert (list(timeline.decoded), times(timeline)) == ([0, 1, 2, 3], [0, 40, 80, 120, 160])
+    assert timeline.warnings == ("out-of-order",)
+
+
+def test_a_part_that_overlaps_the_one_before_is_moved_after_it():
+    stamps = [0, 40, 80, 50, 90]
+    timeline = clock(stamps).timeline_from_survey(Survey(stamps, [0] * 5, False, frozenset([0, 3])))
+    assert (times(timeline)[:-1], timeline.splices) == ([0, 40, 80, 120, 160], ((0.05, 0.12),))
 
 
 def test_stamps_that_a_muxer_gave_in_decoding_order_are_sorted():

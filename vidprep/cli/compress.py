@@ -59,6 +59,10 @@ def command(
     column: flags.Column = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
+    clock: Annotated[
+        str | None,
+        flag("Listed times count from the first frame, or as in a player.", "video|player"),
+    ] = None,
     chunk: Annotated[int | None, flag("Split each video into chunks this long.", "SECONDS")] = None,
     copy_other: Annotated[bool, switch("--copy-other", "Copy the other files too.")] = False,
     jobs: flags.Jobs = None,

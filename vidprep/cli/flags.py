@@ -40,7 +40,10 @@ Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
 
 Profile = Annotated[str, flag("clip4clip, compact, action, vlm, or a TOML file.", "NAME|FILE")]
 Size = Annotated[int | None, flag("The short side, in pixels.", "N")]
-Fps = Annotated[str | None, flag("The frame rate, or 'source' to keep every frame.", "R|source")]
+Fps = Annotated[
+    str | None,
+    flag("A rate; or keep every frame, timed as in the source or evenly.", "R|source|even"),
+]
 
 Crop = Annotated[bool | None, flag("Keep only the centre square.")]
 

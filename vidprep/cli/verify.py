@@ -37,6 +37,7 @@ def command(
     source: flags.Source = None,
     sample: Annotated[int | None, flag("Check only this many videos. Default: all.", "N")] = None,
     frames: Annotated[int, flag("Frames to compare in each video.", "N")] = 8,
+    reader: flags.Reader = None,
     min_psnr: Annotated[
         float | None, flag("The floor for each video's mean luma PSNR. Default: 30.", "DB")
     ] = None,
@@ -51,7 +52,7 @@ def command(
     """Check that the frames are still equivalent.
 
     It reads each output with decord, by random seeks, and compares it with its source at the same
-    moments. It exits 1 if any video fails.
+    moments. It exits 1 if any video fails. With --reader, it checks the seeks of that reader.
 
     \b
     Examples:
@@ -67,6 +68,7 @@ def command(
             source=source,
             sample=sample,
             frames=frames,
+            reader=reader,
             min_psnr=min_psnr,
             embed=embed == "" or embed,
             seed=seed,

@@ -84,6 +84,8 @@ def _check_together(options: Options, recipe: Recipe) -> None:
     for name in ("column", "start_column", "end_column"):
         if getattr(options, name) and not options.list:
             raise UsageError(f"--{name.replace('_', '-')} names a column of a list: add --list")
+    if recipe.clock == "player" and not options.start_column:
+        raise UsageError("--clock player is for the times in a list: add --start-column")
     if not options.chunk:
         return
     if options.start_column or options.end_column:

@@ -47,6 +47,7 @@ def compress(
     deinterlace: bool | None = None,
     tonemap: bool | None = None,
     vf: str | None = None,
+    clock: str | None = None,
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
@@ -70,7 +71,7 @@ def compress(
 ) -> CompressResult:
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
-    The arguments from `size` to `vf` are the recipe. None leaves the profile's value in place.
+    The arguments from `size` to `clock` are the recipe. None leaves the profile's value in place.
     A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Args:
@@ -81,7 +82,8 @@ def compress(
         max_pixels: The largest width times height, in place of `size`.
         multiple: Both sides become multiples of this.
         crop: Whether to keep only the centre square.
-        fps: A frame rate such as 3 or "30000/1001", or "source" to keep every frame.
+        fps: A frame rate such as 3 or "30000/1001", or "source" to keep every frame, or "even"
+            to keep every frame and time them evenly.
         min_frames: A short video's rate is raised to give this many frames.
         max_frames: A long video's rate is lowered to give this many frames.
         gop: The number of frames from one keyframe to the next.
@@ -94,6 +96,8 @@ def compress(
         deinterlace: Whether to deinterlace frames that are flagged as interlaced.
         tonemap: Whether to map HDR to SDR. It needs the "ffmpeg" engine.
         vf: Extra ffmpeg filters. They need the "ffmpeg" engine.
+        clock: A list's times count from the first frame ("video"), or from the container's start
+            as players do ("player").
         engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
         ffmpeg: That binary. The default is the one on PATH.
         hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from vidprep import heartbeat
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.naming import base_name
-from vidprep.errors import VideoError, cause
+from vidprep.errors import ReadError, VideoError, cause
 from vidprep.manifest.records import RETIRED, Record, SideFileRecord, reserved_name, time_after
 from vidprep.media.description import Span, has_signature
 from vidprep.sources.root import SourceRoot
@@ -98,6 +98,8 @@ def conclude(
 
 def _is_bad(error: VideoError, old: Record, errors: Errors) -> bool:
     """Tell whether an error shows that the source can no longer give this earlier output."""
+    if isinstance(error, ReadError):
+        return False
     return error.kind in _BAD_SOURCE or (error.kind == "span-out-of-range" and old.span in errors)
 
 

@@ -114,6 +114,7 @@ def _encode(
             before=result.before,
             after=result.after,
             source_frames=result.source_frames,
+            start_offset=result.start_offset,
             warnings=result.warnings,
         )
         outputs.append(NewOutput(result.path, record))

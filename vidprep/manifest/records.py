@@ -47,6 +47,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     before: VideoInfo | None = None
     after: VideoInfo | None = None
     source_frames: list[int] | None = None
+    start_offset: float | None = None
     warnings: list[str] = []
     error: Failure | None = None
     reserved: str | None = None

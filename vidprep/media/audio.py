@@ -1,5 +1,6 @@
 """This module cuts and shifts a source's sound to match an output's picture."""
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -10,12 +11,14 @@ from av.container import InputContainer, OutputContainer
 
 from vidprep.media.container import open_container, packets_of
 from vidprep.media.graph import drain
+from vidprep.media.memory import check_memory
 from vidprep.media.probe import Probe
+from vidprep.media.timeline import JUMP_SECONDS, Splice
 
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _AAC_FRAME = 1024
 _SEEK_MARGIN = 2
-_JUMP_SECONDS = 10
+_OVERLAP_SECONDS = 0.3
 
 
 class AudioTrack:
@@ -61,25 +64,39 @@ class AudioTrack:
 def _timed_frames(
     container: InputContainer, stream: av.AudioStream, probe: Probe, start: float
 ) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Yield each frame of sound with its time in the output."""
+    """Yield each frame of sound with its time in the output, moved at splices as the picture is."""
     stream.codec_context.thread_count = 1
-    offset, due = -probe.origin - start, -start
-    if start > _SEEK_MARGIN and not probe.clock.closes_gaps:
+    splices = deque(probe.timeline.splices if probe.timeline else ())
+    if start > _SEEK_MARGIN and not probe.clock.closes_gaps and not splices:
         with suppress(av.FFmpegError):
             container.seek(int((probe.origin + start - _SEEK_MARGIN) * av.time_base))
-    is_first = True
+    offset, due = -probe.origin - start, None
     for packet in packets_of(container, stream):
         try:
             frames = stream.codec_context.decode(packet)
         except av.FFmpegError:
+            check_memory()
             continue
         for frame in frames:
-            time = due if frame.time is None else frame.time + offset
-            if probe.clock.closes_gaps and not is_first and not -0.1 < time - due < _JUMP_SECONDS:
-                offset, time = offset + due - time, due
-            is_first, due = False, time + frame.samples / frame.sample_rate
-            if due > 0:
-                yield time, frame
+            stamp = frame.time
+            if stamp is None:
+                stamp = probe.origin if due is None else due
+            has_jumped = due is not None and not -0.1 < stamp - due < JUMP_SECONDS
+            if splices and _reaches(splices[0], stamp, has_jumped, offset + start):
+                offset = splices[0].time - splices.popleft().stamp - start
+            elif has_jumped and due is not None and probe.clock.closes_gaps:
+                offset += due - stamp  # The sound alone has jumped.
+            due = stamp + frame.samples / frame.sample_rate
+            if due + offset > 0:
+                yield stamp + offset, frame
+
+
+def _reaches(splice: Splice, stamp: float, has_jumped: bool, offset: float) -> bool:
+    """Tell whether the sound at `stamp` is the first of the part that begins with this splice."""
+    if has_jumped:
+        return abs(stamp - splice.stamp) < JUMP_SECONDS
+    # Where the pictures only overlap a little, the sound's own stamps run on.
+    return stamp >= splice.stamp and abs(splice.time - splice.stamp - offset) < _OVERLAP_SECONDS
 
 
 def _resampled(

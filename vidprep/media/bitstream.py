@@ -1,32 +1,197 @@
-"""These functions read the few facts of H.264 and HEVC that decide whether skipping is safe."""
+"""This module reads the few facts of H.264 and HEVC that decide whether skipping is safe."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 _START_CODE = b"\0\0\1"
 _HEVC_SPS = b"\x42\x01"
-_PARAMETER_SETS = {
-    "h264": lambda header: header & 0x1F in (7, 8),
-    "hevc": lambda header: header >> 1 in (32, 33, 34),
-}
+_X264_BUILD = re.compile(rb"x264 - core (\d+)")
+_H264_HIGH_PROFILES = (100, 110, 122, 244, 44, 83, 86, 118, 128, 138, 139, 134, 135)
+_H264_I_SLICES = (2, 4, 7, 9)
+
+Entry = Literal["closed", "open", "gradual"]
+"""A keyframe is an IDR picture, another intra picture, or the mere start of an intra refresh."""
 
 
-def _units(data: bytes, *, length_prefixed: bool) -> Iterator[bytes]:
-    if not length_prefixed:
-        yield from (unit.rstrip(b"\0") for unit in data.split(_START_CODE))
-        return
-    position = 0
-    while position + 4 < len(data):
-        start = position + 4
-        position = start + int.from_bytes(data[position:start])
-        yield data[start:position]
+class WrappingCount(NamedTuple):
+    """A WrappingCount is a number in a slice header that wraps around."""
+
+    value: int
+    modulus: int
 
 
-def parameter_sets(codec: str, extradata: bytes | None, packet_start: bytes) -> bytes:
-    """Return the parameter sets that a keyframe carries along."""
-    if codec not in _PARAMETER_SETS:
-        return b""
-    units = _units(packet_start, length_prefixed=bool(extradata and extradata[0] == 1))
-    return b"".join(unit for unit in units if unit and _PARAMETER_SETS[codec](unit[0]))
+class PictureNumbers(NamedTuple):
+    """PictureNumbers place a picture among its neighbours. A stream may lack either."""
+
+    order: WrappingCount | None
+    """The picture order count rises in the order in which pictures are shown."""
+    frame: WrappingCount | None = None
+    """H.264's frame_num rises by one after each reference picture."""
+
+
+class _Bits:
+    """_Bits reads the fields at the start of a NAL unit, and raises IndexError at its end."""
+
+    def __init__(self, payload: bytes) -> None:
+        data = payload[:512].replace(b"\0\0\3", b"\0\0")
+        self._value, self._left = int.from_bytes(data), 8 * len(data)
+
+    def read(self, count: int) -> int:
+        if count > self._left:
+            raise IndexError
+        self._left -= count
+        return self._value >> self._left & ((1 << count) - 1)
+
+    def golomb(self) -> int:
+        zeros = 0
+        while not self.read(1):
+            zeros += 1
+        return (1 << zeros) - 1 + self.read(zeros)
+
+    def wrapping_count(self, bits: int) -> WrappingCount:
+        return WrappingCount(self.read(bits), 1 << bits)
+
+
+def _skip_scaling_list(bits: _Bits, size: int) -> None:
+    scale = 8
+    for _ in range(size):
+        code = bits.golomb()
+        if not (scale := (scale + ((code + 1) // 2 if code % 2 else -code // 2)) % 256):
+            return
+
+
+def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
+    bits = _Bits(sps[1:])
+    profile, _, _ = bits.read(8), bits.read(16), bits.golomb()
+    has_planes = False
+    if profile in _H264_HIGH_PROFILES:
+        chroma = bits.golomb()
+        has_planes = chroma == 3 and bool(bits.read(1))
+        bits.golomb(), bits.golomb(), bits.read(1)  # Bit depths, and the lossless flag.
+        for number in range((12 if chroma == 3 else 8) if bits.read(1) else 0):
+            if bits.read(1):
+                _skip_scaling_list(bits, 16 if number < 6 else 64)
+    frame_bits, order_bits, may_have_fields = bits.golomb() + 4, 0, False
+    if bits.golomb() == 0:  # Otherwise the order follows from frame_num.
+        order_bits = bits.golomb() + 4
+        bits.golomb(), bits.read(1), bits.golomb(), bits.golomb()  # References, and the size.
+        may_have_fields = not bits.read(1)
+    bits = _Bits(unit[1:33])
+    bits.golomb(), bits.golomb(), bits.golomb(), bits.read(2 * has_planes)  # Place, type, PPS.
+    frame = bits.wrapping_count(frame_bits)
+    if may_have_fields and bits.read(1):
+        bits.read(1)
+    if unit[0] & 0x1F == 5:
+        bits.golomb()
+    return PictureNumbers(bits.wrapping_count(order_bits) if order_bits else None, frame)
+
+
+def _hevc_numbers(unit: bytes, sps: bytes, pps: bytes) -> PictureNumbers:
+    bits = _Bits(sps[2:])
+    layers = bits.read(8) >> 1 & 7
+    bits.read(96)  # The profile, the tier and the level; then those of each further layer.
+    flags = [(bits.read(1), bits.read(1)) for _ in range(8 if layers else 0)][:layers]
+    bits.read(sum(88 * has_profile + 8 * has_level for has_profile, has_level in flags))
+    bits.golomb()
+    has_planes = bits.golomb() == 3 and bool(bits.read(1))
+    bits.golomb(), bits.golomb()  # The size; then its cropping, and the bit depths.
+    for _ in range(4 * bits.read(1) + 2):
+        bits.golomb()
+    order_bits = bits.golomb() + 4
+    bits = _Bits(pps[2:])
+    bits.golomb(), bits.golomb(), bits.read(1)
+    has_output_flag, extra_bits = bits.read(1), bits.read(3)
+    kind, bits = unit[0] >> 1, _Bits(unit[2:34])
+    if kind in (19, 20):
+        return PictureNumbers(WrappingCount(0, 1 << order_bits))
+    bits.read(1 + (kind >= 16)), bits.golomb(), bits.read(extra_bits), bits.golomb()
+    bits.read(has_output_flag + 2 * has_planes)
+    return PictureNumbers(bits.wrapping_count(order_bits))
+
+
+class NalStream:
+    """A NalStream reads the packets of one H.264 or HEVC stream. Give it each keyframe in turn."""
+
+    def __init__(self, codec: str, extradata: bytes | None) -> None:
+        self._is_hevc, header = codec == "hevc", extradata or b""
+        self._length_bytes = 0
+        if header[:1] == b"\1" and len(header) > (22 if self._is_hevc else 6):
+            self._length_bytes = (header[21 if self._is_hevc else 4] & 3) + 1
+        self._sps_type, self._pps_type = (33, 34) if self._is_hevc else (7, 8)
+        units = self._header_units(header) if self._length_bytes else self._units(header)
+        self._latest = {self._type(unit): unit for unit in units if unit}
+        self.in_band: set[bytes] = set()
+        """This holds the parameter sets that each keyframe carried, joined into one value."""
+        self.x264_builds = {int(build) for build in _X264_BUILD.findall(header)}
+
+    def _type(self, unit: bytes) -> int:
+        return unit[0] >> 1 & 0x3F if self._is_hevc else unit[0] & 0x1F
+
+    def _is_slice(self, unit: bytes) -> bool:
+        return self._type(unit) < 32 if self._is_hevc else self._type(unit) in (1, 5)
+
+    def _header_units(self, header: bytes) -> Iterator[bytes]:
+        """Yield the parameter sets in an MP4's hvcC or avcC box."""
+        position, arrays = (23, header[22]) if self._is_hevc else (5, 2)
+        for _ in range(arrays):
+            start, position = position, position + (3 if self._is_hevc else 1)
+            for _ in range(int.from_bytes(header[start:position][-1:]) & 0x1F):
+                start = position + 2
+                position = start + int.from_bytes(header[position:start])
+                yield header[start:position]
+
+    def _units(self, packet: bytes | memoryview) -> Iterator[bytes]:
+        """Yield the first kilobyte of each NAL unit."""
+        if not self._length_bytes:
+            units = (unit[:1024].rstrip(b"\0") for unit in bytes(packet).split(_START_CODE))
+            yield from filter(None, units)
+            return
+        position = 0
+        while (start := position + self._length_bytes) < len(packet):
+            position = start + int.from_bytes(packet[position:start])
+            if position > start:
+                yield bytes(packet[start : min(position, start + 1024)])
+
+    def read_keyframe(self, packet: memoryview) -> Entry:
+        """Take in a packet that the container calls a keyframe, and say what it really is."""
+        sets, entry = b"", None
+        for unit in self._units(packet):
+            kind = self._type(unit)
+            if self._is_slice(unit):
+                if (entry := self._entry(unit)) != "open":
+                    break
+            elif kind in ((32, 33, 34) if self._is_hevc else (7, 8)):
+                sets, self._latest[kind] = sets + unit, unit
+            elif build := _X264_BUILD.search(unit):
+                self.x264_builds.add(int(build[1]))
+        self.in_band.add(sets)
+        return entry or "gradual"
+
+    def _entry(self, unit: bytes) -> Entry:
+        kind = self._type(unit)
+        if self._is_hevc:
+            return "open" if kind == 21 else "closed" if 16 <= kind <= 20 else "gradual"
+        if kind == 5:
+            return "closed"
+        with suppress(IndexError):
+            bits = _Bits(unit[1:17])
+            bits.golomb()
+            return "open" if bits.golomb() in _H264_I_SLICES else "gradual"
+        return "gradual"
+
+    def picture_numbers(self, packet: memoryview) -> PictureNumbers | None:
+        """Return the numbers in a packet's first slice, or None if they cannot be read."""
+        with suppress(IndexError, KeyError, StopIteration):
+            unit, sps = (
+                next(filter(self._is_slice, self._units(packet))),
+                self._latest[self._sps_type],
+            )
+            if self._is_hevc:
+                return _hevc_numbers(unit, sps, self._latest[self._pps_type])
+            return _h264_numbers(unit, sps)
+        return None
 
 
 def hevc_has_one_layer(headers: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
@@ -17,8 +18,9 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from vidprep import heartbeat
-from vidprep.errors import VideoError, cause
+from vidprep.errors import ReadError, VideoError, cause
 from vidprep.media import sniff
+from vidprep.media.memory import check_memory
 from vidprep.recipe import MAX_SIDE
 
 Input: TypeAlias = str | bytes
@@ -31,6 +33,7 @@ DEMUXERS = (
 )
 # PyAV 18 refuses a file whose tags are not UTF-8 unless told otherwise; 19 has no such argument.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+_STORAGE_FAULTS = (errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EACCES, errno.EMFILE)
 _HARMLESS_LOG = re.compile(r"SEI|mmco: unref short failure|Last message repeated")
 
 
@@ -86,7 +89,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
             head = file.read(64)
     except OSError as error:
         kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        raise VideoError(kind, f"cannot open the file: {cause(error)}") from None
+        raise ReadError(kind, f"cannot open the file: {cause(error)}") from None
     if found := sniff.diagnose(head):
         raise VideoError(*found)
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
@@ -100,6 +103,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
             **_LENIENT_TAGS,
         )
     except av.FFmpegError as error:
+        _check_machine(error, file_url(video) if isinstance(video, str) else "")
         if sniff.is_mp4(head):
             message = "the MP4 index (moov atom) is missing or damaged: an unfinished download?"
             raise VideoError("unreadable", message) from None
@@ -155,18 +159,24 @@ def packets_of(
                 heartbeat.beat()
                 yield packet
     except av.FFmpegError as error:
-        if isinstance(error, OSError) and _is_storage_fault(container):
-            raise VideoError("unreadable", f"reading the file failed: {cause(error)}") from None
+        _check_machine(error, container.name)
         if errors is not None:
             errors.append(cause(error))
 
 
-def _is_storage_fault(container: InputContainer) -> bool:
+def _check_machine(error: av.FFmpegError, url: str) -> None:
+    """Raise if a demuxer's error is the fault of the memory or the storage, and not of the file."""
+    check_memory()
+    if error.errno in _STORAGE_FAULTS or (isinstance(error, OSError) and _is_storage_fault(url)):
+        raise ReadError("unreadable", f"reading the file failed: {cause(error)}") from None
+
+
+def _is_storage_fault(url: str) -> bool:
     """Demuxers also report a cut-off file as an I/O error, so ask the file system itself."""
-    if not container.name.startswith("file:"):
+    if not url.startswith("file:"):
         return False
     try:
-        with open(container.name.removeprefix("file:"), "rb") as file:
+        with open(url.removeprefix("file:"), "rb") as file:
             while file.read(1 << 20):
                 heartbeat.beat()
     except OSError:

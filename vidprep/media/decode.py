@@ -12,10 +12,12 @@ from typing import Any
 import av
 from av.video.frame import PictureType
 
+from vidprep.errors import ReadError
 from vidprep.media.container import is_damage, logged_errors, open_video, packets_of
+from vidprep.media.memory import check_memory
 from vidprep.media.packets import NO_STAMP, Packets
 from vidprep.media.probe import Probe
-from vidprep.media.timeline import IGNORED, Survey, Timeline
+from vidprep.media.timeline import Survey, Timeline
 
 NumberedFrames = Generator[tuple[int, av.VideoFrame], None, None]
 """NumberedFrames yields frames with their numbers, in order."""
@@ -45,13 +47,15 @@ def runs_of_packets(packets: Packets, wanted_pts: set[int]) -> list[range]:
     return runs
 
 
-def _decode(decoder: av.VideoCodecContext, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
+def _decode(cursor: _Cursor, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
     """Decode a packet of a source that is believed to be sound."""
     try:
-        frames = decoder.decode(packet)
+        frames = cursor.decoder.decode(packet)
     except av.FFmpegError:
         raise TimelineMismatch from None
-    if any(frame.is_corrupt for frame in frames):
+    if any(
+        each.is_corrupt or not cursor.format.has_shape(each.width, each.height) for each in frames
+    ):
         raise TimelineMismatch
     return frames
 
@@ -62,6 +66,7 @@ class _Cursor:
     def __init__(self, probe: Probe, threads: int, stack: ExitStack) -> None:
         self._probe, self._threads, self._stack = probe, threads, stack
         self._packets = probe.clock.packets
+        self.format = probe.format
         self._can_seek = True
         self._open()
 
@@ -118,17 +123,16 @@ def _decode_wanted(
     with ExitStack() as stack:
         cursor = _Cursor(probe, threads, stack)
         for run in runs_of_packets(packets, set(numbers)):
-            latest = NO_STAMP
+            latest, is_unconfirmed = NO_STAMP, run.start > 0 and run.start not in packets.hidden
             for frame in _decode_run(cursor, run, numbers if probe.can_skip_frames else None):
-                stamp = NO_STAMP if frame.pts is None else frame.pts
-                # Intra refresh flags a "keyframe" from which the picture only heals in time.
-                is_false_start = (
-                    run.start
-                    and stamp == packets.pts[run.start]
-                    and frame.pict_type != PictureType.I
-                )
-                if stamp <= latest or is_false_start:
+                stamp = _stamp(frame)
+                if stamp <= latest:
                     raise TimelineMismatch
+                # A container may flag any packet, so the decoder must confirm the keyframe.
+                if is_unconfirmed and stamp >= packets.pts[run.start]:
+                    if stamp != packets.pts[run.start] or frame.pict_type != PictureType.I:
+                        raise TimelineMismatch
+                    is_unconfirmed = False
                 latest = stamp
                 if stamp in numbers:
                     if numbers[stamp] != next(due, None):
@@ -146,8 +150,8 @@ def _decode_run(
     for packet in packets:
         if only is not None:
             decoder.skip_frame = "DEFAULT" if packet.pts in only else "NONREF"
-        yield from _decode(decoder, packet)
-    yield from _decode(decoder, None)
+        yield from _decode(cursor, packet)
+    yield from _decode(cursor, None)
     decoder.flush_buffers()
 
 
@@ -170,14 +174,21 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
     packets = probe.clock.packets
     slots = None if packets.reliable_pts() else probe.clock.slots()
     stamps = iter(slots[0] if slots else ())
+    left = len(packets.pts)
     with open_video(probe.video) as (container, stream):
         for packet in _then_none(packets_of(container, stream)):
+            if packet is None and left:
+                raise ReadError("unreadable", "the file gave other packets when it was read again")
+            left -= 1
             if slots and packet:  # So that a frame tells which packet it came from.
                 packet.pts = next(stamps, None)
             try:
-                yield from stream.codec_context.decode(packet)
+                frames: Sequence[av.VideoFrame | None] = stream.codec_context.decode(packet)
             except av.FFmpegError:
-                yield None
+                frames = [None]
+            if any(frame is None or frame.is_corrupt for frame in frames):
+                check_memory(probe.format.width, probe.format.height)
+            yield from frames
 
 
 def _then_none(packets: Iterator[av.Packet[Any]]) -> Iterator[av.Packet[Any] | None]:
@@ -187,34 +198,40 @@ def _then_none(packets: Iterator[av.Packet[Any]]) -> Iterator[av.Packet[Any] | N
 
 def survey(probe: Probe) -> Survey:
     """Decode everything, to learn which frames there really are."""
-    stamps, durations = array("q"), array("q")
-    starts_mid_gop = "no-leading-keyframe" in probe.warnings
-    damaged = False
+    stamps, durations, keyframes = array("q"), array("q"), set()
+    damaged = changes_shape = False
     with logged_errors() as log:
         for frame in _decode_tolerantly(probe):
-            if stamps or not starts_mid_gop:
-                damaged |= frame is None or frame.is_corrupt
-                damaged |= any(is_damage(message) for *_, message in log)
+            if is_logged := any(is_damage(message) for *_, message in log):
+                check_memory(probe.format.width, probe.format.height)
+            if stamps or not probe.clock.packets.starts_mid_gop:
+                damaged |= frame is None or frame.is_corrupt or is_logged
             log.clear()
             if frame is not None:
-                stamps.append(NO_STAMP if frame.pts is None else frame.pts)
+                if frame.key_frame:
+                    keyframes.add(len(stamps))
+                stamps.append(_stamp(frame))
                 durations.append(frame.duration or 0)
-    return Survey(stamps, durations, damaged)
+                changes_shape |= not probe.format.has_shape(frame.width, frame.height)
+    return Survey(stamps, durations, damaged, frozenset(keyframes), changes_shape)
 
 
-def _decode_as_surveyed(probe: Probe, timeline: Timeline) -> NumberedFrames:
+def _stamp(frame: av.VideoFrame) -> int:
+    return NO_STAMP if frame.pts is None else frame.pts
+
+
+def _decode_as_surveyed(probe: Probe, timeline: Timeline, survey: Survey) -> NumberedFrames:
     frames = (frame for frame in _decode_tolerantly(probe) if frame is not None)
-    for number, frame in zip(timeline.decoded, frames, strict=False):
-        if number != IGNORED:
-            yield number, frame
+    for number, stamp, frame in zip(timeline.decoded, survey.stamps, frames, strict=False):
+        if _stamp(frame) != stamp:
+            raise TimelineMismatch
+        yield number, frame
 
 
 def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> NumberedFrames:
-    return (
-        _decode_as_surveyed(probe, timeline)
-        if timeline.surveyed
-        else _decode_all(probe, timeline, threads)
-    )
+    if timeline.survey:
+        return _decode_as_surveyed(probe, timeline, timeline.survey)
+    return _decode_all(probe, timeline, threads)
 
 
 def only_wanted(
@@ -225,7 +242,7 @@ def only_wanted(
         if at < len(wanted) and wanted[at] == number:
             yield number, frame
         # Frames that are only counted, not stamped, are right only if the whole count is.
-        if number >= wanted[-1] and timeline.surveyed:
+        if number >= wanted[-1] and timeline.survey:
             return
 
 

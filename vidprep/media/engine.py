@@ -6,14 +6,11 @@ from typing import Protocol
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.picture import Picture
 from vidprep.media.probe import Probe
-from vidprep.media.timeline import Survey, Timeline
+from vidprep.media.timeline import Timeline
 
 
 class Engine(Protocol):
     """Both engines implement this protocol."""
-
-    def survey(self, probe: Probe) -> Survey:
-        """Decode the whole source, to learn which frames there really are."""
 
     def pictures(
         self,

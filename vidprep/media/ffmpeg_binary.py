@@ -17,7 +17,7 @@ from vidprep.media.container import is_damage
 from vidprep.media.packets import NO_STAMP
 
 LOG_FLAGS = ("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info")
-_FRAME = re.compile(r"\[showinfo@decoded @ \w+\] \[info\] n: *\d+ pts: *(\S+)")
+_FRAME = re.compile(r"\[showinfo@decoded @ \w+\] \[info\] n: *\d+ pts: *(\S+).* s:(\d+)x(\d+)")
 _LEVEL = re.compile(r"(?:\[[^\]]* @ \w+\] )*\[(error|fatal|panic|warning)\] (.*)")
 _TRIAL_SECONDS = 60
 _TRIAL_FRAMES = 6
@@ -28,6 +28,7 @@ class Log:
     """A Log holds the frames and the errors that ffmpeg reported while it ran."""
 
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
+    sizes: set[tuple[int, int]] = field(default_factory=set)
     errors: list[str] = field(default_factory=list)
     damaged_at_start: bool = False
     damaged_later: bool = False
@@ -38,6 +39,7 @@ class Log:
             if frame := _FRAME.match(line):
                 heartbeat.beat()
                 self.stamps.append(NO_STAMP if frame[1] == "NOPTS" else int(frame[1]))
+                self.sizes.add((int(frame[2]), int(frame[3])))
             elif (said := _LEVEL.match(line)) and is_damage(said[2]):
                 if said[1] == "warning" and "corrupt decoded frame" not in said[2]:
                     continue
@@ -48,12 +50,16 @@ class Log:
 
 @contextmanager
 def running(
-    arguments: Sequence[str], stdin: IO[str]
+    arguments: Sequence[str], script: IO[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
     """Run ffmpeg for the length of the block. Its log is complete once the block has ended."""
     log = Log()
     with subprocess.Popen(
-        arguments, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        arguments,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=[script.fileno()],
     ) as process:
         reader = threading.Thread(target=log.read, args=(process.stderr,), daemon=True)
         try:
@@ -76,6 +82,8 @@ class Binary:
     """This flag reads a filter graph from a file. It was renamed in ffmpeg 7."""
     passthrough_flag: str
     """This flag keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
+    crops_by_container: bool
+    """From 7.1, ffmpeg applies a container's crop unless it is told not to. Loaders do not."""
 
 
 def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | None]:
@@ -128,7 +136,13 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
     if hwaccel:
         _check_hwaccel(path, hwaccel, trial("-init_hw_device", hwaccel)[1])
     script_flag = "-/filter_complex" if is_modern else "-filter_complex_script"
-    return Binary(path, version[1].decode(errors="replace"), script_flag, passthrough)
+    return Binary(
+        path,
+        version[1].decode(errors="replace"),
+        script_flag,
+        passthrough,
+        b"-apply_cropping" in manual,
+    )
 
 
 def _check_hwaccel(path: str, hwaccel: str, complaint: str | None) -> None:

@@ -4,13 +4,15 @@ The frames come back through a pipe, so both engines share one encoder, muxer an
 """
 
 import signal
+import subprocess
 import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import IO, Any
+from typing import Any
 
 import av
 import ffmpeg
@@ -19,10 +21,11 @@ from vidprep.errors import ProcessRefused, VideoError
 from vidprep.media.container import DEMUXERS, file_url
 from vidprep.media.decode import SEEK_DISTANCE, NumberedFrames, TimelineMismatch, runs_of_packets
 from vidprep.media.ffmpeg_binary import LOG_FLAGS, Binary, Log, running
-from vidprep.media.packets import NO_STAMP
-from vidprep.media.picture import Picture
+from vidprep.media.graph import filtered
+from vidprep.media.libav_engine import LibavEngine
+from vidprep.media.picture import Filter, Picture
 from vidprep.media.probe import Probe
-from vidprep.media.timeline import IGNORED, Survey, Timeline
+from vidprep.media.timeline import Timeline
 
 # Put in afterwards: ffmpeg-python would escape the one, and takes only UTF-8 for the other.
 _EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
@@ -62,6 +65,8 @@ class FfmpegEngine:
             "noautorotate": None,
             "reinit_filter": 0,  # A new graph would count its frames from 0 again.
         }
+        if self.binary.crops_by_container:
+            options["apply_cropping"] = "codec"
         if self.hwaccel:
             options["hwaccel"] = self.hwaccel
         if seek is not None:
@@ -71,41 +76,39 @@ class FfmpegEngine:
 
     @contextmanager
     def _run(
-        self, probe: Probe, stream: Any, extra_filters: str | None = None, **output: Any
-    ) -> Iterator[tuple[IO[bytes], Log]]:
+        self, url: str, stream: Any, filters: Sequence[Filter], picture: Picture, **output: Any
+    ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
+        """Run ffmpeg on the input `url`, with these filters and the user's after `stream`."""
+        for name, options in filters:
+            stream = stream.filter(name, **options)
+        if picture.extra_filters:
+            stream = stream.filter(_EXTRA_FILTERS)
+            full_range = "pc" if picture.colour.full_range else "tv"
+            stream = stream.filter("scale", "trunc(iw/2)*2", "trunc(ih/2)*2", out_range=full_range)
+            stream = stream.filter("format", "yuv420p")
         stream = stream.filter("settb", "1/25").filter("setpts", "N")
         output |= {self.binary.passthrough_flag[1:]: "passthrough", "threads": 1}
+        output["f"] = "yuv4mpegpipe"
         arguments: list[str] = stream.output("pipe:", **output).get_args()
-        assert isinstance(probe.video, str)
-        arguments[arguments.index(_INPUT)] = file_url(probe.video)
+        arguments[arguments.index(_INPUT)] = url
         at = arguments.index("-filter_complex")
         # In a file, because a long video's graph can outgrow a command line.
         with tempfile.TemporaryFile("w+") as script:
-            script.write(arguments[at + 1].replace(_EXTRA_FILTERS, extra_filters or "null"))
+            script.write(arguments[at + 1].replace(_EXTRA_FILTERS, picture.extra_filters or "null"))
             script.seek(0)
-            arguments[at : at + 2] = [self.binary.script_flag, "pipe:0"]
+            arguments[at : at + 2] = [self.binary.script_flag, f"pipe:{script.fileno()}"]
             flags = [*LOG_FLAGS, "-copyts", "-filter_complex_threads", "1", "-max_error_rate", "1"]
             with running([self.binary.path, *flags, *arguments], script) as (process, log):
-                assert process.stdout
-                yield process.stdout, log
+                yield process, log
         if process.returncode:
             said = "; ".join(log.errors) or f"exit status {process.returncode}"
             if "Resource temporarily unavailable" in said:
                 raise ProcessRefused(said)
+            if "Cannot allocate memory" in said:
+                raise VideoError("out-of-memory", f"ffmpeg ran out of memory: {said}")
             if -process.returncode in (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT):
                 raise VideoError("crashed", f"ffmpeg died of signal {-process.returncode}")
             raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {said}")
-
-    def survey(self, probe: Probe) -> Survey:
-        stream = self._decoded(probe, 1).filter("scale", 16, 16, flags="neighbor")
-        with self._run(probe, stream, f="null") as (_, log):
-            pass
-        stamps: Sequence[int] = log.stamps
-        slots = None if probe.clock.packets.reliable_pts() else probe.clock.slots()
-        if slots and isinstance(slots[0], range):  # ffmpeg made these up.
-            stamps = [NO_STAMP] * len(stamps)
-        at_start = log.damaged_at_start and "no-leading-keyframe" not in probe.warnings
-        return Survey(stamps, [0] * len(stamps), at_start or log.damaged_later)
 
     def pictures(
         self,
@@ -115,12 +118,50 @@ class FfmpegEngine:
         picture: Picture,
         threads: int,
     ) -> NumberedFrames:
+        if timeline.survey:
+            yield from self._filter_surveyed(probe, timeline, wanted, picture, threads)
+            return
         starts = [0]
         if timeline.pts and probe.can_restart:
             gaps = enumerate(pairwise(wanted), start=1)
             starts += [at for at, (before, after) in gaps if after - before > SEEK_DISTANCE]
         for start, stop in pairwise([*starts, len(wanted)]):
             yield from self._pass(probe, timeline, wanted[start:stop], picture, threads)
+
+    def _filter_surveyed(
+        self,
+        probe: Probe,
+        timeline: Timeline,
+        wanted: Sequence[int],
+        picture: Picture,
+        threads: int,
+    ) -> NumberedFrames:
+        """Decode with libav, and have ffmpeg run only the filters that libav lacks.
+
+        Versions of FFmpeg differ in the frames that they give of a damaged, cut or joined video.
+        """
+        own, remaining = (
+            picture.filters[: picture.tone_mapping],
+            picture.filters[picture.tone_mapping :],
+        )
+        frames = filtered(
+            LibavEngine().decoded(probe, timeline, wanted, picture, threads), own, probe.format
+        )
+        if not remaining and not picture.extra_filters:
+            yield from frames
+            return
+        full_range = probe.format.full_range if remaining else picture.colour.full_range
+        tags = {"range": "pc" if full_range else "tv", "colorspace": str(picture.colour.matrix)}
+        stream = ffmpeg.input(_INPUT, f="nut").filter("setparams", **tags)
+        with (
+            ThreadPoolExecutor(1) as thread,
+            self._run("pipe:0", stream, remaining, picture) as (process, _),
+        ):
+            feeding = thread.submit(_write_pipe, process, frames, timeline, probe.origin)
+            count = yield from _numbered(_read_pipe(process), wanted)
+            feeding.result()
+        if count != len(wanted):
+            raise TimelineMismatch
 
     def _pass(
         self,
@@ -136,33 +177,31 @@ class FfmpegEngine:
             # A deinterlacer halves the time base.
             keys = [timeline.pts[number] * (2 if picture.deinterlace else 1) for number in wanted]
         else:
-            order = {n: at for at, n in enumerate(timeline.decoded) if n != IGNORED}
-            keys = [order[number] for number in wanted]
+            keys = list(wanted)
         if picture.deinterlace:
             source_format = probe.format
             stream = stream.filter("scale", source_format.width, source_format.height)
             stream = stream.filter(picture.deinterlace[0], **picture.deinterlace[1])
         stream = stream.filter("select", _is_one_of("pts" if timeline.pts else "n", keys))
-        for name, options in picture.filters:
-            stream = stream.filter(name, **options)
-        if picture.extra_filters:
-            stream = stream.filter(_EXTRA_FILTERS)
-            full_range = "pc" if picture.colour.full_range else "tv"
-            stream = stream.filter("scale", "trunc(iw/2)*2", "trunc(ih/2)*2", out_range=full_range)
-            stream = stream.filter("format", "yuv420p")
-        output: dict[str, Any] = {"f": "yuv4mpegpipe"}
-        stops_early = timeline.surveyed or (timeline.pts and probe.can_restart)
-        if stops_early:
-            output["frames:v"] = len(wanted)
-        count = 0
-        with self._run(probe, stream, picture.extra_filters, **output) as (pipe, log):
-            for count, frame in enumerate(_read_pipe(pipe), start=1):
-                if count <= len(wanted):
-                    yield wanted[count - 1], frame
-        if count != len(wanted):
+        stops_early = bool(timeline.pts and probe.can_restart)
+        output = {"frames:v": len(wanted)} if stops_early else {}
+        url = file_url(str(probe.video))
+        with self._run(url, stream, picture.filters, picture, **output) as (process, log):
+            count = yield from _numbered(_read_pipe(process), wanted)
+        if count != len(wanted) or not all(probe.format.has_shape(*size) for size in log.sizes):
             raise TimelineMismatch
-        if not timeline.surveyed:
-            _check_timeline(timeline, log, wanted, whole=not stops_early, sought=seek is not None)
+        _check_timeline(timeline, log, wanted, whole=not stops_early, sought=seek is not None)
+
+
+def _numbered(
+    frames: Iterator[av.VideoFrame], wanted: Sequence[int]
+) -> Generator[tuple[int, av.VideoFrame], None, int]:
+    """Yield the frames with the wanted numbers, and return how many frames there were."""
+    count = 0
+    for count, frame in enumerate(frames, start=1):
+        if count <= len(wanted):
+            yield wanted[count - 1], frame
+    return count
 
 
 def _seek_point(probe: Probe, timeline: Timeline, number: int) -> float | None:
@@ -189,7 +228,31 @@ def _check_timeline(
             raise TimelineMismatch
 
 
-def _read_pipe(pipe: IO[bytes]) -> Iterator[av.VideoFrame]:
+def _write_pipe(
+    process: "subprocess.Popen[bytes]", frames: NumberedFrames, timeline: Timeline, origin: float
+) -> None:
+    """Send raw frames to ffmpeg, with their times. If ffmpeg fails, its exit status tells."""
+    assert process.stdin
+    with (
+        suppress(BrokenPipeError),
+        process.stdin,
+        closing(frames),
+        av.open(process.stdin, "w", format="nut") as container,
+    ):
+        stream = container.add_stream("rawvideo")
+        stream.time_base = stream.codec_context.time_base = timeline.time_base
+        for number, frame in frames:
+            if not stream.codec_context.is_open:
+                stream.width, stream.height = frame.width, frame.height
+                stream.pix_fmt = frame.format.name
+            start = max(0, round(origin / timeline.time_base))
+            frame.pts, frame.time_base = start + timeline.ticks[number], timeline.time_base
+            container.mux(stream.encode(frame))
+
+
+def _read_pipe(process: "subprocess.Popen[bytes]") -> Iterator[av.VideoFrame]:
+    pipe = process.stdout
+    assert pipe
     # If ffmpeg fails, the pipe is empty or torn; its exit status and the count tell.
     with suppress(av.FFmpegError), av.open(pipe, "r", format="yuv4mpegpipe") as container:
         container.streams.video[0].codec_context.thread_count = 1

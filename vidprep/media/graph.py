@@ -7,7 +7,7 @@ import av.filter
 
 from vidprep.media.container import check_size
 from vidprep.media.decode import NumberedFrames
-from vidprep.media.picture import Filter
+from vidprep.media.picture import Filter, SourceFormat, letterbox
 
 
 def drain(graph: av.filter.Graph) -> Iterator[av.VideoFrame | av.AudioFrame]:
@@ -35,8 +35,13 @@ def _build(frame: av.VideoFrame, filters: Sequence[Filter]) -> av.filter.Graph:
     return graph
 
 
-def filtered(frames: NumberedFrames, filters: Sequence[Filter]) -> NumberedFrames:
-    """Pass each frame through the chain, which is rebuilt when the source changes its format."""
+def filtered(
+    frames: NumberedFrames, filters: Sequence[Filter], first: SourceFormat | None = None
+) -> NumberedFrames:
+    """Pass each frame through the chain, which is rebuilt when the source changes its format.
+
+    A frame that lacks the shape of the source's `first` is letterboxed before the chain.
+    """
     numbers: list[int] = []
     graph, layout = None, None
 
@@ -51,7 +56,10 @@ def filtered(frames: NumberedFrames, filters: Sequence[Filter]) -> NumberedFrame
             if graph is not None:
                 graph.push(None)
                 yield from results(graph)
-            graph, layout = _build(frame, filters), own
+            bars = (
+                letterbox(first) if first and not first.has_shape(frame.width, frame.height) else []
+            )
+            graph, layout = _build(frame, [*bars, *filters]), own
         numbers.append(number)
         frame.pts = number
         graph.push(frame)

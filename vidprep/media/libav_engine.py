@@ -7,14 +7,11 @@ from vidprep.media import decode
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Picture
 from vidprep.media.probe import Probe
-from vidprep.media.timeline import Survey, Timeline
+from vidprep.media.timeline import Timeline
 
 
 @dataclass(frozen=True)
 class LibavEngine:
-    def survey(self, probe: Probe) -> Survey:
-        return decode.survey(probe)
-
     def pictures(
         self,
         probe: Probe,
@@ -23,7 +20,8 @@ class LibavEngine:
         picture: Picture,
         threads: int,
     ) -> decode.NumberedFrames:
-        return filtered(self.decoded(probe, timeline, wanted, picture, threads), picture.filters)
+        frames = self.decoded(probe, timeline, wanted, picture, threads)
+        return filtered(frames, picture.filters, probe.format)
 
     def decoded(
         self,

@@ -6,16 +6,24 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from operator import le, lt
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
 
-from vidprep.media import bitstream
+from vidprep.media.bitstream import NalStream, PictureNumbers
 from vidprep.media.container import fraction, is_damage, logged_errors, packets_of
 
 NO_STAMP = -(2**63)
-_HEADER_BYTES = 4096
 _VP8_SHOWN = 0x10
+
+
+class OpenKeyframe(NamedTuple):
+    """An OpenKeyframe carries on the picture numbers of the packet before it, except at a join."""
+
+    position: int
+    own: PictureNumbers | None
+    previous: PictureNumbers | None
 
 
 @dataclass(frozen=True)
@@ -26,24 +34,32 @@ class Packets:
     pts: Sequence[int]
     dts: Sequence[int]
     keyframes: Sequence[int]
+    """Decoding can start at these. The start of an intra refresh is not among them."""
     hidden: frozenset[int]
-    """These are decoded but never shown, being cut by an edit list or VP8 reference pictures."""
+    """These are decoded but never shown, as where an edit list cuts them."""
     last_duration: int
     corrupt: bool
     ended_early: bool
     headers: bytes
     keyframes_stand_alone: bool
+    starts_mid_gop: bool = False
+    open_keyframes: Sequence[OpenKeyframe] = ()
+    x264_builds: frozenset[int] = frozenset()
 
     def shown(self, stamps: Sequence[int]) -> Sequence[int]:
         if not self.hidden:
             return stamps
         return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
 
+    def steps_back(self) -> bool:
+        """Tell whether the decoding times step back, as where two files were simply appended."""
+        known = array("q", filter(NO_STAMP.__ne__, self.dts))
+        return not all(map(le, known, islice(known, 1, None)))
+
     def reliable_pts(self) -> Sequence[int] | None:
         """Return the shown frames' stamps in order, if they are distinct and never jump back."""
         shown = self.shown(self.pts)
-        known_dts = array("q", filter(NO_STAMP.__ne__, self.dts))
-        if NO_STAMP in shown or not all(map(le, known_dts, islice(known_dts, 1, None))):
+        if NO_STAMP in shown or self.steps_back():
             return None
         ordered = array("q", sorted(shown))
         return ordered if is_increasing(ordered) else None
@@ -53,11 +69,20 @@ def is_increasing(values: Sequence[int]) -> bool:
     return all(map(lt, values, islice(values, 1, None)))
 
 
+def _leading_pictures_without_stamps(pts: Sequence[int]) -> range:
+    """Find the pictures that an open GOP puts before time 0, for which Matroska has no stamps."""
+    count = pts.count(NO_STAMP)
+    are_leading = count < len(pts) - 1 and list(pts[1 : count + 1]) == [NO_STAMP] * count
+    return range(1, count + 1) if are_leading else range(0)
+
+
 def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
     codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
     pts, dts, keyframes = array("q"), array("q"), array("q")
     hidden: set[int] = set()
-    in_band: set[bytes] = set()
+    nal = NalStream(codec, extradata) if codec in ("h264", "hevc") else None
+    open_keyframes = []
+    previous, has_flags = None, False
     errors: list[str] = []
     new_extradata = False
     last_corrupt = None
@@ -68,16 +93,23 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
             pts.append(NO_STAMP if stamp is None else stamp)
             dts.append(NO_STAMP if decode_stamp is None else decode_stamp)
             if packet.is_keyframe:
-                keyframes.append(index)
+                has_flags = True
                 new_extradata |= packet.has_sidedata("new_extradata")
-                start = bytes(memoryview(packet)[:_HEADER_BYTES])
-                in_band.add(bitstream.parameter_sets(codec, extradata, start))
+                entry = nal.read_keyframe(memoryview(packet)) if nal else "closed"
+                if entry != "gradual":
+                    keyframes.append(index)
+                if nal and entry == "open" and previous is not None:
+                    numbers = (nal.picture_numbers(memoryview(p)) for p in (packet, previous))
+                    open_keyframes.append(OpenKeyframe(index, *numbers))
+            previous = packet
             if packet.is_corrupt:
                 last_corrupt = index
             if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
                 hidden.add(index)
             elif stamp is not None and stamp > last_pts:
                 last_pts, last_duration = stamp, packet.duration or 0
+    hidden.update(_leading_pictures_without_stamps(pts))
+    in_band = nal.in_band if nal else set()
     # The parser's complaints about a stream that starts mid-GOP are not the container's.
     complaints = [text for _, name, text in log if name == container.format.name]
     return Packets(
@@ -94,4 +126,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
         headers=(extradata or b"") + b"".join(in_band),
         # Each keyframe carries its parameter sets, or none does and the header's hold throughout.
         keyframes_stand_alone=not new_extradata and (b"" not in in_band or len(in_band) == 1),
+        starts_mid_gop=has_flags and list(keyframes[:1]) != [0],
+        open_keyframes=open_keyframes,
+        x264_builds=frozenset(nal.x264_builds if nal else ()),
     )

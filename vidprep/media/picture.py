@@ -57,6 +57,10 @@ class SourceFormat:
     orientation: Orientation = Orientation()  # noqa: RUF009 (immutable)
     interlaced: bool = False
 
+    def has_shape(self, width: int, height: int) -> bool:
+        """Tell whether a frame of this size has the same proportions, but for rounding."""
+        return abs(width * self.height - height * self.width) <= 0.03 * height * self.width
+
 
 class Colour(NamedTuple):
     full_range: bool
@@ -76,6 +80,8 @@ class Picture:
     deinterlace: Filter | None
     """This filter needs each frame's neighbours, so it runs before frames are picked."""
     filters: tuple[Filter, ...]
+    tone_mapping: int
+    """Tone mapping begins at this one of the filters. Without any, this is their number."""
     extra_filters: str | None
     transforms: tuple[Transform, ...]
     warnings: tuple[str, ...]
@@ -139,6 +145,13 @@ def _tone_mapping(source_format: SourceFormat) -> list[Filter]:
     ]
 
 
+def letterbox(source_format: SourceFormat) -> list[Filter]:
+    """Return the filters that fit a frame of another shape into a source's first, between bars."""
+    size = {"w": str(source_format.width), "h": str(source_format.height)}
+    fit = {"force_original_aspect_ratio": "decrease", "force_divisible_by": "2", "flags": _SCALER}
+    return [("scale", size | fit), ("pad", size | {"x": "(ow-iw)/2", "y": "(oh-ih)/2"})]
+
+
 def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
     filters: list[Filter] = []
     transforms: list[Transform] = []
@@ -186,7 +199,8 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
         transforms.append({"op": "scale", "width": size[0], "height": size[1]})
 
     is_hdr = source_format.transfer in _HDR_TRANSFERS
-    if is_hdr and recipe.tonemap:
+    tone_mapping = len(filters) if is_hdr and recipe.tonemap else None
+    if tone_mapping:
         filters += _tone_mapping(source_format)
         colour = Colour(False, _BT709, _BT709, _BT709)
         transforms.append({"op": "tonemap", "from": _HDR_TRANSFERS[source_format.transfer]})
@@ -220,6 +234,7 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
         colour=colour,
         deinterlace=deinterlace,
         filters=tuple(filters),
+        tone_mapping=tone_mapping or len(filters),
         extra_filters=recipe.vf,
         transforms=tuple(transforms),
         warnings=tuple(name for name, applies in warnings.items() if applies),

@@ -4,12 +4,14 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from vidprep.errors import VideoError
 from vidprep.media.description import Span, Transform
-from vidprep.media.timeline import ROUNDING, Timeline, is_constant
+from vidprep.media.even_timing import constant_rate
+from vidprep.media.timeline import ROUNDING, Timeline
 from vidprep.recipe import Recipe
 
 # Broken timestamps can stretch a few frames over years.
@@ -17,6 +19,8 @@ _SUSPICIOUS_FRAMES = 10_000
 _SUSPICIOUS_SECONDS_A_FRAME = 15
 _MAX_FRAMES = 20_000_000
 _MAX_CHUNKS = 100_000
+# Lists round their times to milliseconds, or cut them off there.
+_LISTED_PRECISION = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
@@ -85,13 +89,49 @@ def chunk_spans(timeline: Timeline, recipe: Recipe, seconds: int) -> list[Span]:
     return [(float(n * seconds), min(float((n + 1) * seconds), end)) for n in range(count)]
 
 
-def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) -> Plan:
+def _listed_time(timeline: Timeline, listed: float, offset: float) -> Fraction:
+    """Return the moment that a time in a list means. Near a frame's start, that is the start."""
+    moment = Fraction(str(listed)) - Fraction(str(offset))
+    after = bisect_left(timeline.ticks, moment / timeline.time_base)
+    starts = [tick * timeline.time_base for tick in timeline.ticks[max(0, after - 1) : after + 1]]
+    nearest = min([*starts, timeline.duration], key=lambda start: abs(start - moment))
+    return nearest if abs(nearest - moment) <= _LISTED_PRECISION else moment
+
+
+def plan_segment(timeline: Timeline, recipe: Recipe, span: Span, start_offset: float) -> Plan:
+    """Plan a listed segment of a video whose picture starts `start_offset` after its container."""
+
+    def plan(offset: float) -> Plan:
+        start, end = (_listed_time(timeline, time, offset) for time in span)
+        if end <= 0 < offset:
+            message = (
+                f"the segment ends at {span[1]:g} s, before the picture starts at {offset:g} s"
+            )
+            raise VideoError("span-out-of-range", message)
+        return plan_frames(timeline, recipe, span, (start, max(start, end)))
+
+    if recipe.clock == "player" or not start_offset:
+        return plan(start_offset)
+    own = plan(0)
+    with suppress(VideoError):
+        if plan(start_offset).frames == own.frames:
+            return own
+    return replace(own, warnings=(*own.warnings, "late-start"))
+
+
+def plan_frames(
+    timeline: Timeline,
+    recipe: Recipe,
+    span: Span | None = None,
+    bounds: tuple[Fraction, Fraction] | None = None,
+) -> Plan:
+    """Plan the whole video, or a span. `bounds` are the span's moments, if not just its numbers."""
     start, end = Fraction(0), timeline.duration
     transforms: list[Transform] = []
     warnings: list[str] = []
     if span:
-        start, asked_end = Fraction(str(span[0])), Fraction(str(span[1]))
-        if start and start + ROUNDING >= end:
+        start, asked_end = bounds or (Fraction(str(span[0])), Fraction(str(span[1])))
+        if start > 0 and start + ROUNDING >= end:
             raise VideoError(
                 "span-out-of-range",
                 f"the segment starts at {span[0]:g} s, but the video ends at {float(end):g} s",
@@ -100,11 +140,14 @@ def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) ->
             warnings.append("span-clipped")
         if abs(asked_end - end) > Fraction(1, 10**6):
             end = min(end, asked_end)
-        transforms.append({"op": "trim", "start": span[0], "end": round(float(end), 6)})
+        transforms.append(
+            {"op": "trim", "start": round(float(start), 6), "end": round(float(end), 6)}
+        )
 
     numbers: Sequence[int]
     ticks: Sequence[int]
     if recipe.rate is None:
+        start = max(start, Fraction(0))
         first = timeline.number_at(start)
         start, length = timeline.ticks[first] * timeline.time_base, end - start
         stop = bisect_left(
@@ -112,19 +155,41 @@ def plan_frames(timeline: Timeline, recipe: Recipe, span: Span | None = None) ->
         )
         numbers = range(first, max(first + 1, stop) if span else len(timeline.ticks))
         ticks, timescale = _own_timing(timeline, numbers)
-        if not is_constant(timeline.ticks[first : numbers.stop], timeline.time_base):
+        if even := _even_rate(timeline, recipe, ticks, timescale):
+            if any(
+                tick * even.numerator != n * even.denominator * timescale
+                for n, tick in enumerate(ticks)
+            ):
+                ticks, timescale = _ticks_at(even, len(numbers)), even.numerator
+                transforms.append({"op": "retime", "fps": float(even)})
+        elif len(numbers) > 1:
             warnings.append("variable-rate")
     else:
         rate, bound = _adapt(recipe.rate, end - start, recipe)
         count = _frame_count(end - start, rate)
         _check_count(count, timeline)
         numbers = _numbers_at_rate(timeline, start, rate, count)
-        ticks = range(0, (count + 1) * rate.denominator, rate.denominator)
-        timescale = rate.numerator
+        ticks, timescale = _ticks_at(rate, count), rate.numerator
         transforms.append({"op": "fps", "fps": float(rate)} | ({"adapted": bound} if bound else {}))
     on_screen = timeline.frames_on_screen()
-    frames = array("q", (on_screen[number] for number in numbers))
+    frames = array("q", (on_screen[max(0, number)] for number in numbers))
     return Plan(span, start, frames, ticks, timescale, tuple(transforms), tuple(warnings))
+
+
+def _ticks_at(rate: Fraction, count: int) -> range:
+    return range(0, (count + 1) * rate.denominator, rate.denominator)
+
+
+def _even_rate(
+    timeline: Timeline, recipe: Recipe, ticks: Sequence[int], timescale: int
+) -> Fraction | None:
+    """Return the rate at which to write frames with these times evenly, or None to keep them."""
+    rate = timeline.constant_rate or constant_rate(ticks[:-1], Fraction(1, timescale))
+    if rate is None and recipe.fps == "even":
+        # MP4 needs a small numerator, which becomes its timescale.
+        step = Fraction(ticks[-1], timescale * (len(ticks) - 1))
+        return 1 / (step.limit_denominator(100_000) or step)
+    return rate
 
 
 def _numbers_at_rate(timeline: Timeline, start: Fraction, rate: Fraction, count: int) -> list[int]:

@@ -11,6 +11,8 @@ from vidprep import heartbeat
 from vidprep.errors import VideoError
 from vidprep.media import bitstream, sniff
 from vidprep.media.container import Input, check_size, fraction, open_bytes, open_video, packets_of
+from vidprep.media.joins import is_joined
+from vidprep.media.memory import check_memory
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing, scan
 from vidprep.media.picture import Orientation, SourceFormat
 from vidprep.media.timeline import Clock, Timeline
@@ -35,6 +37,8 @@ class Probe:
     format: SourceFormat
     origin: float
     """The first shown frame is at this time in the container, in seconds."""
+    start_offset: float
+    """The first shown frame comes this many seconds after the container's start."""
     clock: Clock
     timeline: Timeline | None
     """This is the timeline that the packets give, or None if only a decode can tell."""
@@ -95,12 +99,14 @@ def _first_frame(
                 frames = decoder.decode(None)
                 decoder.flush_buffers()
         except av.FFmpegError:
+            check_memory(decoder.width, decoder.height)
             continue
         if frames:
             return frames[0]
     try:
         return decoder.decode(None)[0]
     except (av.FFmpegError, IndexError):
+        check_memory(decoder.width, decoder.height)
         raise VideoError("undecodable", "no frame of the video stream decodes") from None
 
 
@@ -110,6 +116,22 @@ def _declared_rate(stream: av.VideoStream, demuxer: str) -> Fraction:
         rates.reverse()
     # A "rate" of 1000 or more is a time base that FFmpeg fell back on.
     return next((rate for rate in map(fraction, rates) if rate and 0 < rate < 1000), _FALLBACK_RATE)
+
+
+def _needs_first_packet(packets: Packets, profile: str) -> bool:
+    """Tell whether the decoder must learn x264's build, to mimic a fault of old ones."""
+    # Until build 151 x264 departed from the standard in lossless and 4:4:4 coding.
+    return any(build < (151 if "4:4:4" in profile else 44) for build in packets.x264_builds)
+
+
+def _timeline_from_packets(clock: Clock, first: av.VideoFrame) -> Timeline | None:
+    """Return the packets' timeline, or None if they leave any doubt about which frames decode."""
+    packets = clock.packets
+    first_keyframe = [packets.pts[key] for key in packets.keyframes[:1]]
+    if clock.is_joined or (packets.starts_mid_gop and first_keyframe != [first.pts]):
+        return None
+    timeline = clock.timeline_from_packets(first.pts)
+    return None if timeline and timeline.splices else timeline
 
 
 def probe(video: Input, *, threads: int = 1) -> Probe:
@@ -129,25 +151,33 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
             stream.codec_context.codec.canonical_name,
             stream.codec_context.has_b_frames,
         )
+        delay = stream.codec_context.reorder_depth
+        # Fields may come as two packets, so their numbers say nothing of a join.
+        may_have_fields = source_format.interlaced and codec in ("h264", "hevc")
         clock = Clock(
             packets,
             _declared_rate(stream, demuxer),
             demuxer in ("mpegts", "mpeg"),
             codec,
-            stream.codec_context.reorder_depth,
+            delay,
+            not may_have_fields
+            and bool(packets.reliable_pts())
+            and is_joined(packets, codec, delay),
         )
-        index = stream.index
+        needs_first_packet = _needs_first_packet(packets, stream.codec_context.profile or "")
+        index, container_start = stream.index, container.start_time
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
     warnings = ["truncated"] if truncated else ["decode-errors"] if packets.corrupt else []
-    timeline = None if warnings else clock.timeline_from_packets(frame.pts)
-    if packets.keyframes and packets.keyframes[0] > 0:
+    timeline = None if warnings else _timeline_from_packets(clock, frame)
+    if packets.starts_mid_gop:
         warnings.append("no-leading-keyframe")
     can_restart = (
         codec in _RESTARTABLE
         and packets.keyframes_stand_alone
-        # Fields may come as two packets, and MPEG-4 may pack a B-frame into its neighbour.
-        and not (source_format.interlaced and codec in ("h264", "hevc"))
+        and not needs_first_packet
+        and not may_have_fields
+        # MPEG-4 may pack a B-frame into its neighbour.
         and not (reorders and codec == "mpeg4")
         # If frames are reordered but their stamps never are, the stamps may be wrong.
         and not (
@@ -166,6 +196,9 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         index,
         source_format,
         origin,
+        0.0
+        if container_start is None
+        else max(0.0, round(origin - container_start / av.time_base, 6)),
         clock,
         timeline,
         tuple(warnings),

@@ -5,17 +5,40 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import chain, islice, pairwise
 from operator import sub
+from typing import NamedTuple
 
 from vidprep.errors import VideoError
+from vidprep.media.even_timing import constant_rate
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing
 
 ROUNDING = Fraction(1, 2000)
 """Comparisons of times allow this many seconds for a container's rounding."""
-_JUMP_SECONDS = 10
+JUMP_SECONDS = 10
+"""In a broadcast stream, a longer gap is a splice."""
+# No codec holds back more frames than this to reorder them.
+_MAX_REORDER = 16
 _JITTER_SECONDS = Fraction(1, 500)
-IGNORED = -1
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A Survey lists the frames that a plain decode of the whole source gave."""
+
+    stamps: Sequence[int]
+    durations: Sequence[int]
+    damaged: bool
+    keyframes: frozenset[int] = frozenset()
+    changes_shape: bool = False
+
+
+class Splice(NamedTuple):
+    """At a Splice, the container's time `stamp` is moved to `time` on the timeline, in seconds."""
+
+    stamp: float
+    time: float
 
 
 @dataclass(frozen=True)
@@ -27,16 +50,21 @@ class Timeline:
     time_base: Fraction
     duration: Fraction
     decoded: Sequence[int]
-    """This holds the number, or IGNORED, of each frame that a plain decode gives, in order."""
+    """This holds the number of each frame that a plain decode gives, in order."""
     pts: Sequence[int] | None = None
     """This holds each frame's timestamp in the stream, if those identify the frames."""
-    surveyed: bool = False
-    """This is True if a full decode established the timeline, and False if the packets did."""
+    survey: Survey | None = None
+    """This full decode established the timeline. Without one, the packets did."""
     warnings: tuple[str, ...] = ()
+    splices: tuple[Splice, ...] = ()
 
     @property
     def fps(self) -> Fraction:
         return len(self.ticks) / self.duration
+
+    @cached_property
+    def constant_rate(self) -> Fraction | None:
+        return constant_rate(self.ticks, self.time_base)
 
     def number_at(self, moment: Fraction) -> int:
         return bisect_right(self.ticks, (moment + ROUNDING) // self.time_base) - 1
@@ -53,15 +81,6 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """A Survey lists the frames that a plain decode of the whole source gave."""
-
-    stamps: Sequence[int]
-    durations: Sequence[int]
-    damaged: bool
-
-
-@dataclass(frozen=True)
 class Clock:
     """A Clock turns the timestamps of a stream's packets, or of its frames, into a Timeline."""
 
@@ -72,11 +91,12 @@ class Clock:
     codec: str
     delay: int
     """A frame leaves the decoder this many packets after it went in."""
+    is_joined: bool = False
 
     def slots(self) -> tuple[Sequence[int], Fraction] | None:
         """Return stand-in times, and their unit, for packets without usable timestamps."""
         packets = self.packets
-        stamps = set(packets.pts)
+        stamps = set(packets.shown(packets.pts))
         if not self.closes_gaps and NO_STAMP in stamps:
             dts = packets.shown(packets.dts)
             if NO_STAMP not in dts and is_increasing(dts):
@@ -103,50 +123,72 @@ class Clock:
         if not survey.stamps:
             raise VideoError("undecodable", "no frame of the video stream decodes")
         timeline = self._match(survey)
-        damage = ("decode-errors",) if survey.damaged else ()
-        return replace(timeline, surveyed=True, warnings=(*timeline.warnings, *damage))
+        found = {"decode-errors": survey.damaged, "shape-changed": survey.changes_shape}
+        warnings = [name for name, applies in found.items() if applies]
+        return replace(timeline, survey=survey, warnings=(*timeline.warnings, *warnings))
 
     def _match(self, survey: Survey) -> Timeline:
-        stamps, time_base = survey.stamps, self.packets.time_base
-        expected = self.packets.reliable_pts()
-        if expected and set(stamps) - {NO_STAMP} <= set(expected) and stamps[0] != NO_STAMP:
-            if is_increasing(self.packets.shown(self.packets.pts)):
-                stamps = sorted(stamps)  # Stamped in decoding order by a careless muxer.
-        elif not expected and (slots := self.slots()):
+        """Number the frames in the order in which they decoded, and give each a time."""
+        expected, time_base = self.packets.reliable_pts(), self.packets.time_base
+        if not expected and (slots := self.slots()):
             expected, time_base = slots
-            stamps = sorted(stamps)
+            stamps: Sequence[int] = sorted(survey.stamps)
             if len(stamps) >= len(expected) or not is_increasing([NO_STAMP, *stamps]):
                 step = _typical_step(expected) or 1
                 extra = range(1, len(stamps) - len(expected) + 1)
                 stamps = [*expected[: len(stamps)], *(expected[-1] + step * n for n in extra)]
+            return self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
+        warnings: tuple[str, ...] = ()
+        if expected and is_increasing(self.packets.shown(self.packets.pts)):
+            stamps = _sort_known(survey.stamps)  # A careless muxer stamps in decoding order.
+        elif (stamps := self._sort_each_part(survey)) != list(survey.stamps):
+            warnings = ("out-of-order",)
+        if expected and is_increasing(stamps) and set(stamps) <= set(expected):
+            timeline = self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
         else:
-            ticks, jumped = self._repair_stamps(survey)
+            ticks, jumped = self._repair_stamps(stamps, survey.durations)
             timeline = self._timeline(ticks, time_base)
-            return replace(timeline, warnings=("timestamp-jump",)) if jumped else timeline
-        return self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
+            if jumped or timeline.warnings:
+                splices = _splices(stamps, timeline.ticks, time_base)
+                timeline = replace(timeline, warnings=("timestamp-jump",), splices=splices)
+        return replace(timeline, warnings=(*timeline.warnings, *warnings))
+
+    def _sort_each_part(self, survey: Survey) -> list[int]:
+        """Sort the stamps of frames that decode out of order, but keep a join's backward step."""
+        if self.packets.steps_back():
+            return list(survey.stamps)
+        reach = _MAX_REORDER * _typical_step(sorted(survey.stamps))
+        starts, latest = [0], NO_STAMP
+        for at, stamp in enumerate(survey.stamps):
+            if NO_STAMP != stamp < latest and (at in survey.keyframes or latest - stamp > reach):
+                starts.append(at)
+                latest = stamp
+            latest = max(latest, stamp)
+        parts = (survey.stamps[a:b] for a, b in pairwise([*starts, len(survey.stamps)]))
+        return [stamp for part in parts for stamp in _sort_known(part)]
 
     def _with_losses(
         self, stamps: Sequence[int], expected: Sequence[int], time_base: Fraction, *, damaged: bool
     ) -> Timeline:
-        in_order, latest = [], NO_STAMP
-        for stamp in stamps:
-            in_order.append(stamp if stamp > latest else NO_STAMP)
-            latest = max(latest, stamp)
-        known = set(in_order) - {NO_STAMP}
+        """Return the timeline of frames with rising stamps. A lost frame keeps its number."""
+        known = set(stamps)
         # Without damage, a packet with no frame is a second field; in MPEG-4, a repeated frame.
-        if damaged or self.codec == "mpeg4":
-            known.update(stamp for stamp in expected if stamps[0] < stamp < latest)
+        # At a join it is a picture whose references were cut away, and was never part of the video.
+        if (damaged or self.codec == "mpeg4") and not self.is_joined:
+            known.update(stamp for stamp in expected if stamps[0] < stamp < stamps[-1])
         ordered = array("q", sorted(known))
-        numbers = [IGNORED if at == NO_STAMP else bisect_left(ordered, at) for at in in_order]
-        return replace(self._timeline(ordered, time_base), decoded=array("q", numbers))
+        numbers = array("q", (bisect_left(ordered, stamp) for stamp in stamps))
+        return replace(self._timeline(ordered, time_base), decoded=numbers)
 
-    def _repair_stamps(self, survey: Survey) -> tuple[Sequence[int], bool]:
+    def _repair_stamps(
+        self, stamps: Sequence[int], durations: Sequence[int]
+    ) -> tuple[Sequence[int], bool]:
         """Fill in missing stamps and close backward steps."""
         time_base = self.packets.time_base
-        step = _typical_step(survey.stamps) or max(1, round(1 / self.declared_rate / time_base))
+        step = _typical_step(stamps) or max(1, round(1 / self.declared_rate / time_base))
         ticks = array("q")
         offset, latest, jumped, due = 0, None, False, 0
-        for stamp, duration in zip(survey.stamps, survey.durations, strict=True):
+        for stamp, duration in zip(stamps, durations, strict=True):
             tick = due
             if stamp != NO_STAMP:
                 if latest is None or stamp < latest:
@@ -163,7 +205,7 @@ class Clock:
             raise VideoError("too-long", "its timestamps span an absurd length of time")
         ticks = array("q", (stamp - first for stamp in stamps))
         warnings: tuple[str, ...] = ()
-        limit = _JUMP_SECONDS // time_base
+        limit = JUMP_SECONDS // time_base
         if self.closes_gaps and max(_steps(ticks), default=0) > limit:
             step = min(_typical_step(ticks), limit)
             step = step if step < limit else max(1, round(1 / self.declared_rate / time_base))
@@ -171,13 +213,15 @@ class Clock:
                 ticks[number] = ticks[number - 1] + (step if gap > limit else gap)
             warnings = ("timestamp-jump",)
         duration = self._duration(ticks, time_base)
-        return Timeline(ticks, time_base, duration, range(len(ticks)), warnings=warnings)
+        splices = _splices(stamps, ticks, time_base) if warnings else ()
+        numbers = range(len(ticks))
+        return Timeline(ticks, time_base, duration, numbers, warnings=warnings, splices=splices)
 
     def _duration(self, ticks: Sequence[int], time_base: Fraction) -> Fraction:
         count, last = len(ticks), ticks[-1] * time_base
         own = self.packets.last_duration * self.packets.time_base
         if count == 1:
-            return own if ROUNDING * 2 < own <= _JUMP_SECONDS else 1 / self.declared_rate
+            return own if ROUNDING * 2 < own <= JUMP_SECONDS else 1 / self.declared_rate
         if is_constant(ticks, time_base):
             # The exact rate is free of the last stamp's rounding, which could add a frame.
             if abs((count - 1) / self.declared_rate - last) <= ROUNDING * 2:
@@ -186,6 +230,24 @@ class Clock:
         steps = _steps(ticks)
         is_plausible = max(min(steps) * time_base / 2, ROUNDING * 2) < own <= max(steps) * time_base
         return last + (own if is_plausible else _typical_step(ticks) * time_base)
+
+
+def _sort_known(stamps: Sequence[int]) -> list[int]:
+    """Sort stamps, and leave the missing ones in their places."""
+    known = iter(sorted(stamp for stamp in stamps if stamp != NO_STAMP))
+    return [NO_STAMP if stamp == NO_STAMP else next(known) for stamp in stamps]
+
+
+def _splices(
+    stamps: Sequence[int], ticks: Sequence[int], time_base: Fraction
+) -> tuple[Splice, ...]:
+    """Find where frames with these stamps were moved to get these times."""
+    known = [(stamp, tick) for stamp, tick in zip(stamps, ticks, strict=True) if stamp != NO_STAMP]
+    return tuple(
+        Splice(float(stamp * time_base), float(tick * time_base))
+        for (stamp_before, tick_before), (stamp, tick) in pairwise(known)
+        if stamp < stamp_before or stamp - stamp_before > 2 * (tick - tick_before)
+    )
 
 
 def _steps(ticks: Sequence[int]) -> Sequence[int]:

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import av
 
 from vidprep.errors import VideoError, cause
-from vidprep.media.decode import TimelineMismatch
+from vidprep.media.decode import TimelineMismatch, survey
 from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
 from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
 from vidprep.media.picture import plan_picture
-from vidprep.media.plan import chunk_spans, plan_frames
+from vidprep.media.plan import chunk_spans, plan_frames, plan_segment
 from vidprep.media.probe import Probe, probe
 from vidprep.media.timeline import Timeline
 from vidprep.media.writer import Writer
@@ -50,6 +50,7 @@ class Encoded:
     source_frames: list[int] | None
     transforms: list[Transform]
     warnings: list[str]
+    start_offset: float
 
 
 Outcomes = dict[Span | None, Encoded | VideoError]
@@ -68,13 +69,15 @@ def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) ->
         if source.timeline and not request.strict:
             with suppress(TimelineMismatch):
                 return use(source, source.timeline)
-        timeline = source.clock.timeline_from_survey(request.engine.survey(source))
+        timeline = source.clock.timeline_from_survey(survey(source))
         if request.strict and (damage := DAMAGE_WARNINGS & {*source.warnings, *timeline.warnings}):
             raise VideoError("damaged", f"the file is damaged: {', '.join(sorted(damage))}")
         return use(source, timeline)
     except TimelineMismatch:
         raise VideoError("undecodable", "its frames differ from one decode to the next") from None
     except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise VideoError("out-of-memory", "there is too little memory to convert it") from None
         raise VideoError("undecodable", f"its frames cannot be converted: {cause(error)}") from None
 
 
@@ -98,12 +101,18 @@ def _encode(
     recipe = request.recipe
     picture = plan_picture(source.format, recipe)
     spans = chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans
-    encoder, audio_source = encoder_for(recipe), source if recipe.keep_audio else None
+    encoder, audio_source = (
+        encoder_for(recipe),
+        replace(source, timeline=timeline) if recipe.keep_audio else None,
+    )
     outcomes: Outcomes = {}
     writers = []
     for span in spans:
         try:
-            plan = plan_frames(timeline, recipe, span)
+            if span and not request.chunk:
+                plan = plan_segment(timeline, recipe, span, source.start_offset)
+            else:
+                plan = plan_frames(timeline, recipe, span)
         except VideoError as error:
             outcomes[span] = error
         else:
@@ -142,6 +151,7 @@ def _encode(
                 None if is_same else numbers,
                 writer.transforms,
                 sorted(warnings.union(writer.plan.warnings)),
+                source.start_offset,
             )
     except BaseException:
         for writer in writers:

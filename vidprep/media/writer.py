@@ -15,6 +15,7 @@ from vidprep.media.audio import AudioTrack
 from vidprep.media.container import file_url, open_video
 from vidprep.media.description import SIGNATURE, Transform, VideoInfo
 from vidprep.media.encoders import Encoder
+from vidprep.media.memory import check_memory
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
@@ -28,6 +29,7 @@ def _write_errors() -> Iterator[None]:
     except OSError as error:
         raise StorageError(f"cannot write the output: {cause(error)}") from None
     except av.FFmpegError as error:
+        check_memory()
         raise VideoError("encode-failed", f"the encoder failed: {cause(error)}") from None
 
 

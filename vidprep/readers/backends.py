@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -93,7 +94,9 @@ def _opencv(path: str, size: Size | None, threads: int) -> Iterator[Read]:
 
 
 @contextmanager
-def _torchcodec(path: str, size: Size | None, threads: int) -> Iterator[Read]:
+def _torchcodec(
+    path: str, size: Size | None, threads: int, seek_mode: str = "exact"
+) -> Iterator[Read]:
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import Resize
 
@@ -101,7 +104,11 @@ def _torchcodec(path: str, size: Size | None, threads: int) -> Iterator[Read]:
         transforms = [Resize(size[::-1])] if size else None
         decoders = [
             VideoDecoder(
-                name, dimension_order="NHWC", num_ffmpeg_threads=threads, transforms=transforms
+                name,
+                dimension_order="NHWC",
+                num_ffmpeg_threads=threads,
+                transforms=transforms,
+                seek_mode=seek_mode,
             )
         ]
     yield lambda indices: decoders[0].get_frames_at(list(indices)).data.numpy()
@@ -113,6 +120,7 @@ def _vidprep(path: str, size: Size | None, threads: int) -> Iterator[Read]:
     yield lambda indices: read_resized(path, list(indices), size)
 
 
+approximate_torchcodec: Reader = partial(_torchcodec, seek_mode="approximate")
 BACKENDS: dict[str, Reader] = {
     "decord": _decord,
     "pyav": _pyav,

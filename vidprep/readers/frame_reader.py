@@ -17,6 +17,7 @@ from vidprep.errors import VideoError
 from vidprep.media import decode
 from vidprep.media.container import Input, open_video
 from vidprep.media.description import SIGNATURE
+from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation
 from vidprep.media.probe import Probe, orientation_of, probe
 from vidprep.media.timeline import Timeline
@@ -114,7 +115,11 @@ def _read_any(source: Probe, timeline: Timeline, indices: list[int], size: Size 
         if source_format.orientation.transpose
         else (source_format.width, source_format.height)
     )
-    frames = decode.wanted_frames(source, timeline, sorted(set(numbers))) if numbers else ()
+    if not numbers:
+        return _gather((), numbers, size or shown, source_format.orientation)
+    frames = decode.wanted_frames(source, timeline, sorted(set(numbers)))
+    if "shape-changed" in timeline.warnings:
+        frames = filtered(frames, [], source_format)
     return _gather(frames, numbers, size or shown, source_format.orientation)
 
 

@@ -105,7 +105,7 @@ def _decode(
     frames = LibavEngine().decoded(source, timeline, wanted, picture, threads=1)
     try:
         with open(target, "wb") as file:
-            for _, frame in filtered(noting_references(frames), picture.filters):
+            for _, frame in filtered(noting_references(frames), picture.filters, source.format):
                 file.write(frame.to_ndarray().tobytes())
         cpu = time.process_time() - started - aside
         np.save(f"{target}.npy", np.stack([lumas[plan.frames[k]] for k in references]))

@@ -1,6 +1,7 @@
-"""This module checks the outputs of one source: by_decord their files, and then their frames."""
+"""This module checks the outputs of one source: first their files, and then their frames."""
 
 import hashlib
+import shutil
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,18 +10,24 @@ from itertools import islice
 
 from vidprep.compression.layout import Layout
 from vidprep.compression.naming import has_layout
-from vidprep.errors import VideoError
+from vidprep.errors import UsageError, VideoError
 from vidprep.media.description import Span
 from vidprep.pairing.corpus import Group, PairedCorpus, VideoPair
 from vidprep.readers.libraries import short_message
-from vidprep.readers.registry import default_reader
+from vidprep.readers.registry import check_reader, default_reader
 from vidprep.text import escape_if_needed
-from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
+from vidprep.verification.fidelity.case import (
+    ComparisonResult,
+    KeptFrame,
+    OutputSample,
+    OutputUnderTest,
+)
 from vidprep.verification.fidelity.compare import (
     compare_with_decord,
     compare_with_pyav,
     sample_output,
 )
+from vidprep.verification.seeks import describe_seeks
 from vidprep.workers.child import Child
 
 DEFAULT_FRAMES = 8
@@ -66,12 +73,18 @@ class Inspector:
         seed: int,
         *,
         keep_frames: bool,
+        reader: str | None = None,
     ) -> None:
         self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
         self._seed, self._keep_frames = seed, keep_frames
         self._recipe = corpus.header.known_recipe() if corpus.header else None
         self._layout = Layout.parse(corpus.header.layout) if corpus.header else None
-        self.reader = default_reader()
+        # decord clashes with torch in one process, so it is left out beside any other reader.
+        self.reader = check_reader(reader) if reader else default_reader()
+        if self._recipe and self._recipe.vf and not shutil.which("ffmpeg"):
+            raise UsageError(
+                "the recipe has vf filters, so verify needs ffmpeg on PATH to apply them"
+            )
 
     def file_problem(self, pair: VideoPair) -> str | None:
         """Return what is wrong with an output, as far as that shows without reading it."""
@@ -98,6 +111,8 @@ class Inspector:
                             check.problems.append("the output has changed: its hash differs")
                 arguments = path, self._frames, str(self._seed), self.reader == "decord"
                 sampled = child.call(sample_output, *arguments, timeout=_DECORD_SECONDS)
+                if self.reader != "decord":
+                    self._check_seeks(child, path, sampled, check)
         except (VideoError, OSError) as error:
             why = short_message(error) if isinstance(error, VideoError) else error.strerror
             check.problems.append(f"{self.reader} cannot read the output: {why}")
@@ -116,6 +131,17 @@ class Inspector:
         return OutputUnderTest(
             sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames
         )
+
+    def _check_seeks(
+        self, child: Child, path: str, sampled: OutputSample, check: VideoCheck
+    ) -> None:
+        # Backwards, so that the reader cannot simply read on from one frame to the next.
+        indices = sorted(sampled.frames, reverse=True)
+        problems, notes = child.call(
+            describe_seeks, path, self.reader, indices, timeout=_STALL_SECONDS
+        )
+        check.problems += problems
+        check.notes += notes
 
     def _compare(
         self, child: Child, path: str, cases: list[OutputUnderTest]
@@ -171,8 +197,6 @@ class Inspector:
             note = SOURCE_GONE
         elif before and before.bytes != source.size:
             problem = "the source has changed since it was compressed; run compress again"
-        elif self._recipe and self._recipe.vf:
-            note = "the recipe's vf filters change the picture, so frames were not compared"
         results: list[tuple[VideoCheck, list[KeptFrame]]] = []
         with ExitStack() as stack:
             path = None

@@ -68,6 +68,7 @@ def verify(
     source: Location | None = None,
     sample: int | None = None,
     frames: int = DEFAULT_FRAMES,
+    reader: str | None = None,
     min_psnr: float | None = None,
     embed: str | bool | None = None,
     seed: int = 0,
@@ -81,6 +82,8 @@ def verify(
         source: The sources, if they have moved or if `out` is another tool's work.
         sample: Only this many outputs are checked. The default is all of them.
         frames: The number of frames to compare in each output.
+        reader: The reader whose seeks are checked: "decord" (the default), "pyav", "opencv",
+            "torchcodec" or "vidprep".
         min_psnr: The lowest mean luma PSNR, in dB, that an output may have. The default is 30.
         embed: An image model with which to compare embeddings too, or True for the default one.
         seed: It fixes which outputs and frames are sampled.
@@ -90,12 +93,15 @@ def verify(
     at_least(1, sample=sample, frames=frames, jobs=jobs)
     check_min_psnr(min_psnr)
     check_seed(seed)
+    reader = checked("reader", reader, str | None, "a reader's name")
     check_callback("progress", progress)
     embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
     with ExitStack() as stack:
         corpus = stack.enter_context(PairedCorpus(out, source))
         state = result_cache.manifest_state(corpus.out)
-        inspector = Inspector(corpus, frames, min_psnr, seed, keep_frames=bool(embed))
+        inspector = Inspector(
+            corpus, frames, min_psnr, seed, keep_frames=bool(embed), reader=reader
+        )
         known = {pair.output for pair in corpus.pairs()}
         if not known:
             raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
@@ -149,7 +155,7 @@ def _summarise(
 
     failed = sum(not check.ok for check in checks)
     return VerifyResult(
-        ok=not failed and not stray,
+        ok=not failed and not stray and bool(values("psnr")),
         checked=len(checks),
         failed=failed,
         reader=reader,

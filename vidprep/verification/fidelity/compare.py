@@ -7,6 +7,7 @@ from itertools import pairwise
 from vidprep.errors import VideoError
 from vidprep.verification.fidelity.case import ComparisonResult, OutputSample, OutputUnderTest
 from vidprep.verification.fidelity.comparison import Comparison
+from vidprep.verification.fidelity.filtered_comparison import FilteredComparison
 from vidprep.verification.fidelity.reference_readers import (
     DecordReader,
     FrameFormat,
@@ -38,7 +39,10 @@ def _compare(
     search: bool,
 ) -> list[ComparisonResult]:
     comparisons = pending = [
-        Comparison(case, reader, frame_format, search=search) for case in cases
+        FilteredComparison(case, reader, frame_format)
+        if case.recipe and case.recipe.vf
+        else Comparison(case, reader, frame_format, search=search)
+        for case in cases
     ]
     while pending:
         for index, pixels in reader.frames(sorted({i for each in pending for i in each.wanted})):

@@ -1,18 +1,22 @@
 """This module compares frames of an output with the source's at the same moments."""
 
-import math
 import statistics
-from bisect import bisect_left, bisect_right
-from itertools import pairwise
+from bisect import bisect_left
 
 from vidprep.errors import VideoError
 from vidprep.verification.fidelity import metrics, picture_faults
 from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
-from vidprep.verification.fidelity.framing import centre, crop_aspect, keeps_proportions
+from vidprep.verification.fidelity.framing import (
+    centre,
+    crop_aspect,
+    in_first_shape,
+    keeps_proportions,
+)
 from vidprep.verification.fidelity.metrics import Pixels, Plane
 from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
+from vidprep.verification.fidelity.timing import DueFrames
 
-_ROUNDING = 0.0005
+_NEAR_FRAMES = 3
 _SEARCH_SECONDS = 1.5
 _SEARCH_FRAMES = 100
 _KEPT_SHORT_SIDE = 720
@@ -36,15 +40,13 @@ class Comparison:
             reader.times,
         )
         record, recipe = case.record, case.recipe
-        self._start = record.span[0] if record and record.span else 0.0
-        if recipe and recipe.rate is None:  # Such a segment begins with a whole frame.
-            self._start = self._times[self._at(self._start)]
+        self._timing = DueFrames(case, reader, frame_format.start_offset)
         self._height, self._width = next(iter(case.sampled.frames.values())).shape[:2]
         self._is_tone_mapped = bool(record and any(t["op"] == "tonemap" for t in record.transforms))
         self._lumas = {
             k: metrics.luma(rgb, frame_format.matrix) for k, rgb in case.sampled.frames.items()
         }
-        self._expected = {k: self._at(self._start + case.sampled.times[k]) for k in self._lumas}
+        self._expected = {k: self._timing.due(k) for k in self._lumas}
         self._errors: dict[int, dict[int, float]] = {k: {} for k in self._lumas}
         self.wanted: dict[int, list[int]] = {}
         for k in self._lumas:
@@ -59,16 +61,20 @@ class Comparison:
         self._crop_errors: dict[float, float] = {}
         self._nudge = 0.0
 
-    def _at(self, moment: float) -> int:
-        return max(0, bisect_right(self._times, moment + _ROUNDING + 1e-9) - 1)
-
     def _candidates(self, k: int, search: bool) -> set[int]:
-        moment, due = self._start + self._case.sampled.times[k], self._expected[k]
+        moment, due = self._timing.moment(k), self._expected[k]
         step = self._case.sampled.step or 0.0
-        found = {due - 1, due, due + 1, self._at(moment - step), self._at(moment + step)}
+        found = {
+            *range(due - _NEAR_FRAMES, due + _NEAR_FRAMES + 1),
+            self._timing.frame_at(moment - step),
+            self._timing.frame_at(moment + step),
+        }
         if search:
             reach = max(_SEARCH_SECONDS, 2.5 * step)
-            first, stop = self._at(moment - reach), bisect_left(self._times, moment + reach)
+            first, stop = (
+                self._timing.frame_at(moment - reach),
+                bisect_left(self._times, moment + reach),
+            )
             found.update(range(first, stop, max(1, (stop - first) // _SEARCH_FRAMES)))
         return {index for index in found if 0 <= index < len(self._times)}
 
@@ -87,16 +93,18 @@ class Comparison:
             error = metrics.squared_error(self._lumas[k], cropped)
             self._crop_errors[nudge] = self._crop_errors.get(nudge, 0) + error
 
+    def _measure(self, k: int, index: int, fitted: Pixels) -> None:
+        self._errors[k][index] = metrics.squared_error(self._lumas[k], self._luma_like(fitted, k))
+        if index == self._expected[k]:
+            self._references[k] = fitted
+
     def add_source_frame(self, index: int, pixels: Pixels) -> None:
+        pixels = in_first_shape(pixels, self._frame_format)
         fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
-            self._errors[k][index] = metrics.squared_error(
-                self._lumas[k], self._luma_like(fitted, k)
-            )
-            if index == self._expected[k]:
-                self._references[k] = fitted
-                if self._is_misshapen and not self._case.recipe:
-                    self._try_crops(pixels, k)
+            self._measure(k, index, fitted)
+            if index == self._expected[k] and self._is_misshapen and not self._case.recipe:
+                self._try_crops(pixels, k)
             if self._case.keep_frames and index - self._expected[k] in (0, 1):
                 height, width = pixels.shape[:2]
                 scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
@@ -133,38 +141,6 @@ class Comparison:
         if clear or agree > max(2, len(self._expected) / 2):
             return statistics.median_low(likely), len(likely)
         return 0.0, 0
-
-    def _wrong_length(self) -> str | None:
-        sampled, record, times = self._case.sampled, self._case.record, self._times
-        gaps = [after - before for before, after in pairwise(times)] or [self._reader.last_duration]
-        # How long the last frame lasts is open to doubt, so allow for either reading.
-        ends = [times[-1] + min(gaps), times[-1] + max(*gaps, self._reader.last_duration)]
-        if record and record.span:
-            ends = [min(end, self._start + record.span[1] - record.span[0]) for end in ends]
-        last = self._start + sampled.times[-1]
-        if self._case.recipe and self._case.recipe.rate is None:
-            following = self._at(last) + 1
-            step = times[following] - last if following < len(times) else math.inf
-        elif record and record.after:
-            step = 1 / record.after.fps
-        else:  # Other tools round the count either way.
-            step = max(sampled.step or 1, *(b - a for a, b in pairwise(sampled.times)), 0) * 1.75
-        slack = 0.003 if record else 0.003 + min(gaps)
-        if last + step < ends[0] - slack:
-            return f"lost tail: the last frame is at {last:.2f} s, of the source's {ends[0]:.2f}"
-        if sampled.times[-1] and last > ends[1] + slack + (0 if record else 2 * step):
-            return f"the output goes on to {last:.2f} s, past the source's end at {ends[1]:.2f}"
-        return None
-
-    def _wrong_frame_map(self) -> str | None:
-        record = self._case.record
-        if not record or not record.before or record.before.frames != len(self._times):
-            return None  # Frames that do not decode have numbers, but no place in this account.
-        for k, due in self._expected.items():
-            said = record.source_frames[k : k + 1] if record.source_frames else [k]
-            if not said or not 0 <= said[0] < len(self._times) or abs(said[0] - due) > 1:
-                return f"the manifest maps frame {k} to source frame {said}, but {due} is due then"
-        return None
 
     def _wrong_pixels(
         self,
@@ -209,7 +185,7 @@ class Comparison:
             picture = picture or self._wrong_pixels(pairs, lumas, psnrs)
         elif "90" in picture:
             squashed = None
-        found = (picture, squashed, self._wrong_length(), self._wrong_frame_map())
+        found = (picture, squashed, *self._timing.problems())
         result.problems = [problem for problem in found if problem]
         if self._crop and not case.recipe:
             result.notes.append("the output is a centre crop of its source")

@@ -1,7 +1,9 @@
 """These functions say which part of a source an output should show, and in what proportions."""
 
+import numpy as np
+
 from vidprep.recipe import Recipe
-from vidprep.verification.fidelity.metrics import Pixels
+from vidprep.verification.fidelity.metrics import Pixels, resize
 from vidprep.verification.fidelity.reference_readers import FrameFormat
 
 # How far another tool's rounding may plausibly change a picture's proportions.
@@ -49,3 +51,17 @@ def keeps_proportions(
         narrowest = max(narrowest, width / height / _ROUNDING_AT_MOST)
         widest = min(widest, width / height * _ROUNDING_AT_MOST)
     return any(narrowest <= aspect <= widest for aspect in aspects)
+
+
+def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
+    """Put a frame of other proportions than the source's first between black bars."""
+    height, width = pixels.shape[:2]
+    if abs(width * first.height / (height * first.width) - 1) <= 0.03:
+        return pixels
+    scale = min(first.width / width, first.height / height)
+    columns, rows = (max(2, round(side * scale / 2) * 2) for side in (width, height))
+    columns, rows = min(columns, first.width), min(rows, first.height)
+    left, top = (first.width - columns) // 4 * 2, (first.height - rows) // 4 * 2  # On even pixels.
+    canvas = np.zeros((first.height, first.width, 3), np.uint8)
+    canvas[top : top + rows, left : left + columns] = resize(pixels, columns, rows)
+    return canvas

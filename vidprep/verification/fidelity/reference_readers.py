@@ -1,5 +1,6 @@
 """Two reference readers give a video's frames and times: decord, and a sequential PyAV decode."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -39,6 +40,9 @@ class FrameFormat:
     matrix: str
     is_mirrored: bool
     is_interlaced: bool
+    is_full_range: bool
+    start_offset: float
+    """It comes this many seconds after the container's start."""
 
 
 def display_matrix(frame: av.VideoFrame) -> list[int]:
@@ -69,14 +73,25 @@ def read_frame_format(path: str) -> FrameFormat:
     frame = next(_decoded(path), None)
     if frame is None:
         raise VideoError("undecodable", "no frame decodes")
-    with open_video(path) as (_, stream):
+    with open_video(path) as (container, stream):
         aspect = float(fraction(stream.sample_aspect_ratio) or 1)
+        start, unit = container.start_time, float(fraction(stream.time_base) or 0)
+    offset = 0 if start is None or frame.pts is None else frame.pts * unit - start / av.time_base
     a, b, c, d = display_matrix(frame)
     width, height = frame.width, frame.height
     if abs(b) > abs(a):
         width, height, aspect = height, width, 1 / aspect
     matrix = {1: "BT.709", 9: "BT.2020"}.get(int(frame.colorspace), "BT.601")
-    return FrameFormat(width, height, aspect, matrix, a * d < b * c, bool(frame.interlaced_frame))
+    return FrameFormat(
+        width,
+        height,
+        aspect,
+        matrix,
+        a * d < b * c,
+        bool(frame.interlaced_frame),
+        frame.color_range == 2,
+        max(0, offset),
+    )
 
 
 def stated_times(path: str) -> list[float] | None:
@@ -131,11 +146,15 @@ class SequentialReader:
             (float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25
         )
         given = [pts for pts, _ in packets if pts is not None]
-        by_dts = not is_broadcast and len(given) < len(packets)
-        seen = [(frame.pts, frame.duration) for frame in _decoded(path, stamp_with_dts=by_dts)]
+        # Matroska has no stamps for pictures that an open GOP puts before time 0.
+        unstamped = [at for at, (pts, _) in enumerate(packets) if pts is None]
+        are_leading = unstamped == [*range(1, len(unstamped) + 1)] and len(given) > 1
+        by_dts = not is_broadcast and bool(unstamped) and not are_leading
+        frames = _decoded(path, stamp_with_dts=by_dts)
+        seen = [(frame.pts, frame.duration, frame.key_frame) for frame in frames]
         if not seen:
             raise VideoError("undecodable", "no frame decodes")
-        stamps = [None if pts is None else pts * unit for pts, _ in seen]
+        stamps = [None if pts is None else pts * unit for pts, *_ in seen]
         known = [stamp for stamp in stamps if stamp is not None]
         if len(set(known)) <= 1 or (by_dts and len(set(known)) < len(stamps)):
             stamps = [index * nominal for index in range(len(seen))]
@@ -144,50 +163,63 @@ class SequentialReader:
             if by_dts:  # And each frame comes out so many packets late.
                 stamps = [*stamps, *[None] * delay][delay:]
         order = [dts for _, dts in packets if dts is not None]
-        durations = [(duration or 0) * unit for _, duration in seen]
-        self._keep(stamps, durations, nominal, is_broadcast, is_spliced=order != sorted(order))
+        durations = [(duration or 0) * unit for _, duration, _ in seen]
+        if order == sorted(order):
+            stamps = _sorted_between_joins(stamps, [is_key for *_, is_key in seen], 16 * nominal)
+        self.times = _times(stamps, durations, nominal, is_broadcast)
         self.last_duration = (seen[-1][1] or 0) * unit or nominal
 
-    def _keep(
-        self,
-        stamps: list[float | None],
-        durations: list[float],
-        nominal: float,
-        is_broadcast: bool,
-        *,
-        is_spliced: bool,
-    ) -> None:
-        steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
-        step = statistics.median_low(steps) if steps else nominal
-        step = nominal if is_broadcast and step > 10 else step
-        self.times: list[float] = []
-        self._ordinals: list[int] = []
-        last: tuple[float, float] | None = None
-        for ordinal, stamp in enumerate(stamps):
-            # Frames of a soft telecine often lack a stamp, and say how long they last.
-            own = durations[ordinal - 1]
-            lasted = own if stamp is None and step / 2 <= own <= step * 2 else step
-            time = self.times[-1] + lasted if self.times else 0.0
-            if stamp is not None and last is not None:
-                gap = stamp - last[0]
-                if gap < 0 and not is_spliced:
-                    continue  # Damage brought it out too late to be shown.
-                if gap >= 0 and not (is_broadcast and gap > 10):
-                    time = max(last[1] + gap, self.times[-1])
-            last = last if stamp is None else (stamp, time)
-            self.times.append(time)
-            self._ordinals.append(ordinal)
-
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
-        wanted = {self._ordinals[index]: index for index in indices}
+        wanted = set(indices)
         frames = _decoded(self._path)
         matrix = None
         for ordinal, frame in enumerate(_deinterlaced(frames) if self._deinterlace else frames):
             matrix = matrix or display_matrix(frame)
             if ordinal in wanted:
-                yield wanted.pop(ordinal), as_shown(frame, matrix)
+                wanted.remove(ordinal)
+                yield ordinal, as_shown(frame, matrix)
             if not wanted:
                 return
+
+
+def _sorted_between_joins(
+    stamps: list[float | None], keyframes: list[bool], reach: float
+) -> list[float | None]:
+    """Sort the times of frames that decode out of order. A join steps back at a keyframe or far."""
+    parts: list[list[float]] = [[]]
+    latest = -math.inf
+    for stamp, is_key in zip(stamps, keyframes, strict=True):
+        if stamp is not None:
+            if stamp < latest - (0 if is_key else reach):
+                parts.append([])
+                latest = stamp
+            latest = max(latest, stamp)
+            parts[-1].append(stamp)
+    in_order = chain.from_iterable(map(sorted, parts))
+    return [None if stamp is None else next(in_order) for stamp in stamps]
+
+
+def _times(
+    stamps: list[float | None], durations: list[float], nominal: float, is_broadcast: bool
+) -> list[float]:
+    """Return each frame's time from 0, with backward steps and a broadcast's long gaps closed."""
+    steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
+    step = statistics.median_low(steps) if steps else nominal
+    step = nominal if is_broadcast and step > 10 else step
+    times: list[float] = []
+    last: tuple[float, float] | None = None
+    for ordinal, stamp in enumerate(stamps):
+        # Frames of a soft telecine often lack a stamp, and say how long they last.
+        own = durations[ordinal - 1]
+        lasted = own if stamp is None and step / 2 <= own <= step * 2 else step
+        time = times[-1] + lasted if times else 0.0
+        if stamp is not None and last is not None:
+            gap = stamp - last[0]
+            if gap >= 0 and not (is_broadcast and gap > 10):
+                time = max(last[1] + gap, times[-1])
+        last = last if stamp is None else (stamp, time)
+        times.append(time)
+    return times
 
 
 def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
@@ -208,3 +240,8 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
         with suppress(av.BlockingIOError, av.EOFError):
             while True:
                 yield graph.vpull()
+
+
+def shown_frames(path: str) -> Iterator[Pixels]:
+    """Yield every frame of a plain decode, as it is shown."""
+    return (as_shown(frame, display_matrix(frame)) for frame in _decoded(path))

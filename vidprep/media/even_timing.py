@@ -1,0 +1,44 @@
+"""These pure functions give evenly timed frames their exact rate.
+
+OpenCV and torchcodec's approximate mode turn a frame number into a time through one rate, so they
+miss frames whose timestamps are only nearly even.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+_JITTER_SECONDS = Fraction(1, 500)
+# A cut by stream copy loses B-frames from its first and last GOP, which leaves gaps there.
+_RAGGED_FRAMES = 8
+
+
+def _fits(ticks: Sequence[int], step: Fraction, tolerance: Fraction) -> bool:
+    first, top, bottom = ticks[0], step.numerator, step.denominator
+    limit = tolerance * bottom // 1
+    return all(abs((tick - first) * bottom - n * top) <= limit for n, tick in enumerate(ticks))
+
+
+def _exact_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
+    """Return the simplest rate from which these times differ only by a container's rounding."""
+    measured = (len(ticks) - 1) / ((ticks[-1] - ticks[0]) * time_base)
+    tolerance = min(_JITTER_SECONDS, 1 / measured / 4) / time_base
+    usual = Fraction(round(measured)), round(measured * Fraction(1001, 1000)) * Fraction(1000, 1001)
+    nearest_first = sorted(filter(None, usual), key=lambda rate: abs(rate - measured))
+    for rate in (*nearest_first, measured.limit_denominator(1000)):
+        if rate and _fits(ticks, 1 / rate / time_base, tolerance):
+            return rate
+    return None
+
+
+def constant_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
+    """Return the rate of frames that are evenly timed but for rounding or ragged ends, or None."""
+    if len(ticks) < 2:
+        return None
+    ragged = min(_RAGGED_FRAMES, len(ticks) // 4)
+    rate = _exact_rate(ticks, time_base)
+    if rate or not ragged or not (rate := _exact_rate(ticks[ragged:-ragged], time_base)):
+        return rate
+    step = 1 / rate / time_base
+    ends = (*range(ragged + 1), *range(len(ticks) - ragged, len(ticks)))
+    is_near = all(abs(ticks[n] - ticks[0] - n * step) <= _RAGGED_FRAMES * step for n in ends)
+    return rate if is_near else None

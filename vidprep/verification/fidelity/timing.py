@@ -1,0 +1,120 @@
+"""This module works out which source frame is due at each frame of an output."""
+
+import math
+from bisect import bisect_right
+from itertools import pairwise
+
+from vidprep.media.description import DAMAGE_WARNINGS
+from vidprep.verification.fidelity.case import OutputUnderTest
+from vidprep.verification.fidelity.reference_readers import ReferenceReader
+
+_ROUNDING = 0.0005
+_LISTED_PRECISION = 0.001 + 1e-6
+# Evening out a source's timing moves a frame by its rounding, or by a few frames at a ragged end.
+_JITTER, _RAGGED_FRAMES = 0.002, 9
+
+
+class DueFrames:
+    """DueFrames relates an output's frames to its source's times, as a reference reader has them."""
+
+    def __init__(self, case: OutputUnderTest, reader: ReferenceReader, start_offset: float) -> None:
+        self._case, self._reader, self.times = case, reader, reader.times
+        record, recipe = case.record, case.recipe
+        steps = {step["op"]: step for step in record.transforms} if record else {}
+        self._start, self._length = 0.0, math.inf
+        if record and record.span:
+            offset = start_offset if recipe and recipe.clock == "player" else 0
+            self._start, end = (time - offset for time in record.span)
+            # A listed time may stand for the start of a frame that is very near.
+            if (
+                abs((said := steps.get("trim", {}).get("start", math.inf)) - self._start)
+                <= _LISTED_PRECISION
+            ):
+                self._start = said
+            self._length = end - self._start
+        self._keeps_every_frame = bool(recipe and recipe.rate is None)
+        if self._keeps_every_frame:  # Such a segment begins with a whole frame.
+            self._length += min(0, self._start)
+            self._start = self.times[self.frame_at(self._start)]
+        # Frames that do not decode have numbers in a record, but no place in a reader's times.
+        self._counts_agree = bool(
+            record and record.before and record.before.frames == len(self.times)
+        )
+        self._is_retimed = "retime" in steps
+
+    def frame_at(self, moment: float) -> int:
+        return max(0, bisect_right(self.times, moment + _ROUNDING + 1e-9) - 1)
+
+    def moment(self, k: int) -> float:
+        """Return the time in the source that the output's frame `k` should show."""
+        if self._is_retimed and self._counts_agree:
+            return self.times[min(self.frame_at(self._start) + k, len(self.times) - 1)]
+        return self._start + self._case.sampled.times[k] + _JITTER * self._is_retimed
+
+    def due(self, k: int) -> int:
+        if self._keeps_every_frame and self._counts_agree and not self._start:
+            return min(k, len(self.times) - 1)  # Even where a join gives two frames one time.
+        return self.frame_at(self.moment(k))
+
+    def problems(self) -> list[str]:
+        found = self._wrong_length(), self._wrong_times(), self._wrong_count(), self._wrong_map()
+        return [problem for problem in found if problem]
+
+    def _wrong_length(self) -> str | None:
+        sampled, record, times = self._case.sampled, self._case.record, self.times
+        last_duration = self._reader.last_duration
+        gaps = [after - before for before, after in pairwise(times)] or [last_duration]
+        # How long the last frame lasts is open to doubt, so allow for either reading.
+        ends = [times[-1] + min(gaps), times[-1] + max(*gaps, last_duration)]
+        ends = [min(end, self._start + self._length) for end in ends]
+        last = self.moment(len(sampled.times) - 1)
+        if self._keeps_every_frame:
+            following = self.due(len(sampled.times) - 1) + 1
+            step = times[following] - last if following < len(times) else math.inf
+        elif record and record.after:
+            step = 1 / record.after.fps
+        else:  # Other tools round the count either way.
+            step = max(sampled.step or 1, *(b - a for a, b in pairwise(sampled.times)), 0) * 1.75
+        slack = 0.003 if record else 0.003 + min(gaps)
+        if last + step < ends[0] - slack:
+            return f"lost tail: the last frame is at {last:.2f} s, of the source's {ends[0]:.2f}"
+        if sampled.times[-1] and last > ends[1] + slack + (0 if record else 2 * step):
+            return f"the output goes on to {last:.2f} s, past the source's end at {ends[1]:.2f}"
+        return None
+
+    def _wrong_times(self) -> str | None:
+        sampled, recipe = self._case.sampled, self._case.recipe
+        if not (recipe and recipe.fps == "source" and sampled.step):
+            return None
+        allowed = _RAGGED_FRAMES * sampled.step if self._is_retimed else 2 * _JITTER
+        for k, time in enumerate(sampled.times):
+            if (
+                abs(self._start + time - (due := self.times[self.due(k)])) > allowed
+                and self._counts_agree
+            ):
+                return f"frame {k} is at {self._start + time:.3f} s, and in the source at {due:.3f}"
+        return None
+
+    def _wrong_count(self) -> str | None:
+        record = self._case.record
+        if not record or not record.before or self._counts_agree:
+            return None
+        # MPEG-4 has packets that only repeat a frame, and they keep their numbers as lost ones do.
+        may_lose = record.before.codec == "mpeg4" or not DAMAGE_WARNINGS.isdisjoint(record.warnings)
+        if may_lose and record.before.frames > len(self.times):
+            return None
+        said, found = record.before.frames, len(self.times)
+        return f"the manifest counts {said} source frames, but {found} decode"
+
+    def _wrong_map(self) -> str | None:
+        record, count = self._case.record, len(self._case.sampled.times)
+        if not record or not self._counts_agree:
+            return None
+        for k, said in enumerate((record.source_frames or range(count))[:count]):
+            # Two accounts of a time may differ in their last digits.
+            earliest, latest = (self.frame_at(self.moment(k) + doubt) for doubt in (-1e-4, 1e-4))
+            if said != (due := self.due(k)) and not earliest <= said <= latest:
+                return f"the manifest maps frame {k} to source frame {said}, but {due} is due then"
+        if record.source_frames and len(record.source_frames) != count:
+            return f"the manifest maps {len(record.source_frames)} frames, of {count}"
+        return None

@@ -1,0 +1,63 @@
+"""This module checks that a reader's seeks give the frames that a sequential decode gives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vidprep import heartbeat
+from vidprep.readers.backends import BACKENDS, Reader, approximate_torchcodec
+from vidprep.verification.fidelity import metrics
+from vidprep.verification.fidelity.metrics import Pixels, Plane
+from vidprep.verification.fidelity.reference_readers import shown_frames
+
+_THUMBNAIL = 48, 48
+
+
+def _thumbnail(pixels: Pixels) -> Plane:
+    """Return a small luma plane that does not depend on how a reader converts colours."""
+    plane = metrics.luma(metrics.resize(pixels, *_THUMBNAIL), "BT.601")
+    levelled: Plane = plane - plane.mean()
+    return levelled
+
+
+def wrong_seeks(path: str, reader: Reader, indices: Sequence[int]) -> dict[int, int | None]:
+    """Seek to each frame in turn. Map those that come wrong to the frame given, or to None."""
+    given: dict[int, Plane] = {}
+    wrong: dict[int, int | None] = {}
+    with reader(path, None, 1) as read:
+        for index in indices:
+            heartbeat.beat()
+            try:
+                given[index] = _thumbnail(read([index])[0])
+            except (IndexError, RuntimeError, StopIteration):
+                wrong[index] = None
+    if not given:
+        return wrong
+    stack = np.stack(list(given.values()))
+    errors = np.array(
+        [np.square(stack - _thumbnail(pixels)).mean(axis=(1, 2)) for pixels in shown_frames(path)]
+    )
+    for index, own in zip(given, errors.T, strict=True):
+        if index >= len(own) or own[index] > 1.5 * own.min() + 0.05:
+            wrong[index] = int(own.argmin())
+    return wrong
+
+
+def describe_seeks(path: str, name: str, indices: Sequence[int]) -> tuple[list[str], list[str]]:
+    """Return the problems of this reader's seeks in an output, and any notes on them."""
+
+    def describe(label: str, reader: Reader) -> list[str]:
+        if not (wrong := wrong_seeks(path, reader, indices)):
+            return []
+        asked, given = next(iter(wrong.items()))
+        gives = "no frame" if given is None else f"frame {given}"
+        return [
+            f"{label} seeks wrongly in the output ({len(wrong)} of {len(indices)} frames): "
+            f"it gives {gives} for frame {asked}. If the rate varies, compress with --fps even"
+        ]
+
+    is_torchcodec = name == "torchcodec"
+    notes = (
+        describe("torchcodec's approximate mode", approximate_torchcodec) if is_torchcodec else []
+    )
+    return describe(name, BACKENDS[name]), notes
