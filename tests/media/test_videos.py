@@ -66,7 +66,7 @@ def test_outputs_are_plain_h264_with_the_index_in_front(compressed):
 
 def test_skipping_and_plain_decoding_give_identical_frames(sources):
     skipped = set()
-    for name in KINDS.keys() - {"lost-frame.mp4", "intra-refresh.mp4"}:
+    for name in KINDS.keys() - {"lost-frame.mp4"}:
         source = probe(str(sources / name))
         if not (source.timeline and source.timeline.pts and source.can_restart):
             continue

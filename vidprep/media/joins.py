@@ -5,12 +5,16 @@ decode from the start can then tell which frames there are.
 """
 
 import heapq
+import statistics
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from vidprep.media.packets import NO_STAMP, OpenKeyframe, Packets
+from vidprep.media.packets import NO_STAMP, GopEnds, OpenKeyframe, Packets
+
+# With more ticks than this to a frame, two frames are never one tick apart by design.
+_FINE_TIME_BASE = 250
 
 
 def _overlaps(packets: Packets) -> bool:
@@ -46,8 +50,7 @@ def _carries_on(key: OpenKeyframe, frames_later: int) -> bool:
     return any((distance - step * frames_later) % own.order.modulus == 0 for step in steps)
 
 
-def _breaks_an_open_gop(packets: Packets) -> bool:
-    shown = sorted(packets.pts) if packets.open_keyframes else []
+def _breaks_an_open_gop(packets: Packets, shown: Sequence[int]) -> bool:
     for key in packets.open_keyframes:
         before, own = (
             bisect_left(shown, pts) for pts in packets.pts[key.position - 1 : key.position + 1]
@@ -58,7 +61,31 @@ def _breaks_an_open_gop(packets: Packets) -> bool:
     return False
 
 
+def _has_part_starting_mid_gop(packets: Packets, shown: Sequence[int], step: int) -> bool:
+    """Tell whether a part that starts mid-GOP was appended, which HEVC's decoder drops silently."""
+
+    def fits(ends: GopEnds, counts_a_frame: int) -> bool:
+        first, last = packets.pts[ends.first], packets.pts[ends.last]
+        # A cut leaves frames out at its end, and a variable rate leaves time out.
+        distances = (
+            bisect_left(shown, last) - bisect_left(shown, first),
+            round((last - first) / step),
+        )
+        value, modulus = ends.distance
+        return any((value - counts_a_frame * frames) % modulus == 0 for frames in distances)
+
+    return not any(all(fits(ends, count) for ends in packets.gop_ends) for count in (1, 2))
+
+
 def is_joined(packets: Packets, codec: str, reorder_depth: int) -> bool:
-    # An HEVC decoder keeps to the depth in its header, which a joined part may not share.
-    is_misdeclared = codec == "hevc" and _reorders_more_than(reorder_depth, packets.pts)
-    return is_misdeclared or _overlaps(packets) or _breaks_an_open_gop(packets)
+    shown = sorted(packets.pts)
+    steps = [after - before for before, after in pairwise(shown)] or [1]
+    return (
+        # An HEVC decoder keeps to the depth in its header, which a joined part may not share.
+        (codec == "hevc" and _reorders_more_than(reorder_depth, packets.pts))
+        # A muxer moves each packet that is late to one tick after the one before.
+        or (1 in steps and max(steps) > _FINE_TIME_BASE)
+        or _overlaps(packets)
+        or _breaks_an_open_gop(packets, shown)
+        or _has_part_starting_mid_gop(packets, shown, statistics.median_high(steps) or 1)
+    )

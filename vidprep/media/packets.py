@@ -1,21 +1,24 @@
 """This module lists a video's packets in one pass, without decoding them."""
 
+from __future__ import annotations
+
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from operator import le, lt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
 
-from vidprep.media.bitstream import NalStream, PictureNumbers
+from vidprep.media.bitstream import NalStream, PictureNumbers, WrappingCount
 from vidprep.media.container import fraction, is_damage, logged_errors, packets_of
 
 NO_STAMP = -(2**63)
 _VP8_SHOWN = 0x10
+_MPEG4_REPEAT_BYTES = 19
 
 
 class OpenKeyframe(NamedTuple):
@@ -24,6 +27,14 @@ class OpenKeyframe(NamedTuple):
     position: int
     own: PictureNumbers | None
     previous: PictureNumbers | None
+
+
+class GopEnds(NamedTuple):
+    """GopEnds are the first and last packet of an HEVC GOP, and their distance in picture order."""
+
+    first: int
+    last: int
+    distance: WrappingCount
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,10 @@ class Packets:
     keyframes_stand_alone: bool
     starts_mid_gop: bool = False
     open_keyframes: Sequence[OpenKeyframe] = ()
+    gop_ends: Sequence[GopEnds] = ()
     x264_builds: frozenset[int] = frozenset()
+    repeats: frozenset[int] = frozenset()
+    """These MPEG-4 packets decode to no frame, and mean that the one before stays on screen."""
 
     def shown(self, stamps: Sequence[int]) -> Sequence[int]:
         if not self.hidden:
@@ -76,12 +90,42 @@ def _leading_pictures_without_stamps(pts: Sequence[int]) -> range:
     return range(1, count + 1) if are_leading else range(0)
 
 
+class _KeyframeReader:
+    """A _KeyframeReader confirms an H.264 or HEVC stream's keyframes, and notes their numbers."""
+
+    def __init__(self, codec: str, extradata: bytes | None) -> None:
+        self.nal, self._is_hevc = NalStream(codec, extradata), codec == "hevc"
+        self.open_keyframes: list[OpenKeyframe] = []
+        self.gop_ends: list[GopEnds] = []
+        self._gop: tuple[int, PictureNumbers | None] = 0, None
+
+    def end_gop(self, index: int, last: av.Packet[Any] | None) -> None:
+        first, own = self._gop
+        if own and own.order and last is not None:
+            numbers = self.nal.picture_numbers(memoryview(last))
+            if numbers and numbers.order:
+                distance = own.order._replace(value=numbers.order.value - own.order.value)
+                self.gop_ends.append(GopEnds(first, index, distance))
+
+    def confirm(self, index: int, packet: av.Packet[Any], previous: av.Packet[Any] | None) -> bool:
+        """Tell whether decoding can start at a packet that the container calls a keyframe."""
+        self.end_gop(index - 1, previous)
+        entry, own = self.nal.read_keyframe(memoryview(packet)), None
+        if self._is_hevc or entry == "open":
+            own = self.nal.picture_numbers(memoryview(packet))
+        if entry == "open" and previous is not None:
+            before = self.nal.picture_numbers(memoryview(previous))
+            self.open_keyframes.append(OpenKeyframe(index, own, before))
+        self._gop = index, own if self._is_hevc else None
+        return entry != "gradual"
+
+
 def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
     codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
     pts, dts, keyframes = array("q"), array("q"), array("q")
     hidden: set[int] = set()
-    nal = NalStream(codec, extradata) if codec in ("h264", "hevc") else None
-    open_keyframes = []
+    repeats: set[int] = set()
+    reader = _KeyframeReader(codec, extradata) if codec in ("h264", "hevc") else None
     previous, has_flags = None, False
     errors: list[str] = []
     new_extradata = False
@@ -95,12 +139,10 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
             if packet.is_keyframe:
                 has_flags = True
                 new_extradata |= packet.has_sidedata("new_extradata")
-                entry = nal.read_keyframe(memoryview(packet)) if nal else "closed"
-                if entry != "gradual":
+                if reader is None or reader.confirm(index, packet, previous):
                     keyframes.append(index)
-                if nal and entry == "open" and previous is not None:
-                    numbers = (nal.picture_numbers(memoryview(p)) for p in (packet, previous))
-                    open_keyframes.append(OpenKeyframe(index, *numbers))
+            elif codec == "mpeg4" and packet.size <= _MPEG4_REPEAT_BYTES:
+                repeats.add(index)
             previous = packet
             if packet.is_corrupt:
                 last_corrupt = index
@@ -109,7 +151,9 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
             elif stamp is not None and stamp > last_pts:
                 last_pts, last_duration = stamp, packet.duration or 0
     hidden.update(_leading_pictures_without_stamps(pts))
-    in_band = nal.in_band if nal else set()
+    if reader:
+        reader.end_gop(len(pts) - 1, previous)
+    in_band = reader.nal.in_band if reader else set()
     # The parser's complaints about a stream that starts mid-GOP are not the container's.
     complaints = [text for _, name, text in log if name == container.format.name]
     return Packets(
@@ -127,6 +171,8 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
         # Each keyframe carries its parameter sets, or none does and the header's hold throughout.
         keyframes_stand_alone=not new_extradata and (b"" not in in_band or len(in_band) == 1),
         starts_mid_gop=has_flags and list(keyframes[:1]) != [0],
-        open_keyframes=open_keyframes,
-        x264_builds=frozenset(nal.x264_builds if nal else ()),
+        open_keyframes=reader.open_keyframes if reader else (),
+        gop_ends=reader.gop_ends if reader else (),
+        x264_builds=frozenset(reader.nal.x264_builds if reader else ()),
+        repeats=frozenset(repeats),
     )

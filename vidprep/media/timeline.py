@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -137,14 +137,21 @@ class Clock:
                 step = _typical_step(expected) or 1
                 extra = range(1, len(stamps) - len(expected) + 1)
                 stamps = [*expected[: len(stamps)], *(expected[-1] + step * n for n in extra)]
-            return self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
+            elif self.delay and len(stamps) > 1 and not survey.damaged:
+                # Leading pictures that never decode come before the first frame, not after it.
+                stamps = [expected[bisect_left(expected, stamps[1]) - 1], *stamps[1:]]
+            repeats = {expected[at] for at in self.packets.repeats if at < len(expected)}
+            kept = self._keeps_number(survey, expected, repeats)
+            return self._with_losses(stamps, kept, time_base)
         warnings: tuple[str, ...] = ()
         if expected and is_increasing(self.packets.shown(self.packets.pts)):
             stamps = _sort_known(survey.stamps)  # A careless muxer stamps in decoding order.
         elif (stamps := self._sort_each_part(survey)) != list(survey.stamps):
             warnings = ("out-of-order",)
         if expected and is_increasing(stamps) and set(stamps) <= set(expected):
-            timeline = self._with_losses(stamps, expected, time_base, damaged=survey.damaged)
+            repeats = {self.packets.pts[at] for at in self.packets.repeats}
+            kept = self._keeps_number(survey, expected, repeats)
+            timeline = self._with_losses(stamps, kept, time_base)
         else:
             ticks, jumped = self._repair_stamps(stamps, survey.durations)
             timeline = self._timeline(ticks, time_base)
@@ -167,15 +174,19 @@ class Clock:
         parts = (survey.stamps[a:b] for a, b in pairwise([*starts, len(survey.stamps)]))
         return [stamp for part in parts for stamp in _sort_known(part)]
 
-    def _with_losses(
-        self, stamps: Sequence[int], expected: Sequence[int], time_base: Fraction, *, damaged: bool
-    ) -> Timeline:
-        """Return the timeline of frames with rising stamps. A lost frame keeps its number."""
-        known = set(stamps)
-        # Without damage, a packet with no frame is a second field; in MPEG-4, a repeated frame.
+    def _keeps_number(
+        self, survey: Survey, expected: Sequence[int], repeats: set[int]
+    ) -> Iterable[int]:
+        """Return the stamps that keep a frame number even if no frame decodes for them."""
+        # Without damage, any other packet with no frame is a second field.
         # At a join it is a picture whose references were cut away, and was never part of the video.
-        if (damaged or self.codec == "mpeg4") and not self.is_joined:
-            known.update(stamp for stamp in expected if stamps[0] < stamp < stamps[-1])
+        return expected if survey.damaged and not self.is_joined else repeats
+
+    def _with_losses(
+        self, stamps: Sequence[int], kept: Iterable[int], time_base: Fraction
+    ) -> Timeline:
+        """Return the timeline of frames with rising stamps, and of the `kept` ones between them."""
+        known = {*stamps, *(stamp for stamp in kept if stamps[0] < stamp < stamps[-1])}
         ordered = array("q", sorted(known))
         numbers = array("q", (bisect_left(ordered, stamp) for stamp in stamps))
         return replace(self._timeline(ordered, time_base), decoded=numbers)

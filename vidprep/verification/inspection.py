@@ -117,7 +117,7 @@ class Inspector:
             why = short_message(error) if isinstance(error, VideoError) else error.strerror
             check.problems.append(f"{self.reader} cannot read the output: {why}")
             return None
-        found = (len(sampled.times), *next(iter(sampled.frames.values())).shape[1::-1])
+        found = (len(sampled.times), *sampled.size)
         if after and found != (said := (after.frames, after.width, after.height)):
             words = "{} frames of {}x{}"
             check.problems.append(
@@ -159,7 +159,8 @@ class Inspector:
         results = child.call(compare_with_pyav, path, cases, timeout=_STALL_SECONDS)
         for at, result in enumerate(results):
             is_cleared = by_decord and by_decord[at].problems and not result.problems
-            if note := decord_trouble or (is_cleared and "decord misreads the source"):
+            is_misread = is_cleared and not result.needed_second_look
+            if note := decord_trouble or (is_misread and "decord misreads the source"):
                 result.notes.append(f"{note}, so a loader had that problem too; PyAV decided")
         return results
 

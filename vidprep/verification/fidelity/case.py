@@ -15,6 +15,11 @@ class OutputSample:
     frames: dict[int, Pixels]
 
     @property
+    def size(self) -> tuple[int, int]:
+        height, width = next(iter(self.frames.values())).shape[:2]
+        return width, height
+
+    @property
     def step(self) -> float | None:
         return self.times[-1] / (len(self.times) - 1) if len(self.times) > 1 else None
 
@@ -52,3 +57,5 @@ class ComparisonResult:
     notes: list[str] = field(default_factory=list)
     frames: list[KeptFrame] = field(default_factory=list)
     """These are filled in only for `keep_frames`."""
+    needed_second_look: bool = False
+    """The first comparison with PyAV found a problem too, so decord was not at fault."""

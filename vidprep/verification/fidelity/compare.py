@@ -76,6 +76,16 @@ def compare_with_pyav(source: str, cases: Sequence[OutputUnderTest]) -> list[Com
     frame_format = read_frame_format(source)
     reader = SequentialReader(source, deinterlace=_deinterlaces(cases, frame_format))
     results = _compare(reader, frame_format, cases, search=False)
-    if any(result.problems for result in results):  # Only now is it worth looking further off.
-        return _compare(reader, frame_format, cases, search=True)
-    return results
+    if not any(result.problems for result in results):
+        return results
+    # Grain that goes below black is clipped in RGB, which brightens a frame that is scaled there.
+    first = cases[0]
+    is_whole = Comparison(first, reader, frame_format, search=False).shows_whole_frames
+    sizes = {case.sampled.size for case in cases}
+    if is_whole and len(sizes) == 1 and not (first.recipe and first.recipe.vf):
+        reader.size = first.sampled.size
+    # Only now is it worth looking further off in time.
+    again = _compare(reader, frame_format, cases, search=True)
+    for result, earlier in zip(again, results, strict=True):
+        result.needed_second_look = bool(earlier.problems)
+    return again

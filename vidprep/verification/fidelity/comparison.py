@@ -17,6 +17,8 @@ from vidprep.verification.fidelity.reference_readers import FrameFormat, Referen
 from vidprep.verification.fidelity.timing import DueFrames
 
 _NEAR_FRAMES = 3
+_FEW_FRAMES = 4
+_FEW_PIXELS = 64
 _SEARCH_SECONDS = 1.5
 _SEARCH_FRAMES = 100
 _KEPT_SHORT_SIDE = 720
@@ -41,7 +43,7 @@ class Comparison:
         )
         record, recipe = case.record, case.recipe
         self._timing = DueFrames(case, reader, frame_format.start_offset)
-        self._height, self._width = next(iter(case.sampled.frames.values())).shape[:2]
+        self._width, self._height = case.sampled.size
         self._is_tone_mapped = bool(record and any(t["op"] == "tonemap" for t in record.transforms))
         self._lumas = {
             k: metrics.luma(rgb, frame_format.matrix) for k, rgb in case.sampled.frames.items()
@@ -60,6 +62,10 @@ class Comparison:
         )
         self._crop_errors: dict[float, float] = {}
         self._nudge = 0.0
+
+    @property
+    def shows_whole_frames(self) -> bool:
+        return not (self._crop or self._is_misshapen)
 
     def _candidates(self, k: int, search: bool) -> set[int]:
         moment, due = self._timing.moment(k), self._expected[k]
@@ -99,7 +105,8 @@ class Comparison:
             self._references[k] = fitted
 
     def add_source_frame(self, index: int, pixels: Pixels) -> None:
-        pixels = in_first_shape(pixels, self._frame_format)
+        if pixels.shape[:2] != (self._height, self._width) or not self.shows_whole_frames:
+            pixels = in_first_shape(pixels, self._frame_format)
         fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
             self._measure(k, index, fitted)
@@ -122,25 +129,48 @@ class Comparison:
         self._nudge = min(errors, key=errors.__getitem__)
         return True
 
-    def _shift(self) -> tuple[float, int]:
-        """Return the time shift, and how many frames show it, if they match other source frames."""
-        clear, likely = [], []
+    def _steady_shift(self) -> list[float]:
+        """Return each frame's offset if nearly all fit one neighbour better, though only a little."""
+        for distance in sorted(range(-_NEAR_FRAMES, _NEAR_FRAMES + 1), key=self._mean_error):
+            found = [
+                (due, errors[due - distance], errors[due], errors[due + distance])
+                for k, due in self._expected.items()
+                if {due - distance, due + distance} <= (errors := self._errors[k]).keys()
+            ]
+            if not distance or len(found) < _FEW_FRAMES:
+                break
+            _, opposite, own, shifted = map(sum, zip(*found, strict=True))
+            votes = [due for due, _, one, other in found if other < one]
+            if len(votes) >= 0.75 * len(found) and 1.03 * shifted < own < opposite:
+                return [self._times[due + distance] - self._times[due] for due in votes]
+        return []
+
+    def _mean_error(self, distance: int) -> float:
+        """Return the mean error against the source frames at this distance from the due ones."""
+        return statistics.fmean(
+            self._errors[k].get(due + distance, self._errors[k][due])
+            for k, due in self._expected.items()
+        )
+
+    def _shift(self) -> list[float]:
+        """Return the offsets in seconds of the frames that show another moment than their own."""
+        is_clear, likely = False, []
         for k, due in self._expected.items():
             errors = self._errors[k]
             best = min(errors, key=lambda index: (errors[index], abs(index - due)))
-            offset = self._times[best] - self._times[due]
-            # Another tool may take the nearest frame rather than the one on screen.
-            is_fair = not self._case.record and abs(best - due) == 1
-            if is_fair and abs(offset) < (self._case.sampled.step or 1) * 0.6:
-                continue
             if metrics.psnr(errors[best]) > 24 and errors[due] > 1.3 * errors[best] + 0.5:
-                likely.append(offset)
-                if errors[due] > 2 * errors[best] + 4:
-                    clear.append(offset)
+                likely.append(self._times[best] - self._times[due])
+                is_clear |= errors[due] > 2 * errors[best] + 4
         agree = max(sum(offset > 0 for offset in likely), sum(offset < 0 for offset in likely))
-        if clear or agree > max(2, len(self._expected) / 2):
-            return statistics.median_low(likely), len(likely)
-        return 0.0, 0
+        if is_clear or agree > max(2, len(self._expected) / 2):
+            return likely
+        return self._steady_shift()
+
+    def _is_nearest_frame(self, offset: float) -> bool:
+        """Tell whether another tool may just have taken the nearest frame, not the one on screen."""
+        one_frame = 1.5 * self._times[-1] / max(1, len(self._times) - 1)
+        limit = min(one_frame, 0.6 * (self._case.sampled.step or 1))
+        return not self._case.record and abs(offset) < limit
 
     def _wrong_pixels(
         self,
@@ -165,7 +195,10 @@ class Comparison:
         lumas = [(self._lumas[k], self._luma_like(self._references[k], k)) for k in self._expected]
         psnrs = [metrics.psnr(self._errors[k][due]) for k, due in self._expected.items()]
         result = ComparisonResult(psnrs, [metrics.ssim(*pair) for pair in lumas])
-        result.offset, shifted = self._shift()
+        # So few pixels match any frame by chance.
+        offsets = self._shift() if self._width * self._height >= _FEW_PIXELS else []
+        shifted = [offset for offset in offsets if not self._is_nearest_frame(offset)]
+        result.offset = statistics.median_low(shifted or offsets or [0.0])
         squashed = shift = None
         if self._is_misshapen:
             squashed = (
@@ -176,7 +209,7 @@ class Comparison:
             how = "lags its timestamps" if result.offset < 0 else "runs early"
             shift = (
                 f"time shift: the picture {how} by {abs(result.offset) * 1000:.0f} ms "
-                f"({shifted} of {len(psnrs)} frames)"
+                f"({len(shifted)} of {len(psnrs)} frames)"
             )
         # Each of these explains the symptoms of those after it.
         picture = picture_faults.wrong_orientation(pairs, frame_format.matrix)

@@ -75,28 +75,10 @@ class FilteredComparison(Comparison):
             f"scale={self._width}:{self._height}:out_range={levels},format=yuv420p,"
             f"scale=in_color_matrix={matrix}:in_range={levels},format=rgb24,setpts=N/FRAME_RATE/TB"
         )
-        raw = "-f", "rawvideo", "-pix_fmt", "rgb24"
-        source = (
-            *raw,
-            "-s",
-            "{}x{}".format(*self._size),
-            "-framerate",
-            f"{rate:.6f}",
-            "-i",
-            "pipe:0",
-        )
-        command = [
-            "ffmpeg",
-            "-v",
-            "quiet",
-            "-filter_threads",
-            "1",
-            *source,
-            "-vf",
-            chain,
-            *raw,
-            "-",
-        ]
+        raw = ["-f", "rawvideo", "-pix_fmt", "rgb24"]
+        source = [*raw, "-s", "{}x{}".format(*self._size), "-framerate", f"{rate:.6f}", "-i", "-"]
+        command = ["ffmpeg", "-v", "quiet", "-filter_threads", "1", *source]
+        command += ["-vf", chain, *raw, "-"]
         shape = self._height, self._width, 3
         with self._files[shift] as file:
             file.seek(0)

@@ -22,6 +22,10 @@ _TURNS: dict[str, Callable[[Pixels], Pixels]] = {
 # In levels of 255, averaged over blocks of 8x8, where compression's own noise cancels out.
 _VISIBLE_COLOUR_ERROR = 1.5
 _GROSS_COLOUR_ERROR = 10
+# A wrong matrix or range changes the saturation by up to this share, and has its own message.
+_SATURATION_TOLERANCE = 0.17
+# An encoder that only smooths grain away leaves a grid too, but keeps the means of small blocks.
+_COARSE_PSNR = 37.0
 
 FramePair = tuple[Pixels, Pixels]
 """A FramePair is an output's frame, and the source's at the same moment and size."""
@@ -56,6 +60,17 @@ def another_video(lumas: Sequence[tuple[Plane, Plane]]) -> str | None:
     return None
 
 
+def _wrong_saturation(ours: Plane, theirs: Plane) -> str | None:
+    chroma, due = (blocks @ metrics.to_yuv("BT.601")[1:].T for blocks in (ours, theirs))
+    strength = float(np.sqrt(np.square(due).sum(axis=1).mean()))
+    if strength < _VISIBLE_COLOUR_ERROR:
+        return None
+    gain = float((chroma * due).sum() / np.square(due).sum())
+    if abs(gain - 1) <= _SATURATION_TOLERANCE + _VISIBLE_COLOUR_ERROR / strength:
+        return None
+    return f"wrong saturation: the colours have {gain:.0%} of the source's strength"
+
+
 def wrong_colours(pairs: Sequence[FramePair]) -> str | None:
     ours, theirs = (
         np.concatenate([metrics.block_means(pair[side], 8).reshape(-1, 3) for pair in pairs])
@@ -68,6 +83,8 @@ def wrong_colours(pairs: Sequence[FramePair]) -> str | None:
         difference -= np.clip(difference.mean(axis=0), -1.5, 1.5)
         return float(np.sqrt(np.mean(np.square(difference))))
 
+    if saturation := _wrong_saturation(ours, theirs):
+        return saturation
     error = distance(theirs)
     if error < _VISIBLE_COLOUR_ERROR:
         return None
@@ -95,6 +112,10 @@ def low_quality(
     if psnr < (limit := DEFAULT_MIN_PSNR if floor is None else floor):
         what = "heavy blocking or blur" if psnr < DEFAULT_MIN_PSNR else "too much loss"
         return f"low quality, {what}: PSNR is {psnr:.1f} dB, below {limit:g}"
-    if floor is None and psnr < 35 and grid > 1.8:
+    coarse = statistics.fmean(
+        metrics.squared_error(metrics.block_means(a, 4), metrics.block_means(b, 4))
+        for a, b in lumas
+    )
+    if floor is None and psnr < 35 and grid > 1.8 and metrics.psnr(coarse) < _COARSE_PSNR:
         return f"low quality, heavy blocking: block edges are {grid:.1f} times the source's"
     return None

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,10 +52,16 @@ def display_matrix(frame: av.VideoFrame) -> list[int]:
     return [int(value) for value in values]
 
 
-def as_shown(frame: av.VideoFrame, matrix: list[int]) -> Pixels:
-    pixels = frame.reformat(format="rgb24", threads=1).to_ndarray().astype(np.uint8, copy=False)
+def as_shown(
+    frame: av.VideoFrame, matrix: list[int], size: tuple[int, int] | None = None
+) -> Pixels:
     # The matrix sends (x, y) to (a x + c y, b x + d y).
     a, b, c, d = matrix
+    width, height = (size or (None, None))[:: -1 if abs(b) > abs(a) else 1]
+    rgb = frame.reformat(
+        width, height, "rgb24", interpolation="BICUBIC" if size else None, threads=1
+    )
+    pixels = rgb.to_ndarray().astype(np.uint8, copy=False)
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
     return pixels[:: 1 if d > 0 else -1, :: 1 if a > 0 else -1]
@@ -134,6 +141,8 @@ class SequentialReader:
 
     def __init__(self, path: str, *, deinterlace: bool = False) -> None:
         self._path, self._deinterlace = path, deinterlace
+        self.size: tuple[int, int] | None = None
+        """If this is set, frames of the first frame's size are scaled to it while still in YUV."""
         with open_video(path) as (container, stream):
             packets = [(p.pts, p.dts) for p in packets_of(container, stream) if not p.is_discard]
             unit = float(fraction(stream.time_base) or 0)
@@ -156,30 +165,39 @@ class SequentialReader:
             raise VideoError("undecodable", "no frame decodes")
         stamps = [None if pts is None else pts * unit for pts, *_ in seen]
         known = [stamp for stamp in stamps if stamp is not None]
+        order = [dts for _, dts in packets if dts is not None]
         if len(set(known)) <= 1 or (by_dts and len(set(known)) < len(stamps)):
             stamps = [index * nominal for index in range(len(seen))]
         elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
             stamps = [*sorted(known)]  # They were given out in decoding order.
-            if by_dts:  # And each frame comes out so many packets late.
-                stamps = [*stamps, *[None] * delay][delay:]
-        order = [dts for _, dts in packets if dts is not None]
+            if by_dts and delay:
+                stamps = _leaving_times(sorted(known), sorted(dts * unit for dts in order), delay)
         durations = [(duration or 0) * unit for _, duration, _ in seen]
         if order == sorted(order):
             stamps = _sorted_between_joins(stamps, [is_key for *_, is_key in seen], 16 * nominal)
-        self.times = _times(stamps, durations, nominal, is_broadcast)
+        self.times = _times(stamps, durations, nominal, unit, is_broadcast)
         self.last_duration = (seen[-1][1] or 0) * unit or nominal
 
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
         wanted = set(indices)
         frames = _decoded(self._path)
-        matrix = None
+        matrix = first_size = None
         for ordinal, frame in enumerate(_deinterlaced(frames) if self._deinterlace else frames):
             matrix = matrix or display_matrix(frame)
+            first_size = first_size or (frame.width, frame.height)
             if ordinal in wanted:
                 wanted.remove(ordinal)
-                yield ordinal, as_shown(frame, matrix)
+                is_usual = (frame.width, frame.height) == first_size
+                yield ordinal, as_shown(frame, matrix, self.size if is_usual else None)
             if not wanted:
                 return
+
+
+def _leaving_times(stamps: list[float], packets: list[float], delay: int) -> list[float | None]:
+    """Return when frames leave a decoder that gives each one out `delay` packets late."""
+    places = [bisect_left(packets, stamp) + delay for stamp in stamps]
+    places[0] = places[1] - 1  # Leading pictures that never decode come before the first frame.
+    return [packets[place] if place < len(packets) else None for place in places]
 
 
 def _sorted_between_joins(
@@ -200,7 +218,11 @@ def _sorted_between_joins(
 
 
 def _times(
-    stamps: list[float | None], durations: list[float], nominal: float, is_broadcast: bool
+    stamps: list[float | None],
+    durations: list[float],
+    nominal: float,
+    tick: float,
+    is_broadcast: bool,
 ) -> list[float]:
     """Return each frame's time from 0, with backward steps and a broadcast's long gaps closed."""
     steps = [b - a for a, b in pairwise(stamps) if a is not None and b is not None and b > a]
@@ -216,9 +238,9 @@ def _times(
         if stamp is not None and last is not None:
             gap = stamp - last[0]
             if gap >= 0 and not (is_broadcast and gap > 10):
-                time = max(last[1] + gap, times[-1])
+                time = last[1] + gap
         last = last if stamp is None else (stamp, time)
-        times.append(time)
+        times.append(max(time, times[-1] + tick) if times else time)
     return times
 
 

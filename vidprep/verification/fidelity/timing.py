@@ -15,7 +15,7 @@ _JITTER, _RAGGED_FRAMES = 0.002, 9
 
 
 class DueFrames:
-    """DueFrames relates an output's frames to its source's times, as a reference reader has them."""
+    """DueFrames relates an output's frames to its source's times, as one reader has them."""
 
     def __init__(self, case: OutputUnderTest, reader: ReferenceReader, start_offset: float) -> None:
         self._case, self._reader, self.times = case, reader, reader.times
