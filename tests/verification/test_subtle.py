@@ -11,7 +11,8 @@ import vidprep
 
 # So little moves that a neighbouring frame differs by less than the encoder's own error.
 NEARLY_STILL = (
-    "-f lavfi -i 'color=gray:336x224:30:d=4,noise=alls=60,gblur=1[back];color=0x909090:12x12:30[dot];"
+    "-f lavfi -i 'color=gray:336x224:30:d=4,noise=alls=60,gblur=1[back];"
+    "color=0x909090:12x12:30[dot];"
     f"[back][dot]overlay=x=2*n:y=99:shortest=1' {H264} -qp 1"
 )
 
@@ -60,7 +61,7 @@ def test_halved_saturation_in_a_pale_video(src, out):
 @pytest.mark.parametrize("vf", ["hflip", "crop=100:80:10:20,negate", "tmix=2"])
 def test_outputs_are_compared_through_their_filters(src, out, vf):
     make(src / "a.mp4", frames=60)
-    vidprep.compress(src, out, vf=vf)
+    vidprep.compress(src, out, vf=vf, engine="ffmpeg")
     result = vidprep.verify(out)
     assert result.ok and result.psnr > 35
     forge(src, out, f"select=eq(mod(n\\,10)\\,1),{vf}")

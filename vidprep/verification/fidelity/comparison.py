@@ -130,7 +130,7 @@ class Comparison:
         return True
 
     def _steady_shift(self) -> list[float]:
-        """Return each frame's offset if nearly all fit one neighbour better, though only a little."""
+        """Return each frame's offset if nearly all fit one neighbour a little better."""
         for distance in sorted(range(-_NEAR_FRAMES, _NEAR_FRAMES + 1), key=self._mean_error):
             found = [
                 (due, errors[due - distance], errors[due], errors[due + distance])
@@ -167,7 +167,7 @@ class Comparison:
         return self._steady_shift()
 
     def _is_nearest_frame(self, offset: float) -> bool:
-        """Tell whether another tool may just have taken the nearest frame, not the one on screen."""
+        """Tell whether another tool may have taken the nearest frame, not the one on screen."""
         one_frame = 1.5 * self._times[-1] / max(1, len(self._times) - 1)
         limit = min(one_frame, 0.6 * (self._case.sampled.step or 1))
         return not self._case.record and abs(offset) < limit
