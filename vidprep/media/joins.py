@@ -81,8 +81,8 @@ def is_joined(packets: Packets, codec: str, reorder_depth: int) -> bool:
     shown = sorted(packets.pts)
     steps = [after - before for before, after in pairwise(shown)] or [1]
     return (
-        # An HEVC decoder keeps to the depth in its header, which a joined part may not share.
-        (codec == "hevc" and _reorders_more_than(reorder_depth, packets.pts))
+        # These decoders keep to the depth in the header, which a joined part may not share.
+        (codec in ("hevc", "mpeg4") and _reorders_more_than(reorder_depth, packets.pts))
         # A muxer moves each packet that is late to one tick after the one before.
         or (1 in steps and max(steps) > _FINE_TIME_BASE)
         or _overlaps(packets)

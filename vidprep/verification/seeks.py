@@ -15,7 +15,8 @@ _THUMBNAIL = 48, 48
 
 def _thumbnail(pixels: Pixels) -> Plane:
     """Return a small luma plane that does not depend on how a reader converts colours."""
-    plane = metrics.luma(metrics.resize(pixels, *_THUMBNAIL), "BT.601")
+    stride = max(1, min(pixels.shape[:2]) // (3 * _THUMBNAIL[0]))  # For speed.
+    plane = metrics.luma(metrics.resize(pixels[::stride, ::stride], *_THUMBNAIL), "BT.601")
     levelled: Plane = plane - plane.mean()
     return levelled
 

@@ -171,7 +171,8 @@ class SequentialReader:
         elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
             stamps = [*sorted(known)]  # They were given out in decoding order.
             if by_dts and delay:
-                stamps = _leaving_times(sorted(known), sorted(dts * unit for dts in order), delay)
+                arrivals = sorted(dts * unit for dts in order)
+                stamps = [*_leaving_times(sorted(known), arrivals, delay)]
         durations = [(duration or 0) * unit for _, duration, _ in seen]
         if order == sorted(order):
             stamps = _sorted_between_joins(stamps, [is_key for *_, is_key in seen], 16 * nominal)
@@ -193,11 +194,13 @@ class SequentialReader:
                 return
 
 
-def _leaving_times(stamps: list[float], packets: list[float], delay: int) -> list[float | None]:
+def _leaving_times(stamps: list[float], packets: list[float], delay: int) -> list[float]:
     """Return when frames leave a decoder that gives each one out `delay` packets late."""
+    step = statistics.median_low(after - before for before, after in pairwise(packets))
+    moments = packets + [packets[-1] + step * n for n in range(1, delay + 1)]
     places = [bisect_left(packets, stamp) + delay for stamp in stamps]
     places[0] = places[1] - 1  # Leading pictures that never decode come before the first frame.
-    return [packets[place] if place < len(packets) else None for place in places]
+    return [moments[place] for place in places]
 
 
 def _sorted_between_joins(
