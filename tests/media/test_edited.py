@@ -69,14 +69,16 @@ def test_leading_pictures_of_an_open_gop_take_no_time(src, out, tmp_path, engine
 
 
 @engines
-def test_a_join_of_parts_without_and_with_b_frames(src, out, tmp_path, engine):
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_join_of_parts_without_and_with_b_frames(src, out, tmp_path, engine, name):
     one = make(tmp_path / "1.mp4", f"{HEVC}:bframes=0", frames=60)
     two = make(tmp_path / "2.mp4", f"{HEVC}:bframes=4", frames=60, first=60)
-    frames, *_ = plain_decode(join(src / "a.mp4", one, two))
+    frames, *_ = plain_decode(join(src / name, one, two))
     vidprep.compress(src, out, fps="source", engine=engine)
     assert numbers(out / "a.mp4") == [number_of(frame) for frame in frames]
     assert records(out)[0]["before"]["frames"] == len(frames)
-    assert records(out)[0]["warnings"]
+    assert records(out)[0]["before"]["duration"] == pytest.approx(4, abs=0.1)
+    assert "out-of-order" in records(out)[0]["warnings"]
     assert vidprep.verify(out).ok
 
 
@@ -148,6 +150,13 @@ def test_a_newer_ffmpeg_ignores_a_containers_crop_as_loaders_do(src, out):
     assert difference(decoded(out / "a.mp4")[0], picture(0)) < 6
 
 
+def beep_times(path):
+    with av.open(str(path)) as container:
+        sound = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    loud = np.flatnonzero(np.abs(sound) > 0.3) / 48000
+    return loud[np.diff(loud, prepend=-1) > 0.2]
+
+
 def test_sound_stays_with_the_picture_at_each_splice(src, out, tmp_path):
     """Each part has a second of pictures, less sound than that, and a beep at its frame 15."""
     beep = "-f lavfi -i 'aevalsrc=sin(5000*t)*between(t\\,0.5\\,0.55):d=0.7:s=48000'"
@@ -158,11 +167,7 @@ def test_sound_stays_with_the_picture_at_each_splice(src, out, tmp_path):
     (src / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     vidprep.compress(src, out, fps="source", keep_audio=True)
     assert numbers(out / "a.mp4") == list(range(120))
-    with av.open(str(out / "a.mp4")) as container:
-        sound = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
-    loud = np.flatnonzero(np.abs(sound) > 0.3) / 48000
-    starts = loud[np.diff(loud, prepend=-1) > 0.2]
-    assert starts == pytest.approx([0.5, 1.5, 2.5, 3.5], abs=0.03)
+    assert beep_times(out / "a.mp4") == pytest.approx([0.5, 1.5, 2.5, 3.5], abs=0.03)
 
 
 @pytest.mark.parametrize("rate", [30, 30000 / 1001, 24000 / 1001])
@@ -216,3 +221,15 @@ def test_fps_even_spreads_every_frame_over_the_sources_duration(src, out):
     assert vidprep.compress(src, out, fps="even").warnings == {}
     assert (numbers(out / "a.mp4"), frame_steps(out / "a.mp4")) == (list(range(60)), {"1/25"})
     assert vidprep.verify(out).ok
+
+
+@pytest.mark.parametrize(("held", "due"), [(2, 1), (7, 37 / 30)], ids=["ragged", "a pause"])
+def test_sound_stays_with_the_picture_after_a_long_first_frame(src, out, held, due):
+    at = (30 + held) / 30
+    beep = f"-f lavfi -i 'aevalsrc=sin(5000*t)*between(t\\,{at}\\,{at + 0.05}):d=2:s=48000'"
+    hold = f"-vf 'setpts=PTS+gt(N\\,0)*{held}' -fps_mode passthrough"
+    make(src / "a.mp4", f"{beep} {hold} {H264} -bf 0", frames=60)
+    vidprep.compress(src, out, fps="source", keep_audio=True)
+    with av.open(str(out / "a.mp4")) as container:
+        shown = [frame.time for frame in container.decode(video=0)][30]
+    assert [shown, *beep_times(out / "a.mp4")] == pytest.approx([due, due], abs=0.015)

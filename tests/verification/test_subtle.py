@@ -109,3 +109,32 @@ def test_reader_checks_the_seeks_of_that_reader(src, out, fps):
     assert vidprep.verify(out, reader="pyav").ok
     said = run("verify", out, "--reader", "opencv", status=int(fps == "source")).stdout
     assert ("opencv seeks wrongly" in said) is (fps == "source")
+
+
+def compress_segments(src, out, spans, **settings):
+    rows = [f"a.mp4,{start},{end}\n" for start, end in spans]
+    (listed := src.parent / "list.csv").write_text("".join(["path,start,end\n", *rows]))
+    vidprep.compress(src, out, list=listed, start_column="start", end_column="end", **settings)
+
+
+def test_segments_whose_moments_fall_just_on_a_frame_pass(src, out):
+    make(src / "a.mp4", frames=90, fps="30000/1001")
+    starts = [first * 1001 // 30 / 1000 for first in range(17, 24)]
+    compress_segments(src, out, [(start, start + 1) for start in starts], fps=2)
+    assert vidprep.verify(out).failed == 0
+
+
+def test_a_segment_across_frames_that_share_a_time_passes(src, out):
+    crowded = "-vf 'settb=1/90000,setpts=min(N\\,30)*3000+max(N-38\\,0)*3000+N'"
+    options = f"{crowded} -fps_mode passthrough -enc_time_base 1/90000 {H264} -bf 0"
+    make(src / "a.mp4", options, frames=60)
+    compress_segments(src, out, [(0.8, 1.3)], fps="source")
+    assert vidprep.verify(out).videos[0].problems == []
+
+
+@pytest.mark.parametrize("vf", ["tmix=3", "fade=in:0:2"])
+def test_a_filter_that_remembers_frames_passes_in_chunks_and_segments(src, tmp_path, vf):
+    make(src / "a.mp4", frames=90)
+    vidprep.compress(src, tmp_path / "chunks", chunk=1, vf=vf, engine="ffmpeg")
+    compress_segments(src, tmp_path / "segments", [(0, 1), (1.5, 3)], vf=vf, engine="ffmpeg")
+    assert [vidprep.verify(tmp_path / name).failed for name in ("chunks", "segments")] == [0, 0]

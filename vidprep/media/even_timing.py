@@ -10,6 +10,8 @@ from fractions import Fraction
 _JITTER_SECONDS = Fraction(1, 500)
 # A cut by stream copy loses B-frames from its first and last GOP, which leaves gaps there.
 _RAGGED_FRAMES = 8
+# A longer gap is a real pause. One at the start moves every later frame, so it must be shorter.
+_START_SECONDS, _END_SECONDS = Fraction(1, 10), Fraction(1, 3)
 
 
 def _fits(ticks: Sequence[int], step: Fraction, tolerance: Fraction) -> bool:
@@ -39,6 +41,11 @@ def constant_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
     if rate or not ragged or not (rate := _exact_rate(ticks[ragged:-ragged], time_base)):
         return rate
     step = 1 / rate / time_base
-    ends = (*range(ragged + 1), *range(len(ticks) - ragged, len(ticks)))
-    is_near = all(abs(ticks[n] - ticks[0] - n * step) <= _RAGGED_FRAMES * step for n in ends)
+
+    def moves_at_most(numbers: range, seconds: Fraction) -> bool:
+        limit = min(_RAGGED_FRAMES * step, seconds / time_base)
+        return all(abs(ticks[n] - ticks[0] - n * step) <= limit for n in numbers)
+
+    start, end = range(ragged + 1), range(len(ticks) - ragged, len(ticks))
+    is_near = moves_at_most(start, _START_SECONDS) and moves_at_most(end, _END_SECONDS)
     return rate if is_near else None

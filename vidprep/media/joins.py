@@ -85,6 +85,7 @@ def is_joined(packets: Packets, codec: str, reorder_depth: int) -> bool:
         (codec in ("hevc", "mpeg4") and _reorders_more_than(reorder_depth, packets.pts))
         # A muxer moves each packet that is late to one tick after the one before.
         or (1 in steps and max(steps) > _FINE_TIME_BASE)
+        or packets.steps_back()
         or _overlaps(packets)
         or _breaks_an_open_gop(packets, shown)
         or _has_part_starting_mid_gop(packets, shown, statistics.median_high(steps) or 1)

@@ -59,6 +59,8 @@ class Packets:
     x264_builds: frozenset[int] = frozenset()
     repeats: frozenset[int] = frozenset()
     """These MPEG-4 packets decode to no frame, and mean that the one before stays on screen."""
+    has_own_dts: bool = True
+    """Matroska stores no decoding times, so FFmpeg guesses them from the header's reorder depth."""
 
     def shown(self, stamps: Sequence[int]) -> Sequence[int]:
         if not self.hidden:
@@ -66,14 +68,18 @@ class Packets:
         return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
 
     def steps_back(self) -> bool:
-        """Tell whether the decoding times step back, as where two files were simply appended."""
+        """Tell whether the decoding times step back, or else the guess at them was wrong."""
         known = array("q", filter(NO_STAMP.__ne__, self.dts))
         return not all(map(le, known, islice(known, 1, None)))
+
+    def is_appended(self) -> bool:
+        """Tell whether the file's own times start again, as where two were simply appended."""
+        return self.has_own_dts and self.steps_back()
 
     def reliable_pts(self) -> Sequence[int] | None:
         """Return the shown frames' stamps in order, if they are distinct and never jump back."""
         shown = self.shown(self.pts)
-        if NO_STAMP in shown or self.steps_back():
+        if NO_STAMP in shown or self.is_appended():
             return None
         ordered = array("q", sorted(shown))
         return ordered if is_increasing(ordered) else None
@@ -175,4 +181,5 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
         gop_ends=reader.gop_ends if reader else (),
         x264_builds=frozenset(reader.nal.x264_builds if reader else ()),
         repeats=frozenset(repeats),
+        has_own_dts=not container.format.name.startswith("matroska"),
     )

@@ -29,7 +29,7 @@ class Plan:
 
     span: Span | None
     start: Fraction
-    """The first output frame is at this time in the source."""
+    """The output's sound begins at this time in the source."""
     frames: Sequence[int]
     """This holds the source frame number of each output frame."""
     ticks: Sequence[int]
@@ -134,7 +134,7 @@ def plan_frames(
         if start > 0 and start + ROUNDING >= end:
             raise VideoError(
                 "span-out-of-range",
-                f"the segment starts at {span[0]:g} s, but the video ends at {float(end):g} s",
+                f"the segment starts at {span[0]:g} s, and the video lasts only {float(end):g} s",
             )
         if asked_end > end + ROUNDING:
             warnings.append("span-clipped")
@@ -160,6 +160,9 @@ def plan_frames(
                 tick * even.numerator != n * even.denominator * timescale
                 for n, tick in enumerate(ticks)
             ):
+                if timeline.constant_rate:  # The sound follows the frames after a ragged start.
+                    middle = len(numbers) // 2
+                    start += Fraction(ticks[middle], timescale) - middle / even
                 ticks, timescale = _ticks_at(even, len(numbers)), even.numerator
                 transforms.append({"op": "retime", "fps": float(even)})
         elif len(numbers) > 1:

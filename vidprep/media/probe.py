@@ -190,15 +190,14 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
     )
     first_stamp = packets.dts[0] if frame.pts is None else frame.pts
     origin = 0.0 if first_stamp == NO_STAMP else float(first_stamp * packets.time_base)
+    start_offset = 0.0 if container_start is None else origin - container_start / av.time_base
     return Probe(
         video,
         demuxer,
         index,
         source_format,
         origin,
-        0.0
-        if container_start is None
-        else max(0.0, round(origin - container_start / av.time_base, 6)),
+        max(0.0, round(start_offset, 6)),
         clock,
         timeline,
         tuple(warnings),

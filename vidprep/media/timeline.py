@@ -131,18 +131,7 @@ class Clock:
         """Number the frames in the order in which they decoded, and give each a time."""
         expected, time_base = self.packets.reliable_pts(), self.packets.time_base
         if not expected and (slots := self.slots()):
-            expected, time_base = slots
-            stamps: Sequence[int] = sorted(survey.stamps)
-            if len(stamps) >= len(expected) or not is_increasing([NO_STAMP, *stamps]):
-                step = _typical_step(expected) or 1
-                extra = range(1, len(stamps) - len(expected) + 1)
-                stamps = [*expected[: len(stamps)], *(expected[-1] + step * n for n in extra)]
-            elif self.delay and len(stamps) > 1 and not survey.damaged:
-                # Leading pictures that never decode come before the first frame, not after it.
-                stamps = [expected[bisect_left(expected, stamps[1]) - 1], *stamps[1:]]
-            repeats = {expected[at] for at in self.packets.repeats if at < len(expected)}
-            kept = self._keeps_number(survey, expected, repeats)
-            return self._with_losses(stamps, kept, time_base)
+            return self._match_slots(survey, *slots)
         warnings: tuple[str, ...] = ()
         if expected and is_increasing(self.packets.shown(self.packets.pts)):
             stamps = _sort_known(survey.stamps)  # A careless muxer stamps in decoding order.
@@ -160,9 +149,22 @@ class Clock:
                 timeline = replace(timeline, warnings=("timestamp-jump",), splices=splices)
         return replace(timeline, warnings=(*timeline.warnings, *warnings))
 
+    def _match_slots(self, survey: Survey, slots: Sequence[int], time_base: Fraction) -> Timeline:
+        """Return the timeline of frames that were decoded from packets with stand-in times."""
+        stamps: Sequence[int] = sorted(survey.stamps)
+        if len(stamps) >= len(slots) or not is_increasing([NO_STAMP, *stamps]):
+            step = _typical_step(slots) or 1
+            extra = range(1, len(stamps) - len(slots) + 1)
+            stamps = [*slots[: len(stamps)], *(slots[-1] + step * n for n in extra)]
+        elif self.delay and len(stamps) > 1 and not survey.damaged:
+            # Leading pictures that never decode come before the first frame, not after it.
+            stamps = [slots[bisect_left(slots, stamps[1]) - 1], *stamps[1:]]
+        repeats = {slots[at] for at in self.packets.repeats if at < len(slots)}
+        return self._with_losses(stamps, self._keeps_number(survey, slots, repeats), time_base)
+
     def _sort_each_part(self, survey: Survey) -> list[int]:
         """Sort the stamps of frames that decode out of order, but keep a join's backward step."""
-        if self.packets.steps_back():
+        if self.packets.is_appended():
             return list(survey.stamps)
         reach = _MAX_REORDER * _typical_step(sorted(survey.stamps))
         starts, latest = [0], NO_STAMP

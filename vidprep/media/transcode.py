@@ -118,7 +118,9 @@ def _encode(
         else:
             writers.append(Writer(new_path(), plan, picture, encoder, audio_source))
     try:
-        for group in _passes(writers):
+        # A filter may remember earlier frames, and one segment must not depend on another.
+        is_each_alone = recipe.vf and not request.chunk
+        for group in [[writer] for writer in writers] if is_each_alone else _passes(writers):
             wanted = sorted({number for writer in group for number in writer.plan.frames})
             frames = request.engine.pictures(source, timeline, wanted, picture, request.threads)
             with closing(frames):

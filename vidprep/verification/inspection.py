@@ -128,8 +128,9 @@ class Inspector:
             return None
         if pair.record and self._layout and not has_layout(pair.record, self._layout):
             check.problems.append("it was made with another layout; finish compress --overwrite")
+        is_chunk = bool(self._layout and self._layout.kind == "chunks")
         return OutputUnderTest(
-            sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames
+            sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames, is_chunk
         )
 
     def _check_seeks(

@@ -33,6 +33,7 @@ class OutputUnderTest:
     recipe: Recipe | None = None
     min_psnr: float | None = None
     keep_frames: bool = False
+    is_chunk: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
 
 _SHIFTS = (0, -1, 1)
+# A filter runs on through a video's chunks, so it is first given frames of the earlier ones.
+_LEAD_IN_FRAMES = 64
 _MATRIX_NAMES = {"BT.601": "bt601", "BT.709": "bt709", "BT.2020": "bt2020"}
 
 
@@ -48,7 +50,8 @@ class FilteredComparison(Comparison):
         self._is_misshapen = not self._crop and not keeps_proportions(
             *self._size, frame_format, case.recipe
         )
-        self._due = sorted({self._timing.due(k) for k in range(len(case.sampled.times))})
+        own = map(self._timing.due, range(len(case.sampled.times)))
+        self._due = sorted({*self._timing.due_before(_LEAD_IN_FRAMES), *own})
         self._files = {shift: tempfile.TemporaryFile() for shift in _SHIFTS}  # noqa: SIM115
         self.wanted = {}
         for shift, due in itertools.product(_SHIFTS, self._due):
@@ -97,4 +100,7 @@ class FilteredComparison(Comparison):
                     if shift == 0 or self._shifted(due, shift) != due:
                         self._measure(k, due + shift, pixels)
                         self._originals[due + shift] = pixels
-        return super().result()
+        result = super().result()
+        if result.problems:
+            result.notes.append("vf may amplify small differences; see --min-psnr")
+        return result

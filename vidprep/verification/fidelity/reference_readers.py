@@ -148,6 +148,7 @@ class SequentialReader:
             unit = float(fraction(stream.time_base) or 0)
             delay = stream.codec_context.reorder_depth
             is_broadcast = container.format.name in ("mpegts", "mpeg")
+            has_own_dts = not container.format.name.startswith("matroska")
             rates = [stream.guessed_rate, stream.average_rate]
             if container.format.name in ("h264", "hevc"):
                 rates.insert(0, stream.codec_context.framerate)
@@ -174,7 +175,7 @@ class SequentialReader:
                 arrivals = sorted(dts * unit for dts in order)
                 stamps = [*_leaving_times(sorted(known), arrivals, delay)]
         durations = [(duration or 0) * unit for _, duration, _ in seen]
-        if order == sorted(order):
+        if order == sorted(order) or not has_own_dts:
             stamps = _sorted_between_joins(stamps, [is_key for *_, is_key in seen], 16 * nominal)
         self.times = _times(stamps, durations, nominal, unit, is_broadcast)
         self.last_duration = (seen[-1][1] or 0) * unit or nominal

@@ -10,8 +10,8 @@ from vidprep.verification.fidelity.reference_readers import ReferenceReader
 
 _ROUNDING = 0.0005
 _LISTED_PRECISION = 0.001 + 1e-6
-# Evening out a source's timing moves a frame by its rounding, or by a few frames at a ragged end.
-_JITTER, _RAGGED_FRAMES = 0.002, 9
+# Evening out a source's timing moves a frame by its rounding, or further at a ragged end.
+_JITTER, _RAGGED_SECONDS = 0.002, 0.34
 
 
 class DueFrames:
@@ -26,16 +26,16 @@ class DueFrames:
             offset = start_offset if recipe and recipe.clock == "player" else 0
             self._start, end = (time - offset for time in record.span)
             # A listed time may stand for the start of a frame that is very near.
-            if (
-                abs((said := steps.get("trim", {}).get("start", math.inf)) - self._start)
-                <= _LISTED_PRECISION
-            ):
-                self._start = said
+            said = steps.get("trim", {}).get("start", math.inf)
+            if abs(said - self._start) <= _LISTED_PRECISION:
+                exact = self.times[self.frame_at(said)]  # The record has only six decimals.
+                self._start = exact if abs(exact - said) < 1e-6 else said
             self._length = end - self._start
         self._keeps_every_frame = bool(recipe and recipe.rate is None)
+        self._first = self.frame_at(self._start) if record and record.span else 0
         if self._keeps_every_frame:  # Such a segment begins with a whole frame.
             self._length += min(0, self._start)
-            self._start = self.times[self.frame_at(self._start)]
+            self._start = self.times[self._first]
         # Frames that do not decode have numbers in a record, but no place in a reader's times.
         self._counts_agree = bool(
             record and record.before and record.before.frames == len(self.times)
@@ -48,13 +48,22 @@ class DueFrames:
     def moment(self, k: int) -> float:
         """Return the time in the source that the output's frame `k` should show."""
         if self._is_retimed and self._counts_agree:
-            return self.times[min(self.frame_at(self._start) + k, len(self.times) - 1)]
-        return self._start + self._case.sampled.times[k] + _JITTER * self._is_retimed
+            return self.times[self.due(k)]
+        return self._start + self._case.sampled.times[k] + (_JITTER if self._is_retimed else 0)
 
     def due(self, k: int) -> int:
-        if self._keeps_every_frame and self._counts_agree and not self._start:
-            return min(k, len(self.times) - 1)  # Even where a join gives two frames one time.
+        if self._keeps_every_frame and self._counts_agree:
+            # By number, since a join may give two frames one time.
+            return min(self._first + k, len(self.times) - 1)
         return self.frame_at(self.moment(k))
+
+    def due_before(self, count: int) -> list[int]:
+        """Return up to `count` of the last frames that were due in the chunks before this."""
+        record = self._case.record
+        if not (self._case.is_chunk and record and record.after):
+            return []
+        moments = (self._start - n / record.after.fps for n in range(1, count + 1))
+        return [self.frame_at(moment) for moment in moments if moment > -_ROUNDING]
 
     def problems(self) -> list[str]:
         found = self._wrong_length(), self._wrong_times(), self._wrong_count(), self._wrong_map()
@@ -86,7 +95,7 @@ class DueFrames:
         sampled, recipe = self._case.sampled, self._case.recipe
         if not (recipe and recipe.fps == "source" and sampled.step):
             return None
-        allowed = _RAGGED_FRAMES * sampled.step if self._is_retimed else 2 * _JITTER
+        allowed = _RAGGED_SECONDS if self._is_retimed else 2 * _JITTER
         for k, time in enumerate(sampled.times):
             if (
                 abs(self._start + time - (due := self.times[self.due(k)])) > allowed
