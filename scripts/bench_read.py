@@ -5,14 +5,14 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench_compress import baseline
+from bench_compress import clip4clip_recipe
 from measure import cost_of, ffmpeg, print_table, spread, videos_in
 
 import vidprep
 from vidprep.benchmark.timing import Reading, load_reader, match_by_time, time_reading
+from vidprep.profiles import DEFAULT_PROFILE, profile_names
 from vidprep.readers.registry import READERS
 from vidprep.readers.samplers import parse_sampler
-from vidprep.recipe import DEFAULT_PROFILE, profile_names
 from vidprep.workers.child import Child
 
 SOURCES, THEIRS = "The sources", "CLIP4Clip's recipe"
@@ -71,7 +71,7 @@ def main() -> None:
         scratch, folder = Path(name), options.folder
         folder = two_minute_videos(folder, scratch / "long") if options.two_minute else folder
         outs = {THEIRS: scratch / "theirs"}
-        cost_of(baseline("clip4clip", folder, outs[THEIRS]))
+        cost_of(clip4clip_recipe(folder, outs[THEIRS]))
         for profile in dict.fromkeys([DEFAULT_PROFILE, *(options.profile or profile_names())]):
             outs[profile] = scratch / f"{len(outs)}"
             vidprep.compress(folder, outs[profile], profile=profile)

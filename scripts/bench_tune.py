@@ -14,13 +14,14 @@ from measure import VIDPREP, print_table
 from msgspec.structs import replace
 
 import vidprep
+from vidprep.profiles import load_recipe
 from vidprep.readers.samplers import parse_sampler
-from vidprep.recipe import Recipe, load_recipe
+from vidprep.recipe import Recipe
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
 from vidprep.storage.run_id import new_run_id
 from vidprep.tuning.corpus_sample import CorpusSample
-from vidprep.tuning.quality import hardest_clips, with_crf
+from vidprep.tuning.quality import coarser, hardest_clips
 from vidprep.tuning.search import GOPS
 from vidprep.tuning.trials import Clip, TrialRunner
 from vidprep.workers.limits import usable_cores
@@ -33,7 +34,7 @@ def highest_crf(runner: TrialRunner, recipe: Recipe, hardest: list[Clip], floor:
     """In steps of a half, and with none of tune's margin."""
 
     def holds(crf: float, clips: list[Clip]) -> bool:
-        encodings = runner.encode(with_crf(recipe, crf), clips)
+        encodings = runner.encode(coarser(recipe, crf - recipe.crf), clips)
         return all(statistics.fmean(each.psnrs) >= floor for each in encodings)
 
     low, high = 8.0, 40.0
@@ -42,7 +43,7 @@ def highest_crf(runner: TrialRunner, recipe: Recipe, hardest: list[Clip], floor:
         low, high = (middle, high) if holds(middle, hardest) else (low, middle)
     while low > 1 and not holds(low, runner.clips):
         low -= 0.5
-    return with_crf(recipe, low)
+    return coarser(recipe, low - recipe.crf)
 
 
 def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recipe, float]:
@@ -51,7 +52,7 @@ def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recip
         fetcher = stack.enter_context(closing(Fetcher(open_source(options.folder), new_run_id())))
         pool = stack.enter_context(Pool(usable_cores()))
         runner = TrialRunner(pool, scratch, "decord", parse_sampler(options.sampler), seed=1)
-        runner.decode(CorpusSample(fetcher, 1000, 0).sample, start, fetcher, stack)
+        runner.decode(CorpusSample(fetcher, 1000, 0), start, fetcher, stack)
         hardest, recipes = hardest_clips(runner, start, runner.clips, 2), [pick]
         for gop, (preset, fast_decode) in itertools.product(GOPS, ENCODERS):
             settings = replace(start, gop=gop, preset=preset, fast_decode=fast_decode)
@@ -78,6 +79,8 @@ def main() -> None:
             options.sampler,
             "--min-psnr",
             options.min_psnr,
+            "--codec",
+            "h264",
         )
         command = [*VIDPREP, "tune", options.folder, *flags, "-o", profile, "--json"]
         tuned = json.loads(subprocess.check_output([*map(str, command)]))

@@ -1,26 +1,33 @@
 import pytest
 
 import vidprep
-from vidprep.recipe import Recipe, load_recipe, profile_names
+from vidprep.profiles import load_recipe, revisions
+from vidprep.recipe import Recipe
 
 
-def test_the_default_profile_is_the_default_recipe():
-    recipe = load_recipe()
+def test_the_first_default_profile_is_the_default_recipe():
+    recipe = load_recipe("clip4clip@1")
     assert recipe == Recipe() and (recipe.size, recipe.fps, recipe.gop) == (224, 3, 1)
 
 
 def test_the_profiles_hashes_never_change():
     """Stored corpora hold them, so a change here makes every one of those look stale."""
-    assert {name: load_recipe(name).digest for name in profile_names()} == {
-        "action": "02ff5c3068016758",
-        "clip4clip": "44136fa355b3678a",
-        "compact": "505247e49f659410",
-        "vlm": "635af219071a4c9f",
+    assert {name: load_recipe(name).digest for name in revisions()} == {
+        "action@1": "02ff5c3068016758",
+        "clip4clip@1": "44136fa355b3678a",
+        "compact@1": "505247e49f659410",
+        "vlm@1": "635af219071a4c9f",
+        "action@2": "17e335b1cf5beb97",
+        "clip4clip@2": "8ddb253966da637a",
+        "compact@2": "b98f9e9cd61383e2",
+        "faithful@1": "4869cfe15f373090",
+        "fastest@1": "68611a4c6713de8d",
+        "vlm@2": "f5c208b5269b0e8d",
     }
 
 
 def test_the_automatic_preset_follows_the_gop():
-    recipes = load_recipe(), load_recipe(gop=16), load_recipe(preset="slow")
+    recipes = Recipe(), Recipe(gop=16), Recipe(preset="slow")
     assert [recipe.x264_preset for recipe in recipes] == ["ultrafast", "veryfast", "slow"]
 
 
@@ -30,7 +37,7 @@ def test_a_flag_beats_the_profile():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("name", profile_names())
+@pytest.mark.parametrize("name", revisions())
 def test_a_written_profile_reads_back(tmp_path, name, encoding):
     (tmp_path / "p.toml").write_text(load_recipe(name).as_toml(), encoding, newline="\r\n")
     assert load_recipe(tmp_path / "p.toml") == load_recipe(name)

@@ -3,14 +3,15 @@
 import signal
 import time
 from collections.abc import Callable
+from typing import Any
 
 _BEAT_SECONDS = 0.1
 
-_ask: Callable[[str, int], None] | None = None
-_next_beat = 0.0
+_ask: Callable[[str, Any], Any] | None = None
+_next_beat = _next_advance = 0.0
 
 
-def connect(ask: Callable[[str, int], None]) -> None:
+def connect(ask: Callable[[str, Any], Any]) -> None:
     global _ask
     _ask = ask
 
@@ -25,6 +26,19 @@ def beat() -> None:
     if _ask and (now := time.monotonic()) >= _next_beat:
         _next_beat = now + _BEAT_SECONDS
         _ask("beat", 0)
+
+
+def advance(share: float) -> None:
+    """Say what share of the call's work is done."""
+    global _next_advance
+    if _ask and (now := time.monotonic()) >= _next_advance:
+        _next_advance = now + _BEAT_SECONDS
+        _ask("advance", share)
+
+
+def may_use_cores(count: int) -> bool:
+    """Ask for one more core, to make `count`, and for as much memory again as was reserved."""
+    return bool(_ask and _ask("cores", count))
 
 
 def reserve(memory: int) -> None:

@@ -12,3 +12,5 @@ class Progress:
     failed: int
     skipped: int
     searching: bool
+    underway: float = 0.0
+    """This adds up the finished shares of the videos that are being compressed."""

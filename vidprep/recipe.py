@@ -1,25 +1,22 @@
-"""A recipe holds the settings that shape an output, and a profile is a recipe in a TOML file."""
+"""A recipe holds the settings that shape an output."""
 
 import hashlib
 import json
-import os
-import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import msgspec
-import webencodings
 
-from vidprep.checks import checked, unknown_name_error
-from vidprep.errors import UsageError, cause
+from vidprep.checks import unknown_name_error
+from vidprep.errors import UsageError
 
 PROFILE_FORMAT = 1
-DEFAULT_PROFILE = "clip4clip"
 MAX_SIDE = 16384
 EVERY_FRAME = ("source", "even")
 """These values of `fps` keep every frame: with the source's timing, or evenly timed."""
+CODEC_KEYS = {"h264": ("gop", "crf", "preset", "fast_decode", "tune_for"), "mjpeg": ("qscale",)}
+"""Each codec has these keys of its own, which mean nothing to another."""
 PRESETS = (
     "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
 )  # fmt: skip
@@ -32,7 +29,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     defaults out, so that stored corpora then keep theirs.
     """
 
-    size: int | None = 224
+    size: int | str | None = 224
     max_pixels: int | None = None
     multiple: int = 2
     crop: bool = False
@@ -50,6 +47,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     tonemap: bool = False
     vf: str | None = None
     clock: str = "video"
+    snap: int | float = 0
+    codec: str = "h264"
+    tune_for: str = "psnr"
+    qscale: int = 2
 
     @property
     def rate(self) -> Fraction | None:
@@ -73,15 +74,22 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.asdict(self)
 
     def as_toml(self) -> str:
-        settings = {"format": PROFILE_FORMAT, **self.as_dict()}
+        settings = {"format": PROFILE_FORMAT, **keys_in_effect(self.as_dict())}
         return "".join(
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in settings.items()
-            if value is not None
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()
         )
 
 
 KEYS: tuple[str, ...] = Recipe.__struct_fields__
+
+
+def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a recipe's keys that have a value, without those of other codecs."""
+    own = settings.get("codec", Recipe().codec)
+    unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
+    return {
+        key: value for key, value in settings.items() if value is not None and key not in unused
+    }
 
 
 def _whole(low: int, high: int, step: int = 1) -> tuple[Callable[[Any], bool], str]:
@@ -100,9 +108,21 @@ def _is_rate(value: Any) -> bool:
     return Fraction(1, 1000) <= rate <= 1000
 
 
+def _number(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
+    return (
+        lambda value: type(value) in (int, float) and low <= value <= high,
+        f"from {low} to {high}",
+    )
+
+
+def _one_of(*names: str) -> tuple[Callable[[Any], bool], str]:
+    return lambda value: value in names, " or ".join(names)
+
+
+_is_side, _SIDES = _whole(2, MAX_SIDE, step=2)
 _SWITCH = (lambda value: type(value) is bool, "true or false")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "size": _whole(2, MAX_SIDE, step=2),
+    "size": (lambda value: value == "source" or _is_side(value), f"{_SIDES}, or 'source'"),
     "max_pixels": _whole(4, MAX_SIDE**2),
     "multiple": _whole(2, 512, step=2),
     "fps": (
@@ -113,42 +133,15 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_frames": _whole(1, 10_000_000),
     "gop": _whole(1, 100_000),
     # Below 1, x264 turns lossless, in a profile that many decoders lack.
-    "crf": (lambda value: type(value) in (int, float) and 1 <= value <= 51, "from 1 to 51"),
+    "crf": _number(1, 51),
     "preset": (lambda value: value in ("auto", *PRESETS), "auto or one of " + ", ".join(PRESETS)),
-    "clock": (lambda value: value in ("video", "player"), "video or player"),
+    "clock": _one_of("video", "player"),
+    "snap": _number(0, 3600),
+    "codec": _one_of(*CODEC_KEYS),
+    "tune_for": _one_of("psnr", "model"),
+    "qscale": _whole(1, 31),
     "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
 }
-
-
-def _profile_folder() -> Path:
-    package = Path(__file__).parent
-    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-
-
-def profile_names() -> list[str]:
-    return sorted(path.stem for path in _profile_folder().glob("*.toml"))
-
-
-def _read_profile(profile: str | os.PathLike[str]) -> dict[str, Any]:
-    name = checked("profile", profile, str, "a profile's name or a TOML file")
-    if name in profile_names():
-        path = _profile_folder() / f"{name}.toml"
-    elif name.lower().endswith(".toml") or os.path.isfile(name):
-        path = Path(name)
-    else:
-        raise unknown_name_error("profile", name, [*profile_names(), "FILE.toml"])
-    try:
-        text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-        settings = tomllib.loads("\n".join(text.splitlines()))
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
-    if not settings:
-        raise UsageError(f"the profile {name} is empty")
-    if str(version := settings.pop("format", PROFILE_FORMAT)) != str(PROFILE_FORMAT):
-        raise UsageError(
-            f"the profile {name} has format {version!r}; this vidprep reads {PROFILE_FORMAT}"
-        )
-    return settings
 
 
 def _plain_rate(value: Any) -> int | float | str:
@@ -161,7 +154,8 @@ def _plain_rate(value: Any) -> int | float | str:
     return float(rate) if Fraction(str(float(rate))) == rate else str(rate)
 
 
-def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    """Return a recipe with these keys changed, after checking each."""
     for key, value in settings.items():
         if key not in KEYS:
             raise unknown_name_error("recipe key", key, KEYS)
@@ -177,32 +171,41 @@ def _apply(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
         changes["fps"] = _plain_rate(changes["fps"])
     if changes.get("fps") in EVERY_FRAME:
         changes = {"min_frames": None, "max_frames": None, **changes}
-    if "crf" in changes and changes["crf"] == int(changes["crf"]):
-        changes["crf"] = int(changes["crf"])
+    for key in changes.keys() & {"crf", "snap"}:
+        if changes[key] == int(changes[key]):
+            changes[key] = int(changes[key])
     return msgspec.structs.replace(recipe, **changes)
 
 
 def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
     """Check the recipe in a corpus's header, before a run continues with it."""
-    return _apply(Recipe(), {key: value for key, value in settings.items() if value is not None})
+    given = {key: value for key, value in settings.items() if value is not None}
+    return with_settings(Recipe(), given)
 
 
-def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
-    """Read a profile and apply settings over it. A setting of None leaves the profile's value."""
-    stored = _read_profile(profile)
-    try:
-        recipe = _apply(Recipe(), stored)
-    except UsageError as error:
-        raise UsageError(f"in the profile {os.fspath(profile)}: {error}") from None
-    recipe = _apply(recipe, {key: value for key, value in settings.items() if value is not None})
+def for_its_codec(recipe: Recipe) -> Recipe:
+    """Return a recipe with other codecs' keys at their defaults, so that they count for nothing."""
+    return stored_recipe(keys_in_effect(recipe.as_dict()))
+
+
+def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
+    """Refuse keys that contradict each other, and `flags` that would have no effect."""
+    for codec, keys in CODEC_KEYS.items():
+        if codec != recipe.codec and (idle := [key for key in keys if key in flags]):
+            raise UsageError(
+                f"{idle[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
+                f"{', '.join(CODEC_KEYS[recipe.codec])}"
+            )
     if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
         raise UsageError(
             f"min_frames and max_frames adapt the rate, so fps cannot be {recipe.fps!r}"
         )
+    if recipe.rate is None and recipe.snap:
+        raise UsageError(f"snap chooses among frames, but fps {recipe.fps!r} keeps them all")
     if recipe.min_frames and recipe.max_frames and recipe.min_frames > recipe.max_frames:
         raise UsageError(
             f"min_frames ({recipe.min_frames}) is above max_frames ({recipe.max_frames})"
         )
-    if recipe.multiple**2 > (recipe.max_pixels or (recipe.size or 0) ** 2):
+    side = recipe.size if isinstance(recipe.size, int) else MAX_SIDE
+    if recipe.multiple**2 > (recipe.max_pixels or side**2):
         raise UsageError(f"multiple ({recipe.multiple}) is too large for that size or max_pixels")
-    return recipe

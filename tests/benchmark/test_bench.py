@@ -1,7 +1,7 @@
 """bench times both sides with real readers."""
 
 import pytest
-from helpers import copies, run_json
+from helpers import copies, run, run_json
 from videos import make
 
 import vidprep
@@ -41,6 +41,12 @@ def test_bench_pairs_by_name_and_leaves_out_what_a_reader_cannot_read(corpus, sr
     make(src / "av1.mkv", "-c:v libaom-av1 -usage realtime -cpu-used 8 -pix_fmt yuv420p")
     (result,) = vidprep.bench(out, source=src, sampler="clip:4x2", seconds=900).results
     assert (result.clips, list(result.unreadable), result.payback_epochs) == (1, ["av1.mkv"], None)
+    assert result.unreadable["av1.mkv"].endswith("--reader pyav can read it")
     assert (result.before.bytes, result.after.bytes) == tuple(
         (f / "a.mp4").stat().st_size for f in (src, out)
     )
+
+
+def test_bench_says_what_it_times_and_runs_a_round_however_little_time_it_has(corpus):
+    said = run("bench", corpus / "out", "--seconds", 0.001).stdout
+    assert "decoding alone" in said and "1 clip, 1 round" in said

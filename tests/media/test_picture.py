@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 from awkward import HDR, INTERLACED
-from helpers import by_source, copies
+from helpers import by_source, copies, run
 from videos import H264, decoded, difference, ffmpeg, make, numbers, picture, set_display_matrix
 
 import vidprep
@@ -138,3 +138,13 @@ def test_kept_audio_stays_in_sync(src, tmp_path, engine):
     assert numbers(whole / "a.mp4") == list(range(0, 90, 10))
     assert "audio" not in ops(by_source(whole)["silent.mp4"])
     assert vidprep.verify(whole).ok
+
+
+@pytest.mark.parametrize("engine", ["libav", "ffmpeg"])
+def test_size_source_keeps_the_size(src, out, engine):
+    make(src / "a.mp4", frames=3, size=(640, 360))
+    run("compress", src, "-o", out, "--size", "source", "--engine", engine)
+    (record,) = vidprep.Manifest(out)
+    assert (record.after.width, record.after.height) == (640, 360)
+    assert [step["op"] for step in record.transforms] == ["fps", "encode"]
+    assert vidprep.verify(out).ok and vidprep.compress(src, out).skipped == 1

@@ -12,7 +12,7 @@ from vidprep.errors import VideoError
 from vidprep.media.picture import output_size
 from vidprep.media.plan import chunk_spans, plan_frames
 from vidprep.media.timeline import Timeline
-from vidprep.recipe import load_recipe
+from vidprep.profiles import load_recipe
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 RATES = st.sampled_from([0.5, 1, 3, 7.5, 25, "30000/1001", 60])

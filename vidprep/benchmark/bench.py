@@ -4,8 +4,8 @@ import itertools
 import statistics
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -27,7 +27,8 @@ from vidprep.workers.pool import Pool
 DEFAULT_SAMPLE = 24
 DEFAULT_SECONDS = 45
 _ROUNDS = 5
-_LOAD_SECONDS = 120
+_STALL_SECONDS = 120
+_BUILT_IN_READERS = ("pyav", "vidprep")
 _MODULE = "vidprep.benchmark.timing"
 
 
@@ -145,7 +146,7 @@ class _Trial:
             for pool in pools:
                 pool.start()  # Before any clock runs.
                 for child in pool.children:
-                    child.call(load_reader, reader, timeout=_LOAD_SECONDS)
+                    child.call(load_reader, reader, timeout=_STALL_SECONDS)
         except VideoError as error:
             raise UsageError(f"the reader {reader} does not load: {short_message(error)}") from None
         self._seconds, self._started = seconds, time.monotonic()
@@ -161,7 +162,9 @@ class _Trial:
     def warm_up(self, clips: _Clips, seed: int) -> None:
         """Take as many clips as leave time for rounds, and find those that cannot be read."""
         for pair in clips.pairs:
-            if self._left < (0.6 * self._seconds if self._clips else 0):
+            if (self._clips or self._unreadable) and self._left < (
+                0.6 * self._seconds if self._clips else 0
+            ):
                 break
             try:
                 self._add(clips.fetch(pair, self._pools[0].children[0], self._timeout), seed)
@@ -171,11 +174,11 @@ class _Trial:
                     slow if error.kind == "stalled" else short_message(error)
                 )
         if not self._clips:
-            name, why = next(iter(self._unreadable.items()), ("", "--seconds is too short"))
+            name, why = next(iter(self._unreadable.items()))
             raise UsageError(f"{self._reader} could read none of the sample; {name}: {why}")
         for pool, readings in zip(self._pools, self._readings, strict=True):
             for child in pool.children[1:]:
-                child.call(time_reading, readings[0], timeout=self._seconds)
+                child.call(time_reading, readings[0], timeout=_STALL_SECONDS)
 
     @property
     def _timeout(self) -> float:
@@ -190,18 +193,32 @@ class _Trial:
             Reading(self._reader, path, indices, size, *settings)
             for path, indices, size in zip(clip.paths, picks, (clip.size, None), strict=True)
         ]
-        timings = [
-            pool.children[0].call(time_reading, reading, True, timeout=self._timeout)
-            for pool, reading in zip(self._pools, readings, strict=True)
-        ]
+        timings = [self._first_read(side, readings[side]) for side in (0, 1)]
         self._clips.append(clip)
         for side in (0, 1):
             self._readings[side].append(readings[side])
             self._warm_up[side].append(timings[side])
 
+    def _first_read(self, side: int, reading: Reading) -> Timing:
+        """Read a clip once. If that fails, the error names a reader that succeeds."""
+        child = self._pools[side].children[0]
+        try:
+            return child.call(time_reading, reading, True, timeout=self._timeout)
+        except VideoError as error:
+            if error.kind == "stalled":
+                raise
+            message = short_message(error)
+        for other in (name for name in _BUILT_IN_READERS if name != self._reader):
+            with suppress(VideoError):
+                trial = replace(reading, reader=other, indices=reading.indices[:1])
+                child.call(time_reading, trial, timeout=self._timeout)
+                message += f"; --reader {other} can read it"
+                break
+        raise VideoError("unreadable", message)
+
     def _round(self, side: int) -> Round:
         def read(child: Child, reading: Reading) -> Timing:
-            return child.call(time_reading, reading, timeout=self._seconds)
+            return child.call(time_reading, reading, timeout=_STALL_SECONDS)
 
         started = time.perf_counter()
         timings = list(self._pools[side].map(read, self._readings[side]))
@@ -209,9 +226,8 @@ class _Trial:
 
     def measure(self) -> Measurement:
         rounds: tuple[list[Round], list[Round]] = [], []
-        walls = [sum(timing.wall for timing in timings) for timings in self._warm_up]
-        needed = sum(walls)
-        while len(rounds[0]) < _ROUNDS and needed < self._left:
+        needed = 0.0
+        while not rounds[0] or (len(rounds[0]) < _ROUNDS and needed < self._left):
             for side in (1, 0) if len(rounds[0]) % 2 else (0, 1):
                 rounds[side].append(self._round(side))
             needed = rounds[0][-1][1] + rounds[1][-1][1]
@@ -220,8 +236,6 @@ class _Trial:
             sum({clip.pair.source: clip.sizes[0] for clip in self._clips}.values()),
             sum(clip.sizes[1] for clip in self._clips),
         )
-        for side in (0, 1):  # If a single read used up the time, it is all that there is.
-            rounds[side].extend([] if count else [(self._warm_up[side], walls[side])])
         before, after = (_side(rounds[s], self._warm_up[s], workers, sizes[s]) for s in (0, 1))
         totals = ([sum(timing.cpu for timing in timed) for timed, _ in side] for side in rounds)
         ratios = [slow / fast for slow, fast in zip(*totals, strict=True)]

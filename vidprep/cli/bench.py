@@ -75,9 +75,9 @@ def _row(name: str, side: "Side") -> tuple[object, ...]:
 
 
 def describe(result: "BenchResult") -> None:
-    for at, each in enumerate(result.results):
-        if at:
-            say()
+    say("This times decoding alone, from the page cache: no storage, augmentation or model.")
+    for each in result.results:
+        say()
         say(
             f"{each.reader}, {each.sampler}, {counted(each.workers, 'worker')}: "
             f"{counted(each.clips, 'clip')}, {counted(each.rounds, 'round')} after a warm-up"

@@ -21,48 +21,43 @@ from vidprep.units import counted, show_seconds
 if TYPE_CHECKING:
     from vidprep.compression.result import CompressResult
 
-# None leaves the profile's value.
-Switch = bool | None
-
 
 def command(
     context: typer.Context,
     src: flags.Src,
     out: Annotated[str | None, flag("Default: SRC_compressed.", "OUT", "--out", "-o")] = None,
-    profile: Annotated[
-        str | None,
-        flag("clip4clip (the default), compact, action, vlm, or a TOML file.", "NAME|FILE"),
-    ] = None,
+    profile: flags.Profile = None,
     size: flags.Size = None,
-    max_pixels: Annotated[int | None, flag("Width x height, in place of --size.", "N")] = None,
-    multiple: Annotated[int | None, flag("Make both sides a multiple of this.", "N")] = None,
+    max_pixels: flags.MaxPixels = None,
+    multiple: flags.Multiple = None,
     crop: flags.Crop = None,
     fps: flags.Fps = None,
-    min_frames: Annotated[int | None, flag("Raise a short video's rate to reach N.", "N")] = None,
-    max_frames: Annotated[int | None, flag("Lower a long video's rate to stay at N.", "N")] = None,
-    gop: Annotated[int | None, flag("Frames from one keyframe to the next.", "N")] = None,
-    crf: Annotated[float | None, flag("Quality, from 1 (best) to 51.", "N")] = None,
-    preset: Annotated[str | None, flag("auto, or ultrafast to veryslow.", "NAME")] = None,
-    fast_decode: Annotated[Switch, flag("Larger files that decode faster.")] = None,
-    keep_audio: Annotated[Switch, flag("Keep the sound, as AAC.")] = None,
-    keep_names: Annotated[Switch, flag("Keep .avi, .webm and so on; the content is MP4.")] = None,
-    square_pixels: Annotated[Switch, flag("Correct non-square pixels.")] = None,
-    deinterlace: Annotated[Switch, flag("Deinterlace frames that are flagged so.")] = None,
-    tonemap: Annotated[Switch, flag("Map HDR to SDR. Needs --engine ffmpeg.")] = None,
-    vf: Annotated[str | None, flag("Extra filters. Needs --engine ffmpeg.", "FILTERS")] = None,
+    min_frames: flags.MinFrames = None,
+    max_frames: flags.MaxFrames = None,
+    snap: flags.Snap = None,
+    codec: flags.Codec = None,
+    gop: flags.Gop = None,
+    crf: flags.Crf = None,
+    preset: flags.Preset = None,
+    fast_decode: flags.FastDecode = None,
+    tune_for: flags.TuneFor = None,
+    qscale: flags.Qscale = None,
+    keep_audio: flags.KeepAudio = None,
+    keep_names: flags.KeepNames = None,
+    square_pixels: flags.SquarePixels = None,
+    deinterlace: flags.Deinterlace = None,
+    tonemap: flags.Tonemap = None,
+    vf: flags.Vf = None,
     engine: Annotated[str, flag("libav is built in; ffmpeg runs your binary.", "NAME")] = "libav",
     ffmpeg: Annotated[str | None, flag("That binary. Default: from PATH.", "PATH")] = None,
     hwaccel: Annotated[
         str | None, flag("Hardware decoding. Needs --engine ffmpeg.", "NAME")
     ] = None,
-    list: Annotated[str | None, flag("Take only the videos that this file names.", "FILE")] = None,
+    list: flags.ListFile = None,
     column: flags.Column = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
-    clock: Annotated[
-        str | None,
-        flag("Listed times count from the first frame, or as in a player.", "video|player"),
-    ] = None,
+    clock: flags.Clock = None,
     chunk: Annotated[int | None, flag("Split each video into chunks this long.", "SECONDS")] = None,
     copy_other: Annotated[bool, switch("--copy-other", "Copy the other files too.")] = False,
     jobs: flags.Jobs = None,
@@ -143,6 +138,8 @@ def describe(result: "CompressResult") -> None:
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
     sizes = result.bytes_before, result.bytes_after
     say_totals(*sizes, result.failures, result.failure_examples, result.warnings)
+    if result.snap_offset is not None:
+        say(f"Snapped frames are at most {result.snap_offset:.3f} s from their moments")
     if result.kept:
         say(f"Earlier outputs were kept for {result.kept:,} of the failures; the next run retries")
     say_vanished(result.vanished, result.out)

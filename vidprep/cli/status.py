@@ -30,6 +30,8 @@ def command(
 
 
 def _describe(status: "Status") -> None:
+    from vidprep.recipe import keys_in_effect
+
     if status.failed_videos is not None:
         for video in status.failed_videos:
             span = f" [{video.span[0]:g}, {video.span[1]:g})" if video.span else ""
@@ -38,10 +40,9 @@ def _describe(status: "Status") -> None:
             say("No video has failed.")
         return
     say(f"{status.out}, from {status.source}")
-    changed = (
-        f"{key}={value}" for key, value in status.recipe.items() if value not in (None, False)
-    )
-    say(f"Recipe: {' '.join(changed)}")
+    settings = keys_in_effect(status.recipe).items()
+    start = f", from {status.profile}" if status.profile else ""
+    say(f"Recipe{start}: {' '.join(f'{key}={value}' for key, value in settings if value)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:
         say(f"Still of an earlier recipe: {status.outdated:,}; compress or prune them")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _FIRST_LINE_SECONDS = 5
 _LINE_SECONDS = 30
 _LISTED = 20
+_FEW_VIDEOS = 100
 _bar: Any = None
 
 
@@ -116,7 +117,8 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
     def update(progress: "Progress") -> None:
         bar.total = progress.total or None
         bar.set_postfix_str(", ".join(_remarks(progress)), refresh=False)
-        bar.update(progress.done - bar.n)
+        bar.n = round(progress.done + progress.underway, 2)
+        bar.update(0)
 
     try:
         yield update
@@ -140,10 +142,12 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
         is_over = progress.done == progress.total and not progress.searching
         if (now := time.monotonic()) < due or is_over:
             return
-        due, rate = now + _LINE_SECONDS, progress.done / (now - started)
-        parts = [f"{progress.done:,} of {progress.total:,} videos", f"{rate:.1f} a second"]
+        done = progress.done + progress.underway
+        due, rate = now + _LINE_SECONDS, done / (now - started)
+        shown = f"{done:.2f}" if progress.total < _FEW_VIDEOS else f"{progress.done:,}"
+        parts = [f"{shown} of {progress.total:,} videos", f"{rate:.2f} a second"]
         if rate and not progress.searching:
-            parts.append(f"about {show_seconds((progress.total - progress.done) / rate)} left")
+            parts.append(f"about {show_seconds((progress.total - done) / rate)} left")
         log(", ".join([*parts, *_remarks(progress)]))
 
     yield write_line

@@ -10,37 +10,53 @@ from vidprep.cli.terminal import say, show, suggest, table
 from vidprep.units import counted, show_bytes, show_seconds
 
 if TYPE_CHECKING:
-    from vidprep.tuning.search import Tuned
+    from vidprep.tuning.search import Candidate
+    from vidprep.tuning.tune import Tuned
 
-_HEADER = (
-    "",
-    "gop",
-    "crf",
-    "preset",
-    "fast_decode",
-    "CPU ms/clip",
-    "size",
-    "mean dB",
-    "worst dB",
-    "",
-)
+_HEADER = ("", "encoding", "CPU ms/clip", "size", "mean dB", "worst dB")
 
 
 def command(
+    context: typer.Context,
     src: flags.Src,
     out: Annotated[
         str | None, flag("Write the pick as a profile.", "FILE.toml", "--out", "-o")
     ] = None,
-    profile: flags.Profile = "clip4clip",
+    profile: flags.Profile = None,
     size: flags.Size = None,
+    max_pixels: flags.MaxPixels = None,
+    multiple: flags.Multiple = None,
     crop: flags.Crop = None,
     fps: flags.Fps = None,
+    min_frames: flags.MinFrames = None,
+    max_frames: flags.MaxFrames = None,
+    snap: flags.Snap = None,
+    codec: flags.Codec = None,
+    gop: flags.Gop = None,
+    crf: flags.Crf = None,
+    preset: flags.Preset = None,
+    fast_decode: flags.FastDecode = None,
+    tune_for: flags.TuneFor = None,
+    qscale: flags.Qscale = None,
+    keep_audio: flags.KeepAudio = None,
+    keep_names: flags.KeepNames = None,
+    square_pixels: flags.SquarePixels = None,
+    deinterlace: flags.Deinterlace = None,
+    tonemap: flags.Tonemap = None,
+    vf: flags.Vf = None,
+    list: flags.ListFile = None,
+    column: flags.Column = None,
+    start_column: flags.StartColumn = None,
+    end_column: flags.EndColumn = None,
+    clock: flags.Clock = None,
     reader: flags.Reader = None,
     sampler: Annotated[str, flag(f"{flags.SAMPLER_FORMS}.", "SPEC")] = "uniform:8",
     min_psnr: Annotated[
         float | None,
         flag("The floor for each video's mean luma PSNR. Default: the profile's own.", "DB"),
     ] = None,
+    embed: flags.Embed = None,
+    min_cosine: flags.MinCosine = None,
     max_size: Annotated[
         str | None, flag("A share of the source, such as 20%, or a size.", "N%|SIZE")
     ] = None,
@@ -52,7 +68,7 @@ def command(
 ) -> None:
     """Find the fastest recipe for your loader.
 
-    It tries GOP, CRF and encoder settings on a sample, and leaves size and frame rate as they are.
+    It tries codecs, GOPs and encoder settings on a sample. Whatever a flag sets stays as it is.
     If nothing meets the limits, it shows the nearest, writes no profile and exits 1.
 
     \b
@@ -60,16 +76,21 @@ def command(
       vidprep tune dataset/ --min-psnr 38 -o mine.toml
       vidprep tune kinetics/ --profile action --sampler clip:16x4 --max-size 30% -o k400.toml
     """
-    from vidprep.recipe import load_recipe
-    from vidprep.tuning.search import tune
+    from vidprep.recipe import KEYS
+    from vidprep.tuning.tune import tune
 
     result = tune(
         src,
-        load_recipe(profile, size=size, crop=crop, fps=fps),
+        profile,
+        {key: context.params[key] for key in KEYS},
         file=out,
+        listed=list,
+        columns=(column, start_column, end_column),
         reader=reader,
         sampler=sampler,
         min_psnr=min_psnr,
+        embed=embed == "" or embed,
+        min_cosine=min_cosine,
         max_size=max_size,
         sample=sample,
         seed=seed,
@@ -78,34 +99,49 @@ def command(
     )
     show(result, _describe, as_json=as_json)
     if result.ok and out and not as_json:
-        suggest("compress", src, "--profile", out)
+        listing = {
+            "list": list,
+            "column": column,
+            "start-column": start_column,
+            "end-column": end_column,
+        }
+        words = [word for name, value in listing.items() if value for word in (f"--{name}", value)]
+        suggest("compress", src, "--profile", out, *words)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _encoding(candidate: "Candidate") -> str:
+    if candidate.codec == "mjpeg":
+        return f"mjpeg qscale={candidate.qscale}"
+    return (
+        f"h264 gop={candidate.gop} crf={candidate.crf:g} preset={candidate.preset} "
+        f"fast_decode={str(candidate.fast_decode).lower()}"
+    )
 
 
 def _describe(result: "Tuned") -> None:
     say(
         f"{result.reader}, {result.sampler}, on {result.sampled:,} of "
         f"{counted(result.videos, 'video')}; each must reach {result.min_psnr:.1f} dB"
+        + (f", and their mean a cosine of {result.min_cosine:g}" if result.min_cosine else "")
     )
-    rows: list[tuple[object, ...]] = [_HEADER]
+    rows: list[tuple[object, ...]] = [(*_HEADER, "cosine" if result.pick.cosine else "", "")]
     for each in result.candidates:
         mark = "" if each != result.pick else "pick" if result.ok else "nearest"
         remarks = ["the profile"] * each.is_start + ["estimated"] * each.is_estimate + each.misses
         rows.append(
             (
                 mark,
-                each.gop,
-                f"{each.crf:g}",
-                each.preset,
-                str(each.fast_decode).lower(),
+                _encoding(each),
                 f"{each.cpu_ms_per_clip:.1f}",
                 f"{each.bytes / result.source_bytes:.1%}",
                 f"{each.psnr:.1f}",
                 f"{each.worst_psnr:.1f}",
+                f"{each.cosine:.4f}" if each.cosine else "",
                 ", ".join(remarks),
             )
         )
-    table(rows, "lrrllrrrr")
+    table(rows, "llrrrrr")
     if not result.ok:
         say(f"Nothing meets the limits. The nearest is {' and '.join(result.pick.misses)}.")
     future = result.predicted

@@ -41,10 +41,8 @@ def command(
     min_psnr: Annotated[
         float | None, flag("The floor for each video's mean luma PSNR. Default: 30.", "DB")
     ] = None,
-    embed: Annotated[
-        str | None,
-        flag("Also compare embeddings. Default model: openai/clip-vit-base-patch32.", "[MODEL]"),
-    ] = None,
+    embed: flags.Embed = None,
+    min_cosine: flags.MinCosine = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     as_json: flags.Json = False,
@@ -71,6 +69,7 @@ def command(
             reader=reader,
             min_psnr=min_psnr,
             embed=embed == "" or embed,
+            min_cosine=min_cosine,
             seed=seed,
             jobs=jobs,
             progress=progress,
@@ -87,6 +86,10 @@ def describe(result: "VerifyResult") -> None:
         f"{verdict}: {counted(result.checked, 'video')} checked with {result.reader}, "
         f"{result.failed:,} failed"
     )
+    if result.embed and not result.embed.ok:
+        say(
+            f"The mean cosine is {result.embed.frame_cosine:.4f}, below {result.embed.min_cosine:g}"
+        )
     if unseen := sum(video.ok and video.psnr is None for video in result.videos):
         say(f"Frames were NOT compared for {unseen:,} of them; see the notes")
     if result.unpaired:

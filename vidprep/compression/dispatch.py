@@ -137,4 +137,4 @@ class Dispatcher:
             self._start(self._backlog.take())
         self._recorder.journal.rotate()
         self._next_poll = time.monotonic() + _POLL_SECONDS
-        self._summary.report_progress(searching=self._searching)
+        self._summary.report_progress(searching=self._searching, underway=self._executor.underway)

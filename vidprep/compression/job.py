@@ -47,6 +47,7 @@ class Run:
     options: Options
     engine: "Engine | None" = None
     """None stands for libav, so that the parent process need not import it."""
+    profile: str | None = None
 
 
 @dataclass

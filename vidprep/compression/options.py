@@ -10,7 +10,8 @@ from vidprep.checks import checked, unknown_name_error
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.manifest.header import Header, read_header
-from vidprep.recipe import DEFAULT_PROFILE, KEYS, Recipe, load_recipe, stored_recipe
+from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
+from vidprep.recipe import KEYS, Recipe, stored_recipe
 from vidprep.storage.locations import Location
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Store
@@ -114,17 +115,20 @@ def _continue_with(stored: Header, options: Options) -> tuple[Recipe, Options]:
 
 def read_settings(
     profile: Location | None, settings: dict[str, Any], out: Store
-) -> tuple[Recipe, Options]:
-    """Check the keywords of `compress`, and split them up. None stands for a default."""
+) -> tuple[Recipe, Options, str | None]:
+    """Check the keywords of `compress`, and return its recipe, its options and its profile."""
     for name in settings:
         if name not in SETTINGS:
             raise unknown_name_error("setting", name, [*SETTINGS, "profile", "scheduler"])
     given = {name: value for name, value in settings.items() if value is not None}
     flags = {key: given.pop(key) for key in KEYS if key in given}
     options = Options(**{name: _checked_option(name, value) for name, value in given.items()})
-    if profile is None and not flags and not options.overwrite and (stored := read_header(out)):
-        recipe, options = _continue_with(stored, options)
+    stored = read_header(out)
+    if profile is None and not flags and not options.overwrite and stored:
+        (recipe, options), resolved = _continue_with(stored, options), stored.profile
     else:
-        recipe = load_recipe(DEFAULT_PROFILE if profile is None else profile, **flags)
+        made_with = (stored.profile or FIRST_RELEASE) if stored else None
+        resolved = resolve_profile(DEFAULT_PROFILE if profile is None else profile, made_with)
+        recipe = load_recipe(resolved, **flags)
     _check_together(options, recipe)
-    return recipe, options
+    return recipe, options, resolved

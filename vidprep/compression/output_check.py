@@ -58,6 +58,7 @@ def header_for(run: Run) -> Header:
     return Header(
         source=escape_if_needed(root),
         escaped=not is_utf8(root),
+        profile=run.profile and escape_if_needed(os.path.basename(run.profile)),
         recipe=run.recipe.as_dict(),
         layout=str(run.options.layout),
     )

@@ -30,7 +30,7 @@ def compress(
     out: Location | None = None,
     *,
     profile: Location | None = None,
-    size: int | None = None,
+    size: int | str | None = None,
     max_pixels: int | None = None,
     multiple: int | None = None,
     crop: bool | None = None,
@@ -48,6 +48,10 @@ def compress(
     tonemap: bool | None = None,
     vf: str | None = None,
     clock: str | None = None,
+    snap: float | None = None,
+    codec: str | None = None,
+    tune_for: str | None = None,
+    qscale: int | None = None,
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
@@ -71,14 +75,16 @@ def compress(
 ) -> CompressResult:
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
-    The arguments from `size` to `clock` are the recipe. None leaves the profile's value in place.
+    The arguments from `size` to `qscale` are the recipe. None leaves the profile's value in place.
     A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Args:
         src: A folder, an archive, an LMDB, one video, or a URL.
         out: The folder or URL to write to. The default is `src` with "_compressed" after it.
-        profile: "clip4clip" (the default), "compact", "action", "vlm", or the path of a TOML file.
-        size: The short side, in pixels.
+        profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm", one
+            revision such as "clip4clip@1", or the path of a TOML file. A bare name means the
+            revision that `out` was made with, or else the newest.
+        size: The short side in pixels, or "source" for no scaling.
         max_pixels: The largest width times height, in place of `size`.
         multiple: Both sides become multiples of this.
         crop: Whether to keep only the centre square.
@@ -98,6 +104,10 @@ def compress(
         vf: Extra ffmpeg filters. They need the "ffmpeg" engine.
         clock: A list's times count from the first frame ("video"), or from the container's start
             as players do ("player").
+        snap: An output frame may be a source keyframe up to this many seconds from its moment.
+        codec: "h264", or "mjpeg" for Motion JPEG, which is larger and reads faster.
+        tune_for: x264 spends its bits on what a "model" notices, or on "psnr".
+        qscale: Motion JPEG's quantiser, from 1 (the best quality) to 31.
         engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
         ffmpeg: That binary. The default is the one on PATH.
         hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.
@@ -132,12 +142,11 @@ def compress(
     source = open_source(src)
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
-    recipe, options = read_settings(profile, settings | misspelled, target)
+    recipe, options, profile = read_settings(profile, settings | misspelled, target)
     run_id = new_run_id()
     with open_executor(options, scheduler, run_id) as executor:
-        run = Run(
-            run_id, source, target, recipe, options, checked_engine(options, recipe, executor)
-        )
+        tried_engine = checked_engine(options, recipe, executor)
+        run = Run(run_id, source, target, recipe, options, tried_engine, profile)
         return _carry_out(run, executor, Summary(run, progress, started))
 
 

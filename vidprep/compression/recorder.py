@@ -58,7 +58,11 @@ class Recorder:
         if stored and stored.source != wanted.source:
             logger.info("the source root was %s and is now %s", stored.source, wanted.source)
         if stored is None or stored.source != wanted.source or recipe_differences(stored, wanted):
-            header = msgspec.structs.replace(wanted, versions=self._versions())
+            # The command that made OUT must go on resuming it, whichever profile this run names.
+            made_it = wanted if stored is None or recipe_differences(stored, wanted) else stored
+            header = msgspec.structs.replace(
+                wanted, profile=made_it.profile, versions=self._versions()
+            )
             self._out.write(HEADER, header.encode(), self._run.id)
 
     def _versions(self) -> dict[str, str]:

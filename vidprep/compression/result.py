@@ -38,6 +38,10 @@ class CompressResult:
     """This many of the failures were of a redo, and have kept their earlier output and record."""
     vanished: int = 0
     """This many recorded sources are gone from SRC. `vidprep prune` removes their outputs."""
+    snap_offset: float | None = None
+    """With `snap`, no frame that this run wrote is more seconds than this from its moment."""
+    profile: str | None = None
+    """The recipe began as this profile, with its revision."""
 
 
 class Summary:
@@ -58,10 +62,10 @@ class Summary:
             if len(self._planned) < _PLANNED_EXAMPLES:
                 self._planned.append((job.source.name, job.name))
 
-    def report_progress(self, *, searching: bool) -> None:
+    def report_progress(self, *, searching: bool, underway: float) -> None:
         if self._progress and not self._run.options.dry_run:
             counts = self.videos_finished, self.videos_started, self.totals.failed, self.skipped
-            self._progress(Progress(*counts, searching))
+            self._progress(Progress(*counts, searching, underway))
 
     def result(self, other_files: int) -> CompressResult:
         totals = self.totals
@@ -83,5 +87,7 @@ class Summary:
             warnings=dict(totals.warnings.most_common()),
             kept=self.kept,
             vanished=self.vanished,
+            snap_offset=totals.snap_offset if self._run.recipe.snap and totals.ok else None,
+            profile=self._run.profile,
             seconds=round(time.monotonic() - self._started, 3),
         )

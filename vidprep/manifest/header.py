@@ -21,6 +21,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     source: str
     escaped: bool = False
+    profile: str | None = None
+    """The recipe began as this NAME@N or this file. The first release did not say."""
     recipe: dict[str, Any]
     layout: str = "whole"
     """`Layout.parse` reads this."""

@@ -16,6 +16,7 @@ class Totals:
     bytes_before: int = 0
     bytes_after: int = 0
     cpu_seconds: float = 0.0
+    snap_offset: float = 0.0
     failures: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
@@ -33,6 +34,9 @@ class Totals:
             self.bytes_after += record.after.bytes
             self.cpu_seconds += record.cpu_seconds or 0
             self.warnings.update(record.warnings)
+            for step in record.transforms:
+                if step["op"] == "snap":
+                    self.snap_offset = max(self.snap_offset, step["largest_offset"])
         elif record.error:
             self.failed += 1
             self.failures[record.error.kind] += 1

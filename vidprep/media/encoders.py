@@ -1,6 +1,6 @@
 """An encoder is a value that tells the writer which codec to use, and with which settings.
 
-To add a codec, write a class like X264, and choose it in `encoder_for` by a new recipe key.
+To add a codec, write a class like X264, choose it in `encoder_for`, and list it in recipe.py.
 """
 
 from dataclasses import asdict, dataclass
@@ -8,6 +8,17 @@ from typing import ClassVar, Protocol
 
 from vidprep.media.description import Transform
 from vidprep.recipe import Recipe
+
+# Models notice blocks, flat areas that lose their texture, and wrong colours. PSNR hardly does.
+_FOR_A_MODEL = {
+    "aq-mode": 1,
+    "deblock": "0,0",
+    "chroma-qp-offset": -3,
+    # The quickest presets lack these two, which save a third of a GOP's bytes at no cost.
+    "mbtree": 1,
+    "rc-lookahead": 10,
+}
+_FAST_DECODE = {"cabac": 0, "weightp": 0}
 
 
 class Encoder(Protocol):
@@ -38,9 +49,10 @@ class X264:
     crf: int | float
     preset: str
     fast_decode: bool
+    tune_for: str
 
     def options(self) -> dict[str, str]:
-        parameters = {
+        parameters: dict[str, object] = {
             "keyint": self.gop,
             "scenecut": 0,
             "bframes": 0,
@@ -48,13 +60,44 @@ class X264:
             "force-cfr": 1,
             "cpu-independent": 1,
         }
+        tunes = {"tune": "psnr,fastdecode" if self.fast_decode else "psnr"}
+        if self.tune_for == "model":
+            tunes = {}
+            parameters |= _FOR_A_MODEL | (_FAST_DECODE if self.fast_decode else {})
+
         return {
             "preset": self.preset,
-            # Models want the source's pixels, not the grain that flatters a human eye.
-            "tune": "psnr,fastdecode" if self.fast_decode else "psnr",
+            **tunes,
             "crf": str(self.crf),
             "a53cc": "0",
             "x264-params": ":".join(f"{key}={value}" for key, value in parameters.items()),
+        }
+
+    def transform(self) -> Transform:
+        settings = asdict(self)
+        if self.tune_for == "psnr":  # The first release's records have no such field.
+            del settings["tune_for"]
+        return {"op": "encode", "codec": self.codec, **settings}
+
+
+@dataclass(frozen=True)
+class MotionJpeg:
+    """MotionJpeg encodes each frame as a JPEG picture, with one quantiser throughout."""
+
+    codec: ClassVar[str] = "mjpeg"
+    implementation: ClassVar[str] = "mjpeg"
+    pixel_format: ClassVar[str] = "yuv420p"
+
+    qscale: int
+
+    def options(self) -> dict[str, str]:
+        return {
+            "qmin": str(self.qscale),
+            "qmax": str(self.qscale),
+            "flags": "+bitexact",
+            # Without these two, the result depends on the processor.
+            "dct": "int",
+            "idct": "simple",
         }
 
     def transform(self) -> Transform:
@@ -62,4 +105,6 @@ class X264:
 
 
 def encoder_for(recipe: Recipe) -> Encoder:
-    return X264(recipe.gop, recipe.crf, recipe.x264_preset, recipe.fast_decode)
+    if recipe.codec == "mjpeg":
+        return MotionJpeg(recipe.qscale)
+    return X264(recipe.gop, recipe.crf, recipe.x264_preset, recipe.fast_decode, recipe.tune_for)

@@ -1,7 +1,7 @@
 """These pure functions turn a source's format and a recipe into a filter chain."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ from vidprep.recipe import Recipe
 Filter: TypeAlias = tuple[str, dict[str, str]]
 
 # Code points of ITU-T H.273.
-_BT709, _UNSPECIFIED, _BT601 = 1, 2, 6
+_BT709, _UNSPECIFIED, _JPEG_MATRIX, _BT601 = 1, 2, 5, 6
 _HDR_TRANSFERS = {16: "smpte2084", 18: "arib-std-b67"}
 _MATRICES = {1: "bt709", 2: "bt601", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m", 9: "bt2020"}
 _RESERVED = (0, 3)
@@ -101,7 +101,7 @@ def output_size(width: float, height: float, recipe: Recipe) -> tuple[int, int]:
             _fit(height * scale, height, recipe.multiple, round_down=round_down),
         )
 
-    if recipe.size:
+    if isinstance(recipe.size, int):
         return scaled(min(1, recipe.size / min(width, height)))
     budget = recipe.max_pixels or math.inf
     size = scaled(1)
@@ -129,20 +129,56 @@ def _colour(source_format: SourceFormat) -> Colour:
     return Colour(False, _BT601, tag(source_format.primaries), tag(source_format.transfer))
 
 
-def _tone_mapping(source_format: SourceFormat) -> list[Filter]:
+def _for_codec(colour: Colour, codec: str) -> Colour:
+    """Return the colours to encode. Readers take any JPEG for full-range BT.601."""
+    return colour._replace(full_range=True, matrix=_JPEG_MATRIX) if codec == "mjpeg" else colour
+
+
+def _untagging(source_format: SourceFormat) -> Filter:
+    """Remove the tags that the scaler refuses if it does not know them, though it needs none."""
+    tags = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
+    if source_format.model == "yuv" and source_format.matrix not in _MATRICES:
+        tags["colorspace"] = "unknown"
+    return "setparams", tags
+
+
+def _scaling(size: tuple[int, int], before: Colour, after: Colour) -> list[Filter]:
+    scale = {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
+    old, new = (_MATRICES.get(colour.matrix, "bt601") for colour in (before, after))
+    result = {"out_range": "pc" if after.full_range else "tv", "out_color_matrix": new}
+    if old == new:
+        return [("scale", scale | result)]
+    # Another matrix is reached through RGB, which is planar so that it has colour for each pixel.
+    return [
+        ("scale", scale),
+        ("format", {"pix_fmts": "gbrp"}),
+        ("scale", {"flags": _SCALER, **result}),
+    ]
+
+
+def _tone_mapping(source_format: SourceFormat, colour: Colour) -> list[Filter]:
     source = {
         "color_trc": _HDR_TRANSFERS[source_format.transfer],
         "color_primaries": "bt709" if source_format.primaries == _BT709 else "bt2020",
         "colorspace": "bt709" if source_format.matrix == _BT709 else "bt2020nc",
     }
+    matrix = "bt709" if colour.matrix == _BT709 else "470bg"
     return [
         ("setparams", source),
         ("zscale", {"t": "linear", "npl": "100"}),
         ("format", {"pix_fmts": "gbrpf32le"}),
         ("zscale", {"p": "bt709"}),
         ("tonemap", {"tonemap": "hable", "desat": "0"}),
-        ("zscale", {"t": "bt709", "m": "bt709", "r": "tv"}),
+        ("zscale", {"t": "bt709", "m": matrix, "r": "pc" if colour.full_range else "tv"}),
     ]
+
+
+def recoloured(picture: Picture, codec: str) -> Picture:
+    """Return the Picture whose filters turn this one's finished frames into a codec's colours."""
+    colour, filters = _for_codec(picture.colour, codec), []
+    if colour != picture.colour:
+        filters = _scaling((picture.width, picture.height), picture.colour, colour)
+    return replace(picture, colour=colour, filters=(*filters, ("format", {"pix_fmts": "yuv420p"})))
 
 
 def letterbox(source_format: SourceFormat) -> list[Filter]:
@@ -187,23 +223,25 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
 
     size = output_size(float(width), float(height), recipe)
     colour = _colour(source_format)
-    scale = {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
-    scale["out_range"] = "pc" if colour.full_range else "tv"
-    scale["out_color_matrix"] = _MATRICES.get(colour.matrix, "bt601")
-    # The scaler refuses tags that it does not know, though it has no use for them here.
-    untagged = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
-    if source_format.model == "yuv" and (source_format.matrix not in _MATRICES):
-        untagged["colorspace"] = "unknown"
-    filters = [("setparams", untagged), *filters, ("scale", scale)]
+    is_hdr = source_format.transfer in _HDR_TRANSFERS
+    maps_tones = is_hdr and recipe.tonemap
+    scaled_colour = colour if maps_tones else _for_codec(colour, recipe.codec)
+    filters = [
+        _untagging(source_format),
+        *filters,
+        *_scaling(size, colour, scaled_colour),
+    ]
     if size != stored:
         transforms.append({"op": "scale", "width": size[0], "height": size[1]})
 
-    is_hdr = source_format.transfer in _HDR_TRANSFERS
-    tone_mapping = len(filters) if is_hdr and recipe.tonemap else None
-    if tone_mapping:
-        filters += _tone_mapping(source_format)
-        colour = Colour(False, _BT709, _BT709, _BT709)
+    tone_mapping = len(filters) if maps_tones else None
+    if maps_tones:
+        colour = _for_codec(Colour(False, _BT709, _BT709, _BT709), recipe.codec)
+        filters += _tone_mapping(source_format, colour)
         transforms.append({"op": "tonemap", "from": _HDR_TRANSFERS[source_format.transfer]})
+    elif scaled_colour != colour:
+        colour = scaled_colour
+        transforms.append({"op": "colour", "matrix": "bt601", "range": "full"})
     filters.append(("format", {"pix_fmts": "yuv420p"}))
     if source_format.pixel_format not in ("yuv420p", "yuvj420p"):
         transforms.append({"op": "format", "from": source_format.pixel_format, "to": "yuv420p"})

@@ -29,7 +29,9 @@ class Plan:
 
     span: Span | None
     start: Fraction
-    """The output's sound begins at this time in the source."""
+    """The output's time 0 is this time in the source."""
+    end: Fraction
+    """The span, or the video, ends at this time in the source."""
     frames: Sequence[int]
     """This holds the source frame number of each output frame."""
     ticks: Sequence[int]
@@ -176,7 +178,7 @@ def plan_frames(
         transforms.append({"op": "fps", "fps": float(rate)} | ({"adapted": bound} if bound else {}))
     on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[max(0, number)] for number in numbers))
-    return Plan(span, start, frames, ticks, timescale, tuple(transforms), tuple(warnings))
+    return Plan(span, start, end, frames, ticks, timescale, tuple(transforms), tuple(warnings))
 
 
 def _ticks_at(rate: Fraction, count: int) -> range:

@@ -1,8 +1,8 @@
 """This module turns one source into its outputs: it probes, plans, runs an engine and checks."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -10,21 +10,20 @@ from typing import TypeVar
 import av
 
 from vidprep.errors import VideoError, cause
-from vidprep.media.decode import TimelineMismatch, survey
+from vidprep.media.decode import NumberedFrames, TimelineMismatch, survey
 from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
 from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
-from vidprep.media.picture import plan_picture
-from vidprep.media.plan import chunk_spans, plan_frames, plan_segment
+from vidprep.media.passes import Feeder, is_worth_dividing, passes
+from vidprep.media.picture import Picture, plan_picture
+from vidprep.media.plan import Plan, chunk_spans, plan_frames, plan_segment
 from vidprep.media.probe import Probe, probe
+from vidprep.media.snap import snapped, usable_keyframes
 from vidprep.media.timeline import Timeline
 from vidprep.media.writer import Writer
 from vidprep.recipe import Recipe
 
 T = TypeVar("T")
-
-# Overlapping segments share one decode, but each needs an encoder's memory.
-_ENCODERS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -81,18 +80,39 @@ def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) ->
         raise VideoError("undecodable", f"its frames cannot be converted: {cause(error)}") from None
 
 
-def _passes(writers: list[Writer]) -> list[list[Writer]]:
-    """Group the outputs so that few in a group overlap."""
-    passes: list[tuple[list[Writer], list[int]]] = []
-    for writer in sorted(writers, key=lambda writer: writer.plan.frames[0]):
-        first, last = writer.plan.frames[0], writer.plan.frames[-1]
-        group = next((group for group in passes if min(group[1]) <= first), None)
-        if group is None:
-            passes.append(group := ([], [-1] * _ENCODERS_AT_ONCE))
-        members, ends = group
-        members.append(writer)
-        ends[ends.index(min(ends))] = last
-    return [members for members, _ in passes]
+def plan_outputs(
+    request: Request, source: Probe, timeline: Timeline
+) -> Iterator[tuple[Span | None, Plan | VideoError]]:
+    """Yield each output's span, with its plan or with the reason why it has none."""
+    recipe = request.recipe
+    keyframes = usable_keyframes(source, timeline) if recipe.snap else []
+    for span in chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans:
+        try:
+            if span and not request.chunk:
+                plan = plan_segment(timeline, recipe, span, source.start_offset)
+            else:
+                plan = plan_frames(timeline, recipe, span)
+        except VideoError as error:
+            yield span, error
+        else:
+            yield span, snapped(plan, timeline, keyframes, recipe.snap) if keyframes else plan
+
+
+def _feed(
+    request: Request, source: Probe, timeline: Timeline, picture: Picture, writers: list[Writer]
+) -> None:
+    # A filter may remember earlier frames. Chunks follow on, but no segment may depend on another.
+    are_one_stream = bool(request.recipe.vf and request.chunk)
+    is_each_alone = request.recipe.vf and not request.chunk
+    can_start_anywhere = bool(timeline.pts and source.can_restart and not picture.deinterlace)
+    divide = can_start_anywhere and not are_one_stream and is_worth_dividing(writers)
+    threads = max(1, request.threads // len(writers)) if divide else request.threads
+
+    def pictures(wanted: Sequence[int]) -> NumberedFrames:
+        return request.engine.pictures(source, timeline, wanted, picture, threads)
+
+    groups = [[writer] for writer in writers] if is_each_alone else passes(writers)
+    Feeder(groups, pictures, divide=divide).run()
 
 
 def _encode(
@@ -100,39 +120,17 @@ def _encode(
 ) -> Outcomes:
     recipe = request.recipe
     picture = plan_picture(source.format, recipe)
-    spans = chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans
-    encoder, audio_source = (
-        encoder_for(recipe),
-        replace(source, timeline=timeline) if recipe.keep_audio else None,
-    )
+    encoder = encoder_for(recipe)
+    audio_source = replace(source, timeline=timeline) if recipe.keep_audio else None
     outcomes: Outcomes = {}
     writers = []
-    for span in spans:
-        try:
-            if span and not request.chunk:
-                plan = plan_segment(timeline, recipe, span, source.start_offset)
-            else:
-                plan = plan_frames(timeline, recipe, span)
-        except VideoError as error:
-            outcomes[span] = error
+    for span, plan in plan_outputs(request, source, timeline):
+        if isinstance(plan, VideoError):
+            outcomes[span] = plan
         else:
             writers.append(Writer(new_path(), plan, picture, encoder, audio_source))
     try:
-        # A filter may remember earlier frames, and one segment must not depend on another.
-        is_each_alone = recipe.vf and not request.chunk
-        for group in [[writer] for writer in writers] if is_each_alone else _passes(writers):
-            wanted = sorted({number for writer in group for number in writer.plan.frames})
-            frames = request.engine.pictures(source, timeline, wanted, picture, request.threads)
-            with closing(frames):
-                for number, frame in frames:
-                    for writer in group:
-                        if writer.plan.frames[0] > number:
-                            break
-                        writer.offer(number, frame)
-                    while group and group[0].is_complete:
-                        del group[0]
-            if group:
-                raise TimelineMismatch
+        _feed(request, source, timeline, picture, writers)
         before = VideoInfo(
             source.clock.codec,
             source.format.width,

@@ -90,7 +90,9 @@ class Writer:
                 self._audio.write_until(end / self.plan.timescale)
         heartbeat.beat()
 
-    def offer(self, number: int, frame: av.VideoFrame) -> None:
+    def offer(self, number: int, frame: av.VideoFrame) -> int:
+        """Write a source frame as often as the plan shows it, and return how often that is."""
+        before = self._sent
         with _write_errors():
             while not self.is_complete and self.plan.frames[self._sent] == number:
                 if self._sent == 0:
@@ -105,6 +107,7 @@ class Writer:
                     self._audio.finish()
                 self._container.close()
                 self.abandon()
+        return self._sent - before
 
     def abandon(self) -> None:
         """Let go of the encoder and the files."""

@@ -33,4 +33,4 @@ def short_message(error: VideoError) -> str:
     text = error.message.partition(": ")[2] if error.kind == "internal" else error.message
     line = text.strip().partition("\n")[0].rpartition("] ")[2]
     # decord puts the place in its own source code first.
-    return printable(re.sub(r"^\S+\.(cc|h):\d+: (Check failed: )?", "", line)[-160:])
+    return printable(re.sub(r"^\S+\.(cc|h):\d+: (Check failed: )?", "", line)[-200:])

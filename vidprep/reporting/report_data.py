@@ -14,6 +14,7 @@ from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
 from vidprep.pairing.corpus import PairedCorpus
+from vidprep.recipe import keys_in_effect
 from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location
 from vidprep.storage.store import Store
@@ -95,7 +96,7 @@ def _previews(out: Location, source: Location | None, verified: VerifyResult) ->
 
 def collect_report_data(out: Location | None, source: Location | None) -> ReportData:
     store, header = open_corpus(out)
-    data = ReportData(str(store), header.source, header.recipe, header.versions)
+    data = ReportData(str(store), header.source, keys_in_effect(header.recipe), header.versions)
     for record in read_records(store):
         data.add(record)
     if not data.totals.ok:

@@ -37,6 +37,7 @@ class Status:
 
     out: str
     source: str
+    profile: str | None
     recipe: dict[str, Any]
     done: int
     failed: int
@@ -82,6 +83,7 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
     return Status(
         out=str(store),
         source=header.source,
+        profile=header.profile,
         recipe=header.recipe,
         done=totals.ok,
         failed=totals.failed,

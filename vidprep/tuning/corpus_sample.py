@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from vidprep.errors import UsageError
+from vidprep.lists.selection import Selected, VideoList
+from vidprep.media.description import Span
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.sampling import random_sample
@@ -13,18 +15,28 @@ from vidprep.sources.source import Source
 class CorpusSample:
     """A CorpusSample holds a seeded sample of the videos, and the count and size of them all."""
 
-    def __init__(self, fetcher: Fetcher, count: int, seed: int) -> None:
+    def __init__(
+        self, fetcher: Fetcher, count: int, seed: int, listed: VideoList | None = None
+    ) -> None:
         self.videos = self.bytes = 0
-        self.sample = random_sample(self._counting(fetcher), count, seed)
-        if not self.sample:
-            raise UsageError(f"no videos found in {fetcher.root.whole}")
+        chosen = random_sample(self._counting(fetcher, listed), count, seed)
+        if not chosen:
+            what = "none of the listed videos is" if listed else "no videos found"
+            raise UsageError(f"{what} in {fetcher.root.whole}")
+        self.sample = [source for source, _ in chosen]
+        self.spans = {source.name: spans for source, spans in chosen}
 
-    def _counting(self, fetcher: Fetcher) -> Iterator[Source]:
-        for item in Discovery(fetcher):
+    def _counting(
+        self, fetcher: Fetcher, listed: VideoList | None
+    ) -> Iterator[tuple[Source, Sequence[Span | None]]]:
+        found = Discovery(fetcher)
+        if listed:
+            found.is_listed = listed.lists_exactly
+        for item, spans, _ in listed.select(found) if listed else map(Selected, found):
             if isinstance(item, Source):
                 self.videos += 1
                 self.bytes += item.size
-                yield item
+                yield item, spans
 
     def total(self, sources: Sequence[Source], values: Sequence[float]) -> float:
         """Estimate the corpus's sum of a value that was measured on these sources.

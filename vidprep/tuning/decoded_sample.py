@@ -1,5 +1,6 @@
 """A child process decodes each sampled source once, and encodes every candidate from that."""
 
+import math
 import os
 import time
 from dataclasses import dataclass, replace
@@ -8,21 +9,21 @@ from functools import partial
 import av
 import numpy as np
 
-from vidprep.errors import StorageError, cause
+from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.encoders import encoder_for
 from vidprep.media.graph import filtered
 from vidprep.media.libav_engine import LibavEngine
-from vidprep.media.picture import Picture, plan_picture
-from vidprep.media.plan import Plan, plan_frames
+from vidprep.media.picture import Picture, plan_picture, recoloured
+from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
-from vidprep.media.transcode import Request, with_true_timeline
+from vidprep.media.transcode import Request, plan_outputs, with_true_timeline
 from vidprep.media.writer import Writer
 from vidprep.readers.frame_reader import read_frames
 from vidprep.recipe import Recipe
 from vidprep.verification.fidelity import metrics
-from vidprep.verification.fidelity.framing import centre, crop_aspect
+from vidprep.verification.fidelity.framing import at_kept_size, centre, crop_aspect
 from vidprep.verification.fidelity.reference_readers import (
     as_shown,
     display_matrix,
@@ -32,7 +33,7 @@ from vidprep.verification.fidelity.reference_readers import (
 # A longer video is represented by an excerpt from its middle, so scratch space stays bounded.
 _MAX_BYTES = 64 << 20
 _MIN_FRAMES = 16
-_REFERENCES = 16
+_REFERENCES, _EMBEDDED = 16, 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class DecodedSample:
     matrix: str
     references: list[int]
     """The luma of these output frames, as verify would expect it, lies beside the raw frames."""
+    embedded: list[int]
+    """The source's own frames for these output frames lie there too, for an image model."""
+
+    def source_frames(self) -> list[metrics.Pixels]:
+        with np.load(f"{self.path}.npz") as stored:
+            return list(stored.values())
 
     @property
     def pixels(self) -> int:
@@ -65,26 +72,41 @@ class Encoding:
     psnrs: list[float]
 
 
-def _excerpt(timeline: Timeline, recipe: Recipe, picture: Picture) -> tuple[Plan, float]:
-    whole = plan_frames(timeline, recipe)
+def _excerpt(
+    request: Request, source: Probe, timeline: Timeline, picture: Picture
+) -> tuple[Plan, float]:
+    """Return the plan of a source's longest output, or of its middle, and its share of them all."""
+    results = [result for _, result in plan_outputs(request, source, timeline)]
+    if not (plans := [result for result in results if isinstance(result, Plan)]):
+        raise next(result for result in results if isinstance(result, VideoError))
+    whole = max(plans, key=lambda plan: len(plan.frames))
+    total = sum(len(plan.frames) for plan in plans)
     count = max(_MIN_FRAMES, _MAX_BYTES // (picture.width * picture.height * 3 // 2))
     if len(whole.frames) <= count:
-        return whole, 1.0
+        return whole, len(whole.frames) / total
     first = (len(whole.frames) - count) // 2
     ticks = [tick - whole.ticks[first] for tick in whole.ticks[first : first + count + 1]]
-    start = whole.duration * whole.ticks[first] / whole.ticks[-1]
+    start = whole.start + whole.duration * whole.ticks[first] / whole.ticks[-1]
     part = replace(whole, start=start, frames=whole.frames[first : first + count], ticks=ticks)
-    return part, count / len(whole.frames)
+    return part, count / total
 
 
 def _decode(
-    target: str, recipe: Recipe, started: float, source: Probe, timeline: Timeline
+    target: str,
+    request: Request,
+    keeps_frames: bool,
+    started: float,
+    source: Probe,
+    timeline: Timeline,
 ) -> DecodedSample:
+    recipe = request.recipe
     picture = plan_picture(source.format, recipe)
-    plan, share = _excerpt(timeline, recipe, picture)
+    plan, share = _excerpt(request, source, timeline, picture)
     count, wanted = len(plan.frames), sorted(set(plan.frames))
     references = sorted({(2 * n + 1) * count // (2 * _REFERENCES) for n in range(_REFERENCES)})
     numbers = {plan.frames[k] for k in references}
+    embedded = references[:: math.ceil(len(references) / _EMBEDDED)] if keeps_frames else []
+    kept: dict[int, metrics.Pixels] = {}
     lumas: dict[int, metrics.Plane] = {}
     aside = -time.process_time()
     frame_format = read_frame_format(str(source.video))
@@ -96,7 +118,10 @@ def _decode(
         for number, frame in frames:
             if number in numbers:
                 aside -= time.process_time()
-                pixels = centre(as_shown(frame, display_matrix(frame)), frame_format, crop)
+                whole = as_shown(frame, display_matrix(frame))
+                if any(plan.frames[k] == number for k in embedded):
+                    kept[number] = at_kept_size(whole)
+                pixels = centre(whole, frame_format, crop)
                 fitted = metrics.resize(pixels, picture.width, picture.height)
                 lumas[number] = metrics.luma(fitted, frame_format.matrix)
                 aside += time.process_time()
@@ -109,27 +134,36 @@ def _decode(
                 file.write(frame.to_ndarray().tobytes())
         cpu = time.process_time() - started - aside
         np.save(f"{target}.npy", np.stack([lumas[plan.frames[k]] for k in references]))
+        np.savez(f"{target}.npz", *(kept[plan.frames[k]] for k in embedded))
     except OSError as error:
         raise StorageError(f"cannot write to scratch space (TMPDIR): {cause(error)}") from None
     return DecodedSample(
-        target, source, plan, picture, share, cpu / share, frame_format.matrix, references
+        target, source, plan, picture, share, cpu / share, frame_format.matrix, references, embedded
     )
 
 
-def decode_sample(path: str, recipe: Recipe, target: str) -> DecodedSample:
-    decode = partial(_decode, target, recipe, time.process_time())
-    return with_true_timeline(Request(path, recipe, LibavEngine()), decode)
+def decode_sample(request: Request, target: str, keeps_frames: bool = False) -> DecodedSample:
+    decode = partial(_decode, target, request, keeps_frames, time.process_time())
+    return with_true_timeline(request, decode)
 
 
-def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
-    started, picture = time.process_time(), decoded.picture
-    audio_source = decoded.source if recipe.keep_audio else None
-    writer = Writer(target, decoded.plan, picture, encoder_for(recipe), audio_source)
+def _raw_frames(decoded: DecodedSample) -> NumberedFrames:
+    picture = decoded.picture
     with open(decoded.path, "rb") as file:
         for number in sorted(set(decoded.plan.frames)):
             pixels = np.fromfile(file, np.uint8, picture.width * picture.height * 3 // 2)
             frame = av.VideoFrame.from_ndarray(pixels.reshape(-1, picture.width), format="yuv420p")
-            writer.offer(number, frame)
+            frame.colorspace = picture.colour.matrix
+            frame.color_range = 2 if picture.colour.full_range else 1
+            yield number, frame
+
+
+def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
+    started, picture = time.process_time(), recoloured(decoded.picture, recipe.codec)
+    audio_source = decoded.source if recipe.keep_audio else None
+    writer = Writer(target, decoded.plan, picture, encoder_for(recipe), audio_source)
+    for number, frame in filtered(_raw_frames(decoded), picture.filters):
+        writer.offer(number, frame)
     cpu = time.process_time() - started
     pairs = zip(
         read_frames(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True

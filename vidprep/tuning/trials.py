@@ -8,15 +8,23 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from vidprep.benchmark.timing import Reading, load_reader, time_reading
 from vidprep.errors import UsageError, VideoError
+from vidprep.media.libav_engine import LibavEngine
+from vidprep.media.transcode import Request
+from vidprep.readers.frame_reader import read_frames
 from vidprep.readers.libraries import short_message
 from vidprep.readers.samplers import Sampler
 from vidprep.recipe import Recipe
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.source import Source
 from vidprep.text import escape_if_needed
+from vidprep.tuning.corpus_sample import CorpusSample
 from vidprep.tuning.decoded_sample import DecodedSample, Encoding, decode_sample, encode
+from vidprep.verification.embed import Embedder
+from vidprep.verification.fidelity.metrics import Plane
 from vidprep.workers.child import Child
 from vidprep.workers.pool import Pool
 
@@ -34,14 +42,25 @@ class Clip:
 class TrialRunner:
     """A TrialRunner encodes the sample's clips under any recipe, and times reading them."""
 
-    def __init__(self, pool: Pool, folder: str, reader: str, sampler: Sampler, seed: int) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        folder: str,
+        reader: str,
+        sampler: Sampler,
+        seed: int,
+        embedder: Embedder | None = None,
+    ) -> None:
+        self.embedder = embedder
+        self._source_vectors: dict[Clip, Plane] = {}
+        self._cosines: dict[tuple[Recipe, Clip], list[float]] = {}
         self._pool, self._reader, self._sampler, self._seed = pool, reader, sampler, seed
         self._paths = (os.path.join(folder, f"{number}.mp4") for number in itertools.count())
         self._encodings: dict[tuple[Recipe, Clip], Encoding] = {}
         self.clips: list[Clip] = []
 
     def decode(
-        self, sources: list[Source], recipe: Recipe, fetcher: Fetcher, files: ExitStack
+        self, corpus: CorpusSample, recipe: Recipe, fetcher: Fetcher, files: ExitStack
     ) -> None:
         def left_out(source: Source, error: VideoError) -> None:
             logger.warning(
@@ -50,16 +69,18 @@ class TrialRunner:
 
         def decode_one(child: Child, item: tuple[Source, str, str]) -> Clip | None:
             source, path, target = item
+            # The frames are kept in the source's colours, from which any codec's can be made.
+            plain = replace(recipe, codec="h264")
+            request = Request(path, plain, LibavEngine(), corpus.spans[source.name])
             try:
-                return Clip(
-                    source, child.call(decode_sample, path, recipe, target, timeout=_TIMEOUT)
-                )
+                arguments = request, target, bool(self.embedder)
+                return Clip(source, child.call(decode_sample, *arguments, timeout=_TIMEOUT))
             except VideoError as error:
                 left_out(source, error)
                 return None
 
         items = []
-        for source in sorted(sources, key=lambda source: (source.archive, source.position)):
+        for source in sorted(corpus.sample, key=lambda source: (source.archive, source.position)):
             try:
                 items.append(
                     (source, files.enter_context(fetcher.local(source)), next(self._paths))
@@ -78,6 +99,19 @@ class TrialRunner:
         for (clip, _), encoding in zip(new, self._pool.map(encode_one, new), strict=True):
             self._encodings[recipe, clip] = encoding
         return [self._encodings[recipe, clip] for clip in clips]
+
+    def cosines(self, recipe: Recipe, clips: Sequence[Clip]) -> list[list[float]]:
+        """Return the image model's cosine for a few frames of each clip."""
+        assert self.embedder
+        for clip, encoding in zip(clips, self.encode(recipe, clips), strict=True):
+            if clip not in self._source_vectors:
+                self._source_vectors[clip] = self.embedder.vectors(clip.decoded.source_frames())
+            if (recipe, clip) not in self._cosines:
+                ours = self.embedder.vectors(
+                    list(read_frames(encoding.path, clip.decoded.embedded))
+                )
+                self._cosines[recipe, clip] = (ours * self._source_vectors[clip]).sum(1).tolist()
+        return [self._cosines[recipe, clip] for clip in clips]
 
     def _read(self, child: Child, clip: Clip, path: str | None, draw: int) -> float:
         """Return the CPU seconds to read one training sample, from `path` or else the source."""

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from vidprep import extras
+from vidprep.checks import checked
 from vidprep.errors import UsageError, VideoError
 from vidprep.verification.fidelity.case import KeptFrame
 from vidprep.verification.fidelity.metrics import Pixels, Plane
@@ -31,6 +33,20 @@ class EmbedResult:
     """This share of the outputs have their own source as the nearest of those checked."""
     yardstick: float
     """This is the mean cosine between a source's frame and its own next frame."""
+    min_cosine: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.min_cosine is None or self.frame_cosine >= self.min_cosine
+
+
+def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | None:
+    """Check the two settings, and return the model's name, or None if none is asked for."""
+    embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
+    checked("min_cosine", min_cosine, Annotated[float, Meta(gt=0, lt=1)] | None, "between 0 and 1")
+    if min_cosine is not None and not embed:
+        raise UsageError("--min-cosine needs a model to measure with: add --embed")
+    return DEFAULT_MODEL if embed is True else embed or None
 
 
 @cache
@@ -71,24 +87,25 @@ class Embedder:
         self._yardsticks: list[float] = []
         self._clips: list[Plane] = []
         try:
-            self._vectors([np.zeros((32, 32, 3), np.uint8)])
+            self.vectors([np.zeros((32, 32, 3), np.uint8)])
         except VideoError as error:
             self.close()
             reason = error.message.partition(": ")[2].partition("\n")[0] or error.message
             raise UsageError(f"cannot load the image model {model!r}: {reason}") from None
 
-    def _vectors(self, frames: list[Pixels]) -> Plane:
+    def vectors(self, frames: list[Pixels]) -> Plane:
+        """Return the embedding of each frame, at length 1."""
         return self._child.call(_embed, self._model, frames, timeout=_LOAD_SECONDS)
 
     def add(self, frames: list[KeptFrame]) -> None:
-        ours = self._vectors([frame.output for frame in frames])
-        theirs = self._vectors([frame.source for frame in frames])
-        following = self._vectors([frame.next_in_source for frame in frames])
+        ours = self.vectors([frame.output for frame in frames])
+        theirs = self.vectors([frame.source for frame in frames])
+        following = self.vectors([frame.next_in_source for frame in frames])
         self._frames += (ours * theirs).sum(axis=1).tolist()
         self._yardsticks += (theirs * following).sum(axis=1).tolist()
         self._clips.append(_unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
 
-    def result(self) -> EmbedResult | None:
+    def result(self, min_cosine: float | None) -> EmbedResult | None:
         if not self._clips:
             return None
         ours, theirs = np.stack(self._clips, axis=1)
@@ -105,6 +122,7 @@ class Embedder:
             worst_clip_cosine=round(float(own.min()), 4),
             retrieval=round(float(np.mean(hits)), 4),
             yardstick=round(float(np.mean(self._yardsticks)), 4),
+            min_cosine=min_cosine,
         )
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from vidprep.sources.file_types import is_video
 from vidprep.sources.sampling import random_sample
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
-from vidprep.verification.embed import DEFAULT_MODEL, Embedder, EmbedResult
+from vidprep.verification.embed import Embedder, EmbedResult, choose_model
 from vidprep.verification.inspection import (
     DEFAULT_FRAMES,
     SOURCE_GONE,
@@ -71,6 +71,7 @@ def verify(
     reader: str | None = None,
     min_psnr: float | None = None,
     embed: str | bool | None = None,
+    min_cosine: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: Callable[[Progress], None] | None = None,
@@ -86,6 +87,7 @@ def verify(
             "torchcodec" or "vidprep".
         min_psnr: The lowest mean luma PSNR, in dB, that an output may have. The default is 30.
         embed: An image model with which to compare embeddings too, or True for the default one.
+        min_cosine: With `embed`, the lowest mean cosine that all the compared frames may have.
         seed: It fixes which outputs and frames are sampled.
         jobs: The number of workers. The default is the cores that this process may use.
         progress: A function that is called now and then with a Progress.
@@ -95,7 +97,7 @@ def verify(
     check_seed(seed)
     reader = checked("reader", reader, str | None, "a reader's name")
     check_callback("progress", progress)
-    embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
+    model = choose_model(embed, min_cosine)
     with ExitStack() as stack:
         corpus = stack.enter_context(PairedCorpus(out, source))
         state = result_cache.manifest_state(corpus.out)
@@ -105,7 +107,6 @@ def verify(
         known = {pair.output for pair in corpus.pairs()}
         if not known:
             raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
-        model = DEFAULT_MODEL if embed is True else embed
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         chosen: list[VideoPair] | None = None
         if sample:
@@ -135,9 +136,8 @@ def verify(
             lost = known - present - {pair.output for pair in chosen} if chosen else set()
             unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
-        result = _summarise(
-            checks, stray, corpus, inspector.reader, embedder.result() if embedder else None
-        )
+        embedded = embedder.result(min_cosine) if embedder else None
+        result = _summarise(checks, stray, corpus, inspector.reader, embedded)
         if corpus.header:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
         return result
@@ -155,7 +155,7 @@ def _summarise(
 
     failed = sum(not check.ok for check in checks)
     return VerifyResult(
-        ok=not failed and not stray and bool(values("psnr")),
+        ok=not failed and not stray and bool(values("psnr")) and (not embed or embed.ok),
         checked=len(checks),
         failed=failed,
         reader=reader,

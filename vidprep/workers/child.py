@@ -48,6 +48,10 @@ class Child:
         self._resources = ExitStack()
         self._is_ready = False
         self._signalling = threading.Lock()
+        self._memory_a_core = 0
+        self.grants_cores: Callable[[int], bool] = lambda count: False
+        """An executor sets this, to tell whether the call may use so many cores."""
+        self.share_done = 0.0
         self.is_busy = False
         self.is_cancelled = False
         """Any thread may set this, so that the process is not started again."""
@@ -116,7 +120,7 @@ class Child:
             if self._reserved > _LARGE_MEMORY or self.is_cancelled:
                 self.close()
             self._release_memory()
-            self.is_busy = False
+            self.is_busy, self.share_done = False, 0.0
 
     def _call(self, function: Callable[..., T], arguments: tuple[Any, ...], timeout: float) -> T:
         try:
@@ -140,6 +144,10 @@ class Child:
             if kind == "reserve":
                 self._reserve_memory(value)
                 self._connection.send(None)
+            elif kind == "cores":
+                self._connection.send(self._add_core(value))
+            elif kind == "advance":
+                self.share_done = value
         self.close()
         raise VideoError("stalled", f"no progress for {timeout:g} s, so its worker was killed")
 
@@ -147,9 +155,20 @@ class Child:
         self._release_memory()
         if self._memory:
             self._memory.acquire(memory)
-            self._reserved = memory
+            self._reserved = self._memory_a_core = memory
         if self.is_cancelled:
             raise Cancelled
+
+    def _add_core(self, count: int) -> bool:
+        if self._memory:
+            if not self._memory.acquire_if_free(self._memory_a_core):
+                return False
+            if not self.grants_cores(count):
+                self._memory.release(self._memory_a_core)
+                return False
+            self._reserved += self._memory_a_core
+            return True
+        return self.grants_cores(count)
 
     def _release_memory(self) -> None:
         if self._memory:

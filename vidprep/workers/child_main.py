@@ -51,11 +51,10 @@ def main(channel: int, parent_pipe: int, modules: list[str]) -> None:
     connection = Connection(channel)
     sending = threading.Lock()
 
-    def ask(kind: str, value: Any) -> None:
+    def ask(kind: str, value: Any) -> Any:
         with sending:
             connection.send((kind, value))
-            if kind == "reserve":
-                connection.recv()
+            return connection.recv() if kind in ("reserve", "cores") else None
 
     gc.disable()  # Modules live for good, so no collection need ever look at them.
     for module in modules:

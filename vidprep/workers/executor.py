@@ -50,6 +50,11 @@ class Executor(ABC):
     def capacity(self) -> int:
         """Return how many unfinished tasks the executor should be given at a time."""
 
+    @property
+    def underway(self) -> float:
+        """Return the sum of the shares that are done of the running tasks, where that is known."""
+        return 0.0
+
     @abstractmethod
     def submit(self, task: Task) -> None: ...
 

@@ -19,6 +19,14 @@ class MemoryBudget:
             self._changed.wait_for(lambda: memory <= self._free or self._free == self._total)
             self._free -= memory
 
+    def acquire_if_free(self, memory: int) -> bool:
+        """Take memory without waiting, unless it is lacking or another request is waiting."""
+        with self._changed:
+            is_free = memory <= self._free and not self._turn.locked()
+            if is_free:
+                self._free -= memory
+            return is_free
+
     def release(self, memory: int) -> None:
         with self._changed:
             self._free += memory

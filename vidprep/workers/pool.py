@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from vidprep.errors import ProcessRefused
@@ -63,11 +64,17 @@ class Pool(Executor):
         self._first_submitted = 0.0
         self._threads: Iterator[None] | None = None
         self._active = 0
+        self._running: dict[Child, Task] = {}
+        self._is_last = self._was_refused = False
         self._is_closed = False
 
     @property
     def capacity(self) -> int:
         return max(256, 8 * len(self.children))
+
+    @property
+    def underway(self) -> float:
+        return sum(child.share_done for child in self.children)
 
     def submit(self, task: Task) -> None:
         self._first_submitted = self._first_submitted or time.monotonic()
@@ -76,6 +83,7 @@ class Pool(Executor):
             self._changed.notify()
 
     def wait(self, seconds: float, *, is_last: bool = False) -> None:
+        self._is_last = is_last
         is_due = seconds or time.monotonic() - self._first_submitted > _GATHER_SECONDS
         if self._queue and not self._active and is_due:
             self.start(is_last=is_last)
@@ -108,6 +116,7 @@ class Pool(Executor):
         spare = spare_tasks(2 * wanted + _JOBLIB_THREADS)
         granted = max(0, spare - _JOBLIB_THREADS) // 2
         if granted < wanted:
+            self._was_refused = True
             _warn_of_refusal(max(1, granted))
         elif is_last and wanted == len(self._queue):
             for *_, task in self._queue:
@@ -144,12 +153,30 @@ class Pool(Executor):
             if self._is_closed or self._fatal:
                 return False
             *_, task = heapq.heappop(self._queue)
+            self._running[child] = task
+        child.grants_cores = partial(self._grant_cores, task)
+        try:
+            return self._run_task(child, task)
+        finally:
+            with self._changed:
+                del self._running[child]
+
+    def _grant_cores(self, task: Task, count: int) -> bool:
+        """Let a running task grow into the cores that no other task will need."""
+        with self._changed:
+            others = sum(each.threads for each in self._running.values() if each is not task)
+            is_ending = self._is_last and not self._queue and not self._was_refused
+            if is_ending and others + count <= self._cores:
+                task.threads = max(task.threads, count)
+            return count <= task.threads
+
+    def _run_task(self, child: Child, task: Task) -> bool:
         deadline = time.monotonic() + _RETRY_SECONDS
         while True:
             try:
                 self.finished.append((task, task.run(child)))
             except ProcessRefused as error:
-                task.threads = 1
+                task.threads, self._was_refused = 1, True
                 with self._changed:
                     if self._active > 1:
                         self._active -= 1

@@ -7,6 +7,7 @@ from vidprep.errors import VideoError
 from vidprep.verification.fidelity import metrics, picture_faults
 from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
 from vidprep.verification.fidelity.framing import (
+    at_kept_size,
     centre,
     crop_aspect,
     in_first_shape,
@@ -21,7 +22,6 @@ _FEW_FRAMES = 4
 _FEW_PIXELS = 64
 _SEARCH_SECONDS = 1.5
 _SEARCH_FRAMES = 100
-_KEPT_SHORT_SIDE = 720
 
 
 class Comparison:
@@ -113,11 +113,7 @@ class Comparison:
             if index == self._expected[k] and self._is_misshapen and not self._case.recipe:
                 self._try_crops(pixels, k)
             if self._case.keep_frames and index - self._expected[k] in (0, 1):
-                height, width = pixels.shape[:2]
-                scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
-                self._originals[index] = metrics.resize(
-                    pixels, round(width * scale), round(height * scale)
-                )
+                self._originals[index] = at_kept_size(pixels)
 
     def turns_out_cropped(self) -> bool:
         """Tell whether the output is a centre crop. If so, the frames must be added again."""
@@ -198,7 +194,7 @@ class Comparison:
         # So few pixels match any frame by chance.
         offsets = self._shift() if self._width * self._height >= _FEW_PIXELS else []
         shifted = [offset for offset in offsets if not self._is_nearest_frame(offset)]
-        result.offset = statistics.median_low(shifted or offsets or [0.0])
+        result.offset = statistics.median_low(shifted or offsets or [self._timing.largest_snap])
         squashed = shift = None
         if self._is_misshapen:
             squashed = (

@@ -70,6 +70,8 @@ class FilteredComparison(Comparison):
         assert self._case.recipe
         matrix = _MATRIX_NAMES[self._frame_format.matrix]
         levels = "pc" if self._frame_format.is_full_range else "tv"
+        if self._case.recipe.codec == "mjpeg":
+            matrix, levels = "bt601", "pc"
         first, last = self._times[self._due[0]], self._times[self._due[-1]]
         rate = (len(self._due) - 1) / (last - first) if last > first else 1
         chain = (

@@ -8,6 +8,7 @@ from vidprep.verification.fidelity.reference_readers import FrameFormat
 
 # How far another tool's rounding may plausibly change a picture's proportions.
 _ROUNDING_AT_MOST = 1.13
+_KEPT_SHORT_SIDE = 720
 
 
 def crop_aspect(recipe: Recipe | None, frame_format: FrameFormat) -> float | None:
@@ -65,3 +66,10 @@ def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
     canvas = np.zeros((first.height, first.width, 3), np.uint8)
     canvas[top : top + rows, left : left + columns] = resize(pixels, columns, rows)
     return canvas
+
+
+def at_kept_size(pixels: Pixels) -> Pixels:
+    """Shrink a large source frame that is kept for a report or for an image model."""
+    height, width = pixels.shape[:2]
+    scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
+    return resize(pixels, round(width * scale), round(height * scale))

@@ -2,6 +2,8 @@
 
 import math
 from bisect import bisect_right
+from collections import Counter
+from functools import cached_property
 from itertools import pairwise
 
 from vidprep.media.description import DAMAGE_WARNINGS
@@ -41,6 +43,7 @@ class DueFrames:
             record and record.before and record.before.frames == len(self.times)
         )
         self._is_retimed = "retime" in steps
+        self._snap = recipe.snap if recipe and "snap" in steps and self._counts_agree else 0
 
     def frame_at(self, moment: float) -> int:
         return max(0, bisect_right(self.times, moment + _ROUNDING + 1e-9) - 1)
@@ -52,6 +55,31 @@ class DueFrames:
         return self._start + self._case.sampled.times[k] + (_JITTER if self._is_retimed else 0)
 
     def due(self, k: int) -> int:
+        """Return the source frame that the output's frame `k` should show."""
+        return self._snapped.get(k, self._exact(k))
+
+    @cached_property
+    def _snapped(self) -> dict[int, int]:
+        """Return the frames in the record that are not the exact ones, but near enough."""
+        record, count = self._case.record, len(self._case.sampled.times)
+        frames = (record.source_frames or [])[:count] if record and self._snap else []
+        uses = Counter(frames)
+        return {
+            k: said
+            for k, said in enumerate(frames)
+            if said != self._exact(k)
+            and uses[said] == 1
+            and self._first <= said < len(self.times)
+            and self.times[said] < self._start + self._length
+            and abs(self.times[said] - self.moment(k)) <= self._snap + 1e-6
+        }
+
+    @property
+    def largest_snap(self) -> float:
+        offsets = (self.times[said] - self.moment(k) for k, said in self._snapped.items())
+        return max(offsets, key=abs, default=0.0)
+
+    def _exact(self, k: int) -> int:
         if self._keeps_every_frame and self._counts_agree:
             # By number, since a join may give two frames one time.
             return min(self._first + k, len(self.times) - 1)
@@ -123,7 +151,11 @@ class DueFrames:
             # Two accounts of a time may differ in their last digits.
             earliest, latest = (self.frame_at(self.moment(k) + doubt) for doubt in (-1e-4, 1e-4))
             if said != (due := self.due(k)) and not earliest <= said <= latest:
-                return f"the manifest maps frame {k} to source frame {said}, but {due} is due then"
+                unless = f", or once a keyframe within {self._snap:g} s" if self._snap else ""
+                return (
+                    f"the manifest maps frame {k} to source frame {said}, "
+                    f"but {due} is due then{unless}"
+                )
         if record.source_frames and len(record.source_frames) != count:
             return f"the manifest maps {len(record.source_frames)} frames, of {count}"
         return None

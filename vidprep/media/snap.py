@@ -1,0 +1,39 @@
+"""These pure functions swap frames for nearby keyframes, which decode without any other frame."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from vidprep.media.plan import Plan
+from vidprep.media.probe import Probe
+from vidprep.media.timeline import ROUNDING, Timeline
+
+
+def usable_keyframes(source: Probe, timeline: Timeline) -> list[int]:
+    """Return the numbers of the frames at which decoding can start."""
+    own, packets = source.timeline, source.clock.packets
+    if not (own and own.pts and source.can_restart and own.ticks == timeline.ticks):
+        return []
+    stamps = {packets.pts[key] for key in packets.keyframes}
+    return [number for number, stamp in enumerate(own.pts) if stamp in stamps]
+
+
+def snapped(plan: Plan, timeline: Timeline, keyframes: Sequence[int], seconds: float) -> Plan:
+    """Offer each keyframe to its nearest moment only, so that frames stay distinct and in order."""
+    frames, step, limit = list(plan.frames), 1 / plan.fps, Fraction(str(seconds))
+    exact, offsets = set(frames), dict[int, Fraction]()
+    for number in keyframes[bisect_left(keyframes, frames[0]) :]:
+        time = timeline.ticks[number] * timeline.time_base
+        if time + ROUNDING >= plan.end:  # It belongs to the next shot, or the next chunk.
+            break
+        k = min(max(0, round((time - plan.start) / step)), len(frames) - 1)
+        offset = abs(time - plan.start - k * step)
+        is_free = number not in exact or number == plan.frames[k]
+        if is_free and offset <= limit and (k not in offsets or offset < offsets[k]):
+            frames[k], offsets[k] = number, offset
+    moved = [offset for k, offset in offsets.items() if frames[k] != plan.frames[k]]
+    if not moved:
+        return plan
+    transform = {"op": "snap", "frames": len(moved), "largest_offset": round(float(max(moved)), 6)}
+    return replace(plan, frames=frames, transforms=(*plan.transforms, transform))

@@ -1,0 +1,77 @@
+"""A profile is a recipe in a TOML file. A built-in one has revisions, which never change."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from vidprep.checks import checked, unknown_name_error
+from vidprep.errors import UsageError, cause
+from vidprep.recipe import PROFILE_FORMAT, Recipe, check_keys_agree, for_its_codec, with_settings
+
+DEFAULT_PROFILE = "clip4clip"
+FIRST_RELEASE = "@1"
+"""A corpus that names no profile is from the first release, which had only first revisions."""
+
+
+def _folder() -> Path:
+    package = Path(__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def revisions() -> list[str]:
+    """Return every built-in profile as NAME@N, with each name's newest last."""
+    parts = (path.stem.partition("@") for path in _folder().glob("*@*.toml"))
+    return [f"{name}@{number}" for name, number in sorted((a, int(b)) for a, _, b in parts)]
+
+
+def profile_names() -> list[str]:
+    return sorted({revision.partition("@")[0] for revision in revisions()})
+
+
+def resolve_profile(profile: str | os.PathLike[str], made_with: str | None = None) -> str:
+    """Return a profile as NAME@N, or as a file's path.
+
+    A bare name means the revision that an existing corpus was `made_with`, or else the newest.
+    """
+    name: str = checked("profile", profile, str, "a profile's name or a TOML file")
+    if own := [revision for revision in revisions() if revision.partition("@")[0] == name]:
+        if made_with == FIRST_RELEASE:
+            return own[0]
+        return made_with if made_with in own else own[-1]
+    if name in revisions() or name.lower().endswith(".toml") or os.path.isfile(name):
+        return name
+    choices = revisions() if "@" in name else [*profile_names(), "FILE.toml"]
+    raise unknown_name_error("profile", name, choices)
+
+
+def _read(name: str) -> dict[str, Any]:
+    path = _folder() / f"{name}.toml" if name in revisions() else Path(name)
+    try:
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8")
+        settings = tomllib.loads("\n".join(text.splitlines()))
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
+    if not settings:
+        raise UsageError(f"the profile {name} is empty")
+    if str(version := settings.pop("format", PROFILE_FORMAT)) != str(PROFILE_FORMAT):
+        raise UsageError(
+            f"the profile {name} has format {version!r}; this vidprep reads {PROFILE_FORMAT}"
+        )
+    return settings
+
+
+def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
+    """Read a profile and apply settings over it. A setting of None leaves the profile's value."""
+    name = resolve_profile(profile)
+    stored = _read(name)
+    try:
+        recipe = with_settings(Recipe(), stored)
+    except UsageError as error:
+        raise UsageError(f"in the profile {name}: {error}") from None
+    flags = {key: value for key, value in settings.items() if value is not None}
+    recipe = with_settings(recipe, flags)
+    check_keys_agree(recipe, flags)
+    return for_its_codec(recipe)
