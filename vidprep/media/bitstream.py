@@ -10,6 +10,7 @@ _HEVC_SPS = b"\x42\x01"
 _X264_BUILD = re.compile(rb"x264 - core (\d+)")
 _H264_HIGH_PROFILES = (100, 110, 122, 244, 44, 83, 86, 118, 128, 138, 139, 134, 135)
 _H264_I_SLICES = (2, 4, 7, 9)
+_SLICE_HEADER_BYTES = 64
 
 Entry = Literal["closed", "open", "gradual"]
 """A keyframe is an IDR picture, another intra picture, or the mere start of an intra refresh."""
@@ -180,6 +181,17 @@ class NalStream:
             bits.golomb()
             return "open" if bits.golomb() in _H264_I_SLICES else "gradual"
         return "gradual"
+
+    def headers_of(self, packet: memoryview) -> bytes | None:
+        """Return an MP4 packet of H.264 up to the start of its first slice, or None for another."""
+        position, size = 0, self._length_bytes
+        while size and not self._is_hevc and (start := position + size) < len(packet):
+            length = int.from_bytes(packet[position:start])
+            if length and self._is_slice(bytes(packet[start : start + 1])):
+                kept = bytes(packet[start : start + min(length, _SLICE_HEADER_BYTES)])
+                return bytes(packet[:position]) + len(kept).to_bytes(size) + kept
+            position = start + length
+        return None
 
     def picture_numbers(self, packet: memoryview) -> PictureNumbers | None:
         """Return the numbers in a packet's first slice, or None if they cannot be read."""

@@ -126,13 +126,17 @@ class _KeyframeReader:
         return entry != "gradual"
 
 
-def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
+def scan(
+    container: InputContainer, stream: av.VideoStream
+) -> tuple[Packets, av.Packet[Any] | None]:
+    """List a stream's packets. The first one is returned too, so that it need not be read again."""
     codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
     pts, dts, keyframes = array("q"), array("q"), array("q")
     hidden: set[int] = set()
     repeats: set[int] = set()
     reader = _KeyframeReader(codec, extradata) if codec in ("h264", "hevc") else None
-    previous, has_flags = None, False
+    first = previous = None
+    has_flags = False
     errors: list[str] = []
     new_extradata = False
     last_corrupt = None
@@ -149,7 +153,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
                     keyframes.append(index)
             elif codec == "mpeg4" and packet.size <= _MPEG4_REPEAT_BYTES:
                 repeats.add(index)
-            previous = packet
+            first, previous = packet if first is None else first, packet
             if packet.is_corrupt:
                 last_corrupt = index
             if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
@@ -162,7 +166,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
     in_band = reader.nal.in_band if reader else set()
     # The parser's complaints about a stream that starts mid-GOP are not the container's.
     complaints = [text for _, name, text in log if name == container.format.name]
-    return Packets(
+    packets = Packets(
         time_base=fraction(stream.time_base) or Fraction(1, 90000),
         pts=pts,
         dts=dts,
@@ -183,3 +187,4 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Packets:
         repeats=frozenset(repeats),
         has_own_dts=not container.format.name.startswith("matroska"),
     )
+    return packets, first

@@ -1,8 +1,12 @@
 """This module learns what a source is from its header, its first picture and its packets."""
 
+from __future__ import annotations
+
 import struct
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -81,23 +85,31 @@ def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat
     )
 
 
-def _first_frame(
-    container: InputContainer, stream: av.VideoStream, packets: Packets
-) -> av.VideoFrame:
+def _opening_frame(
+    stream: av.VideoStream, packets: Packets, first: av.Packet[Any]
+) -> av.VideoFrame | None:
+    """Decode the first packet alone, if it is the first shown frame. Its pixels are not right."""
+    if list(packets.keyframes[:1]) != [0] or packets.hidden or packets.pts[0] != min(packets.pts):
+        return None
+    decoder = stream.codec_context
+    decoder.options = {"skip_loop_filter": "all", "ec": "0"}
+    if decoder.codec.canonical_name == "h264" and not first.has_sidedata("new_extradata"):
+        # The headers describe the frame, and the rest is decoded later anyway.
+        headers = bitstream.NalStream("h264", decoder.extradata).headers_of(memoryview(first))
+        if headers:
+            stamp, first = first.pts, av.Packet(headers)
+            first.pts = stamp
+    with suppress(av.FFmpegError, IndexError):
+        return (decoder.decode(first) or decoder.decode(None))[0]
+    return None
+
+
+def _first_frame(container: InputContainer, stream: av.VideoStream) -> av.VideoFrame:
     decoder = stream.codec_context
     decoder.options = {"skip_loop_filter": "all"}  # Only its description is used.
-    opens_with_it = (
-        list(packets.keyframes[:1]) == [0]
-        and not packets.hidden
-        and packets.pts[0] == min(packets.pts)
-    )
     for packet in packets_of(container, stream):
         try:
             frames = decoder.decode(packet)
-            if opens_with_it and not frames:
-                opens_with_it = False
-                frames = decoder.decode(None)
-                decoder.flush_buffers()
         except av.FFmpegError:
             check_memory(decoder.width, decoder.height)
             continue
@@ -136,16 +148,19 @@ def _timeline_from_packets(clock: Clock, first: av.VideoFrame) -> Timeline | Non
 
 def probe(video: Input, *, threads: int = 1) -> Probe:
     """Probe a video, after reserving the memory that `threads` threads need to decode it."""
-    with open_video(video) as (container, stream):
+    with ExitStack() as opened:
+        container, stream = opened.enter_context(open_video(video))
         pixels = stream.codec_context.width * stream.codec_context.height
         layout = stream.codec_context.format
         frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 12) // 8
         heartbeat.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
-        packets = scan(container, stream)
-    if not packets.pts:
-        raise VideoError("undecodable", "the video stream holds no frames")
-    with open_video(video) as (container, stream):
-        frame = _first_frame(container, stream, packets)
+        packets, first = scan(container, stream)
+        if first is None:
+            raise VideoError("undecodable", "the video stream holds no frames")
+        if (frame := _opening_frame(stream, packets, first)) is None:
+            opened.close()
+            container, stream = opened.enter_context(open_video(video))
+            frame = _first_frame(container, stream)
         source_format, demuxer = _source_format(frame, stream), container.format.name.split(",")[0]
         codec, reorders = (
             stream.codec_context.codec.canonical_name,
