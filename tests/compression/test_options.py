@@ -17,7 +17,7 @@ from vidprep.compression.options import SETTINGS
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"profile": "clip4"}, "choose from: action, clip4clip, compact, vlm"),
+        ({"profile": "clip4"}, "choose from: action, clip4clip, compact, faithful"),
         ({"size": 223}, "size must be an even number"),
         ({"size": 224, "max_pixels": 9999}, "give only one"),
         ({"fps": 0}, "fps must be 'source' or a rate"),

@@ -57,7 +57,7 @@ def test_verify_holds_a_frame_to_its_map_and_to_the_tolerance(source, out):
     for journal in out.glob(".vidprep*"):
         journal.unlink()
     for frames, problem in (
-        ([0, 50, 135, 180, 225], "time shift"),
+        ([0, 47, 135, 180, 225], "time shift"),
         ([0, 44, 135, 180, 225], "within 0.5 s"),
     ):
         (out / "manifest.jsonl").write_text(json.dumps(record | {"source_frames": frames}) + "\n")

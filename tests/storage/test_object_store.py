@@ -126,7 +126,7 @@ def test_refused_credentials_stop_a_redo_and_cost_no_output(server, bucket, out,
         done = run(*words, "--fps", 1, "--overwrite", env=server.environment, status=status)
     finally:
         server.forbidden = None
-    assert ("credentials" in done.stderr) == (status == 3)
+    assert ("credentials" in done.stderr.replace(str(out), "")) == (status == 3)
     assert (contents(out), records(out)) == before
 
 

@@ -48,7 +48,7 @@ def test_tune_scales_an_excerpt_up_to_the_whole_video(corpus, tmp_path, monkeypa
 def test_tune_takes_a_list_and_leaves_what_flags_set(corpus, out, tmp_path):
     (listed := tmp_path / "list.csv").write_text("path,start,end\na.mp4,0,2\nb.mkv,1,3\n")
     flags = "--list", listed, "--start-column", "start", "--end-column", "end"
-    fixed = "--gop", 2, "--max-pixels", 9000, "--multiple", 8
+    fixed = "--gop", 2, "--max-pixels", 20_000, "--multiple", 8
     result = run_json("tune", corpus / "src", *flags, *fixed, "-o", profile := tmp_path / "p.toml")
     assert result["videos"] == 2
     assert {(each["codec"], each["gop"]) for each in result["candidates"]} == {("h264", 2)}

@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import contents, records, start, temporaries, timeless, wait_for, worker_encoding
-from videos import H264, SLOWLY, endless, make, numbers, packet_places
+from videos import H264, SLOWLY, make, numbers, packet_places
 
 import vidprep
 
@@ -60,8 +60,7 @@ def test_it_takes_no_more_cores_and_memory_than_the_run_has(minute, out, flags, 
     assert not temporaries(out)
 
 
-def test_progress_moves_within_one_video(src, out):
-    endless(src / "a.mp4")
+def test_progress_moves_within_one_video(minute, out):
     seen = set()
 
     def watch(progress):
@@ -71,4 +70,4 @@ def test_progress_moves_within_one_video(src, out):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        vidprep.compress(src, out, fps=1000, preset="veryslow", progress=watch)
+        vidprep.compress(minute, out, fps=1000, preset="veryslow", progress=watch)
