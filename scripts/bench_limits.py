@@ -38,7 +38,11 @@ def main() -> None:
         with tarfile.open(tar := scratch / "videos.tar", "w") as file:
             file.add(options.folder, "videos")
         packed = alternate(
-            {"folder": lambda: compress(options.folder), "tar": lambda: compress(tar)},
+            {
+                "folder": lambda: compress(options.folder),
+                "tar": lambda: compress(tar),
+                "kept": lambda: compress(tar, "--keep-archives"),
+            },
             options.rounds,
         )
         hour, cuts = scratch / "hour.mp4", scratch / "cuts.csv"
@@ -58,6 +62,7 @@ def main() -> None:
         "From SIGTERM to exit, seconds": spread(stops),
         "`vidprep --help`, seconds": spread(helps),
         "CPU from a tar, over that from a folder": cpu_ratio(packed["tar"], packed["folder"]),
+        "The same with --keep-archives": cpu_ratio(packed["kept"], packed["folder"]),
         "A one-hour video: the worker's peak MB": spread((c.peak_mb for c in long["whole"]), 0),
         "CPU of ten 5-second segments, over the whole hour's": cpu_ratio(
             long["cut"], long["whole"], 3

@@ -1,17 +1,21 @@
 """The recipes in docs/datasets.md, run as they stand; and what the docs must list."""
 
+import io
 import json
+import os
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
-from helpers import ROOT, contents, copies, run
-from videos import make
+from helpers import ROOT, archive, contents, copies, kinds, run
+from videos import make, numbers
 
+import vidprep
 from vidprep.recipe import KEYS
 
-RECIPES = dict(re.findall(r"### (.*)\n\n```sh\n([^`]*)", (ROOT / "docs/datasets.md").read_text()))
+RECIPES = dict(re.findall(r"## (.*)\n\n```sh\n([^`]*)", (ROOT / "docs/datasets.md").read_text()))
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def follow(tmp_path, monkeypatch):
 
 
 def test_msrvtt(follow, clip, tmp_path):
-    copies(clip, tmp_path / "MSRVTT/videos", "video0.mp4", "video9770.mp4")
+    copies(clip, tmp_path / "MSRVTT/videos/all", "video0.mp4", "video9770.mp4")
     table = "key,vid_key,video_id,sentence\nret0,msr9770,video9770,a person connects something\n"
     read = follow("MSR-VTT with CLIP4Clip", {"MSRVTT_JSFUSION_test.csv": table})
     assert (
@@ -52,14 +56,113 @@ def test_kinetics(follow, clip, tmp_path):
 
 def test_ego4d(follow, tmp_path):
     make(tmp_path / "ego4d/full_scale/uid.mp4", frames=16, fps=1)
-    follow("Ego4D chunks")
-    assert sorted(contents(tmp_path / "ego4d_chunks")) == ["uid.mp4/0.mp4", "uid.mp4/15.mp4"]
+    follow("Ego4D with AVION or LaViLa")
+    assert sorted(contents(tmp_path / "ego4d_avion")) == ["uid.mp4/0.mp4", "uid.mp4/15.mp4"]
+    assert sorted(contents(tmp_path / "ego4d_lavila")) == ["uid.mp4/0.mp4"]
+
+
+def test_epic_kitchens_chunks(follow, tmp_path):
+    make(tmp_path / "epic_flat/P01/P01_01.MP4", frames=16, fps=1)
+    follow("EPIC-Kitchens with AVION")
+    assert sorted(contents(tmp_path / "epic_chunks")) == [
+        f"P01/P01_01.MP4/{n}.MP4" for n in (0, 15)
+    ]
+    assert vidprep.compress("epic_flat", "epic_chunks").skipped == 2
+
+
+def test_didemo(follow, clip, tmp_path):
+    names = ["1@N08_2_ab.", "1@N08_3_cd.mov", "bare"]
+    copies(clip, tmp_path / "DiDeMo/videos", *names).joinpath("README").write_text("words")
+    follow("DiDeMo with CLIP4Clip")
+    assert [numbers(tmp_path / "didemo_small" / name) for name in names] == [[0, 10, 20]] * 3
+    assert (
+        sorted(contents(tmp_path / "didemo_small")) == names and vidprep.verify("didemo_small").ok
+    )
+
+
+def test_charades_sta(follow, clip, tmp_path):
+    copies(clip, tmp_path / "Charades_v1", "AO8RW.mp4")
+    good = [f"AO8RW 0.{n:02d} 1.0##a person, laughing, opens a.mp4 file.\n" for n in range(99)]
+    read = follow(
+        "Charades-STA", {"charades_sta_train.txt": "".join([*good, "AO8RW 0.9 0.2##x\n"])}
+    )
+    assert (
+        read("clips.txt").splitlines()[50]
+        == good[50].replace("AO8RW", "AO8RW.mp4/500-1000.mp4").strip()
+    )
+    assert kinds(tmp_path / "charades_clips")["charades_sta_train.txt, line 100"] == "bad-row"
+
+
+@pytest.mark.needs("datasets", "torchcodec")
+def test_videofolder(follow, clip, tmp_path):
+    for split in ("train", "test"):
+        copies(clip, tmp_path / "clips" / split, "a.mov" if split == "train" else "b.mp4")
+    copies(clip, tmp_path / "clips", "a.mov")
+    tables = {
+        "clips/train/metadata.csv": "file_name,text\na.mov,one\n",
+        "clips/test/metadata.csv": "file_name,text\nb.mp4,two\n",
+    }
+    follow("Hugging Face videofolder", tables)
+    script = (
+        "import datasets; data = datasets.load_dataset('videofolder', data_dir='clips_small');"
+        "print([(row['text'], len(row['video'])) for split in data.values() for row in split])"
+    )
+    offline = os.environ | {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    said = subprocess.check_output([sys.executable, "-c", script], env=offline, text=True)
+    assert said.strip() == "[('one', 3), ('two', 3)]"
+
+
+def test_lerobot(follow, tmp_path):
+    cameras = "observation.images.top", "observation.depth"
+    for key in cameras:
+        make(tmp_path / f"robot/videos/{key}/chunk-000/file-000.mp4", "-c:v mpeg4", size=(480, 360))
+    details = {"video.height": 360, "video.width": 480, "video.codec": "mpeg4", "video.fps": 30}
+    feature = {
+        "dtype": "video",
+        "shape": [3, 360, 480],
+        "names": ["channels", "height", "width"],
+        "info": details,
+    }
+    info = {
+        "codebase_version": "v3.0",
+        "video_path": "videos/...",
+        "features": dict.fromkeys(cameras, feature),
+    }
+    (tmp_path / "robot/meta").mkdir()
+    read = follow("LeRobot", {"robot/meta/info.json": json.dumps(info)})
+    top, depth = json.loads(read("robot_small/meta/info.json"))["features"].values()
+    assert (top["shape"], depth) == ([3, 256, 342], feature)
+    assert top["info"] == details | {"video.height": 256, "video.width": 342, "video.codec": "h264"}
+    name = f"videos/{cameras[1]}/chunk-000/file-000.mp4"
+    assert contents(tmp_path / "robot_small")[name] == contents(tmp_path / "robot")[name]
+    again = vidprep.compress("robot", "robot_small", copy_other=True)
+    assert (again.skipped, again.failed, again.stale_lists) == (1, 0, [])
+    assert vidprep.verify("robot_small").ok
+
+
+def test_webdataset_shard_to_shard(follow, clip, tmp_path):
+    import webdataset
+
+    (tmp_path / "shards").mkdir()
+    members = {
+        "9.left.webm": clip.read_bytes(),
+        "9.right.mp4": clip.read_bytes(),
+        "9.cls": b"7",
+        "1.txt": b"x",
+    }
+    archive(tmp_path / "shards/s.tar", members)
+    follow("WebDataset")
+    first, second = webdataset.WebDataset("shards_small/s.tar", shardshuffle=False)
+    assert (first["__key__"], first["cls"], second["txt"]) == ("9", b"7", b"x")
+    assert [numbers(io.BytesIO(first[f"{view}.mp4"])) for view in ("left", "right")] == [
+        [0, 10, 20]
+    ] * 2
 
 
 def test_vlm(follow, clip, tmp_path):
     copies(clip, tmp_path / "vlm/videos", "a/b.webm")
     read = follow(
-        "VLM fine-tuning JSON", {"conversations.json": '[{"id": "1", "video": "a/b.webm"}]'}
+        "Qwen2.5-VL and Qwen3-VL", {"conversations.json": '[{"id": "1", "video": "a/b.webm"}]'}
     )
     assert json.loads(read("conversations_small.json")) == [{"id": "1", "video": "a/b.mp4"}]
 
@@ -67,7 +170,7 @@ def test_vlm(follow, clip, tmp_path):
 def test_epic_kitchens(follow, clip, tmp_path):
     copies(clip, tmp_path / "epic", "P01/videos/P01_01.MP4")
     head = "narration_id,participant_id,video_id,start_frame,stop_frame\nP01_01_0,P01,P01_01,"
-    read = follow("EPIC-Kitchens frame numbers", {"EPIC_100_train.csv": head + "8,22\n"})
+    read = follow("EPIC-Kitchens frame numbers", {"EPIC_100_train.csv": head + "16,44\n"})
     assert read("epic_small.csv") == head + "3,7\n"
 
 
@@ -76,7 +179,7 @@ def test_webdataset(follow, clip, tmp_path):
     subprocess.run(
         ["tar", "cf", "s.tar", "--remove-files", "0.webm", "0.txt"], cwd="shards", check=True
     )
-    follow("WebDataset")
+    follow("WebDataset in new shards")
     assert (
         subprocess.check_output(["tar", "tf", "new_shards/shard-000000.tar"])
         == b"s/0.mp4\ns/0.txt\n"
@@ -97,9 +200,9 @@ def test_clipbert(follow, clip, tmp_path):
 
 def test_every_failure_kind_and_recipe_key_is_documented():
     source = "".join(path.read_text() for path in (ROOT / "vidprep").rglob("*.py"))
-    kinds = set(re.findall(r'(?:VideoError\(|Problem\([\w.]+,)\s*"([a-z-]+)"', source)) - {
+    found = set(re.findall(r'(?:VideoError\(|Problem\([\w.]+,)\s*"([a-z-]+)"', source)) - {
         "misread"
     }
     limits, manual = ((ROOT / f"docs/{page}.md").read_text() for page in ("limits", "compress"))
-    assert len(kinds) > 15 and [kind for kind in kinds if f"`{kind}`" not in limits] == []
+    assert len(found) > 15 and [kind for kind in found if f"`{kind}`" not in limits] == []
     assert [key for key in KEYS if f"`{key}`" not in manual] == []

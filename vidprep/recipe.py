@@ -51,6 +51,11 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     codec: str = "h264"
     tune_for: str = "psnr"
     qscale: int = 2
+    min_pixels: int | None = None
+    total_pixels: int | None = None
+    spacing: str = "rate"
+    frame_multiple: int = 1
+    keep_duration: bool = False
 
     @property
     def rate(self) -> Fraction | None:
@@ -140,6 +145,10 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "codec": _one_of(*CODEC_KEYS),
     "tune_for": _one_of("psnr", "model"),
     "qscale": _whole(1, 31),
+    "min_pixels": _whole(4, MAX_SIDE**2),
+    "total_pixels": _whole(4, 10**15),
+    "spacing": _one_of("rate", "first-to-last"),
+    "frame_multiple": _whole(1, 1000),
     "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
 }
 
@@ -167,10 +176,13 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
         raise UsageError("size and max_pixels both set the picture's size; give only one")
     if "size" in changes or "max_pixels" in changes:
         changes = {"size": None, "max_pixels": None, **changes}
+    if "size" in changes and changes["size"] is not None:
+        changes = {"min_pixels": None, "total_pixels": None, **changes}
     if "fps" in changes:
         changes["fps"] = _plain_rate(changes["fps"])
     if changes.get("fps") in EVERY_FRAME:
-        changes = {"min_frames": None, "max_frames": None, **changes}
+        sampling = ("min_frames", "max_frames", "spacing", "frame_multiple", "keep_duration")
+        changes = {key: getattr(Recipe(), key) for key in sampling} | changes
     for key in changes.keys() & {"crf", "snap"}:
         if changes[key] == int(changes[key]):
             changes[key] = int(changes[key])
@@ -205,6 +217,16 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
     if recipe.min_frames and recipe.max_frames and recipe.min_frames > recipe.max_frames:
         raise UsageError(
             f"min_frames ({recipe.min_frames}) is above max_frames ({recipe.max_frames})"
+        )
+    if recipe.spacing == "rate" and (recipe.frame_multiple > 1 or recipe.keep_duration):
+        raise UsageError("frame_multiple and keep_duration need spacing first-to-last")
+    if recipe.spacing != "rate" and (recipe.rate is None or recipe.snap):
+        raise UsageError("spacing first-to-last needs a rate for fps, and no snap")
+    if (recipe.min_pixels or recipe.total_pixels) and not recipe.max_pixels:
+        raise UsageError("min_pixels and total_pixels go with max_pixels, and not with size")
+    if recipe.min_pixels and recipe.max_pixels and recipe.min_pixels > recipe.max_pixels:
+        raise UsageError(
+            f"min_pixels ({recipe.min_pixels}) is above max_pixels ({recipe.max_pixels})"
         )
     side = recipe.size if isinstance(recipe.size, int) else MAX_SIDE
     if recipe.multiple**2 > (recipe.max_pixels or side**2):

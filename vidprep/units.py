@@ -1,12 +1,22 @@
 """These functions read and write sizes and times as people do."""
 
-import math
 import re
 
 from vidprep.errors import UsageError
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?)")
+_MAX_SECONDS = 10**9
+
+
+def allowed_failures(max_failures: int | str, total: int) -> float:
+    """Read a count, or a percentage of `total`."""
+    match = re.fullmatch(r"(\d{1,15})|(\d+(?:\.\d+)?)%", str(max_failures).strip())
+    if not match or float(match[2] or 0) > 100:
+        raise UsageError(
+            f"max_failures must be a count or a percentage such as 2%, not {max_failures!r}"
+        )
+    return int(match[1]) if match[1] else float(match[2]) * total / 100 + 1e-9
 
 
 def parse_bytes(value: float | str, setting: str) -> int:
@@ -23,13 +33,14 @@ def parse_bytes(value: float | str, setting: str) -> int:
 def parse_seconds(value: object) -> float | None:
     """Read seconds, `MM:SS` or `HH:MM:SS.mmm`, and return None for anything else."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value) if 0 <= value < math.inf else None
+        return float(value) if 0 <= value < _MAX_SECONDS else None
     match = _CLOCK.fullmatch(str(value).strip())
     # A bare 1,500 may be a thousand and a half or one and a half.
     if not match or re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[0]):
         return None
     hours, minutes, seconds = (float(part.replace(",", ".") or 0) for part in match.groups(""))
-    return round(hours * 3600 + minutes * 60 + seconds, 6)
+    total = hours * 3600 + minutes * 60 + seconds
+    return round(total, 6) if total < _MAX_SECONDS else None
 
 
 def show_bytes(count: float) -> str:

@@ -5,7 +5,10 @@ from helpers import copies, kinds, run, run_json
 from videos import make, numbers
 
 import vidprep
-from vidprep.export.remap import Fields, remap
+from vidprep.export.fields import Fields
+from vidprep.export.paths import listed_output_name
+from vidprep.export.remap import remap
+from vidprep.lists.matching import Matcher
 
 
 @pytest.fixture(scope="module")
@@ -176,3 +179,105 @@ def test_the_input_is_never_overwritten(small, tmp_path):
     for new in ("a.txt", "link.txt"):
         with pytest.raises(vidprep.UsageError, match="never overwritten"):
             remap(small, tmp_path / "a.txt", tmp_path / new, Fields())
+
+
+@pytest.mark.parametrize(
+    ("frames", "fields"),
+    [
+        ("60,120", {"rates": [60]}),
+        ("30,60", {"rates": [60, 30]}),
+        ("7,7", {"times": ["start_time", "stop_time"]}),
+    ],
+)
+def test_frames_at_another_rate_or_from_times(remapped, caplog, frames, fields):
+    head = "video_id,start_time,stop_time,start_frame,stop_frame\nvideo7,00:00:01.00,00:00:02.00,"
+    assert (
+        remapped("a.csv", head + frames, frames=["start_frame", "stop_frame"], **fields)
+        == head + "3,6"
+    )
+    assert not caplog.text
+
+
+def test_times_that_contradict_their_frames_get_a_warning(remapped, caplog):
+    remapped("a.csv", "video_id,start_timestamp,start_frame\nvideo7,1,60\n", frames=["start_frame"])
+    assert "frame 60 at 1 s, which is 60.00 a second and not 30.00" in caplog.text
+
+
+def test_nested_fields_and_one_element_of_a_list(remapped, caplog):
+    def document(first, last):
+        clips = [{"start": first}, {"start": last}, {}]
+        return {"videos": [{"video_uid": "video7", "clips": clips, "action": [last, 1, 55]}]}
+
+    text = json.dumps(document(20, 57))
+    assert json.loads(remapped("a.json", text, frames=["clips.start", "action.0"])) == document(
+        2, 6
+    )
+    assert not caplog.text
+    remapped("a.json", text)
+    assert "no field was named that holds frame numbers" in caplog.text
+    with pytest.raises(vidprep.UsageError, match="no row has the field"):
+        remapped("a.json", text, frames=["clips.stop"])
+
+
+def test_rate_and_size_follow_the_output(remapped, small, tmp_path):
+    out = tmp_path / "tiny"
+    vidprep.compress(small.with_name("src") / "video7.avi", out, size=64)
+    head = "path,fps,width,height,at\n"
+    text = head + "video7.avi,30.0,192,128,60\nvideo7.avi,30,20,128,0\n"
+    assert (
+        remapped("a.csv", text, out, frames=["at"])
+        == head + "video7.mp4,3.0,96,64,6\nvideo7.mp4,3,20,128,0\n"
+    )
+    # The frame number is still the source's, and so is its rate.
+    assert "video7.mp4,30.0,96,64,60" in remapped("a.csv", text, out)
+    nested = '[{"video": "video7", "meta": {"rate": 25}}]'
+    assert '{"rate": 3}' in remapped("a.json", nested, out, fps="meta.rate")
+
+
+def test_bad_rows_are_dropped_within_max_failures_and_a_parallel_file_follows(small, tmp_path):
+    (tmp_path / "videos.txt").write_text("video7.avi\nbad.mp4\nstranger.mp4\ntwin.mp4\n")
+    (tmp_path / "prompts.txt").write_bytes(b"seven\r\nbad\r\n\r\ntwin\r\n")
+    words = "remap", small, tmp_path / "videos.txt", "-o", tmp_path / "new/videos.txt"
+    assert "add --max-failures 1" in run(*words, status=2).stderr
+    assert "add --parallel-file" in run(*words, "--max-failures", 1).stderr
+    result = run_json(*words, "--max-failures", "25%", "--parallel-file", tmp_path / "prompts.txt")
+    assert (result["rows"], result["dropped"], result["bad_rows"][0][:7]) == (2, 1, "line 3:")
+    assert (tmp_path / "new/prompts.txt").read_bytes() == b"seven\r\ntwin\r\n"
+    (tmp_path / "prompts.txt").write_text("one\n")
+    assert (
+        "has 1 lines"
+        in run(
+            *words, "--max-failures", 1, "--parallel-file", tmp_path / "prompts.txt", status=2
+        ).stderr
+    )
+
+
+def test_a_length_stays_within_its_segment(remapped, small, tmp_path):
+    (tmp_path / "cuts.csv").write_text(text := "path,s,e,at,n\nvideo7.avi,1,2.5,60,30\n")
+    vidprep.compress(
+        small.with_name("src"),
+        cut := tmp_path / "cut",
+        list=tmp_path / "cuts.csv",
+        start_column="s",
+        end_column="e",
+    )
+    assert remapped("a.csv", text, cut, start="s", end="e", frames=["at"], count="n").endswith(
+        ",3,2\n"
+    )
+
+
+def test_a_url_stays_whole_and_a_missing_path_is_not_a_deeper_one(
+    remapped, clip, src, out, tmp_path
+):
+    vidprep.compress(copies(clip, src, "x/a.avi", "b.avi"), out)
+    header = json.loads((out / "vidprep.json").read_text()) | {"source": "s3://bucket/raw"}
+    match = Matcher([("s3://bucket/raw/b.avi",)], header["source"])
+    match.offer("b.avi", None)
+    record = vidprep.Manifest(out).get("b.avi")
+    name = listed_output_name(
+        match.match(("s3://bucket/raw/b.avi",)), record, header["source"], "s3://bucket/small"
+    )
+    assert name == "s3://bucket/small/b.mp4"
+    (src / "a.avi").symlink_to("nowhere")
+    vidprep.compress(src, out)
+    assert remapped("a.txt", "a.avi\nb.avi\n", out) == "b.mp4\n"

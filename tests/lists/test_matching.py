@@ -23,6 +23,7 @@ from vidprep.lists.matching import Matcher
         ("/data/raw/a.mp4", ["a.mp4", "x/a.mp4"], ["a.mp4"]),
         ("/moved/raw/a.mp4", ["a.mp4", "x/a.mp4"], ["a.mp4"]),
         ("/elsewhere/a.mp4", ["a.mp4"], []),
+        ("caf\u00e9.mp4", ["cafe\u0301.mp4", "caf\u00e9.mp4"], ["caf\u00e9.mp4"]),
         ("raw/a.mp4", ["a.mp4"], ["a.mp4"]),
         ("raw/a.mp4", ["a.mp4", "raw/a.mp4"], ["raw/a.mp4"]),
     ],
@@ -46,4 +47,4 @@ def test_the_first_reading_that_fits_wins_and_the_match_tells_how():
     readings = ("raw/clip 2 5", "raw/clip 2", "raw/clip")
     matcher = Matcher([readings], "/data/raw")
     matcher.offer("clip.mp4", "short"), matcher.offer("clip 2.mp4", "long")
-    assert matcher.match(readings) == ("raw/clip 2", True, True, {"clip 2.mp4": "long"})
+    assert matcher.match(readings) == ("raw/clip 2", True, "root", {"clip 2.mp4": "long"})

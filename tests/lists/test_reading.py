@@ -74,7 +74,6 @@ def test_a_template_and_a_named_column(planned):
         ("a.csv", CSV, {"column": "film"}, "no column 'film'; its columns are: video_id, caption"),
         ("a.json", '[{"video": ', {}, "not valid JSON"),
         ("a.xlsx", b"PK\x03\x04", {}, "save a spreadsheet as CSV"),
-        ("a.csv", 'text,path\n"Hi,7.mp4\nx,007.mp4\n', {}, "line 2 has a quote that never closes"),
         ("a.txt", "7.mp4".encode("utf-16")[:-1], {}, "not valid utf-16"),
         ("a.txt", "\n", {}, "names no video"),
         (

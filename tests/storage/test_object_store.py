@@ -1,8 +1,10 @@
 """S3, against moto's server on loopback, with a share of its answers turned into 503s."""
 
+import io
 import logging
 import os
 import random
+import tarfile
 import threading
 
 import pytest
@@ -151,3 +153,15 @@ def test_earlier_outputs_are_passed_over_and_names_are_as_on_disk(server, bucket
     assert run_json("status", "s3://videos/nested/first", **options)["vanished"] == 1
     assert run_json("prune", "s3://videos/nested/first", **options)["outputs"] == ["x/a.mp4"]
     assert bucket.get_object("videos", "nested/first/x/a.mp4") is None
+
+
+def test_tars_are_kept_from_bucket_to_bucket(server, bucket, clip, tmp_path):
+    tar = archive(tmp_path / "x.tar", {"0.webm": clip.read_bytes(), "0.txt": b"zero"})
+    bucket.put_object("videos", "shards/a/x.tar", tar.read_bytes())
+    out, environment = "s3://videos/kept", {"env": server.environment}
+    words = "compress", "s3://videos/shards", "-o", out, "--keep-archives"
+    assert [run_json(*words, **environment)["compressed"] for _ in range(2)] == [1, 0]
+    with tarfile.open(fileobj=io.BytesIO(bucket.get_object("videos", "kept/a/x.tar").value)) as new:
+        assert new.getnames() == ["0.mp4", "0.txt"]
+    assert run_json("verify", out, **environment)["checked"] == 1
+    assert run_json("bench", out, **environment)["results"][0]["clips"] == 1

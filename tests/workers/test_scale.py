@@ -103,13 +103,15 @@ def test_the_slurm_example(plain, out):
 @pytest.mark.needs("snakemake")
 def test_the_snakemake_example(plain, out, tmp_path):
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "examples/Snakefile", "--cores", "2"]
-    command += ["--config", f"src={plain / 'src'}", f"out={out}", "shards=2"]
-    done = subprocess.run(
-        command, cwd=tmp_path, env=slurm(0, 0, 0, 1), capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert_same(out, plain)
-    assert '"failed": 0' in (tmp_path / "verified.json").read_text()
+    for target in (out, tmp_path / "second"):
+        config = ["--config", f"src={plain / 'src'}", f"out={target}", "shards=2"]
+        done = subprocess.run(
+            command + config, cwd=tmp_path, env=slurm(0, 0, 0, 1), capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert_same(target, plain)
+    results = [path.read_text() for path in tmp_path.glob("steps/*/verified.json")]
+    assert ['"failed": 0' in text for text in results] == [True, True]
 
 
 @pytest.fixture(scope="module")

@@ -96,12 +96,12 @@ class _Clips:
     def fetch(self, pair: VideoPair, child: Child, timeout: float) -> _Clip:
         if pair.output not in self._fetched:
             corpus, record = self._corpus, pair.record
-            source, stat = corpus.find_source(pair.source), corpus.out.stat(pair.output)
-            if source is None or stat is None:
+            source, output = corpus.find_source(pair.source), corpus.find_output(pair.output)
+            if source is None or output is None:
                 raise VideoError("missing", f"its {'output' if source else 'source'} is missing")
             paths = (
                 self._stack.enter_context(corpus.local_source(source)),
-                self._stack.enter_context(corpus.local_output(pair.output, stat.size)),
+                self._stack.enter_context(corpus.local_output(output)),
             )
             if record and (after := record.after):
                 numbers = record.source_frames or range(after.frames)
@@ -109,7 +109,7 @@ class _Clips:
             else:
                 numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
             self._fetched[pair.output] = _Clip(
-                pair, paths, (source.size, stat.size), numbers, fps, size
+                pair, paths, (source.size, output.size), numbers, fps, size
             )
         return self._fetched[pair.output]
 

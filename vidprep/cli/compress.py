@@ -1,5 +1,7 @@
 """This is the `vidprep compress` command."""
 
+import builtins
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,11 +31,16 @@ def command(
     profile: flags.Profile = None,
     size: flags.Size = None,
     max_pixels: flags.MaxPixels = None,
+    min_pixels: flags.MinPixels = None,
+    total_pixels: flags.TotalPixels = None,
     multiple: flags.Multiple = None,
     crop: flags.Crop = None,
     fps: flags.Fps = None,
     min_frames: flags.MinFrames = None,
     max_frames: flags.MaxFrames = None,
+    spacing: flags.Spacing = None,
+    frame_multiple: flags.FrameMultiple = None,
+    keep_duration: flags.KeepDuration = None,
     snap: flags.Snap = None,
     codec: flags.Codec = None,
     gop: flags.Gop = None,
@@ -57,9 +64,18 @@ def command(
     column: flags.Column = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
+    segments_column: flags.SegmentsColumn = None,
+    strip_prefix: flags.StripPrefix = None,
     clock: flags.Clock = None,
     chunk: Annotated[int | None, flag("Split each video into chunks this long.", "SECONDS")] = None,
     copy_other: Annotated[bool, switch("--copy-other", "Copy the other files too.")] = False,
+    exclude: Annotated[
+        builtins.list[str] | None,
+        flag("Count these as other files, not as videos. Repeats.", "GLOB"),
+    ] = None,
+    keep_archives: Annotated[
+        bool, switch("--keep-archives", "Turn each tar into a tar of the same name.")
+    ] = False,
     jobs: flags.Jobs = None,
     shard: Annotated[
         str | None, flag("Do one share; auto reads a Slurm array.", "I/N|auto")
@@ -138,6 +154,9 @@ def describe(result: "CompressResult") -> None:
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
     sizes = result.bytes_before, result.bytes_after
     say_totals(*sizes, result.failures, result.failure_examples, result.warnings)
+    for original, copy in result.stale_lists:
+        command = shlex.join(["vidprep", "remap", result.out, original, "-o", copy])
+        say(f"{copy} still describes the sources. To repair it: {command}")
     if result.snap_offset is not None:
         say(f"Snapped frames are at most {result.snap_offset:.3f} s from their moments")
     if result.kept:

@@ -54,7 +54,8 @@ def _number_or_word(text: str) -> int | str:
 Profile = Annotated[
     str | None,
     flag(
-        "clip4clip (the default), compact, faithful, fastest, action, vlm, or a TOML file.",
+        "clip4clip (the default), compact, faithful, fastest, action, vlm, qwen2.5-vl, qwen3-vl, "
+        "or a TOML file.",
         "NAME[@N]|FILE",
     ),
 ]
@@ -63,6 +64,8 @@ Size = Annotated[
     Any, typer.Option(metavar="N|source", help="The short side, in pixels.", parser=_number_or_word)
 ]
 MaxPixels = Annotated[int | None, flag("Width x height, in place of --size.", "N")]
+MinPixels = Annotated[int | None, flag("Enlarge a smaller picture to this width x height.", "N")]
+TotalPixels = Annotated[int | None, flag("The most pixels in all frames together.", "N")]
 Multiple = Annotated[int | None, flag("Make both sides a multiple of this.", "N")]
 Crop = Annotated[bool | None, flag("Keep only the centre square.")]
 Fps = Annotated[
@@ -71,6 +74,9 @@ Fps = Annotated[
 ]
 MinFrames = Annotated[int | None, flag("Raise a short video's rate to reach N.", "N")]
 MaxFrames = Annotated[int | None, flag("Lower a long video's rate to stay at N.", "N")]
+Spacing = Annotated[str | None, flag("Where the kept frames lie.", "rate|first-to-last")]
+FrameMultiple = Annotated[int | None, flag("Round a first-to-last count down to a multiple.", "N")]
+KeepDuration = Annotated[bool | None, flag("Time first-to-last frames to last as the source does.")]
 Snap = Annotated[float | None, flag("Take a source keyframe if one is this near.", "SECONDS")]
 Codec = Annotated[str | None, flag("mjpeg is larger, and reads faster.", "h264|mjpeg")]
 Gop = Annotated[int | None, flag("Frames from one keyframe to the next.", "N")]
@@ -98,3 +104,7 @@ StartColumn = Annotated[
     str | None, flag("The field with each segment's start: seconds or HH:MM:SS.mmm.", "NAME")
 ]
 EndColumn = Annotated[str | None, flag("The field with each segment's end.", "NAME")]
+SegmentsColumn = Annotated[str | None, flag("The field that holds [start, end] pairs.", "NAME")]
+StripPrefix = Annotated[
+    str | None, flag("The folder at the start of the listed paths that stands for SRC.", "PATH")
+]

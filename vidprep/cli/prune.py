@@ -20,6 +20,8 @@ def command(
     column: flags.Column = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
+    segments_column: flags.SegmentsColumn = None,
+    strip_prefix: flags.StripPrefix = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -33,14 +35,13 @@ def command(
       vidprep prune dataset_compressed --list train.csv
     """
     from vidprep.compression.prune import prune
+    from vidprep.lists.fields import Columns
 
     result = prune(
         out,
         source=source,
         list=list,
-        column=column,
-        start_column=start_column,
-        end_column=end_column,
+        columns=Columns(column, start_column, end_column, segments_column, strip_prefix),
         dry_run=dry_run,
     )
     show(result, _describe, as_json=as_json)

@@ -1,14 +1,16 @@
 """This is the `vidprep remap` command."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags
 from vidprep.cli.flags import flag
-from vidprep.cli.terminal import say, show, table
+from vidprep.cli.terminal import say, say_list, show, table
+from vidprep.errors import UsageError
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.export.remap import Remapped
+    from vidprep.export.rows import Remapped
 
 
 def command(
@@ -21,6 +23,27 @@ def command(
     ] = None,
     one_based: Annotated[bool, flags.switch("--one-based", "Frames count from 1.")] = False,
     count_column: Annotated[str | None, flag("The field that holds a frame count.", "NAME")] = None,
+    frame_rate: Annotated[
+        str | None,
+        flag(
+            "The file counts frames at this rate, or at one after it that is the video's.",
+            "R[,R...]",
+        ),
+    ] = None,
+    time_columns: Annotated[
+        list[str] | None, flag("Derive each frame field from one of these times.", "NAME,NAME...")
+    ] = None,
+    fps_column: Annotated[str | None, flag("The field with the video's rate.", "NAME")] = None,
+    width_column: Annotated[str | None, flag("The field with its width.", "NAME")] = None,
+    height_column: Annotated[str | None, flag("The field with its height.", "NAME")] = None,
+    parallel_file: Annotated[
+        list[str] | None,
+        flag("Keep a file with a line for each row in step. Repeats.", "FILE[=NEW]"),
+    ] = None,
+    max_failures: Annotated[
+        str, flag("Drop so many rows that cannot be translated.", "N|N%")
+    ] = "0",
+    strip_prefix: flags.StripPrefix = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
     overwrite: flags.ReplaceFile = False,
@@ -29,18 +52,55 @@ def command(
     """Rewrite a list or an annotation file for the output.
 
     Paths and frame numbers are translated, and rows of failed or pruned videos are dropped.
-    A field is named by its header, or by its position from 0.
+    A field is named by its header, or by its position from 0. Dots lead into it, as in
+    clips.start_frame or action.0.
 
     \b
     Examples:
       vidprep remap dataset_compressed train.txt -o train_small.txt --count-column frames
       vidprep remap epic_compressed train.csv -o new.csv --frame-columns start_frame,stop_frame
     """
-    from vidprep.export.remap import Fields, remap
+    from vidprep.export.fields import Fields
+    from vidprep.export.remap import remap
 
-    frames = [name.strip() for names in frame_columns or () for name in names.split(",")]
-    fields = Fields(column, frames, one_based, count_column, start_column, end_column)
-    show(remap(out, file, new, fields, overwrite=overwrite), _describe, as_json=as_json)
+    fields = Fields(
+        video=column,
+        frames=_names(frame_columns),
+        one_based=one_based,
+        count=count_column,
+        start=start_column,
+        end=end_column,
+        rates=_rates(frame_rate),
+        times=_names(time_columns),
+        fps=fps_column,
+        width=width_column,
+        height=height_column,
+        strip_prefix=strip_prefix,
+    )
+    result = remap(
+        out,
+        file,
+        new,
+        fields,
+        parallel_files=parallel_file or (),
+        max_failures=max_failures,
+        overwrite=overwrite,
+    )
+    show(result, _describe, as_json=as_json)
+
+
+def _names(values: list[str] | None) -> list[str]:
+    return [name.strip() for names in values or () for name in names.split(",")]
+
+
+def _rates(text: str | None) -> list[float]:
+    from fractions import Fraction
+
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        rates = [float(Fraction(part)) for part in text.split(",")] if text else []
+        if all(rate > 0 for rate in rates):
+            return rates
+    raise UsageError(f"--frame-rate must be rates above 0, such as 60 or 60,50, not {text!r}")
 
 
 def _describe(result: "Remapped") -> None:
@@ -49,5 +109,8 @@ def _describe(result: "Remapped") -> None:
         (result.renamed, "Paths changed"),
         (result.dropped, "Rows dropped, because their video failed or was pruned"),
         (result.collapsed, "Ranges collapsed to one frame"),
+        (result.updated, "Rows with a new rate or size"),
     ]
     table(((what, f"{count:,}") for count, what in counts), "lr")
+    say_list("Rows dropped, because they cannot be translated", result.bad_rows)
+    say_list("Kept in step", result.parallel_files)

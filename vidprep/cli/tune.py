@@ -25,11 +25,16 @@ def command(
     profile: flags.Profile = None,
     size: flags.Size = None,
     max_pixels: flags.MaxPixels = None,
+    min_pixels: flags.MinPixels = None,
+    total_pixels: flags.TotalPixels = None,
     multiple: flags.Multiple = None,
     crop: flags.Crop = None,
     fps: flags.Fps = None,
     min_frames: flags.MinFrames = None,
     max_frames: flags.MaxFrames = None,
+    spacing: flags.Spacing = None,
+    frame_multiple: flags.FrameMultiple = None,
+    keep_duration: flags.KeepDuration = None,
     snap: flags.Snap = None,
     codec: flags.Codec = None,
     gop: flags.Gop = None,
@@ -48,6 +53,8 @@ def command(
     column: flags.Column = None,
     start_column: flags.StartColumn = None,
     end_column: flags.EndColumn = None,
+    segments_column: flags.SegmentsColumn = None,
+    strip_prefix: flags.StripPrefix = None,
     clock: flags.Clock = None,
     reader: flags.Reader = None,
     sampler: Annotated[str, flag(f"{flags.SAMPLER_FORMS}.", "SPEC")] = "uniform:8",
@@ -76,16 +83,18 @@ def command(
       vidprep tune dataset/ --min-psnr 38 -o mine.toml
       vidprep tune kinetics/ --profile action --sampler clip:16x4 --max-size 30% -o k400.toml
     """
+    from vidprep.lists.fields import Columns
     from vidprep.recipe import KEYS
     from vidprep.tuning.tune import tune
 
+    columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
     result = tune(
         src,
         profile,
         {key: context.params[key] for key in KEYS},
         file=out,
         listed=list,
-        columns=(column, start_column, end_column),
+        columns=columns,
         reader=reader,
         sampler=sampler,
         min_psnr=min_psnr,
@@ -99,14 +108,14 @@ def command(
     )
     show(result, _describe, as_json=as_json)
     if result.ok and out and not as_json:
-        listing = {
-            "list": list,
-            "column": column,
-            "start-column": start_column,
-            "end-column": end_column,
-        }
-        words = [word for name, value in listing.items() if value for word in (f"--{name}", value)]
-        suggest("compress", src, "--profile", out, *words)
+        suggest(
+            "compress",
+            src,
+            "--profile",
+            out,
+            *(["--list", list] if list else []),
+            *columns.as_flags(),
+        )
     raise typer.Exit(0 if result.ok else 1)
 
 

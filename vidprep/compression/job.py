@@ -34,6 +34,16 @@ class Outcome:
     side_file: SideFileRecord | None = None
     is_copied: bool = False
     warning: str | None = None
+    unpublished: dict[str, str] = field(default_factory=dict)
+    """This maps each member of a kept tar to the temporary file that holds its output."""
+
+    def extend(self, other: "Outcome") -> None:
+        """Add the outcome of another video."""
+        self.records += other.records
+        self.failed_redos += other.failed_redos
+        self.skipped += other.skipped
+        self.refreshed += other.refreshed
+        self.unpublished |= other.unpublished
 
 
 @dataclass(frozen=True)

@@ -106,8 +106,20 @@ def output_name(base: str, span: Span | None, layout: Layout) -> str:
     if span is None:
         return base
     if layout.kind == "chunks":
-        return f"{base}/{span[0]:.0f}.mp4"
+        # With keep_names, loaders expect one extension for the folder and for its chunks.
+        return f"{base}/{span[0]:.0f}{os.path.splitext(base)[1] if is_video(base) else '.mp4'}"
     return f"{base}/{round(span[0] * 1000)}-{round(span[1] * 1000)}.mp4"
+
+
+def is_output_name(name: str | None, base: str, span: Span | None, layout: Layout) -> bool:
+    """Tell whether an output has its due name. In vidprep 0.1, every chunk ended in `.mp4`."""
+    due = output_name(base, span, layout)
+    return name == due or (span is not None and name == f"{without_extension(due)}.mp4")
+
+
+def is_kept_member(source: Source, keep_archives: bool) -> bool:
+    """Tell whether a source's output goes into a tar of the same name as its own."""
+    return keep_archives and source.kind in ("tar", "tar.gz")
 
 
 def base_name(record: Record) -> str | None:
@@ -125,18 +137,23 @@ def has_layout(record: Record, layout: Layout) -> bool:
         start, end = record.span
         if start % seconds or end != min(start + seconds, record.before.duration):
             return False
-    return record.output_name == output_name(base_name(record) or "", record.span, layout)
+    return is_output_name(record.output_name, base_name(record) or "", record.span, layout)
 
 
 class NameRegistry:
     """A NameRegistry gives each source of a run a base name that no other source holds."""
 
     def __init__(
-        self, database: sqlite3.Connection, records: Iterable[Record], *, keep_names: bool
+        self,
+        database: sqlite3.Connection,
+        records: Iterable[Record],
+        *,
+        keep_names: bool,
+        keep_archives: bool,
     ) -> None:
         held = ((name, record.source_name) for record in records if (name := base_name(record)))
         self._holders = DiskMap(database, "holders", held)
-        self._keep_names = keep_names
+        self._keep_names, self._keep_archives = keep_names, keep_archives
 
     def is_anothers(self, source: Source, record: Record) -> bool:
         """Tell whether a member's record names the output of a file in the folder beside it.
@@ -149,6 +166,8 @@ class NameRegistry:
     def assign(self, source: Source, previous: list[Record]) -> str | Problem:
         """Return the source's base name, or the conflict that leaves it without one."""
         candidates = candidate_names(source, keep_names=self._keep_names)
+        if is_kept_member(source, self._keep_archives):
+            candidates = (source.name,) if self._keep_names else _mp4_names(source.name)
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
             if name in candidates or name in self._possible_names(source):

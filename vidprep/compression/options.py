@@ -1,6 +1,5 @@
 """Options are the settings of a run that do not shape its outputs. They are checked up front."""
 
-import re
 from typing import Annotated, Any
 
 import msgspec
@@ -9,12 +8,14 @@ from msgspec import Meta
 from vidprep.checks import checked, unknown_name_error
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
+from vidprep.lists.fields import Columns
 from vidprep.manifest.header import Header, read_header
 from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
 from vidprep.recipe import KEYS, Recipe, stored_recipe
 from vidprep.storage.locations import Location
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Store
+from vidprep.units import allowed_failures
 
 ENGINES = ("libav", "ffmpeg")
 
@@ -37,6 +38,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     column: _Name = None
     start_column: _Name = None
     end_column: _Name = None
+    segments_column: _Name = None
+    strip_prefix: _Name = None
+    exclude: Annotated[tuple[str, ...], "a glob, or several"] = ()
+    keep_archives: _Switch = False
     chunk: _Count = None
     copy_other: _Switch = False
     strict: _Switch = False
@@ -50,16 +55,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def layout(self) -> Layout:
         if self.chunk:
             return Layout("chunks", self.chunk)
-        return Layout("segments" if self.start_column else "whole")
+        return Layout("segments" if self.start_column or self.segments_column else "whole")
 
-    def allowed_failures(self, selected: int) -> float:
-        match = re.fullmatch(r"(\d+)|(\d+(?:\.\d+)?)%", str(self.max_failures).strip())
-        if not match or float(match[2] or 0) > 100:
-            raise UsageError(
-                f"max_failures must be a count or a percentage such as 2%, "
-                f"not {self.max_failures!r}"
-            )
-        return int(match[1]) if match[1] else float(match[2]) * selected / 100 + 1e-9
+    @property
+    def columns(self) -> Columns:
+        return Columns(
+            self.column, self.start_column, self.end_column, self.segments_column, self.strip_prefix
+        )
 
 
 SETTINGS = (*KEYS, *Options.__struct_fields__)
@@ -72,26 +74,30 @@ def _checked_option(name: str, value: Any) -> Any:
         return bool(value)
     if kind in (_Name, _Path) and not value:
         return None
+    if name == "exclude" and isinstance(value, str):
+        return (value,)
     return checked(name, value, kind, kind.__metadata__[-1])
 
 
 def _check_together(options: Options, recipe: Recipe) -> None:
-    options.allowed_failures(0)
+    allowed_failures(options.max_failures, 0)
     if options.engine not in ENGINES:
         raise unknown_name_error("engine", options.engine, ENGINES)
     for name in ("vf", "tonemap", "hwaccel", "ffmpeg"):
         if options.engine != "ffmpeg" and getattr(recipe if name in KEYS else options, name):
             raise UsageError(f"--{name} needs the ffmpeg engine: add --engine ffmpeg")
-    for name in ("column", "start_column", "end_column"):
-        if getattr(options, name) and not options.list:
-            raise UsageError(f"--{name.replace('_', '-')} names a column of a list: add --list")
-    if recipe.clock == "player" and not options.start_column:
+    options.columns.check(options.list)
+    if options.keep_archives and (options.list or options.chunk):
+        raise UsageError(
+            "--keep-archives keeps every sample whole, so it takes no --list or --chunk"
+        )
+    if recipe.clock == "player" and options.layout.kind != "segments":
         raise UsageError("--clock player is for the times in a list: add --start-column")
     if not options.chunk:
         return
-    if options.start_column or options.end_column:
+    if options.start_column or options.end_column or options.segments_column:
         raise UsageError("--chunk and --start-column both cut videos; give only one")
-    if recipe.rate is None or recipe.min_frames or recipe.max_frames:
+    if recipe.rate is None or recipe.min_frames or recipe.max_frames or recipe.spacing != "rate":
         raise UsageError("--chunk needs a fixed --fps, without min_frames or max_frames")
     if (frames := recipe.rate * options.chunk).denominator != 1:
         raise UsageError(
@@ -113,6 +119,16 @@ def _continue_with(stored: Header, options: Options) -> tuple[Recipe, Options]:
     return recipe, options
 
 
+def _with_stored_selection(stored: Header, options: Options, out: Store) -> Options:
+    """Go on keeping an existing OUT's archives, and excluding what it excludes."""
+    if options.keep_archives and not stored.keep_archives:
+        raise UsageError(
+            f"{out} holds unpacked archives; for --keep-archives, choose another folder"
+        )
+    exclude = options.exclude or stored.exclude
+    return msgspec.structs.replace(options, keep_archives=stored.keep_archives, exclude=exclude)
+
+
 def read_settings(
     profile: Location | None, settings: dict[str, Any], out: Store
 ) -> tuple[Recipe, Options, str | None]:
@@ -123,7 +139,8 @@ def read_settings(
     given = {name: value for name, value in settings.items() if value is not None}
     flags = {key: given.pop(key) for key in KEYS if key in given}
     options = Options(**{name: _checked_option(name, value) for name, value in given.items()})
-    stored = read_header(out)
+    if stored := read_header(out):
+        options = _with_stored_selection(stored, options, out)
     if profile is None and not flags and not options.overwrite and stored:
         (recipe, options), resolved = _continue_with(stored, options), stored.profile
     else:

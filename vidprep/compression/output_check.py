@@ -61,6 +61,8 @@ def header_for(run: Run) -> Header:
         profile=run.profile and escape_if_needed(os.path.basename(run.profile)),
         recipe=run.recipe.as_dict(),
         layout=str(run.options.layout),
+        keep_archives=run.options.keep_archives,
+        exclude=run.options.exclude,
     )
 
 
@@ -108,7 +110,7 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
             "choose another folder, or add --overwrite"
         )
     if stored and (differences := recipe_differences(stored, header_for(run))):
-        lacks_list = Layout.parse(stored.layout).kind == "segments" and not run.options.start_column
+        lacks_list = Layout.parse(stored.layout).kind == "segments" != run.options.layout.kind
         advice = (
             "To resume it, give its --list and columns again. Otherwise choose"
             if lacks_list

@@ -1,7 +1,7 @@
 """This is `compress`: find the videos, skip what is done, encode, publish and record the rest."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from fractions import Fraction
 from typing import Never
@@ -17,9 +17,12 @@ from vidprep.compression.recorder import Recorder
 from vidprep.compression.result import CompressResult, Summary
 from vidprep.compression.resume import open_resume
 from vidprep.compression.selection import Selection
+from vidprep.compression.stale_lists import CopiedLists
+from vidprep.errors import UsageError
 from vidprep.progress import Progress
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
+from vidprep.sources.source import Source
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.run_id import new_run_id
 from vidprep.workers.executor import Executor
@@ -52,6 +55,11 @@ def compress(
     codec: str | None = None,
     tune_for: str | None = None,
     qscale: int | None = None,
+    min_pixels: int | None = None,
+    total_pixels: int | None = None,
+    spacing: str | None = None,
+    frame_multiple: int | None = None,
+    keep_duration: bool | None = None,
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
@@ -59,7 +67,11 @@ def compress(
     column: str | None = None,
     start_column: str | None = None,
     end_column: str | None = None,
+    segments_column: str | None = None,
+    strip_prefix: str | None = None,
     chunk: int | None = None,
+    exclude: str | Sequence[str] = (),
+    keep_archives: bool = False,
     copy_other: bool = False,
     jobs: int | None = None,
     shard: str | tuple[int, int] | None = None,
@@ -75,15 +87,15 @@ def compress(
 ) -> CompressResult:
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
-    The arguments from `size` to `qscale` are the recipe. None leaves the profile's value in place.
+    The arguments from `size` to `keep_duration` are the recipe. None leaves the profile's value.
     A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Args:
         src: A folder, an archive, an LMDB, one video, or a URL.
         out: The folder or URL to write to. The default is `src` with "_compressed" after it.
-        profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm", one
-            revision such as "clip4clip@1", or the path of a TOML file. A bare name means the
-            revision that `out` was made with, or else the newest.
+        profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm",
+            "qwen2.5-vl", "qwen3-vl", one revision such as "clip4clip@1", or the path of a TOML
+            file. A bare name means the revision that `out` was made with, or else the newest.
         size: The short side in pixels, or "source" for no scaling.
         max_pixels: The largest width times height, in place of `size`.
         multiple: Both sides become multiples of this.
@@ -108,6 +120,11 @@ def compress(
         codec: "h264", or "mjpeg" for Motion JPEG, which is larger and reads faster.
         tune_for: x264 spends its bits on what a "model" notices, or on "psnr".
         qscale: Motion JPEG's quantiser, from 1 (the best quality) to 31.
+        min_pixels: A picture with a smaller width times height is enlarged.
+        total_pixels: The largest number of pixels in all frames of an output together.
+        spacing: Frames lie at a fixed "rate", or are spread from "first-to-last".
+        frame_multiple: With "first-to-last", the frame count is a multiple of this.
+        keep_duration: With "first-to-last", whether the output lasts as long as its source.
         engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
         ffmpeg: That binary. The default is the one on PATH.
         hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.
@@ -115,6 +132,10 @@ def compress(
         column: The list's field that names the video, or a template such as "{id}_{start:06d}".
         start_column: The list's field with each segment's start, in seconds or as HH:MM:SS.mmm.
         end_column: The list's field with each segment's end.
+        segments_column: The list's field that holds [start, end] pairs, in place of those two.
+        strip_prefix: The folder at the start of the listed paths that stands for `src`.
+        exclude: Files that match one of these globs count as other files, and not as videos.
+        keep_archives: Whether each tar becomes a tar of the same name, with its other members.
         chunk: Each video is split into chunks of this many seconds.
         copy_other: Whether to copy the files that are not videos, such as captions.
         jobs: The number of workers. The default is the cores that this process may use.
@@ -143,6 +164,8 @@ def compress(
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
     recipe, options, profile = read_settings(profile, settings | misspelled, target)
+    if options.keep_archives and scheduler is not None and target.local_path("") is None:
+        raise UsageError("under Dask, --keep-archives needs OUT on a shared disk; or use --shard")
     run_id = new_run_id()
     with open_executor(options, scheduler, run_id) as executor:
         tried_engine = checked_engine(options, recipe, executor)
@@ -152,21 +175,29 @@ def compress(
 
 def _carry_out(run: Run, executor: Executor, summary: Summary) -> CompressResult:
     fetcher = Fetcher(run.source, run.id)
-    selection = Selection(run, fetcher)
+    selection, copied_lists = Selection(run, fetcher), CopiedLists(run)
     with (
         closing(fetcher),
         Recorder(run, check_output(run, fetcher), summary) as recorder,
         Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
     ):
         with open_resume(run) as resume:
+
+            def end_archive(archive: Source) -> None:
+                if run.options.keep_archives and not run.options.dry_run:
+                    recorder.open()
+                    recorder.archives.end(archive, resume.earlier_archive(archive.name))
+
+            selection.on_archive_end(end_archive)
             for found in selection.find(resume.mark_seen):  # Find.
-                work = resume.remaining_work(found)  # Skip what is done.
+                work = resume.remaining_work(found)  # Skip what is done, and record that.
+                recorder.archives.add_found(found.item, work.outcome, has_job=bool(work.job))
+                copied_lists.offer(found.item)
                 if work.job:
                     dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
-                recorder.add(work.outcome)  # Record what needs no job,
-                dispatcher.record_finished_jobs()  # and the jobs that have finished.
-            recorder.add(resume.resolved_failures(selection.shard))
+                dispatcher.record_finished_jobs()  # Record.
+            recorder.add(resume.resolved_failures(selection.shard, selection.list_name))
             summary.vanished = resume.count_vanished(fetcher, selection.shard)
         recorder.add_video_count(*selection.video_count())  # For `status`.
         dispatcher.record_remaining_jobs()
-    return summary.result(selection.other_files)
+    return summary.result(selection.other_files, copied_lists.stale())

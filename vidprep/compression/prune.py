@@ -13,6 +13,7 @@ from vidprep.compression.moved_root import is_same_dataset
 from vidprep.compression.naming import base_name
 from vidprep.compression.publish import delete_empty_folders, delete_file, delete_output
 from vidprep.errors import SourceRootGone, UsageError
+from vidprep.lists.fields import Columns
 from vidprep.lists.matching import Matcher
 from vidprep.lists.selection import VideoList
 from vidprep.manifest.header import Header, open_corpus
@@ -67,17 +68,18 @@ def prune(
     *,
     source: Location | None = None,
     list: Location | None = None,
-    column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
+    columns: Columns = Columns(),  # noqa: B008 (immutable)
     dry_run: bool = False,
 ) -> PruneResult:
     """Remove what belongs to sources that are gone from SRC, or that `list` does not name."""
-    if not list and (column or start_column or end_column):
-        raise UsageError("a column is a field of a list: add --list")
+    columns.check(list)
     store, header = open_corpus(out)
+    if list and header.keep_archives:
+        raise UsageError(f"{store} keeps its archives whole, so it cannot be pruned by a list")
     root, run_id = _open_root(header, source), new_run_id()
-    videos = VideoList(list, root.whole.root, column, start_column, end_column) if list else None
+    videos = VideoList(list, root.whole.root, columns) if list else None
+    if videos and videos.bad_rows:  # It may stand for an output that is to stay.
+        raise UsageError(f"{videos.bad_rows[0].name}: {videos.bad_rows[0].message}")
     check_snapshot(store)
     with (
         closing(Fetcher(root, run_id)) as fetcher,
@@ -103,7 +105,7 @@ def prune(
         outputs=[record.output for record in records if record.output],
         side_files=[escape_if_needed(unescape(each.side_file)) for each in side_files],
         bytes=sum(record.after.bytes for record in records if record.after)
-        + sum(each.source_bytes or 0 for each in side_files),
+        + sum(each.source_bytes or 0 for each in side_files if each.bytes is None),
     )
 
 
@@ -190,7 +192,7 @@ def _side_files_to_prune(
     found = []
     for record in index.side_files():
         name, source = unescape(record.side_file), unescape(record.source)
-        is_orphan = is_beside_one_of(source, losses.source_stems)
+        is_orphan = record.bytes is None and is_beside_one_of(source, losses.source_stems)
         is_orphan = is_orphan and without_extension(source) not in losses.longer_stems
         if is_orphan or check.is_gone(source):
             if sha256_in(out, name) in (None, record.sha256):

@@ -131,6 +131,18 @@ def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
     return Outcome(side_file=record, warning=f"{job.name} differs from its source, {advice}")
 
 
+def publish_archive(run: Run, name: str, path: str, sha256: str, *, is_recorded: bool) -> None:
+    """Put a kept tar in place, unless a file that vidprep did not write has its name."""
+    _check_place(run.out, run.source, name)
+    # One with the same bytes and no record is from a run that was killed.
+    if not (is_recorded or run.options.overwrite or sha256_in(run.out, name) in (None, sha256)):
+        raise VideoError(
+            "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"
+        )
+    with _name_errors(run.out, name):
+        run.out.publish(path, name)
+
+
 def delete_output(out: Store, source: SourceRoot, record: Record) -> None:
     """Delete a record's output. A failed record may have left one under its reserved name."""
     base = base_name(record)

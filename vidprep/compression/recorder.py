@@ -7,6 +7,7 @@ from typing import Self
 import msgspec
 
 from vidprep.compression.job import Job, Outcome, Run
+from vidprep.compression.kept_archives import KeptArchives
 from vidprep.compression.output_check import header_for, recipe_differences
 from vidprep.compression.publish import conclude
 from vidprep.compression.result import Summary
@@ -32,6 +33,7 @@ class Recorder:
     def __init__(self, run: Run, stored: Header | None, summary: Summary) -> None:
         self._run, self._out, self._stored, self._summary = run, run.out, stored, summary
         self.journal = Journal(run.out, run.id)
+        self.archives = KeptArchives(run, self.add)
         self._is_open = False
 
     def __enter__(self) -> Self:
@@ -57,7 +59,8 @@ class Recorder:
         stored, wanted = self._stored, header_for(self._run)
         if stored and stored.source != wanted.source:
             logger.info("the source root was %s and is now %s", stored.source, wanted.source)
-        if stored is None or stored.source != wanted.source or recipe_differences(stored, wanted):
+        is_same = stored and (stored.source, stored.exclude) == (wanted.source, wanted.exclude)
+        if stored is None or not is_same or recipe_differences(stored, wanted):
             # The command that made OUT must go on resuming it, whichever profile this run names.
             made_it = wanted if stored is None or recipe_differences(stored, wanted) else stored
             header = msgspec.structs.replace(
@@ -101,9 +104,11 @@ class Recorder:
     def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
         """Record what came of a job. An error means that its worker reached no outcome."""
         if isinstance(result, Outcome):
-            self.add(result)
+            self.archives.add_finished(job, result)
         elif job.source.is_video:  # The source was not read, so this deletes nothing.
-            self.add(conclude(self._run, job, [], dict.fromkeys(job.spans, result)))
+            self.archives.add_finished(
+                job, conclude(self._run, job, [], dict.fromkeys(job.spans, result))
+            )
         else:
             self.add(Outcome(warning=f"{job.source.name} was not copied: {result}"))
         self._summary.videos_finished += job.source.is_video

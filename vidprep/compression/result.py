@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vidprep.compression.job import Job, Run
 from vidprep.manifest.totals import Totals
 from vidprep.progress import Progress
+from vidprep.units import allowed_failures
 
 _PLANNED_EXAMPLES = 20
 
@@ -42,6 +43,8 @@ class CompressResult:
     """With `snap`, no frame that this run wrote is more seconds than this from its moment."""
     profile: str | None = None
     """The recipe began as this profile, with its revision."""
+    stale_lists: list[tuple[str, str]] = field(default_factory=list)
+    """These lists in SRC, each with its copy, do not describe OUT until `remap` mends them."""
 
 
 class Summary:
@@ -67,12 +70,12 @@ class Summary:
             counts = self.videos_finished, self.videos_started, self.totals.failed, self.skipped
             self._progress(Progress(*counts, searching, underway))
 
-    def result(self, other_files: int) -> CompressResult:
+    def result(self, other_files: int, stale_lists: list[tuple[str, str]]) -> CompressResult:
         totals = self.totals
         selected = totals.ok + totals.failed + self.skipped + self._pending
         return CompressResult(
             out=str(self._run.out),
-            ok=totals.failed <= self._run.options.allowed_failures(selected),
+            ok=totals.failed <= allowed_failures(self._run.options.max_failures, selected),
             compressed=totals.ok,
             skipped=self.skipped,
             failed=totals.failed,
@@ -89,5 +92,6 @@ class Summary:
             vanished=self.vanished,
             snap_offset=totals.snap_offset if self._run.recipe.snap and totals.ok else None,
             profile=self._run.profile,
+            stale_lists=stale_lists,
             seconds=round(time.monotonic() - self._started, 3),
         )

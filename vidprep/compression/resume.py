@@ -4,19 +4,21 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
 from vidprep.compression.job import Job, Outcome, Run
+from vidprep.compression.kept_archives import EarlierArchive
 from vidprep.compression.naming import (
     NameRegistry,
     base_name,
     has_layout,
-    output_name,
+    is_output_name,
     side_file_name,
 )
 from vidprep.lists.matching import Matcher
-from vidprep.lists.selection import Selected
+from vidprep.lists.selection import BAD_ROW, Selected
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.merge import check_snapshot
 from vidprep.manifest.records import (
@@ -55,13 +57,19 @@ class Resume:
     def __init__(self, run: Run, index: ManifestIndex, database: sqlite3.Connection) -> None:
         self._run, self._index, self._layout = run, index, run.options.layout
         self._digest = run.recipe.digest
-        self._names = NameRegistry(database, index.records(), keep_names=run.recipe.keep_names)
+        self._names = NameRegistry(
+            database,
+            index.records(),
+            keep_names=run.recipe.keep_names,
+            keep_archives=run.options.keep_archives,
+        )
         listing = (
             (folder.prefix + name, str(stat.size))
             for folder in run.out.walk()
             for name, stat in folder.stats.items()
         )
         self._remote_sizes = DiskMap(database, "sizes", listing)
+        self.holds_archive = lru_cache(maxsize=1)(self._holds_archive)
         self._reported: set[str] = set()
         self._missing = [(name,) for name in index.failed_with("missing")]
         self._arrivals: Matcher[None] = Matcher(self._missing, run.source.whole.root)
@@ -90,14 +98,31 @@ class Resume:
             and record.recipe == self._digest
             and record.before.bytes == source.size
             and record.source_crc == source.crc
-            and record.output_name == output_name(base, record.span, self._layout)
+            and is_output_name(record.output_name, base, record.span, self._layout)
             and (record.strict or not self._run.options.strict)
         )
 
     def _has_output(self, record: Record) -> bool:
         if record.status != OK or not record.after:
             return False
+        if archive := self._kept_archive(record):
+            return self.holds_archive(archive)
         return self._size_in_out(record.output_name or "") == record.after.bytes
+
+    def _kept_archive(self, record: Record) -> str | None:
+        names = (
+            enclosing_archives(record.output_name or "") if self._run.options.keep_archives else ()
+        )
+        return next((name for name in names if self._index.side_file(name)), None)
+
+    def _holds_archive(self, name: str) -> bool:
+        """Tell whether OUT has a kept tar as it was recorded, and so all its recorded members."""
+        record = self._index.side_file(name)
+        return bool(record and record.sha256 and record.bytes == self._size_in_out(name))
+
+    def earlier_archive(self, name: str) -> EarlierArchive:
+        records = [each for each in self._index.records_from(f"{name}/") if each.status != RETIRED]
+        return EarlierArchive(self._index.side_file(name), records, self.holds_archive(name))
 
     def _size_in_out(self, name: str) -> int | None:
         if self._run.out.local_path(name):
@@ -154,6 +179,9 @@ class Resume:
         name = side_file_name(source, self._index)
         if name in (HEADER, SNAPSHOT):
             return RemainingWork()
+        if any(record.status == OK for record in self._index.records_of(source.name)):
+            warning = f"{source.name} was compressed before it was excluded, so it was not copied"
+            return RemainingWork(outcome=Outcome(warning=warning))
         previous = self._index.side_file(name)
         if previous and previous.sha256 and self._size_in_out(name) is not None:
             if (holder := unescape(previous.source)) != source.name:
@@ -189,7 +217,7 @@ class Resume:
                 outcome.failed_redos.append(record)
         return RemainingWork(outcome=outcome)
 
-    def resolved_failures(self, shard: Shard) -> Outcome:
+    def resolved_failures(self, shard: Shard, list_name: str | None) -> Outcome:
         """Retire the failures of folders that can now be read, and of videos that have arrived.
 
         No video's record replaces these, so call this once every source has been seen.
@@ -203,6 +231,9 @@ class Resume:
             is_member = any(map(was_found, self._index.records_of(name)))
             if not is_member:
                 resolved.append(name)
+        if list_name:  # Its bad rows may have been mended.
+            bad_rows = self._index.failed_with(BAD_ROW)
+            resolved += [name for name in bad_rows if name.startswith(f"{list_name}, ")]
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)
         return Outcome([record for name in own for record in self._retire_failures(name)])
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from vidprep.compression.job import Run
+from vidprep.compression.naming import is_kept_member
 from vidprep.errors import UsageError
 from vidprep.lists.selection import Selected, VideoList
 from vidprep.sources.discovery import Discovery
@@ -18,11 +19,13 @@ class Selection:
     def __init__(self, run: Run, fetcher: Fetcher) -> None:
         options, self._root = run.options, run.source
         self.shard = parse_shard(options.shard)
-        self._discovery = Discovery(fetcher, run.out, self.shard, options.copy_other)
-        self._list = None
+        self._discovery = Discovery(
+            fetcher, run.out, self.shard, options.copy_other, exclude=options.exclude
+        )
+        self._list, self._keeps_archives = None, options.keep_archives
         if options.list:
-            columns = options.column, options.start_column, options.end_column
-            self._list = VideoList(options.list, self._root.whole.root, *columns)
+            self._list = VideoList(options.list, self._root.whole.root, options.columns)
+            self._discovery.on_other = self._list.offer_other
             # To tell that a video is missing, every shard must see them all.
             self._discovery.shard, self._discovery.is_listed = Shard(), self._list.lists_exactly
         self._mine = self._elsewhere = 0
@@ -30,6 +33,14 @@ class Selection:
     @property
     def other_files(self) -> int:
         return self._discovery.others
+
+    @property
+    def list_name(self) -> str | None:
+        return self._list.name if self._list else None
+
+    def on_archive_end(self, callback: Callable[[Source], None]) -> None:
+        """Have `callback` hear of each archive, once all its members have been taken."""
+        self._discovery.on_archive_end = callback
 
     def _found(self, on_found: Callable[[str], None]) -> Iterator[Source | Problem]:
         for item in self._discovery:
@@ -43,6 +54,12 @@ class Selection:
         discovery, videos, found = self._discovery, self._list, self._found(on_found)
         for selected in videos.select(found) if videos else map(Selected, found):
             item = selected.item
+            if (
+                isinstance(item, Source)
+                and not item.is_video
+                and is_kept_member(item, self._keeps_archives)
+            ):
+                continue  # It is copied with its tar.
             is_video = isinstance(item, Problem) or item.is_video
             if videos and not self.shard.holds(getattr(item, "archive", "") or item.name):
                 self._elsewhere += is_video

@@ -19,7 +19,8 @@ class JobTask(Task):
 
     def __init__(self, run: Run, job: Job) -> None:
         self._run, self.job = run, job
-        self.priority = job.source.size  # So that the run does not end on one large straggler.
+        # Large videos go first, so that the run does not end on one. But a tar waits for its last.
+        self.priority = 0 if run.options.keep_archives else job.source.size
 
     def _attempt(self, child: Child, threads: int) -> Outcome | VideoError:
         timeout = self._run.options.stall_timeout

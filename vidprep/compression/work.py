@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 from vidprep import heartbeat
 from vidprep.compression.job import Job, Outcome, Run
-from vidprep.compression.naming import output_name
+from vidprep.compression.naming import is_kept_member, output_name
 from vidprep.compression.publish import (
     Errors,
     NewOutput,
@@ -76,8 +76,12 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
         errors = dict.fromkeys(job.spans, error)
     was_read = bool(errors) and _hash_source(path) == sha256
     heartbeat.finishing()
-    published = publish_outputs(run, job, outputs, errors)
-    outcome = conclude(run, job, published, errors, was_read=was_read)
+    if is_kept_member(job.source, run.options.keep_archives):
+        outcome = conclude(run, job, [each.record for each in outputs], errors, was_read=was_read)
+        outcome.unpublished = {each.record.source_name: each.path for each in outputs}
+    else:
+        published = publish_outputs(run, job, outputs, errors)
+        outcome = conclude(run, job, published, errors, was_read=was_read)
     outcome.skipped, outcome.refreshed = len(unchanged), list(map(job.refreshed, unchanged))
     return outcome
 

@@ -1,19 +1,27 @@
 """This module translates the frame numbers and counts in a row through the manifest."""
 
+import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from vidprep.errors import UsageError
+from vidprep.export.fields import Fields
+from vidprep.lists.nested import Field
 from vidprep.lists.reading import errors_prefixed
-from vidprep.lists.table import Row
+from vidprep.lists.table import Row, Table, column_key
 from vidprep.manifest.manifest import Manifest
 from vidprep.manifest.records import Record
+from vidprep.units import parse_seconds
 
 # Datasets round their times and their frame numbers separately.
-_SEGMENT_SLACK_SECONDS = 1
+_SLACK_SECONDS = 1
+# A video's own rate counts as a listed one if it is within this share of it, as 59.94 is of 60.
+_SAME_RATE = 0.002
+_TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
+_AGREEMENT_SECONDS = 0.15
 
 
 def _translated(value: Any, translate: Callable[[int], int]) -> Any:
@@ -22,9 +30,9 @@ def _translated(value: Any, translate: Callable[[int], int]) -> Any:
         return [_translated(item, translate) for item in value]
     if value is None or value == "" or value != value:
         return value
-    number = re.fullmatch(r"(-?\d+)(\.0{1,2})?", str(value).strip())
+    number = re.fullmatch(r"(-?\d{1,15})(\.0{1,2})?", str(value).strip())
     if not number:
-        raise UsageError(f"{value!r} is not a whole number of frames")
+        raise UsageError(f"{value!r:.60} is not a whole number of frames")
     result = translate(int(number[1]))
     if result == int(number[1]):
         return value
@@ -34,30 +42,69 @@ def _translated(value: Any, translate: Callable[[int], int]) -> Any:
 def _output_count(record: Record, offset: int, count: int) -> int:
     """Return how many output frames `count` source frames become, from output frame `offset`."""
     assert record.before and record.after
-    if record.span or count >= record.before.frames:
-        return record.after.frames
     if count < 0:
         raise UsageError(f"{count} is not a number of frames")
-    if record.source_frames is None:
-        return count
-    return min(bisect_left(record.source_frames, count), record.after.frames - offset)
+    shown, left = record.source_frames, record.after.frames - offset
+    if (record.span and not offset) or count >= record.before.frames:
+        return left
+    return min(count if shown is None else bisect_left(shown, shown[0] + count), left)
+
+
+def _frame_at(record: Record, seconds: float) -> int:
+    """Return the output frame that is nearest to a time in the source. Ties go to the earlier."""
+    assert record.before and record.after
+    start, end = record.span or (0, record.before.duration)
+    if not start - _SLACK_SECONDS <= seconds <= end + _SLACK_SECONDS:
+        raise UsageError(f"{seconds:.2f} s lies outside {record.output}, which ends at {end:g} s")
+    steps = {step["op"]: step for step in record.transforms}
+    if "fps" in steps and "spacing" not in steps["fps"] and "snap" not in steps:
+        nearest = math.ceil((seconds - start) * record.after.fps - 0.5 - 1e-9)
+        return min(max(nearest, 0), record.after.frames - 1)
+    shown, frame = record.source_frames or range(record.after.frames), seconds * record.before.fps
+    after = bisect_left(shown, frame)
+    neighbours = range(max(0, after - 1), min(after + 1, len(shown)))
+    return min(neighbours, key=lambda k: abs(shown[k] - frame))
+
+
+def _time_column(table: Table, frame_column: str) -> str | None:
+    """Return the column, such as `start_timestamp`, that goes with one such as `start_frame`."""
+    key = column_key(frame_column)
+    names = {key.replace("frame", word) for word in _TIME_WORDS} - {key}
+    return next((column for column in table.columns if column_key(column) in names), None)
 
 
 class FrameColumns:
-    """FrameColumns renumbers the columns that the user named as frame numbers or as a count."""
+    """FrameColumns renumbers the fields that the user named as frame numbers or as a count."""
 
-    def __init__(
-        self, manifest: Manifest, frames: Sequence[str], count: str | None, *, one_based: bool
-    ) -> None:
-        if count in frames:
-            raise UsageError(f"{count} cannot be both a frame number and a count")
-        self._manifest, self._first = manifest, int(one_based)
-        self._frames, self._count = list(dict.fromkeys(frames)), count
-        self.names = [*self._frames, *filter(None, [count])]
+    def __init__(self, manifest: Manifest, table: Table, fields: Fields) -> None:
+        self._manifest, self._first, self._rates = manifest, int(fields.one_based), fields.rates
+        found = (Field(table, name) for name in fields.frames)
+        self._frames = list({field.name: field for field in found}.values())
+        self._count = Field(table, fields.count) if fields.count else None
+        self.fields = [*self._frames, *filter(None, [self._count])]
+        if len({field.name for field in self.fields}) < len(self.fields):
+            raise UsageError(f"{fields.count} cannot be both a frame number and a count")
+        if fields.times and len(fields.times) != len(self._frames):
+            raise UsageError("--time-columns must name one field for each of --frame-columns")
+        if self._rates and not self.fields:
+            raise UsageError("--frame-rate is the rate of frame numbers: add --frame-columns")
+        self._times = [table.column(name) for name in fields.times]
+        pairs = ((field, _time_column(table, field.name)) for field in self._frames)
+        self._to_check = [(field, time) for field, time in pairs if time and not self._times]
+        self.contradictions: list[str] = []
+        """This describes each row whose times disagree with its frames."""
+
+    def _rate(self, record: Record) -> float:
+        """Return the rate at which the file counts this video's frames."""
+        assert record.before
+        own, rates = record.before.fps, self._rates
+        return next((rate for rate in rates if abs(rate / own - 1) < _SAME_RATE), (*rates, own)[0])
 
     def _output_frame(self, record: Record, number: int) -> int:
         assert record.before and record.after
         frame, count, shown = number - self._first, record.before.frames, record.source_frames
+        if self._rates and frame >= 0:
+            return _frame_at(record, frame / self._rate(record)) + self._first
         if not 0 <= frame <= count:  # One past the last is how many files end a range.
             last = count - 1 + self._first
             raise UsageError(
@@ -65,30 +112,65 @@ class FrameColumns:
             )
         if shown is None:
             return number
-        slack = record.before.fps * (_SEGMENT_SLACK_SECONDS + 1 / record.after.fps)
+        slack = record.before.fps * (_SLACK_SECONDS + 1 / record.after.fps)
         if record.span and not shown[0] - slack <= frame <= shown[-1] + slack:
             raise UsageError(f"frame {number} lies outside the segment {record.output}")
         name, frame = record.source_name, min(frame, count - 1)
         return self._manifest.output_frame(name, frame, span=record.span) + self._first
 
+    def _frame_from_time(self, record: Record, row: Row, column: str, _: int) -> int:
+        if (seconds := parse_seconds(row.get(column))) is None:
+            raise UsageError(f"{column} is {row.get(column)!r:.60}, not seconds or HH:MM:SS.mmm")
+        return _frame_at(record, seconds) + self._first
+
+    def _output_length(self, record: Record, offset: int, count: int) -> int:
+        assert record.before
+        return _output_count(record, offset, round(count * record.before.fps / self._rate(record)))
+
+    def _note_contradiction(self, row: Row, record: Record) -> None:
+        rate = self._rate(record)
+        for field, column in reversed(self._to_check):
+            frame, seconds = (parse_seconds(row.get(name)) for name in (field.column, column))
+            if frame and seconds and abs(frame / rate - seconds) > _AGREEMENT_SECONDS + 1 / rate:
+                self.contradictions.append(
+                    f"{row.where} has frame {frame:.0f} at {seconds:g} s, which is "
+                    f"{frame / seconds:.2f} a second and not {rate:.2f}"
+                )
+                return
+
     def renumber(self, row: Row, record: Record) -> int:
         """Translate a row's frames, and return how many of its ranges collapse to one frame."""
+        self._note_contradiction(row, record)
+        changes: list[list[tuple[Any, Any]]] = []
 
-        def change(column: str, translate: Callable[[int], int]) -> tuple[Any, Any]:
-            with errors_prefixed(column):
-                new = _translated(old := row.get(column), translate)
-            if new != old and new == new:
-                row.set(column, new)
-            return old, new
+        def change(field: Field, translate: Callable[[int], int]) -> list[tuple[Any, Any]]:
+            old = field.values(row)
+            with errors_prefixed(field.name):
+                field.change(row, partial(_translated, translate=translate))
+            return list(zip(old, field.values(row), strict=True))
 
-        changes = [change(column, partial(self._output_frame, record)) for column in self._frames]
+        for at, field in enumerate(self._frames):
+            if self._times:
+                changes.append(
+                    change(field, partial(self._frame_from_time, record, row, self._times[at]))
+                )
+            else:
+                changes.append(change(field, partial(self._output_frame, record)))
         if self._count:
             # Beside one frame number, a count is a length from there, as in mmaction2's lists.
-            start = str(changes[0][1]) if len(changes) == 1 else ""
+            start = str(changes[0][0][1]) if [len(each) for each in changes] == [1] else ""
             offset = int(start) - self._first if start.isdecimal() else 0
-            change(self._count, partial(_output_count, record, offset))
-        # A range is two columns in turn, or one that holds a pair.
-        pairs = zip(changes[::2], changes[1::2], strict=False)
-        ranges: list[tuple[Any, Any]] = [((a[0], b[0]), (a[1], b[1])) for a, b in pairs]
-        ranges += [(old, new) for old, new in changes if isinstance(old, list) and len(old) == 2]
-        return sum(old[0] != old[1] and new[0] == new[1] for old, new in ranges)
+            change(self._count, partial(self._output_length, record, offset))
+        return _collapsed(changes)
+
+
+def _collapsed(changes: list[list[tuple[Any, Any]]]) -> int:
+    """Count the ranges that shrink to one frame. A range is two fields in turn, or a pair."""
+    ranges: list[tuple[Any, Any]] = [
+        ((start[0], end[0]), (start[1], end[1]))
+        for starts, ends in zip(changes[::2], changes[1::2], strict=False)
+        for start, end in zip(starts, ends, strict=False)
+    ]
+    values = (pair for own in changes for pair in own)
+    ranges += [(old, new) for old, new in values if isinstance(old, list) and len(old) == 2]
+    return sum(old[0] != old[1] and new[0] == new[1] for old, new in ranges)

@@ -59,32 +59,40 @@ def _refuse_duplicates(samples: list[Sample], key: Callable[[Sample], str]) -> N
 
 
 def _shards(samples: list[Sample], shard_size: str) -> list[list[Sample]]:
-    if shard_size.isdecimal():
-        at_least(1, shard_size=(count := int(shard_size)))
-        return [samples[start : start + count] for start in range(0, len(samples), count)]
-    limit = parse_bytes(shard_size, "shard_size")
+    """Split the samples by their count or their bytes. The views of one key stay together."""
+    by_count = shard_size.isdecimal()
+    limit = int(shard_size) if by_count else parse_bytes(shard_size, "shard_size")
+    at_least(1, shard_size=limit)
+    groups: dict[str, list[Sample]] = {}
+    for sample in samples:
+        groups.setdefault(sample.key or sample.output, []).append(sample)
     shards: list[list[Sample]] = []
     filled = limit
-    for sample in samples:
-        if filled + sample.size > limit:
+    for views in groups.values():
+        size = 1 if by_count else sum(view.size for view in views)
+        if filled + size > limit:
             shards.append([])
             filled = 0
-        shards[-1].append(sample)
-        filled += sample.size
+        shards[-1] += views
+        filled += size
     return shards
 
 
 def _write_shard(path: Path, out: Store, samples: Iterable[Sample]) -> None:
+    written = set()
     with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as tar:
         for sample in samples:
-            sides = {
-                ending: out.read(name) or b"" for ending, name in sorted(sample.side_files.items())
-            }
-            for ending, data in {"mp4": sample.read(out), **sides}.items():
-                # Its defaults hold no time and no owner, so the bytes are reproducible.
-                member = tarfile.TarInfo(f"{_shard_key(sample)}.{ending}")
-                member.size = len(data)
-                tar.addfile(member, io.BytesIO(data))
+            for ending, file in [("mp4", sample.output), *sorted(sample.side_files.items())]:
+                name = f"{_shard_key(sample)}.{ending}"
+                if sample.key:
+                    name = f"{without_extension(file)}.mp4" if file == sample.output else file
+                if name not in written:  # Views share their caption.
+                    written.add(name)
+                    data = sample.read(out) if file == sample.output else out.read(file) or b""
+                    # Its defaults hold no time and no owner, so the bytes are reproducible.
+                    member = tarfile.TarInfo(name)
+                    member.size = len(data)
+                    tar.addfile(member, io.BytesIO(data))
 
 
 def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) -> None:
@@ -153,8 +161,10 @@ def pack(
     if (is_lmdb := format == "lmdb") and shard_size:
         raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
     (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
+    if header.keep_archives:
+        raise UsageError(f"{corpus} was made with --keep-archives, so it holds shards already")
     earlier = _earlier_pack(target, corpus, open_store(header.source_root), overwrite=overwrite)
-    samples, failed = read_samples(corpus, shuffle=shuffle)
+    samples, failed = read_samples(corpus, shuffle=shuffle, keeps_views=not is_lmdb)
     if not samples:
         raise UsageError(f"{corpus} holds no compressed video")
     _refuse_duplicates(samples, _lmdb_key if is_lmdb else _shard_key)

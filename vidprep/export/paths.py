@@ -28,7 +28,10 @@ def listed_output_name(match: Match[str], record: Record, source_root: str, out_
     is_lmdb_key = record.source_mtime is None
     if (match.lacks_extension or is_lmdb_key) and not record.span and not listed.endswith(".mp4"):
         output = without_extension(output)
-    if match.is_rooted:
+    if match.base == "list":
+        up = listed.count("../")
+        name = "../" * up + output.split("/", source.count("/") - listed.count("/") + up)[-1]
+    elif match.base == "root":
         name = f"{_under_new_root(listed, source.count('/') + 1, source_root, out_root)}/{output}"
     else:
         name = output.split("/", source.count("/") - listed.count("/"))[-1]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from vidprep.errors import UsageError
-from vidprep.sources.file_types import archive_kind, is_video
+from vidprep.sources.file_types import archive_kind, is_video, starts_like_video
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.identity import is_same_place, lies_in
 from vidprep.storage.locations import Location, open_store
@@ -14,11 +14,9 @@ from vidprep.storage.own_files import HEADER, PREFIX, SNAPSHOT
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
 
-# Videos, archives and LMDBs begin like this, whatever they are called.
+# Raw video streams, archives and LMDBs begin like this, whatever they are called.
 _SOURCE_START = re.compile(
-    rb"....(ftyp|moov|mdat)|\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01|OggS|GIF8[79]a|DKIF|YUV4MPEG2"
-    rb"|\x30\x26\xb2\x75|\x06\x0e\x2b\x34|\0\0\0?\x01|G\x40.{186}G.{187}G"
-    rb"|PK\x03\x04|\x1f\x8b|.{257}ustar|.{16}\xde\xc0\xef\xbe",
+    rb"\0\0\0?\x01|PK\x03\x04|\x1f\x8b|.{257}ustar|.{16}\xde\xc0\xef\xbe",
     re.DOTALL,
 )
 
@@ -41,7 +39,7 @@ class ResultFile:
             raise UsageError(f"{self.place} is not a regular file; name a file to write")
         self.start = self._folder.read(name, 1 << 16) or b""
         """These are the first bytes of the file that would be replaced, if there is one."""
-        if _SOURCE_START.match(self.start):
+        if starts_like_video(self.start) or _SOURCE_START.match(self.start):
             raise UsageError(f"{self.place} is a video, an archive or a database; choose another")
 
     def is_same_as(self, other: Store) -> bool:

@@ -8,7 +8,14 @@ from dataclasses import dataclass, field
 from vidprep.compression.naming import base_name
 from vidprep.errors import VidprepError
 from vidprep.manifest.merge import read_records
-from vidprep.sources.file_types import is_video, without_extension
+from vidprep.manifest.records import Record
+from vidprep.sources.file_types import (
+    archive_kind,
+    enclosing_archives,
+    is_video,
+    sample_key,
+    without_extension,
+)
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.store import Store
 
@@ -22,6 +29,8 @@ class Sample:
     sha256: str | None
     stem: str
     """The names of its side files begin with this. The chunks of a video share one stem."""
+    key: str | None = None
+    """A video from a tar keeps its WebDataset key, which the other views of its sample share."""
     side_files: dict[str, str] = field(default_factory=dict)
     """This maps each extension to the side file that has it."""
 
@@ -34,14 +43,28 @@ class Sample:
         return data
 
 
-def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
+def _is_from_tar(record: Record) -> bool:
+    archives = enclosing_archives(record.source_name)
+    return not record.span and any(archive_kind(name) != "zip" for name in archives)
+
+
+def read_samples(
+    out: Store, *, shuffle: bool, keeps_views: bool = False
+) -> tuple[list[Sample], int]:
     """Return a sample for each output, and the number of failed records."""
     samples, failed, recipes = [], 0, set()
+    incomplete = (
+        {sample_key(r.source_name) for r in read_records(out) if r.error} if keeps_views else set()
+    )
     for record in read_records(out):
-        if (name := record.output_name) and record.after:
+        is_view = keeps_views and _is_from_tar(record)
+        if is_view and sample_key(record.source_name) in incomplete:
+            failed += 1
+        elif (name := record.output_name) and record.after:
             recipes.add(record.recipe)
             stem = without_extension(base_name(record) or name)
-            samples.append(Sample(name, record.after.bytes, record.after.sha256, stem))
+            key = sample_key(name) if is_view else None
+            samples.append(Sample(name, record.after.bytes, record.after.sha256, stem, key))
         else:
             failed += 1
     if len(recipes) > 1:
@@ -49,7 +72,9 @@ def read_samples(out: Store, *, shuffle: bool) -> tuple[list[Sample], int]:
             "the corpus mixes %d recipes; compress or prune the earlier ones", len(recipes)
         )
     if shuffle:
-        samples.sort(key=lambda sample: hashlib.sha256(os.fsencode(sample.output)).digest())
+        samples.sort(
+            key=lambda sample: hashlib.sha256(os.fsencode(sample.key or sample.output)).digest()
+        )
     return samples, failed
 
 
@@ -64,8 +89,7 @@ def attach_side_files(out: Store, samples: list[Sample]) -> None:
         by_stem.setdefault(sample.stem, []).append(sample)
     views: dict[str, list[Sample]] = {}
     for sample in samples:
-        prefix, slash, base = sample.stem.rpartition("/")
-        views.setdefault(prefix + slash + base.partition(".")[0], []).append(sample)
+        views.setdefault(sample_key(sample.stem), []).append(sample)
     by_stem = views | by_stem
     outputs = {sample.output for sample in samples}
     for folder in out.walk():

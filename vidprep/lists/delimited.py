@@ -136,19 +136,22 @@ def read_delimited(
     columns = [""] * _usual_width(lines) if header is None else lines[header].values
     titles = list(columns)
     columns = [name or str(at) for at, name in enumerate(columns)]
+    # A column that is named by its position suggests a file with no header at all.
+    is_in_doubt = header is not None and bool(wanted) and all(map(str.isdecimal, wanted))
+    if is_in_doubt and len(set(columns)) < len(columns):
+        columns = [str(at) for at in range(len(columns))]
     repeated = [name for name, count in Counter(columns).items() if count > 1]
     if clash := [name for name in repeated if column_key(name) in names]:
         raise UsageError(f"it has more than one column {clash[0]!r}")
     positions = {name: at for at, name in enumerate(columns)}
     rows = []
-    for line in lines[0 if header is None else header + 1 :]:
+    for at, line in enumerate(lines):
         values = line.values
+        line.may_be_header = header is not None and (at <= header or values == titles)
         is_comment = values[0].startswith("# ") and not any(map(is_video, values))
-        if any(values) and values != titles and not is_comment:
+        if any(values) and (is_in_doubt or not line.may_be_header) and not is_comment:
             if line.has_open_quote and len(values) < len(columns):
-                raise UsageError(
-                    f"{line.where} has a quote that never closes, so its cells are unclear"
-                )
+                line.fault = "it has a quote that never closes, so its cells are unclear"
             line.positions = positions
             rows.append(line)
 

@@ -1,16 +1,41 @@
 """These classes find the video and the segment that each row of a list names."""
 
+import ast
+import os
 import string
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
+from vidprep.lists.nested import Field
 from vidprep.lists.table import VIDEO_COLUMNS, Row, Table, column_key
 from vidprep.media.description import Span
-from vidprep.sources.file_types import is_video
+from vidprep.sources.file_types import is_image, is_video
 from vidprep.units import parse_seconds
 
 _KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
+_MAX_NAME_BYTES = 4096
+
+
+class Columns(NamedTuple):
+    """Columns say how to read a list. Each is None unless the user gave its flag."""
+
+    column: str | None = None
+    start_column: str | None = None
+    end_column: str | None = None
+    segments_column: str | None = None
+    strip_prefix: str | None = None
+
+    def as_flags(self) -> list[str]:
+        given = [(name, value) for name, value in self._asdict().items() if value]
+        return [word for name, value in given for word in (f"--{name.replace('_', '-')}", value)]
+
+    def check(self, file: object) -> None:
+        if any(self) and not file:
+            raise UsageError(f"{self.as_flags()[0]} names a column of a list: add --list")
+        if self.segments_column and (self.start_column or self.end_column):
+            raise UsageError("--segments-column takes the place of --start-column and --end-column")
 
 
 def template_fields(column: str) -> list[str]:
@@ -27,7 +52,21 @@ def _text(value: Any) -> str:
         return "" if value != value else str(int(value) if value.is_integer() else value)
     if isinstance(value, dict | list):
         raise UsageError(f"{str(value)[:60]} is not the name of a video")
-    return "" if value is None else str(value).strip()
+    text = "" if value is None else str(value).strip()
+    try:
+        size = len(os.fsencode(text))
+    except UnicodeEncodeError:
+        raise UsageError(f"the name {text[:60]!a} holds half a character") from None
+    if size > _MAX_NAME_BYTES:
+        raise UsageError(f"the name {text[:40]!r}... is longer than {_MAX_NAME_BYTES:,} bytes")
+    return text
+
+
+def frame_files(value: Any) -> list[str]:
+    """Return the images in a video field, where a list of frames may stand for a video."""
+    if isinstance(value, list):
+        return [name for item in value for name in frame_files(item)]
+    return [value] if isinstance(value, str) and is_image(value) else []
 
 
 class Mention(NamedTuple):
@@ -42,7 +81,7 @@ class VideoField:
     """A VideoField is the column, or the template over columns, that names each row's video."""
 
     def __init__(self, table: Table, column: str | None, *, is_segmented: bool = False) -> None:
-        self._table = table
+        self._is_segmented = is_segmented
         self.template = column if column and "{" in column else None
         self.column = (
             None
@@ -70,22 +109,26 @@ class VideoField:
                         value = float(value.replace(",", "."))
                         value = int(value) if style[-1] == "d" and value.is_integer() else value
                     pieces.append(format(value, style or ""))
-                except ValueError:
+                except (ValueError, OverflowError):
                     message = f"{field} is {value!r}, which does not fit {{{field}:{style}}}"
                     raise UsageError(message) from None
         return "".join(pieces)
 
     def mentions(self, row: Row) -> list[Mention]:
         """Return the videos that a row names. An image in a mixed set names none."""
+        if row.fault:
+            raise UsageError(row.fault)
         value = row.get(self.column) if self.column else None
-        names = [_text(item) for item in (value if isinstance(value, list) else [value])]
+        items = value if isinstance(value, list) else [value]
+        names = [_text(item) for item in items if not frame_files(item)]
         if self.template:
             if not any(_text(row.get(column)) for column in self._columns.values()):
                 return []
             with suppress(*([UsageError] if self.column else [])):
                 filled = self._filled(row, self.template)
                 return [Mention(filled, (filled, *filter(None, names)))]
-        readings = row.readings(self.column or "")
+        # A segment's times are read by their positions, so its name cannot take in any of them.
+        readings = None if self._is_segmented else row.readings(self.column or "")
         return [Mention(name, tuple(readings or [name])) for name in names if name]
 
 
@@ -115,25 +158,52 @@ def _guess_video_column(table: Table) -> str:
     return candidates[0]
 
 
+def _span(times: Sequence[Any], names: Sequence[str]) -> Span:
+    start, end = seconds = [parse_seconds(time) for time in times]
+    if start is None or end is None:
+        at = seconds.index(None)
+        raise UsageError(f"{names[at]} is {times[at]!r:.60}, not seconds or HH:MM:SS.mmm")
+    start, end = round(start, 3), round(end, 3)  # As precise as the output's name.
+    if end <= start:
+        raise UsageError(f"its segment ends at {end:g} s, not after its start")
+    return start, end
+
+
+def _pairs(value: Any) -> list[Sequence[Any]]:
+    """Return a pair, or the pairs in a list. A CSV cell spells either as Python does."""
+    if isinstance(value, str):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            value = ast.literal_eval(value.strip() or "[]")
+    if value is None:
+        return []
+    if isinstance(value, list | tuple):
+        if all(isinstance(item, list | tuple) for item in value):
+            return [pair for item in value for pair in _pairs(item)]
+        if len(value) == 2:
+            return [value]
+    raise UsageError(f"{value!r:.60} is not a [start, end] pair, nor a list of them")
+
+
 class SpanFields:
-    """SpanFields are the two columns that bound each row's segment."""
+    """SpanFields are the two columns that bound each row's segment, or one that holds pairs."""
 
-    def __init__(self, table: Table, start: str, end: str) -> None:
-        self.columns = table.column(start), table.column(end)
+    def __init__(self, table: Table, columns: Columns) -> None:
+        ends = columns.start_column, columns.end_column
+        self._pairs = Field(table, name) if (name := columns.segments_column) else None
+        self.columns = [table.column(name) for name in ends if name]
+        self._names = [name for name in ends if name] or ["a start", "an end"]
 
-    def span(self, row: Row) -> Span:
-        times = []
-        for column in self.columns:
-            seconds = parse_seconds(row.get(column))
-            if seconds is None:
-                raise UsageError(f"{column} is {row.get(column)!r}, not seconds or HH:MM:SS.mmm")
-            times.append(round(seconds, 3))  # As precise as the output's name.
-        if times[1] <= times[0]:
-            raise UsageError(f"its segment ends at {times[1]:g} s, not after its start")
-        return times[0], times[1]
+    def times(self, row: Row) -> list[Sequence[Any]]:
+        """Return the start and the end of each of a row's segments, as they are written."""
+        if self._pairs:
+            return [pair for value in self._pairs.values(row) for pair in _pairs(value)]
+        return [[row.get(column) for column in self.columns]]
+
+    def span(self, times: Sequence[Any]) -> Span:
+        return _span(times, self._names)
 
 
-def span_fields(table: Table, start: str | None, end: str | None) -> SpanFields | None:
-    if (start is None) != (end is None):
+def span_fields(table: Table, columns: Columns) -> SpanFields | None:
+    if (columns.start_column is None) != (columns.end_column is None):
         raise UsageError("--start-column and --end-column go together")
-    return SpanFields(table, start, end) if start and end else None
+    return SpanFields(table, columns) if columns.start_column or columns.segments_column else None

@@ -1,30 +1,46 @@
-"""This module reads lines of `path`, `path label` or `path frames label`. Paths may hold spaces."""
+"""This module reads lines of a path and some numbers, such as `path label` or `ID 0.5 1.9`.
+
+A path may hold spaces. A caption after `##` is no field.
+"""
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from vidprep.lists.table import Row, Table, split_lines
 from vidprep.sources.file_types import VIDEO_EXTENSIONS
 
 _PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{"|".join(VIDEO_EXTENSIONS)}))(?=\s|$)', re.IGNORECASE)
-_NUMBERS = re.compile(r"(\s+-?\d+)*\s*$")
+_WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.:]*")
+_CAPTION = re.compile(r"(?<=[\d\s])##")
+MAX_WORDS = 64
+"""Only so many words of a line can be its name or its fields."""
 
 
 class _Line(Row):
     positions: dict[str, int]
 
     def __init__(self, text: str, number: int) -> None:
-        self.text, self.where = text, f"line {number}"
-        path = _PATH.match(text)
+        self.text, self.caption, self.where = text, "", f"line {number}"
+        mark = _CAPTION.search(text)
+        if mark and len(words := text[: mark.start()].split()) > 2 and _NUMBER.fullmatch(words[-1]):
+            self.text, self.caption = text[: mark.start()], text[mark.start() :]
+        path = _PATH.match(self.text)
         self._is_certain = path is not None
-        self._end = path.end() if path else _NUMBERS.search(text).start()  # type: ignore[union-attr]
+        self._end = path.end() if path else self._before_numbers()
+
+    def _before_numbers(self) -> int:
+        words = list(_WORD.finditer(self.text))
+        while len(words) > 1 and _NUMBER.fullmatch(words[-1][0]):
+            words.pop()
+        return words[-1].end()
 
     def spans(self) -> list[tuple[int, int]]:
         start, end = len(self.text) - len(self.text.lstrip()), self._end
         if self.text[start] == self.text[end - 1] == '"' and end - start > 2:
             start, end = start + 1, end - 1
-        rest = re.compile(r"\S+").finditer(self.text, self._end)
+        rest = islice(_WORD.finditer(self.text, self._end), MAX_WORDS)
         return [(start, end), *(field.span() for field in rest)]
 
     def get(self, column: str) -> str:
@@ -40,7 +56,7 @@ class _Line(Row):
     def readings(self, column: str) -> list[str] | None:
         if self._is_certain or column != "path":
             return None
-        ends = [word.end() for word in re.finditer(r"\S+", self.text)]
+        ends = [word.end() for word in islice(_WORD.finditer(self.text), MAX_WORDS)]
         return [self.text[:end].strip() for end in reversed(ends)]
 
     def choose_reading(self, reading: str) -> None:
@@ -63,6 +79,8 @@ def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
 
     def render() -> bytes:
         kept = (part for part in parts if isinstance(part, str) or not part.dropped)
-        return encode("".join(part if isinstance(part, str) else part.text for part in kept))
+        return encode(
+            "".join(part if isinstance(part, str) else part.text + part.caption for part in kept)
+        )
 
     return Table(columns, rows, render, is_plain=True)

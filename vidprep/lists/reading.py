@@ -21,25 +21,40 @@ _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
 @contextmanager
 def errors_prefixed(what: Location) -> Iterator[None]:
-    """Say which file, or which line, a usage error is about."""
+    """Say which file a usage error is about, or which field."""
     try:
         yield
     except UsageError as error:
         raise UsageError(f"{os.fspath(what)}: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{os.fspath(what)}: it is nested hundreds of levels deep") from None
+
+
+def read_bytes(file: Location) -> bytes:
+    folder, name = open_store(file).parent_and_name()
+    try:
+        with folder.open(name) as stream:
+            return stream.read()
+    except OSError as error:
+        raise UsageError(f"cannot read it: {cause(error)}") from None
 
 
 def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
     """Read a list. `wanted` are the columns that the user named, which help to find a header."""
-    folder, name = open_store(file).parent_and_name()
-    try:
-        with folder.open(name) as stream:
-            data = stream.read()
-    except OSError as error:
-        raise UsageError(f"cannot read it: {cause(error)}") from None
+    data = read_bytes(file)
     if data.startswith(b"PAR1"):
         return structured.read_parquet(data)
-    text, encode = _decode_text(data)
-    extension = os.path.splitext(name)[1].lower()
+    try:
+        return _read_text(*decode_text(data), os.path.splitext(file)[1].lower(), wanted)
+    except ValueError as error:
+        if "integer string conversion" not in str(error):
+            raise
+        raise UsageError("it holds a number of thousands of digits") from None
+
+
+def _read_text(
+    text: str, encode: Callable[[str], bytes], extension: str, wanted: Collection[str | None]
+) -> Table:
     if extension in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
         is_one_row = text.strip().count("\n") == 0 and text.lstrip().startswith("{")
         if not (is_one_row and extension in (".jsonl", ".ndjson")):
@@ -56,7 +71,7 @@ def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
     )
 
 
-def _decode_text(data: bytes) -> tuple[str, Callable[[str], bytes]]:
+def decode_text(data: bytes) -> tuple[str, Callable[[str], bytes]]:
     """Return a file's text, and a function that encodes new text in the same way.
 
     Bytes that are not UTF-8 survive the round trip, as they do in file names.
@@ -68,4 +83,14 @@ def _decode_text(data: bytes) -> tuple[str, Callable[[str], bytes]]:
     if "\0" in text or data.startswith(_ZIP_GZIP_OR_XLS):
         raise UsageError("it is not text; unpack it, or save a spreadsheet as CSV in UTF-8")
     mark = "\ufeff" if data.startswith("\ufeff".encode(encoding.name)) else ""
-    return text, lambda new: (mark + new).encode(encoding.name, "surrogateescape")
+
+    def encode(new: str) -> bytes:
+        try:
+            return (mark + new).encode(encoding.name, "surrogateescape")
+        except UnicodeEncodeError as error:
+            half = error.object[error.start]
+            raise UsageError(
+                f"it holds half a character, {half!a}, which cannot be written"
+            ) from None
+
+    return text, encode

@@ -1,17 +1,26 @@
 """This module narrows what discovery finds to what a list names."""
 
+import os
+import posixpath
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.lists.fields import VideoField, span_fields
-from vidprep.lists.matching import Matcher, Readings, describe_ambiguity
+from vidprep.lists.fields import Columns, Mention, VideoField, frame_files, span_fields
+from vidprep.lists.hints import NEARLY_ALL, NearMatches
+from vidprep.lists.matching import Matcher, Readings, describe_ambiguity, folder_within
 from vidprep.lists.reading import errors_prefixed, read_table
+from vidprep.lists.table import Row, Table
 from vidprep.media.description import Span
-from vidprep.sources.file_types import is_beside_one_of, without_extension
+from vidprep.sources.file_types import is_beside_one_of, is_video, without_extension
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.storage.locations import Location
+from vidprep.text import escape_if_needed, printable
+
+BAD_ROW = "bad-row"
 
 
 class Selected(NamedTuple):
@@ -27,29 +36,71 @@ class Selected(NamedTuple):
 class _Listed:
     name: str
     spans: dict[Span | None, None] = field(default_factory=dict)
+    may_be_header: bool = True
 
 
 class VideoList:
     """A VideoList holds the videos and the segments that `--list` names."""
 
-    def __init__(
-        self, file: Location, root: str, column: str | None, start: str | None, end: str | None
-    ) -> None:
+    def __init__(self, file: Location, root: str, columns: Columns) -> None:
         self._listed: dict[Readings, _Listed] = {}
+        self._images: set[Readings] = set()
+        self.name = escape_if_needed(os.path.basename(file))
+        self.bad_rows: list[Problem] = []
         with errors_prefixed(file):
-            table = read_table(file, (column, start, end))
-            if table.rows:
-                bounds = span_fields(table, start, end)
-                video = VideoField(table, column, is_segmented=bounds is not None)
-            for row in table.rows:
-                with errors_prefixed(row.where):
-                    for name, readings in video.mentions(row):
-                        listed = self._listed.setdefault(readings, _Listed(name))
-                        listed.spans[bounds.span(row) if bounds else None] = None
+            table = read_table(file, columns[:4])
+            column = self._read_rows(table, root, columns) if table.rows else None
+            if self.bad_rows and not self._listed:
+                first = self.bad_rows[0]
+                raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
             if not self._listed:
                 raise UsageError("it names no video")
-        self._matcher: Matcher[Source | Problem] = Matcher(self._listed, root)
+        folder, prefix = folder_within(file, root), columns.strip_prefix
+        self._matcher: Matcher[Source | Problem] = Matcher(
+            self._listed, root, folder=folder, prefix=prefix
+        )
+        self._new_matcher = partial(Matcher[None], root=root, folder=folder, prefix=prefix)
+        self._near = NearMatches([listed.name for listed in self._listed.values()], column)
         self._given: dict[str, set[Span | None]] = {}
+
+    def _read_rows(self, table: Table, root: str, columns: Columns) -> str | None:
+        """Take in every row, and return the column that names the videos, if one does."""
+        bounds, video = span_fields(table, columns), None
+        # A list of one video's scenes need not name it.
+        with suppress(*([UsageError] if bounds and is_video(root) and not columns.column else [])):
+            video = VideoField(table, columns.column, is_segmented=bounds is not None)
+        only = Mention(name := os.path.basename(root), (name,))
+        for row in table.rows:
+            with self._noting_faults(row):
+                if video and video.column:
+                    self._images.update((name,) for name in frame_files(row.get(video.column)))
+                for mention in video.mentions(row) if video else [only]:
+                    for times in bounds.times(row) if bounds else [()]:
+                        with self._noting_faults(row):
+                            self._add(mention, bounds.span(times) if bounds else None, row)
+        return video.column if video else None
+
+    def _add(self, mention: Mention, span: Span | None, row: Row) -> None:
+        listed = self._listed.setdefault(mention.readings, _Listed(mention.name))
+        listed.spans[span] = None
+        listed.may_be_header &= row.may_be_header
+
+    @contextmanager
+    def _noting_faults(self, row: Row) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            name = printable(f"{self.name}, {row.where}")
+            if not row.may_be_header and name not in (bad.name for bad in self.bad_rows[-1:]):
+                self.bad_rows.append(Problem(name, BAD_ROW, str(error)))
+
+    def offer_other(self, name: str) -> None:
+        """Take note of a folder of frames or an excluded video, which a list may name as well."""
+        self._not_videos.offer(name, None)
+
+    @cached_property
+    def _not_videos(self) -> Matcher[None]:
+        return self._new_matcher([*self._listed, *self._images])
 
     def lists_exactly(self, name: str) -> bool:
         return self._matcher.lists_exactly(name)
@@ -68,15 +119,31 @@ class VideoList:
         for item in found:
             if isinstance(item, Source) and not item.is_video:
                 others.append(item)
+                if self._images:
+                    self.offer_other(item.name)
             elif isinstance(item, Problem) and item.kind in CONTAINER_FAULTS:
                 yield Selected(item)
-            elif certain := self._matcher.offer(item.name, item):
+            else:
+                self._near.offer(item.name)
+                certain = self._matcher.offer(item.name, item)
                 yield from self._select(item, [self._listed[readings] for readings in certain])
         waiting: dict[str, tuple[Source | Problem, list[_Listed]]] = {}
+        unmatched = {readings for readings in self._listed if not self._matcher.match(readings)}
+        kept = [self._not_videos.match(each) for each in (*unmatched, *self._images)]
+        missing = {
+            each
+            for each in unmatched
+            if not (self._listed[each].may_be_header or self._not_videos.match(each))
+        }
+        why = "it is listed, but is not in the source"
+        if len(missing) >= NEARLY_ALL * len(self._listed) and (hint := self._near.hint()):
+            why += f". Nearly all names are missing: {hint}"
         for readings, listed in self._listed.items():
             match = self._matcher.match(readings)
-            if match is None:
-                item = Problem(listed.name, "missing", "it is listed, but is not in the source")
+            if readings in missing:
+                item = Problem(listed.name, "missing", why)
+            elif match is None:
+                continue
             elif len(match.sources) > 1:
                 item = Problem(listed.name, "ambiguous", describe_ambiguity(match))
             else:
@@ -86,7 +153,12 @@ class VideoList:
             yield from self._select(item, entries)
         # Of the other files, those beside an unlisted video would be orphans.
         stems = {without_extension(name) for name in self._given}
-        yield from (Selected(other) for other in others if is_beside_one_of(other.name, stems))
+        named = {name for match in kept if match for name in match.sources}
+        for other in others:
+            is_named = not named.isdisjoint((other.name, posixpath.dirname(other.name)))
+            if is_named or is_beside_one_of(other.name, stems):
+                yield Selected(other)
+        yield from map(Selected, self.bad_rows)
 
 
 def _place(item: Source | Problem) -> tuple[str, int]:

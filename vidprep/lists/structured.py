@@ -76,7 +76,7 @@ class _Item(Row):
 
 
 def _columns(rows: list[_Item]) -> list[str]:
-    names = dict.fromkeys(column for row in rows for column in row.columns)
+    names = dict.fromkeys(column for row in rows if not row.fault for column in row.columns)
     return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
 
 
@@ -136,7 +136,8 @@ def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
             if line.strip():
                 items[at] = _Item(json.loads(line), f"line {at + 1}")
         except json.JSONDecodeError as error:
-            raise UsageError(f"line {at + 1} is not JSON: {error.msg}") from None
+            items[at] = _Item({}, f"line {at + 1}")
+            items[at].fault = f"it is not JSON: {error.msg}"
 
     def render() -> bytes:
         for at, item in items.items():

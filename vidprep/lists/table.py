@@ -16,6 +16,7 @@ VIDEO_COLUMNS = (
     ("id", "name", "key"),
 )
 KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
+_PLAIN_POSITIONS = {"start": "1", "end": "2"}
 
 
 def column_key(name: str) -> str:
@@ -28,6 +29,10 @@ class Row:
 
     where: str
     dropped = False
+    fault: str | None = None
+    """This says why the row cannot be read, if it cannot."""
+    may_be_header = False
+    """Such a row counts only if it names a video that exists."""
 
     def get(self, column: str) -> Any:
         raise NotImplementedError
@@ -61,8 +66,9 @@ class Table:
         matches = [column for column in self.columns if column_key(column) == column_key(name)]
         if len(matches) == 1:
             return matches[0]
-        if not matches and name.isdecimal() and int(name) < len(self.columns):
-            return self.columns[int(name)]
+        position = _PLAIN_POSITIONS.get(name, name) if self.is_plain else name
+        if not matches and position in map(str, range(len(self.columns))):
+            return self.columns[int(position)]
         how = "more than one column" if matches else "no column"
         raise UsageError(f"it has {how} {name!r}; its columns are: {', '.join(self.columns)}")
 

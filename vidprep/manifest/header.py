@@ -26,6 +26,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     recipe: dict[str, Any]
     layout: str = "whole"
     """`Layout.parse` reads this."""
+    keep_archives: bool = False
+    exclude: tuple[str, ...] = ()
     versions: dict[str, str] = {}
 
     @property

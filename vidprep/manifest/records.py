@@ -76,6 +76,8 @@ class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
     source_bytes: int | None = None
     source_mtime: float | None = None
     """For a member of an archive, this is the archive's."""
+    bytes: int | None = None
+    """A tar that `--keep-archives` wrote has such a record too, with its own size and hash."""
 
 
 SIDE_FILE_START = b'{"side_file":'

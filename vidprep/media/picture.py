@@ -1,6 +1,7 @@
 """These pure functions turn a source's format and a recipe into a filter chain."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
@@ -94,7 +95,28 @@ def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
     return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
 
 
-def output_size(width: float, height: float, recipe: Recipe) -> tuple[int, int]:
+def _size_between(
+    width: float, height: float, least: int, most: float, multiple: int
+) -> tuple[int, int]:
+    """Return the nearest multiples, scaled down or up if their product is out of bounds."""
+
+    def sides(scale: float, whole: Callable[[float], int]) -> tuple[int, int]:
+        across, down = (
+            max(1, whole(side * scale / multiple)) * multiple for side in (width, height)
+        )
+        return across, down
+
+    nearest = sides(1, round)
+    if math.prod(nearest) > most:
+        shrinking = math.sqrt(width * height / most)
+        width, height = width / shrinking, height / shrinking
+        return sides(1, math.floor)
+    if math.prod(nearest) < least:
+        return sides(math.sqrt(least / (width * height)), math.ceil)
+    return nearest
+
+
+def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> tuple[int, int]:
     def scaled(scale: float, *, round_down: bool = False) -> tuple[int, int]:
         return (
             _fit(width * scale, width, recipe.multiple, round_down=round_down),
@@ -103,7 +125,9 @@ def output_size(width: float, height: float, recipe: Recipe) -> tuple[int, int]:
 
     if isinstance(recipe.size, int):
         return scaled(min(1, recipe.size / min(width, height)))
-    budget = recipe.max_pixels or math.inf
+    budget = min(recipe.max_pixels or math.inf, (recipe.total_pixels or math.inf) / frames)
+    if least := recipe.min_pixels:
+        return _size_between(width, height, least, max(least, budget), recipe.multiple)
     size = scaled(1)
     if math.prod(size) > budget:
         size = scaled(min(1, math.sqrt(budget / (width * height))), round_down=True)
@@ -188,7 +212,8 @@ def letterbox(source_format: SourceFormat) -> list[Filter]:
     return [("scale", size | fit), ("pad", size | {"x": "(ow-iw)/2", "y": "(oh-ih)/2"})]
 
 
-def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
+def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -> Picture:
+    """Plan the pictures of an output that has so many `frames`."""
     filters: list[Filter] = []
     transforms: list[Transform] = []
     deinterlace: Filter | None = None
@@ -221,7 +246,7 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe) -> Picture:
         filters.append(("crop", dict(zip("whxy", map(str, box.values()), strict=True), exact="1")))
         transforms.append({"op": "crop", **box})
 
-    size = output_size(float(width), float(height), recipe)
+    size = output_size(float(width), float(height), recipe, frames)
     colour = _colour(source_format)
     is_hdr = source_format.transfer in _HDR_TRANSFERS
     maps_tones = is_hdr and recipe.tonemap

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from vidprep.errors import VideoError
+from vidprep.media import first_to_last
 from vidprep.media.description import Span, Transform
 from vidprep.media.even_timing import constant_rate
 from vidprep.media.timeline import ROUNDING, Timeline
@@ -149,13 +150,8 @@ def plan_frames(
     numbers: Sequence[int]
     ticks: Sequence[int]
     if recipe.rate is None:
-        start = max(start, Fraction(0))
-        first = timeline.number_at(start)
-        start, length = timeline.ticks[first] * timeline.time_base, end - start
-        stop = bisect_left(
-            timeline.ticks, math.ceil((start + length - ROUNDING) / timeline.time_base)
-        )
-        numbers = range(first, max(first + 1, stop) if span else len(timeline.ticks))
+        numbers = _every_frame(timeline, start, end) if span else range(len(timeline.ticks))
+        start = timeline.ticks[numbers[0]] * timeline.time_base
         ticks, timescale = _own_timing(timeline, numbers)
         if even := _even_rate(timeline, recipe, ticks, timescale):
             if any(
@@ -169,6 +165,14 @@ def plan_frames(
                 transforms.append({"op": "retime", "fps": float(even)})
         elif len(numbers) > 1:
             warnings.append("variable-rate")
+    elif recipe.spacing == "first-to-last":
+        every = _every_frame(timeline, start, end) if span else range(len(timeline.ticks))
+        length = max(end - max(start, Fraction(0)), ROUNDING)
+        count = first_to_last.frame_count(len(every), length, recipe)
+        rate = first_to_last.output_rate(len(every), length, count, recipe)
+        numbers = first_to_last.spread(every, count)
+        ticks, timescale = _ticks_at(rate, count), rate.numerator
+        transforms.append({"op": "fps", "fps": float(rate), "spacing": recipe.spacing})
     else:
         rate, bound = _adapt(recipe.rate, end - start, recipe)
         count = _frame_count(end - start, rate)
@@ -179,6 +183,14 @@ def plan_frames(
     on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[max(0, number)] for number in numbers))
     return Plan(span, start, end, frames, ticks, timescale, tuple(transforms), tuple(warnings))
+
+
+def _every_frame(timeline: Timeline, start: Fraction, end: Fraction) -> range:
+    """Return the frames that last as long as a span, from the one on screen at its start."""
+    start = max(start, Fraction(0))
+    first = timeline.number_at(start)
+    stop = timeline.ticks[first] + math.ceil((end - start - ROUNDING) / timeline.time_base)
+    return range(first, max(first + 1, bisect_left(timeline.ticks, stop)))
 
 
 def _ticks_at(rate: Fraction, count: int) -> range:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 import av
@@ -115,11 +116,14 @@ def _feed(
     Feeder(groups, pictures, divide=divide).run()
 
 
+def _size_of(writer: Writer) -> tuple[int, int]:
+    return writer.picture.width, writer.picture.height
+
+
 def _encode(
     request: Request, new_path: Callable[[], str], source: Probe, timeline: Timeline
 ) -> Outcomes:
     recipe = request.recipe
-    picture = plan_picture(source.format, recipe)
     encoder = encoder_for(recipe)
     audio_source = replace(source, timeline=timeline) if recipe.keep_audio else None
     outcomes: Outcomes = {}
@@ -128,9 +132,13 @@ def _encode(
         if isinstance(plan, VideoError):
             outcomes[span] = plan
         else:
+            picture = plan_picture(source.format, recipe, len(plan.frames))
             writers.append(Writer(new_path(), plan, picture, encoder, audio_source))
     try:
-        _feed(request, source, timeline, picture, writers)
+        # With total_pixels, outputs of different lengths have different sizes.
+        for _, group in groupby(sorted(writers, key=_size_of), _size_of):
+            alike = list(group)
+            _feed(request, source, timeline, alike[0].picture, alike)
         before = VideoInfo(
             source.clock.codec,
             source.format.width,
@@ -140,7 +148,7 @@ def _encode(
             duration=round(float(timeline.duration), 6),
             bytes=os.path.getsize(request.path),
         )
-        warnings = {*source.warnings, *timeline.warnings, *picture.warnings}
+        warnings = {*source.warnings, *timeline.warnings}
         for writer in writers:
             numbers = list(writer.plan.frames)
             is_same = numbers == list(range(len(numbers))) and len(numbers) == before.frames
@@ -150,7 +158,7 @@ def _encode(
                 writer.check(),
                 None if is_same else numbers,
                 writer.transforms,
-                sorted(warnings.union(writer.plan.warnings)),
+                sorted(warnings.union(writer.plan.warnings, writer.picture.warnings)),
                 source.start_offset,
             )
     except BaseException:

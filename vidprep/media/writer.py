@@ -40,7 +40,7 @@ class Writer:
         self, path: str, plan: Plan, picture: Picture, encoder: Encoder, audio_source: Probe | None
     ) -> None:
         self.path, self.plan = path, plan
-        self._picture, self._encoder, self._audio_source = picture, encoder, audio_source
+        self.picture, self._encoder, self._audio_source = picture, encoder, audio_source
         self._container: av.container.OutputContainer | None = None
         self._audio: AudioTrack | None = None
         self._sent = self._muxed = 0
@@ -67,9 +67,9 @@ class Writer:
         self._stream.time_base = context.time_base = self._time_base
         context.width, context.height = self._size
         context.pix_fmt, context.thread_count = encoder.pixel_format, 1
-        if self._picture.pixel_aspect != 1:
-            context.sample_aspect_ratio = self._picture.pixel_aspect.limit_denominator(10_000)
-        full_range, matrix, primaries, transfer = self._picture.colour
+        if self.picture.pixel_aspect != 1:
+            context.sample_aspect_ratio = self.picture.pixel_aspect.limit_denominator(10_000)
+        full_range, matrix, primaries, transfer = self.picture.colour
         context.color_range, context.colorspace = 2 if full_range else 1, matrix
         context.color_primaries, context.color_trc = primaries, transfer
         self.transforms.append(encoder.transform())

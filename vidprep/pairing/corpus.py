@@ -4,7 +4,7 @@ import os
 import random
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
@@ -14,10 +14,10 @@ from vidprep.errors import UsageError
 from vidprep.manifest.header import locate, read_header
 from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import OK, Record, parse_records
-from vidprep.sources.archives import archive_members
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_archives, is_video, without_extension
+from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.finding import SourceFinder
 from vidprep.sources.root import SourceRoot, open_source
 from vidprep.sources.sampling import random_sample
 from vidprep.sources.source import Source
@@ -66,16 +66,16 @@ class PairedCorpus:
                 raise UsageError(f"the source {error}; if it has moved, give --source") from None
         self.unpaired: list[str] = []
         """Without a manifest, these videos of either side have no partner."""
-        self._sources = Fetcher(self.source, new_run_id())
-        self._outputs = Fetcher(SourceRoot(self.out, self.out), new_run_id())
-        self._members: tuple[str, dict[str, Source]] = ("", {})
+        self._sources = SourceFinder(Fetcher(self.source, new_run_id()))
+        self._outputs = SourceFinder(Fetcher(SourceRoot(self.out, self.out), new_run_id()))
         self._reading = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._sources.close()
+        self._sources.fetcher.close()
+        self._outputs.fetcher.close()
 
     def output_files(self) -> Iterator[str]:
         for folder in self.out.walk(avoid=self.source.whole):
@@ -90,7 +90,7 @@ class PairedCorpus:
 
     def _by_name(self) -> Iterator[VideoPair]:
         outputs = set(filter(is_video, self.output_files()))
-        found = Discovery(self._sources, self.out)
+        found = Discovery(self._sources.fetcher, self.out)
         sources = {item.name: candidate_names(item) for item in found if isinstance(item, Source)}
         paired: dict[str, str] = {}
         for name, ours in sources.items():
@@ -125,24 +125,14 @@ class PairedCorpus:
                     break
         return list(found.values())
 
-    def _archive_of(self, name: str) -> str:
-        for archive in enclosing_archives(name):
-            if archive == self._members[0] or self.source.store.stat(archive):
-                return archive
-        return ""
-
     def find_source(self, name: str) -> Source | None:
         with self._reading:
-            if self.source.is_lmdb:
-                value = self._sources.archive("", "lmdb").get(os.fsencode(name))
-                return None if value is None else Source(name, len(value), None, kind="lmdb")
-            if not (archive := self._archive_of(name)):
-                stat = self.source.store.stat(name)
-                return stat and Source(name, *stat)
-            if archive != self._members[0]:
-                members = archive_members(self._sources, archive, archive_kind(archive) or "")
-                self._members = archive, {m.name: m for m in members if isinstance(m, Source)}
-            return self._members[1].get(name)
+            return self._sources.find(name)
+
+    def find_output(self, name: str) -> Source | None:
+        """Return the file of an output, which with `--keep-archives` is a member of a tar."""
+        with self._reading:
+            return self._outputs.find(name)
 
     def with_sources(self, pairs: Iterable[VideoPair]) -> Iterator[Group]:
         """Yield each source with its outputs, and members in their archive's order for gzip."""
@@ -155,10 +145,12 @@ class PairedCorpus:
     def local_source(self, source: Source) -> Iterator[str]:
         with ExitStack() as stack:
             with self._reading:
-                path = stack.enter_context(self._sources.local(source))
+                path = stack.enter_context(self._sources.fetcher.local(source))
             yield path
 
     @contextmanager
-    def local_output(self, name: str, size: int) -> Iterator[str]:
-        with self._outputs.local(Source(name, size, None)) as path:
+    def local_output(self, output: Source) -> Iterator[str]:
+        with ExitStack() as stack:
+            with self._reading if output.archive else nullcontext():
+                path = stack.enter_context(self._outputs.fetcher.local(output))
             yield path

@@ -28,6 +28,10 @@ class _Member(NamedTuple):
     crc: int | None = None
 
 
+def member_name(stored: str) -> str:
+    return "/".join(part for part in stored.split("/") if part != ".")
+
+
 def _is_safe(member: str) -> bool:
     """Tell whether a member's name can be joined to a folder without leaving that folder."""
     return "\0" not in member and not {"", ".", ".."}.intersection(member.split("/"))
@@ -66,7 +70,7 @@ def archive_members(
     try:
         handle = fetcher.archive(archive, kind)
         for member in _zip_members(handle) if kind == "zip" else _tar_members(handle):
-            inner = "/".join(part for part in member.name.split("/") if part != ".")
+            inner = member_name(member.name)
             name, wanted = f"{archive}/{inner}", is_video(inner)
             if inner in seen:
                 logger.warning("%s is in its archive twice; the first is used", name)

@@ -1,14 +1,23 @@
 """Discovery walks SRC, and yields its videos as it finds them."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from vidprep.errors import UsageError
 from vidprep.sources.archives import archive_members, lmdb_members
 from vidprep.sources.earlier_outputs import mark_earlier_outputs
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, is_video
+from vidprep.sources.file_types import (
+    START_BYTES,
+    archive_kind,
+    is_excluded,
+    is_image,
+    is_video,
+    lacks_extension,
+    starts_like_video,
+)
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.store import Folder, Store
@@ -48,6 +57,11 @@ class Discovery:
     """With this, it also yields the files that are not videos."""
     is_listed: Callable[[str], bool] = lambda name: False
     """A file for which this is true counts as a video, whatever its extension."""
+    exclude: Collection[str] = ()
+    """A video that matches one of these globs counts as another file."""
+    on_other: Callable[[str], None] = lambda name: None
+    """This hears of each excluded video, and of each folder that holds images."""
+    on_archive_end: Callable[[Source], None] = lambda archive: None
     others: int = 0
     videos_elsewhere: int = 0
     archives_elsewhere: int = 0
@@ -73,8 +87,20 @@ class Discovery:
         self.videos_elsewhere += not is_mine
         return is_mine
 
+    def _excludes(self, name: str) -> bool:
+        if is_left_out := is_excluded(name, self.exclude):
+            self.on_other(name)
+        return is_left_out
+
+    def _holds_video(self, name: str) -> bool:
+        with suppress(OSError), self.fetcher.root.store.open(name) as file:
+            return starts_like_video(file.read(START_BYTES))
+        return False
+
     def _members(self, members: Iterator[Source | Problem | None]) -> Iterator[Source | Problem]:
         for member in members:
+            if isinstance(member, Source) and member.is_video and self._excludes(member.name):
+                member.is_video = False
             is_other = member is None or (isinstance(member, Source) and not member.is_video)
             self.others += is_other
             if member and (self.with_others or not is_other):
@@ -83,25 +109,32 @@ class Discovery:
     def _files(self, folder: Folder) -> Iterator[Source | Problem]:
         store, namesakes = self.fetcher.root.store, _Namesakes(folder)
         self.others += folder.passed_over
+        if any(map(is_image, folder.files)):
+            self.on_other(folder.prefix[:-1])
         for base in folder.files:
             name, is_hidden = folder.prefix + base, base.startswith(".")
-            wanted = is_video(base) and not is_hidden
-            if not wanted and not is_hidden and (kind := archive_kind(base)):
+            wanted = not is_hidden and (
+                is_video(base) or (lacks_extension(base) and self._holds_video(name))
+            )
+            kind = None if wanted or is_hidden else archive_kind(base)
+            if kind and not is_excluded(name, self.exclude):
                 if self.shard.holds(name):
                     stat = folder.stats.get(base) or store.stat(name)
                     details = stat.mtime if stat else 0, namesakes.of(base)
                     yield from self._members(archive_members(self.fetcher, name, kind, *details))
+                    size, mtime = stat or (0, 0)
+                    self.on_archive_end(Source(name, size, mtime, is_video=False))
                 else:
                     self.archives_elsewhere += 1
                 continue
-            wanted = wanted or self.is_listed(name)
+            wanted = (wanted or self.is_listed(name)) and not self._excludes(name)
             self.others += not wanted
             if wanted and not self._is_mine(name):
                 continue
             if not wanted and (is_hidden or not self.with_others or not self.shard.holds(name)):
                 continue
             if stat := folder.stats.get(base) or store.stat(name):
-                yield Source(name, *stat, wanted, namesakes=namesakes.of(base) if wanted else ())
+                yield Source(name, *stat, wanted, namesakes=namesakes.of(base))
             elif wanted:
                 yield _unreachable(store, name)
 

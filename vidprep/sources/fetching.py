@@ -99,6 +99,9 @@ class Fetcher:
         if left:
             raise VideoError(kind, f"its last {left:,} bytes are missing")
 
+    def read(self, source: Source) -> bytes:
+        return b"".join(self._blocks(source))
+
     def sha256(self, source: Source) -> str:
         return sha256_of(self._blocks(source))
 

@@ -1,7 +1,9 @@
-"""These functions tell videos and archives from other files by their names."""
+"""These functions tell videos and archives from other files by their names or their first bytes."""
 
 import os
+import re
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 
 VIDEO_EXTENSIONS = frozenset({
     "mp4", "m4v", "mov", "qt", "mkv", "webm", "avi", "divx", "flv", "f4v", "ts", "mts", "m2ts",
@@ -9,6 +11,33 @@ VIDEO_EXTENSIONS = frozenset({
     "gif", "h264", "264", "avc", "h265", "265", "hevc", "obu", "y4m", "nut", "dv", "rm", "rmvb",
 })  # fmt: skip
 _ARCHIVES = {".tar.gz": "tar.gz", ".tgz": "tar.gz", ".tar": "tar", ".zip": "zip"}
+_IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+_VIDEO_START = re.compile(
+    rb"....(ftyp(?!hei[cx]|mif1|avif|M4A)|moov|mdat)|\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01|OggS"
+    rb"|GIF8[79]a|DKIF|YUV4MPEG2|\x30\x26\xb2\x75|\x06\x0e\x2b\x34|\0\0\x01[\xba\xb3]"
+    rb"|G\x40.{186}G.{187}G",
+    re.DOTALL,
+)
+START_BYTES = 512
+
+
+def starts_like_video(start: bytes) -> bool:
+    return bool(_VIDEO_START.match(start))
+
+
+def lacks_extension(name: str) -> bool:
+    return os.path.splitext(name)[1] in ("", ".")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_EXTENSIONS)
+
+
+def is_excluded(name: str, globs: Collection[str]) -> bool:
+    """Tell whether a glob matches a path, its end from any folder on, or one of its folders."""
+    return any(
+        fnmatchcase(f"/{name}/", f"*/{glob.removeprefix('./').strip('/')}/*") for glob in globs
+    )
 
 
 def is_video(name: str) -> bool:
@@ -35,3 +64,9 @@ def is_beside_one_of(side_file: str, video_stems: Collection[str]) -> bool:
     """Tell whether a file such as `a.txt` or `a.en.vtt` belongs to a video with the stem `a`."""
     stem = without_extension(side_file)
     return stem in video_stems or without_extension(stem) in video_stems
+
+
+def sample_key(name: str) -> str:
+    """Return a name up to the first dot of its last part, by which WebDataset groups members."""
+    folder, slash, base = name.rpartition("/")
+    return folder + slash + base.partition(".")[0]

@@ -72,23 +72,22 @@ class Encoding:
     psnrs: list[float]
 
 
-def _excerpt(
-    request: Request, source: Probe, timeline: Timeline, picture: Picture
-) -> tuple[Plan, float]:
+def _excerpt(request: Request, source: Probe, timeline: Timeline) -> tuple[Plan, Picture, float]:
     """Return the plan of a source's longest output, or of its middle, and its share of them all."""
     results = [result for _, result in plan_outputs(request, source, timeline)]
     if not (plans := [result for result in results if isinstance(result, Plan)]):
         raise next(result for result in results if isinstance(result, VideoError))
     whole = max(plans, key=lambda plan: len(plan.frames))
+    picture = plan_picture(source.format, request.recipe, len(whole.frames))
     total = sum(len(plan.frames) for plan in plans)
     count = max(_MIN_FRAMES, _MAX_BYTES // (picture.width * picture.height * 3 // 2))
     if len(whole.frames) <= count:
-        return whole, len(whole.frames) / total
+        return whole, picture, len(whole.frames) / total
     first = (len(whole.frames) - count) // 2
     ticks = [tick - whole.ticks[first] for tick in whole.ticks[first : first + count + 1]]
     start = whole.start + whole.duration * whole.ticks[first] / whole.ticks[-1]
     part = replace(whole, start=start, frames=whole.frames[first : first + count], ticks=ticks)
-    return part, count / total
+    return part, picture, count / total
 
 
 def _decode(
@@ -100,8 +99,7 @@ def _decode(
     timeline: Timeline,
 ) -> DecodedSample:
     recipe = request.recipe
-    picture = plan_picture(source.format, recipe)
-    plan, share = _excerpt(request, source, timeline, picture)
+    plan, picture, share = _excerpt(request, source, timeline)
     count, wanted = len(plan.frames), sorted(set(plan.frames))
     references = sorted({(2 * n + 1) * count // (2 * _REFERENCES) for n in range(_REFERENCES)})
     numbers = {plan.frames[k] for k in references}

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from vidprep.checks import at_least
 from vidprep.errors import UsageError
 from vidprep.export.result_file import ResultFile
+from vidprep.lists.fields import Columns
 from vidprep.lists.selection import VideoList
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.readers.registry import check_reader, default_reader
@@ -82,7 +83,7 @@ def tune(
     *,
     file: Location | None,
     listed: Location | None,
-    columns: tuple[str | None, str | None, str | None],
+    columns: Columns,
     reader: str | None,
     sampler: str,
     min_psnr: float | None,
@@ -98,8 +99,7 @@ def tune(
     start = load_recipe(profile or DEFAULT_PROFILE, **settings)
     at_least(1, sample=sample, jobs=jobs)
     model = choose_model(embed, min_cosine)
-    if any(columns) and not listed:
-        raise UsageError("--column, --start-column and --end-column need a list: add --list")
+    columns.check(listed)
     check_min_psnr(min_psnr)
     reader, picker = check_reader(reader or default_reader()), parse_sampler(sampler)
     max_bytes, share = _size_limit(max_size)
@@ -111,7 +111,7 @@ def tune(
     plain = for_its_codec(replace(start, vf=None, tonemap=False, preset=start.x264_preset))
     with ExitStack() as stack:
         fetcher = stack.enter_context(closing(Fetcher(open_source(src), new_run_id())))
-        videos = VideoList(listed, fetcher.root.whole.root, *columns) if listed else None
+        videos = VideoList(listed, fetcher.root.whole.root, columns) if listed else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))

@@ -88,26 +88,26 @@ class Inspector:
 
     def file_problem(self, pair: VideoPair) -> str | None:
         """Return what is wrong with an output, as far as that shows without reading it."""
-        stat, after = self._corpus.out.stat(pair.output), pair.record and pair.record.after
-        if stat is None:
+        file, after = self._corpus.find_output(pair.output), pair.record and pair.record.after
+        if file is None:
             return "the output is missing"
-        if after and stat.size != after.bytes:
+        if after and file.size != after.bytes:
             return (
-                f"the output has changed: {stat.size:,} bytes, and {after.bytes:,} in the manifest"
+                f"the output has changed: {file.size:,} bytes, and {after.bytes:,} in the manifest"
             )
         return None
 
     def _read(self, child: Child, pair: VideoPair, check: VideoCheck) -> OutputUnderTest | None:
         if problem := self.file_problem(pair):
             check.problems.append(problem)
-        stat, after = self._corpus.out.stat(pair.output), pair.record and pair.record.after
-        if stat is None:
+        file, after = self._corpus.find_output(pair.output), pair.record and pair.record.after
+        if file is None:
             return None
         try:
-            with self._corpus.local_output(pair.output, stat.size) as path:
+            with self._corpus.local_output(file) as path:
                 if after and not problem:
-                    with open(path, "rb") as file:
-                        if hashlib.file_digest(file, "sha256").hexdigest() != after.sha256:
+                    with open(path, "rb") as data:
+                        if hashlib.file_digest(data, "sha256").hexdigest() != after.sha256:
                             check.problems.append("the output has changed: its hash differs")
                 arguments = path, self._frames, str(self._seed), self.reader == "decord"
                 sampled = child.call(sample_output, *arguments, timeout=_DECORD_SECONDS)

@@ -13,7 +13,7 @@ from vidprep.errors import UsageError
 from vidprep.manifest import result_cache
 from vidprep.pairing.corpus import PairedCorpus, VideoPair
 from vidprep.progress import Progress
-from vidprep.sources.file_types import is_video
+from vidprep.sources.file_types import enclosing_archives, is_excluded, is_video
 from vidprep.sources.sampling import random_sample
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
@@ -132,8 +132,11 @@ def verify(
         stray = []
         if corpus.header:
             present = set(corpus.output_files())
-            stray = sorted(escape_if_needed(name) for name in present - known if is_video(name))
+            strangers = (name for name in present - known if is_video(name))
+            exclude = corpus.header.exclude
+            stray = sorted(escape_if_needed(n) for n in strangers if not is_excluded(n, exclude))
             lost = known - present - {pair.output for pair in chosen} if chosen else set()
+            lost = {name for name in lost if present.isdisjoint(enclosing_archives(name))}
             unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
         embedded = embedder.result(min_cosine) if embedder else None

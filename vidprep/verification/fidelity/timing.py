@@ -1,7 +1,7 @@
 """This module works out which source frame is due at each frame of an output."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from functools import cached_property
 from itertools import pairwise
@@ -35,7 +35,9 @@ class DueFrames:
             self._length = end - self._start
         self._keeps_every_frame = bool(recipe and recipe.rate is None)
         self._first = self.frame_at(self._start) if record and record.span else 0
-        if self._keeps_every_frame:  # Such a segment begins with a whole frame.
+        self._is_first_to_last = bool(recipe and recipe.spacing == "first-to-last")
+        if self._keeps_every_frame or self._is_first_to_last:
+            # Such a segment begins with a whole frame.
             self._length += min(0, self._start)
             self._start = self.times[self._first]
         # Frames that do not decode have numbers in a record, but no place in a reader's times.
@@ -50,7 +52,7 @@ class DueFrames:
 
     def moment(self, k: int) -> float:
         """Return the time in the source that the output's frame `k` should show."""
-        if self._is_retimed and self._counts_agree:
+        if self._is_first_to_last or (self._is_retimed and self._counts_agree):
             return self.times[self.due(k)]
         return self._start + self._case.sampled.times[k] + (_JITTER if self._is_retimed else 0)
 
@@ -79,7 +81,23 @@ class DueFrames:
         offsets = (self.times[said] - self.moment(k) for k, said in self._snapped.items())
         return max(offsets, key=abs, default=0.0)
 
+    def _spread(self, k: int) -> int:
+        """Return frame `k` of those that are spread from the first to the last."""
+        record, count = self._case.record, len(self._case.sampled.times)
+        assert record and record.before
+        stop = bisect_left(self.times, self._start + self._length - _LISTED_PRECISION)
+        said = (
+            record.source_frames[k] if record.source_frames and k < len(record.source_frames) else k
+        )
+        if not self._counts_agree:  # Lost frames have numbers, so only the frame's time can tell.
+            return self.frame_at(said / record.before.fps)
+        ideal = self._first + k * max(0, stop - 1 - self._first) / max(1, count - 1)
+        # Loaders round in 32 bits, so a frame that is nearly halfway may go either way.
+        return said if abs(said - ideal) < 0.5 + ideal / 2**21 else round(ideal)
+
     def _exact(self, k: int) -> int:
+        if self._is_first_to_last:
+            return self._spread(k)
         if self._keeps_every_frame and self._counts_agree:
             # By number, since a join may give two frames one time.
             return min(self._first + k, len(self.times) - 1)
@@ -105,6 +123,8 @@ class DueFrames:
         ends = [times[-1] + min(gaps), times[-1] + max(*gaps, last_duration)]
         ends = [min(end, self._start + self._length) for end in ends]
         last = self.moment(len(sampled.times) - 1)
+        if self._is_first_to_last and len(sampled.times) == 1:
+            return None
         if self._keeps_every_frame:
             following = self.due(len(sampled.times) - 1) + 1
             step = times[following] - last if following < len(times) else math.inf
