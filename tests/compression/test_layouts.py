@@ -55,6 +55,17 @@ def test_a_shorter_source_and_another_layout_leave_no_stale_chunk(src, out, name
     vidprep.compress(src, out, chunk=1, keep_names=True)
     make(src / name, frames=45)
     vidprep.compress(src, out, chunk=1, keep_names=True)
-    assert sorted(contents(out)) == [f"{name}/0.mp4", f"{name}/1.mp4"] and len(records(out)) == 2
+    assert sorted(contents(out)) == [f"{name}/{n}{name[-4:]}" for n in (0, 1)]
+    assert len(records(out)) == 2
     vidprep.compress(src, out, overwrite=True, keep_names=True)
     assert list(contents(out)) == [name] and by_source(out)[name]["span"] is None
+
+
+def test_chunks_that_the_release_named_are_not_redone(src, out):
+    vidprep.compress(make(src / "a.avi").parent, out, chunk=1, keep_names=True)
+    (out / "a.avi/0.avi").rename(out / "a.avi/0.mp4")
+    for journal in out.glob(".vidprep*"):
+        journal.unlink()
+    manifest = out / "manifest.jsonl"
+    manifest.write_text(manifest.read_text().replace("0.avi", "0.mp4"))
+    assert vidprep.compress(src, out).skipped == 1 and vidprep.verify(out).ok
