@@ -31,6 +31,15 @@ def profile_names() -> list[str]:
     return sorted({revision.partition("@")[0] for revision in revisions()})
 
 
+def _revision_like(made_with: str, choices: list[str]) -> str:
+    """Return the choice that goes with a corpus. One of an older revision stays at its number."""
+    name, _, number = made_with.partition("@")
+    is_older = number.isdecimal() and f"{name}@{int(number) + 1}" in revisions()
+    if made_with in choices or made_with == FIRST_RELEASE or is_older:
+        return next((each for each in choices if each.endswith(f"@{number}")), choices[-1])
+    return choices[-1]
+
+
 def resolve_profile(profile: str | os.PathLike[str], made_with: str | None = None) -> str:
     """Return a profile as NAME@N, or as a file's path.
 
@@ -38,9 +47,7 @@ def resolve_profile(profile: str | os.PathLike[str], made_with: str | None = Non
     """
     name: str = checked("profile", profile, str, "a profile's name or a TOML file")
     if own := [revision for revision in revisions() if revision.partition("@")[0] == name]:
-        if made_with == FIRST_RELEASE:
-            return own[0]
-        return made_with if made_with in own else own[-1]
+        return _revision_like(made_with, own) if made_with else own[-1]
     if name in revisions() or name.lower().endswith(".toml") or os.path.isfile(name):
         return name
     choices = revisions() if "@" in name else [*profile_names(), "FILE.toml"]

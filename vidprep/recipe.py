@@ -206,7 +206,7 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
         if codec != recipe.codec and (idle := [key for key in keys if key in flags]):
             raise UsageError(
                 f"{idle[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
-                f"{', '.join(CODEC_KEYS[recipe.codec])}"
+                f"{', '.join(CODEC_KEYS[recipe.codec])}; or add --codec {codec}"
             )
     if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
         raise UsageError(

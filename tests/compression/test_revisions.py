@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from helpers import contents, counts, run
+from helpers import ROOT, contents, counts, run
 
 import vidprep
+from vidprep.profiles import load_recipe
 
 
 def made_with(out):
@@ -52,3 +53,16 @@ def test_a_key_that_a_file_leaves_out_means_what_it_meant_in_the_release(clip, t
 def test_an_unknown_revision_is_refused_with_those_that_exist(clip, out):
     with pytest.raises(vidprep.UsageError, match=r"unknown profile 'compact@9'.*compact@2"):
         vidprep.compress(clip, out, profile="compact@9")
+
+
+@pytest.mark.parametrize(
+    ("first", "due"), [("clip4clip@1", "compact@1"), ("faithful", "compact@2")]
+)
+def test_another_name_keeps_an_older_corpus_at_its_revision(clip, out, first, due):
+    vidprep.compress(clip, out, profile=first)
+    assert vidprep.compress(clip, out, profile="compact", overwrite=True).profile == due
+
+
+def test_the_released_profiles_keep_their_paths():
+    for name in ("action", "clip4clip", "compact", "vlm"):
+        assert load_recipe(ROOT / f"configs/{name}.toml") == load_recipe(f"{name}@1")

@@ -67,3 +67,9 @@ def test_verify_holds_a_frame_to_its_map_and_to_the_tolerance(source, out):
 def test_snap_needs_a_rate(source, out):
     with pytest.raises(vidprep.UsageError, match="snap chooses among frames"):
         vidprep.compress(source, out, profile="action", snap=1)
+
+
+def test_two_chunks_never_share_a_keyframe(src, out):
+    make(src / "a.mp4", GOP_45.replace("45", "59"), frames=119, fps="30000/1001")
+    vidprep.compress(src, out, chunk=2, fps=1, snap=5)
+    assert [record["source_frames"] for record in records(out)] == [[0, 29], [59, 89]]

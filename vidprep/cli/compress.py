@@ -149,6 +149,8 @@ def describe(result: "CompressResult") -> None:
         f"{result.compressed:,} compressed, {result.skipped:,} already done, "
         f"{result.failed:,} failed, in {show_seconds(result.seconds)}: {result.out}"
     )
+    if result.profile and result.compressed:
+        say(f"Profile: {result.profile}")
     if result.other_files:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
@@ -157,7 +159,9 @@ def describe(result: "CompressResult") -> None:
     for original, copy in result.stale_lists:
         command = shlex.join(["vidprep", "remap", result.out, original, "-o", copy])
         say(f"{copy} still describes the sources. To repair it: {command}")
-    if result.snap_offset is not None:
+    if result.snap_offset == 0:
+        say("No frame was snapped: no keyframe was near, or the sources must be decoded in full")
+    elif result.snap_offset:
         say(f"Snapped frames are at most {result.snap_offset:.3f} s from their moments")
     if result.kept:
         say(f"Earlier outputs were kept for {result.kept:,} of the failures; the next run retries")

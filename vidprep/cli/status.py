@@ -41,7 +41,7 @@ def _describe(status: "Status") -> None:
         return
     say(f"{status.out}, from {status.source}")
     settings = keys_in_effect(status.recipe).items()
-    start = f", from {status.profile}" if status.profile else ""
+    start = f", from {status.profile or 'vidprep 0.1, whose profiles are @1'}"
     say(f"Recipe{start}: {' '.join(f'{key}={value}' for key, value in settings if value)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:

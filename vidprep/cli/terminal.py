@@ -144,7 +144,11 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
             return
         done = progress.done + progress.underway
         due, rate = now + _LINE_SECONDS, done / (now - started)
-        shown = f"{done:.2f}" if progress.total < _FEW_VIDEOS else f"{progress.done:,}"
+        shown = (
+            f"{done:.2f}"
+            if progress.underway and progress.total < _FEW_VIDEOS
+            else f"{progress.done:,}"
+        )
         parts = [f"{shown} of {progress.total:,} videos", f"{rate:.2f} a second"]
         if rate and not progress.searching:
             parts.append(f"about {show_seconds((progress.total - done) / rate)} left")

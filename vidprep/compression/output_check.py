@@ -10,7 +10,7 @@ from vidprep.compression.moved_root import is_same_dataset
 from vidprep.compression.naming import default_output_root
 from vidprep.errors import UsageError
 from vidprep.manifest.header import Header, read_header
-from vidprep.recipe import Recipe
+from vidprep.recipe import CODEC_KEYS, Recipe
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import SourceRoot
 from vidprep.storage.identity import is_same_place, lies_in, shows_files_of
@@ -69,6 +69,8 @@ def header_for(run: Run) -> Header:
 def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     old = {**Recipe().as_dict(), **stored.recipe, "layout": stored.layout}
     new = {**wanted.recipe, "layout": wanted.layout}
+    if old["codec"] != new["codec"]:  # Their own keys cannot be compared.
+        old = {key: old[key] for key in old if not any(key in own for own in CODEC_KEYS.values())}
     return [
         f"{key} is {old[key]} there and {new.get(key)} here"
         for key in old

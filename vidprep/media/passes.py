@@ -19,7 +19,7 @@ _ENCODERS_AT_ONCE = 4
 _SHORTEST_PART, _LONGEST_PART = 400, 9000
 
 
-def passes(writers: list[Writer]) -> list[list[Writer]]:
+def group_into_passes(writers: list[Writer]) -> list[list[Writer]]:
     """Group the outputs in the order of their frames, so that few in a group overlap."""
     groups: list[tuple[list[Writer], list[int]]] = []
     for writer in sorted(writers, key=lambda writer: writer.plan.frames[0]):
@@ -33,13 +33,13 @@ def passes(writers: list[Writer]) -> list[list[Writer]]:
     return [members for members, _ in groups]
 
 
-def length(writers: Sequence[Writer]) -> int:
+def _source_frames(writers: Sequence[Writer]) -> int:
     """Return the number of source frames that these outputs span."""
     return sum(writer.plan.frames[-1] - writer.plan.frames[0] + 1 for writer in writers)
 
 
 def is_worth_dividing(writers: Sequence[Writer]) -> bool:
-    return len(writers) > 1 and length(writers) >= 2 * _SHORTEST_PART
+    return len(writers) > 1 and _source_frames(writers) >= 2 * _SHORTEST_PART
 
 
 class Feeder:
@@ -52,12 +52,16 @@ class Feeder:
     def __init__(self, groups: list[list[Writer]], pictures: Pictures, *, divide: bool) -> None:
         self._waiting = deque(deque(group) for group in groups)
         self._pictures, self._divide = pictures, divide
-        self._left = sum(map(length, groups))
+        self._left = sum(map(_source_frames, groups))
         self._total = sum(len(writer.plan.frames) for group in groups for writer in group)
         self._written = 0
         self._lock = threading.Lock()
         self._helpers: list[threading.Thread] = []
         self._errors: list[BaseException] = []
+
+    @property
+    def _threads(self) -> int:
+        return 1 + len(self._helpers)
 
     def run(self) -> None:
         self._work(may_add_helpers=self._divide)
@@ -78,7 +82,7 @@ class Feeder:
     def _add_helpers(self) -> None:
         with self._lock:  # They take their parts only once their number is known.
             parts = min(sum(map(len, self._waiting)), self._left // _SHORTEST_PART)
-            while (count := len(self._helpers) + 2) <= parts and heartbeat.may_use_cores(count):
+            while self._threads < parts and heartbeat.may_use_cores(self._threads + 1):
                 helper = threading.Thread(target=self._work, daemon=True)
                 try:
                     helper.start()
@@ -93,12 +97,12 @@ class Feeder:
                 return []
             wanted = _LONGEST_PART if self._divide else self._left
             if self._helpers:
-                share = self._left // (2 * (1 + len(self._helpers)))
+                share = self._left // (2 * self._threads)
                 wanted = min(wanted, max(share, _SHORTEST_PART))
             group, part, taken = self._waiting[0], [], 0
             while group and taken < wanted:
                 part.append(group.popleft())
-                taken += length(part[-1:])
+                taken += _source_frames(part[-1:])
             if not group:
                 self._waiting.popleft()
             self._left -= taken

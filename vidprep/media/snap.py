@@ -23,10 +23,11 @@ def snapped(plan: Plan, timeline: Timeline, keyframes: Sequence[int], seconds: f
     """Offer each keyframe to its nearest moment only, so that frames stay distinct and in order."""
     frames, step, limit = list(plan.frames), 1 / plan.fps, Fraction(str(seconds))
     exact, offsets = set(frames), dict[int, Fraction]()
-    for number in keyframes[bisect_left(keyframes, frames[0]) :]:
+    # The frame that is on screen at a span's end belongs to the next shot, or the next chunk.
+    is_last = plan.end + ROUNDING >= timeline.duration
+    stop = len(timeline.ticks) if is_last else timeline.number_at(plan.end)
+    for number in keyframes[bisect_left(keyframes, frames[0]) : bisect_left(keyframes, stop)]:
         time = timeline.ticks[number] * timeline.time_base
-        if time + ROUNDING >= plan.end:  # It belongs to the next shot, or the next chunk.
-            break
         k = min(max(0, round((time - plan.start) / step)), len(frames) - 1)
         offset = abs(time - plan.start - k * step)
         is_free = number not in exact or number == plan.frames[k]

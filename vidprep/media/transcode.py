@@ -15,7 +15,7 @@ from vidprep.media.decode import NumberedFrames, TimelineMismatch, survey
 from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
 from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
-from vidprep.media.passes import Feeder, is_worth_dividing, passes
+from vidprep.media.passes import Feeder, group_into_passes, is_worth_dividing
 from vidprep.media.picture import Picture, plan_picture
 from vidprep.media.plan import Plan, chunk_spans, plan_frames, plan_segment
 from vidprep.media.probe import Probe, probe
@@ -112,7 +112,7 @@ def _feed(
     def pictures(wanted: Sequence[int]) -> NumberedFrames:
         return request.engine.pictures(source, timeline, wanted, picture, threads)
 
-    groups = [[writer] for writer in writers] if is_each_alone else passes(writers)
+    groups = [[writer] for writer in writers] if is_each_alone else group_into_passes(writers)
     Feeder(groups, pictures, divide=divide).run()
 
 

@@ -107,19 +107,20 @@ class Search:
         return self._corpus.total([clip.source for clip in self._runner.clips], values)
 
     def _cosine(self, recipe: Recipe, clips: Sequence[Clip]) -> float | None:
-        """Return the whole sample's cosine. From a few clips, it is scaled by the start's."""
-        if not self._runner.embedder:
+        """Return the whole sample's cosine, or from a few clips an estimate of it."""
+        runner = self._runner
+        if not runner.embedder:
             return None
-        cosines = self._runner.cosines
-        if len(clips) == len(self._runner.clips):
-            return safe_cosine(cosines(recipe, clips))
-        own, starts = (
-            1 - statistics.fmean(map(statistics.fmean, cosines(each, clips)))
-            for each in (recipe, self._start)
-        )
-        return 1 - (1 - safe_cosine(cosines(self._start, self._runner.clips))) * own / max(
-            starts, 1e-9
-        )
+        if len(clips) == len(runner.clips):
+            return safe_cosine(runner.cosines(recipe, clips))
+
+        def loss(tried: Recipe) -> float:
+            return max(
+                1e-9, 1 - statistics.fmean(map(statistics.fmean, runner.cosines(tried, clips)))
+            )
+
+        starting_loss = 1 - safe_cosine(runner.cosines(self._start, runner.clips))
+        return 1 - starting_loss * loss(recipe) / loss(self._start)
 
     def _coarsest(self, recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
         min_cosine = self._limits.min_cosine

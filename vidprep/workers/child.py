@@ -48,7 +48,7 @@ class Child:
         self._resources = ExitStack()
         self._is_ready = False
         self._signalling = threading.Lock()
-        self._memory_a_core = 0
+        self._memory_per_core = 0
         self.grants_cores: Callable[[int], bool] = lambda count: False
         """An executor sets this, to tell whether the call may use so many cores."""
         self.share_done = 0.0
@@ -155,18 +155,18 @@ class Child:
         self._release_memory()
         if self._memory:
             self._memory.acquire(memory)
-            self._reserved = self._memory_a_core = memory
+            self._reserved = self._memory_per_core = memory
         if self.is_cancelled:
             raise Cancelled
 
     def _add_core(self, count: int) -> bool:
         if self._memory:
-            if not self._memory.acquire_if_free(self._memory_a_core):
+            if not self._memory.acquire_if_free(self._memory_per_core):
                 return False
             if not self.grants_cores(count):
-                self._memory.release(self._memory_a_core)
+                self._memory.release(self._memory_per_core)
                 return False
-            self._reserved += self._memory_a_core
+            self._reserved += self._memory_per_core
             return True
         return self.grants_cores(count)
 
