@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from typing import Any
@@ -17,6 +18,12 @@ EVERY_FRAME = ("source", "even")
 """These values of `fps` keep every frame: with the source's timing, or evenly timed."""
 CODEC_KEYS = {"h264": ("gop", "crf", "preset", "fast_decode", "tune_for"), "mjpeg": ("qscale",)}
 """Each codec has these keys of its own, which mean nothing to another."""
+_SIZE_KEYS = {
+    "size": ("min_pixels", "total_pixels", "fit"),
+    "max_pixels": ("fit",),
+    "shape": ("min_pixels", "total_pixels", "multiple", "crop"),
+}
+"""Each of these keys sets the picture's size, and has no use for the keys beside it."""
 PRESETS = (
     "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
 )  # fmt: skip
@@ -56,11 +63,24 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     spacing: str = "rate"
     frame_multiple: int = 1
     keep_duration: bool = False
+    shape: str | None = None
+    fit: str = "cover"
+    clip_frames: int | None = None
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Return each width and height that `shape` allows."""
+        return _shapes(self.shape or "")
 
     @property
     def rate(self) -> Fraction | None:
         """Return the output's frame rate, or None if every frame is kept."""
         return None if self.fps in EVERY_FRAME else Fraction(str(self.fps))
+
+    @property
+    def has_fixed_rate(self) -> bool:
+        adapts = self.min_frames or self.max_frames or self.spacing != "rate"
+        return self.rate is not None and not adapts
 
     @property
     def x264_preset(self) -> str:
@@ -89,9 +109,10 @@ KEYS: tuple[str, ...] = Recipe.__struct_fields__
 
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a recipe's keys that have a value, without those of other codecs."""
+    """Return a recipe's keys that have a value, without those that mean nothing in it."""
     own = settings.get("codec", Recipe().codec)
     unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
+    unused |= set() if settings.get("shape") else {"fit"}
     return {
         key: value for key, value in settings.items() if value is not None and key not in unused
     }
@@ -111,6 +132,17 @@ def _is_rate(value: Any) -> bool:
     except (ValueError, ZeroDivisionError):
         return value in EVERY_FRAME
     return Fraction(1, 1000) <= rate <= 1000
+
+
+def _shapes(value: str) -> list[tuple[int, int]]:
+    """Read sizes such as "832x480,480x832", and return none if one is malformed."""
+    found = [re.fullmatch(r"\s*(\d{1,5})[xX](\d{1,5})\s*", part) for part in value.split(",")]
+    return [(int(each[1]), int(each[2])) for each in found if each] if all(found) else []
+
+
+def _is_shape(value: Any) -> bool:
+    shapes = _shapes(value) if type(value) is str else []
+    return bool(shapes) and all(_is_side(side) for shape in shapes for side in shape)
 
 
 def _number(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
@@ -149,6 +181,9 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "total_pixels": _whole(4, 10**15),
     "spacing": _one_of("rate", "first-to-last"),
     "frame_multiple": _whole(1, 1000),
+    "shape": (_is_shape, f"WIDTHxHEIGHT or several, such as 832x480,480x832, each side {_SIDES}"),
+    "fit": _one_of("cover", "pad"),
+    "clip_frames": _whole(1, 100_000),
     "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
 }
 
@@ -172,12 +207,13 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
         if not is_valid(value):
             raise UsageError(f"{key} must be {valid}, not {value!r}")
     changes = dict(settings)
-    if "size" in changes and "max_pixels" in changes:
-        raise UsageError("size and max_pixels both set the picture's size; give only one")
-    if "size" in changes or "max_pixels" in changes:
-        changes = {"size": None, "max_pixels": None, **changes}
-    if "size" in changes and changes["size"] is not None:
-        changes = {"min_pixels": None, "total_pixels": None, **changes}
+    if len(sizes := [key for key in _SIZE_KEYS if key in changes]) > 1:
+        raise UsageError(f"{sizes[0]} and {sizes[1]} both set the picture's size; give only one")
+    if sizes:  # It replaces the profile's way of setting the size, with all that goes with that.
+        replaced = {key: getattr(Recipe(), key) for key in _SIZE_KEYS[sizes[0]]}
+        changes = dict.fromkeys(_SIZE_KEYS) | replaced | changes
+    if changes.get("shape"):
+        changes["shape"] = ",".join(f"{w}x{h}" for w, h in _shapes(changes["shape"]))
     if "fps" in changes:
         changes["fps"] = _plain_rate(changes["fps"])
     if changes.get("fps") in EVERY_FRAME:
@@ -228,6 +264,12 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
         raise UsageError(
             f"min_pixels ({recipe.min_pixels}) is above max_pixels ({recipe.max_pixels})"
         )
+    if recipe.shape and (recipe.crop or recipe.multiple != 2):
+        raise UsageError("shape is an exact size, so it takes neither crop nor multiple; see fit")
+    if not recipe.shape and ("fit" in flags or recipe.fit != "cover"):
+        raise UsageError("fit says how a picture gets its shape: add --shape")
+    if recipe.clip_frames and not recipe.has_fixed_rate:
+        raise UsageError("clip_frames needs a fixed fps, without min_frames, max_frames or spacing")
     side = recipe.size if isinstance(recipe.size, int) else MAX_SIDE
     if recipe.multiple**2 > (recipe.max_pixels or side**2):
         raise UsageError(f"multiple ({recipe.multiple}) is too large for that size or max_pixels")

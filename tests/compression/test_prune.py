@@ -9,7 +9,6 @@ from videos import make
 
 import vidprep
 from vidprep.compression.prune import prune
-from vidprep.lists.fields import Columns
 
 
 def test_a_takedown_removes_the_output_the_caption_and_the_record(clip, src, out, tmp_path):
@@ -107,7 +106,7 @@ def test_a_list_prunes_the_videos_and_the_segments_that_it_leaves_out(clip, src,
     vidprep.compress(src, out, copy_other=True, **columns)
     cuts.write_text("id,s,e\na,0.5,1\n")
     assert prune(out, list=cuts).outputs == ["b.mp4/0-1000.mp4"]
-    assert prune(out, list=cuts, columns=Columns(None, "s", "e")).outputs == ["a.mp4/0-500.mp4"]
+    assert prune(out, list=cuts, start_column="s", end_column="e").outputs == ["a.mp4/0-500.mp4"]
     assert sorted(contents(out)) == ["a.mp4/500-1000.mp4", "a.txt"] and len(records(out)) == 1
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from videos import due
 
 from vidprep.errors import VideoError
-from vidprep.media.picture import output_size
 from vidprep.media.plan import chunk_spans, plan_frames
+from vidprep.media.sizes import output_size
 from vidprep.media.timeline import Timeline
 from vidprep.profiles import load_recipe
 

@@ -9,7 +9,7 @@ from videos import H264, make, number_of
 
 import vidprep
 from vidprep.media.first_to_last import spread
-from vidprep.media.picture import output_size
+from vidprep.media.sizes import output_size
 from vidprep.profiles import load_recipe
 from vidprep.workers.child import Child
 

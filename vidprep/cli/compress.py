@@ -1,14 +1,14 @@
 """This is the `vidprep compress` command."""
 
-import builtins
 import shlex
-import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from vidprep.cli import flags
+from vidprep.cli.flag_groups import LIST, RECIPE, WORKERS, with_flags
 from vidprep.cli.flags import flag, switch
+from vidprep.cli.start_up import load_joblib_without_numpy
 from vidprep.cli.terminal import (
     progress_display,
     say,
@@ -24,65 +24,22 @@ if TYPE_CHECKING:
     from vidprep.compression.result import CompressResult
 
 
+@with_flags(RECIPE, LIST, WORKERS)
 def command(
     context: typer.Context,
     src: flags.Src,
     out: Annotated[str | None, flag("Default: SRC_compressed.", "OUT", "--out", "-o")] = None,
-    profile: flags.Profile = None,
-    size: flags.Size = None,
-    max_pixels: flags.MaxPixels = None,
-    min_pixels: flags.MinPixels = None,
-    total_pixels: flags.TotalPixels = None,
-    multiple: flags.Multiple = None,
-    crop: flags.Crop = None,
-    fps: flags.Fps = None,
-    min_frames: flags.MinFrames = None,
-    max_frames: flags.MaxFrames = None,
-    spacing: flags.Spacing = None,
-    frame_multiple: flags.FrameMultiple = None,
-    keep_duration: flags.KeepDuration = None,
-    snap: flags.Snap = None,
-    codec: flags.Codec = None,
-    gop: flags.Gop = None,
-    crf: flags.Crf = None,
-    preset: flags.Preset = None,
-    fast_decode: flags.FastDecode = None,
-    tune_for: flags.TuneFor = None,
-    qscale: flags.Qscale = None,
-    keep_audio: flags.KeepAudio = None,
-    keep_names: flags.KeepNames = None,
-    square_pixels: flags.SquarePixels = None,
-    deinterlace: flags.Deinterlace = None,
-    tonemap: flags.Tonemap = None,
-    vf: flags.Vf = None,
     engine: Annotated[str, flag("libav is built in; ffmpeg runs your binary.", "NAME")] = "libav",
     ffmpeg: Annotated[str | None, flag("That binary. Default: from PATH.", "PATH")] = None,
     hwaccel: Annotated[
         str | None, flag("Hardware decoding. Needs --engine ffmpeg.", "NAME")
     ] = None,
-    list: flags.ListFile = None,
-    column: flags.Column = None,
-    start_column: flags.StartColumn = None,
-    end_column: flags.EndColumn = None,
-    segments_column: flags.SegmentsColumn = None,
-    strip_prefix: flags.StripPrefix = None,
-    clock: flags.Clock = None,
     chunk: Annotated[int | None, flag("Split each video into chunks this long.", "SECONDS")] = None,
     copy_other: Annotated[bool, switch("--copy-other", "Copy the other files too.")] = False,
-    exclude: Annotated[
-        builtins.list[str] | None,
-        flag("Count these as other files, not as videos. Repeats.", "GLOB"),
-    ] = None,
+    exclude: flags.Exclude = None,
     keep_archives: Annotated[
         bool, switch("--keep-archives", "Turn each tar into a tar of the same name.")
     ] = False,
-    jobs: flags.Jobs = None,
-    shard: Annotated[
-        str | None, flag("Do one share; auto reads a Slurm array.", "I/N|auto")
-    ] = None,
-    scheduler: Annotated[str | None, flag("Run on this Dask cluster.", "ADDRESS")] = None,
-    max_memory: Annotated[str | None, flag("Default: 80% of the usable memory.", "SIZE")] = None,
-    stall_timeout: Annotated[float, flag("Give up on a video that stalls.", "SECONDS")] = 120,
     max_failures: Annotated[str, flag("Exit 1 if more videos fail.", "N|N%")] = "0",
     strict: Annotated[bool, switch("--strict", "Decode every frame; fail damaged files.")] = False,
     overwrite: Annotated[
@@ -94,6 +51,7 @@ def command(
     ] = False,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be done.")] = False,
     as_json: flags.Json = False,
+    **_: Any,
 ) -> None:
     """Re-encode a corpus so that it reads fast.
 
@@ -109,7 +67,7 @@ def command(
     """
     from vidprep.compression.pipeline import compress
 
-    _load_joblib_without_numpy()
+    load_joblib_without_numpy()
     settings = {name: value for name, value in context.params.items() if name != "as_json"}
     with progress_display() as progress:
         result = compress(**settings, progress=progress)
@@ -122,25 +80,18 @@ def command(
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _load_joblib_without_numpy() -> None:
-    """Import joblib for its threads alone. Its import of numpy is a fifth of our start-up."""
-    if "numpy" not in sys.modules:
-        sys.modules["numpy"] = None  # type: ignore[assignment]
-        try:
-            import joblib  # noqa: F401
-        finally:
-            del sys.modules["numpy"]
-
-
 def _describe_plan(result: "CompressResult") -> None:
     say(
         f"Dry run: {result.pending:,} to compress into {result.out}, "
-        f"{result.skipped:,} already done, {result.failed:,} bound to fail."
+        f"{result.skipped:,} already done"
+        + (f", {result.failed:,} missing or refused by name." if result.failed else ".")
     )
     table((source, "->", output) for source, output in result.planned)
     if result.pending > len(result.planned):
         say("  ...")
     say_totals(0, 0, result.failures, result.failure_examples, {})
+    if result.pending:
+        say("No video was opened. vidprep scan finds broken ones, and predicts size and time.")
     say_vanished(result.vanished, result.out)
 
 

@@ -18,10 +18,12 @@ from vidprep.cli import (
     prune,
     remap,
     report,
+    scan,
     status,
     tune,
     verify,
 )
+from vidprep.cli.flag_groups import GroupedCommand
 from vidprep.cli.terminal import log, start_logging
 from vidprep.errors import StorageError, UsageError, VidprepError, is_refusal
 from vidprep.version import __version__
@@ -35,8 +37,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (compress, status, verify, bench, doctor, tune, report, remap, pack, prune, demo):
-    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+_COMMANDS = scan, compress, status, verify, bench, doctor, tune, report, remap, pack, prune, demo
+for _module in _COMMANDS:
+    app.command(_module.__name__.rpartition(".")[2], cls=GroupedCommand)(_module.command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -56,6 +59,7 @@ def _root(
 
     \b
     Examples:
+      vidprep scan dataset/        # what is in it, and what would compressing take?
       vidprep compress dataset/    # writes dataset_compressed/
       vidprep verify               # are the frames still equivalent?
       vidprep bench                # how much faster does it read?

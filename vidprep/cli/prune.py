@@ -1,8 +1,9 @@
 """This is the `vidprep prune` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from vidprep.cli import flags
+from vidprep.cli.flag_groups import LIST, with_flags
 from vidprep.cli.flags import flag, switch
 from vidprep.cli.terminal import say, say_list, show
 from vidprep.units import counted, show_bytes
@@ -11,23 +12,18 @@ if TYPE_CHECKING:
     from vidprep.compression.prune import PruneResult
 
 
+@with_flags(LIST)
 def command(
     out: flags.NearbyOut = None,
     source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
-    list: Annotated[
-        str | None, flag("Also remove the videos that this file does not name.", "FILE")
-    ] = None,
-    column: flags.Column = None,
-    start_column: flags.StartColumn = None,
-    end_column: flags.EndColumn = None,
-    segments_column: flags.SegmentsColumn = None,
-    strip_prefix: flags.StripPrefix = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,
+    **listing: Any,
 ) -> None:
     """Remove the outputs of sources that are gone.
 
-    Their side files and records go too. It refuses to run if the source is unreachable or empty.
+    Their side files and records go too. With --list, so do the videos that it does not name.
+    It refuses to run if the source is unreachable or empty.
 
     \b
     Examples:
@@ -35,15 +31,8 @@ def command(
       vidprep prune dataset_compressed --list train.csv
     """
     from vidprep.compression.prune import prune
-    from vidprep.lists.fields import Columns
 
-    result = prune(
-        out,
-        source=source,
-        list=list,
-        columns=Columns(column, start_column, end_column, segments_column, strip_prefix),
-        dry_run=dry_run,
-    )
+    result = prune(out, source=source, dry_run=dry_run, **listing)
     show(result, _describe, as_json=as_json)
 
 

@@ -108,6 +108,7 @@ def _describe(result: "Remapped") -> None:
     counts = [
         (result.renamed, "Paths changed"),
         (result.dropped, "Rows dropped, because their video failed or was pruned"),
+        (result.added, "Rows added, one for each further clip"),
         (result.collapsed, "Ranges collapsed to one frame"),
         (result.updated, "Rows with a new rate or size"),
     ]

@@ -8,7 +8,10 @@ from vidprep.units import show_bytes
 
 
 def command(
-    out: flags.NearbyOut = None,
+    out: Annotated[
+        str | None,
+        flags.argument("[OUT]", "A corpus, or a table from scan. Default: the corpus here."),
+    ] = None,
     file: Annotated[
         str, flags.flag("The page.", "FILE.html", "--out", "-o")
     ] = "vidprep-report.html",
@@ -16,17 +19,17 @@ def command(
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Write one self-contained HTML page about a corpus.
+    """Write one self-contained HTML page about a corpus or a scan.
 
-    It uses the latest results of bench and verify if they still hold, and else measures a sample.
+    For a corpus, it uses the latest results of bench and verify, or else measures a sample.
 
     \b
     Examples:
       vidprep report -o report.html
       vidprep report dataset_compressed -o report.html
+      vidprep report scan.csv -o scan.html
     """
-    from vidprep.reporting.page import write_report
+    from vidprep.reporting.page import report
 
-    size = write_report(out, file, source, overwrite=overwrite)
-    result = {"file": file, "bytes": size}
-    show(result, lambda _: say(f"Wrote {file} ({show_bytes(size)})"), as_json=as_json)
+    result = report(out, file, source=source, overwrite=overwrite)
+    show(result, lambda _: say(f"Wrote {file} ({show_bytes(result.bytes)})"), as_json=as_json)

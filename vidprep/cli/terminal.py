@@ -92,6 +92,11 @@ def say_totals(
         table(((f"{count:,}", kind, examples[kind]) for kind, count in failures.items()), "r")
 
 
+def with_range(value: float, bounds: tuple[float, float], spell: Callable[[float], str]) -> str:
+    low, high = map(spell, bounds)
+    return spell(value) + (f" ({low} to {high})" if low != high else "")
+
+
 def suggest(*words: str) -> None:
     say(f"Next: vidprep {shlex.join(words)}")
 

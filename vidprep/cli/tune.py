@@ -1,61 +1,29 @@
 """This is the `vidprep tune` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from vidprep.cli import flags
+from vidprep.cli.flag_groups import LIST, RECIPE, as_words, with_flags
 from vidprep.cli.flags import flag
-from vidprep.cli.terminal import say, show, suggest, table
+from vidprep.cli.terminal import say, show, suggest, table, with_range
 from vidprep.units import counted, show_bytes, show_seconds
 
 if TYPE_CHECKING:
     from vidprep.tuning.search import Candidate
-    from vidprep.tuning.tune import Tuned
+    from vidprep.tuning.tune import TuneResult
 
 _HEADER = ("", "encoding", "CPU ms/clip", "size", "mean dB", "worst dB")
 
 
+@with_flags(RECIPE, LIST)
 def command(
     context: typer.Context,
     src: flags.Src,
     out: Annotated[
         str | None, flag("Write the pick as a profile.", "FILE.toml", "--out", "-o")
     ] = None,
-    profile: flags.Profile = None,
-    size: flags.Size = None,
-    max_pixels: flags.MaxPixels = None,
-    min_pixels: flags.MinPixels = None,
-    total_pixels: flags.TotalPixels = None,
-    multiple: flags.Multiple = None,
-    crop: flags.Crop = None,
-    fps: flags.Fps = None,
-    min_frames: flags.MinFrames = None,
-    max_frames: flags.MaxFrames = None,
-    spacing: flags.Spacing = None,
-    frame_multiple: flags.FrameMultiple = None,
-    keep_duration: flags.KeepDuration = None,
-    snap: flags.Snap = None,
-    codec: flags.Codec = None,
-    gop: flags.Gop = None,
-    crf: flags.Crf = None,
-    preset: flags.Preset = None,
-    fast_decode: flags.FastDecode = None,
-    tune_for: flags.TuneFor = None,
-    qscale: flags.Qscale = None,
-    keep_audio: flags.KeepAudio = None,
-    keep_names: flags.KeepNames = None,
-    square_pixels: flags.SquarePixels = None,
-    deinterlace: flags.Deinterlace = None,
-    tonemap: flags.Tonemap = None,
-    vf: flags.Vf = None,
-    list: flags.ListFile = None,
-    column: flags.Column = None,
-    start_column: flags.StartColumn = None,
-    end_column: flags.EndColumn = None,
-    segments_column: flags.SegmentsColumn = None,
-    strip_prefix: flags.StripPrefix = None,
-    clock: flags.Clock = None,
     reader: flags.Reader = None,
     sampler: Annotated[str, flag(f"{flags.SAMPLER_FORMS}.", "SPEC")] = "uniform:8",
     min_psnr: Annotated[
@@ -72,6 +40,7 @@ def command(
     jobs: flags.Jobs = None,
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
+    **_: Any,
 ) -> None:
     """Find the fastest recipe for your loader.
 
@@ -83,39 +52,14 @@ def command(
       vidprep tune dataset/ --min-psnr 38 -o mine.toml
       vidprep tune kinetics/ --profile action --sampler clip:16x4 --max-size 30% -o k400.toml
     """
-    from vidprep.lists.fields import Columns
-    from vidprep.recipe import KEYS
     from vidprep.tuning.tune import tune
 
-    columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
-    result = tune(
-        src,
-        profile,
-        {key: context.params[key] for key in KEYS},
-        file=out,
-        listed=list,
-        columns=columns,
-        reader=reader,
-        sampler=sampler,
-        min_psnr=min_psnr,
-        embed=embed == "" or embed,
-        min_cosine=min_cosine,
-        max_size=max_size,
-        sample=sample,
-        seed=seed,
-        jobs=jobs,
-        overwrite=overwrite,
-    )
+    settings = {name: value for name, value in context.params.items() if name != "as_json"}
+    settings["embed"] = embed == "" or embed
+    result = tune(**settings)
     show(result, _describe, as_json=as_json)
     if result.ok and out and not as_json:
-        suggest(
-            "compress",
-            src,
-            "--profile",
-            out,
-            *(["--list", list] if list else []),
-            *columns.as_flags(),
-        )
+        suggest("compress", src, "--profile", out, *as_words(settings, LIST))
     raise typer.Exit(0 if result.ok else 1)
 
 
@@ -128,7 +72,7 @@ def _encoding(candidate: "Candidate") -> str:
     )
 
 
-def _describe(result: "Tuned") -> None:
+def _describe(result: "TuneResult") -> None:
     say(
         f"{result.reader}, {result.sampler}, on {result.sampled:,} of "
         f"{counted(result.videos, 'video')}; each must reach {result.min_psnr:.1f} dB"
@@ -154,13 +98,15 @@ def _describe(result: "Tuned") -> None:
     if not result.ok:
         say(f"Nothing meets the limits. The nearest is {' and '.join(result.pick.misses)}.")
     future = result.predicted
+    size = with_range(future.bytes, future.bytes_range, show_bytes)
+    seconds = with_range(future.compress_seconds, future.compress_seconds_range, show_seconds)
     say("Predicted for the whole corpus:")
     table(
         [
-            ("Size", f"{show_bytes(result.source_bytes)} -> {show_bytes(future.bytes)}"),
+            ("Size", f"{show_bytes(result.source_bytes)} -> {size}"),
             (
                 "Compressing",
-                f"{show_seconds(future.compress_seconds)} on {counted(future.cores, 'core')}",
+                f"{seconds} on {counted(future.cores, 'core')}",
             ),
             (
                 "Speed-up",

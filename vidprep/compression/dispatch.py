@@ -93,7 +93,7 @@ class Dispatcher:
             self._poll(0)
 
     def record_remaining_jobs(self) -> None:
-        """Wait for every job and record it. No job may be submitted afterwards."""
+        """Wait for every job and record it. Workers may then be fewer for any later job."""
         self._searching = False
         while self._running or self._backlog.count:
             self._poll(_POLL_SECONDS)

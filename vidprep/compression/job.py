@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from vidprep.compression.layout import Layout
 from vidprep.compression.naming import base_name
 from vidprep.compression.options import Options
 from vidprep.errors import VideoError
-from vidprep.manifest.records import FAILED, Record, SideFileRecord, failure, new_record, time_after
+from vidprep.manifest.records import (
+    FAILED,
+    Record,
+    SideFileRecord,
+    failure,
+    new_record,
+    requested_span,
+    time_after,
+)
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
 from vidprep.sources.root import SourceRoot
@@ -31,18 +40,21 @@ class Outcome:
     """This many of the source's outputs were already done."""
     refreshed: list[Record] = field(default_factory=list)
     """These records of skipped outputs are written again, with the source's new mtime."""
-    side_file: SideFileRecord | None = None
-    is_copied: bool = False
-    warning: str | None = None
+    side_files: list[SideFileRecord] = field(default_factory=list)
+    copied: int = 0
+    warnings: list[str] = field(default_factory=list)
     unpublished: dict[str, str] = field(default_factory=dict)
     """This maps each member of a kept tar to the temporary file that holds its output."""
 
     def extend(self, other: "Outcome") -> None:
-        """Add the outcome of another video."""
+        """Add another outcome to this one."""
         self.records += other.records
         self.failed_redos += other.failed_redos
         self.skipped += other.skipped
         self.refreshed += other.refreshed
+        self.side_files += other.side_files
+        self.copied += other.copied
+        self.warnings += other.warnings
         self.unpublished |= other.unpublished
 
 
@@ -59,6 +71,10 @@ class Run:
     """None stands for libav, so that the parent process need not import it."""
     profile: str | None = None
 
+    @property
+    def layout(self) -> Layout:
+        return self.options.layout(self.recipe)
+
 
 @dataclass
 class Job:
@@ -66,16 +82,17 @@ class Job:
 
     source: Source
     name: str
-    """This is a video's base name, or the name of a side file's copy."""
+    """This is a video's base name, or a side file's own name."""
     spans: tuple[Span | None, ...] = (None,)
-    """None stands for the whole video, whether or not it is then cut into chunks."""
+    """None stands for the whole video, whether or not it is then cut into chunks or clips."""
     replaces: tuple[Record, ...] = ()
     """The job's records take the place of these."""
     intact: frozenset[Span | None] = frozenset()
     """The replaced records with these spans still have their outputs."""
     touched: tuple[Record, ...] = ()
     """These of the replaced records are done after all, if the source has kept its hash."""
-    previous_copy: SideFileRecord | None = None
+    copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
+    """A side file is copied to each of these names, which may have a previous record."""
     previous_time: float = 0.0
     """The source's latest record was written at this time."""
 
@@ -107,10 +124,11 @@ class Job:
         """Return what is left of this job if these of its touched records are done."""
         spans = {record.span for record in done}
         replaces = tuple(old for old in self.replaces if old.span not in spans)
-        if done and None in self.spans:  # These are the whole video, or all of its chunks.
+        if done and None in self.spans:  # These are the whole video, or all of its parts.
             return replace(self, spans=(), replaces=replaces)
+        served = set(map(requested_span, done))
         return replace(
-            self, spans=tuple(s for s in self.spans if s not in spans), replaces=replaces
+            self, spans=tuple(s for s in self.spans if s not in served), replaces=replaces
         )
 
     def refreshed(self, record: Record) -> Record:

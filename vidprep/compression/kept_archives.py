@@ -168,7 +168,7 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         sha256 = rewrite_tar(fetcher, run, archive.name, members, set(culprits), path)
         size = path.stat().st_size
         publish_archive(run, archive.name, str(path), sha256, is_recorded=bool(before or old))
-    outcome.side_file = SideFileRecord(
+    record = SideFileRecord(
         side_file=escape(archive.name),
         source=escape(archive.name),
         written=time_after(before.written if before else 0),
@@ -177,4 +177,5 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         source_mtime=archive.mtime,
         bytes=size,
     )
+    outcome.side_files.append(record)
     return outcome

@@ -4,7 +4,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from vidprep.compression.options import Options
-from vidprep.compression.task import WORKER_MODULE
 from vidprep.recipe import Recipe
 from vidprep.units import parse_bytes
 from vidprep.workers.executor import Executor
@@ -15,15 +14,15 @@ if TYPE_CHECKING:
     from vidprep.media.engine import Engine
 
 
-def open_executor(options: Options, scheduler: Any, run_id: str) -> Executor:
-    """Open the local pool, or the Dask cluster that `scheduler`, an address or a Client, names."""
+def open_executor(options: Options, scheduler: Any, run_id: str, module: str) -> Executor:
+    """Open the local pool, or the Dask cluster that `scheduler` names. Workers import `module`."""
     memory = None if options.max_memory is None else parse_bytes(options.max_memory, "max_memory")
     if scheduler is None or options.dry_run:
         cores, memory = options.jobs or usable_cores(), memory or int(usable_memory() * 0.8)
-        return Pool(cores, WORKER_MODULE, memory=memory)
+        return Pool(cores, module, memory=memory)
     from vidprep.workers.cluster import Cluster
 
-    return Cluster(scheduler, WORKER_MODULE, memory=memory, run_id=run_id)
+    return Cluster(scheduler, module, memory=memory, run_id=run_id)
 
 
 def checked_engine(options: Options, recipe: Recipe, executor: Executor) -> "Engine | None":

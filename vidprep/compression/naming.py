@@ -1,7 +1,7 @@
 """This module alone decides what outputs are called.
 
-Each source holds one base name, such as `a/b.mp4`. That is its output's name, or else the name of
-the folder that holds its segments or chunks.
+Each source holds one base name, such as `a/b.mp4`. That is its output's name, or the name of the
+folder that holds its segments or chunks, or the name from which those of its clips are made.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.manifest.index import ManifestIndex
-from vidprep.manifest.records import Record, reserved_name
+from vidprep.manifest.records import Record, clip_step, requested_span, reserved_name
 from vidprep.media.description import Span
 from vidprep.sources.file_types import archive_kind, is_video, without_extension
 from vidprep.sources.root import SourceRoot
@@ -101,6 +101,10 @@ def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, .
     return _mp4_names(unpacked_name(source)) if source.archive else _names_among_namesakes(source)
 
 
+def _milliseconds(span: Span) -> str:
+    return f"{round(span[0] * 1000)}-{round(span[1] * 1000)}"
+
+
 def output_name(base: str, span: Span | None, layout: Layout) -> str:
     """Return the name of the file that holds one span of the source with this base name."""
     if span is None:
@@ -108,7 +112,10 @@ def output_name(base: str, span: Span | None, layout: Layout) -> str:
     if layout.kind == "chunks":
         # With keep_names, loaders expect one extension for the folder and for its chunks.
         return f"{base}/{span[0]:.0f}{os.path.splitext(base)[1] if is_video(base) else '.mp4'}"
-    return f"{base}/{round(span[0] * 1000)}-{round(span[1] * 1000)}.mp4"
+    if layout.has_clips:
+        stem, extension = os.path.splitext(base)
+        return f"{stem}_{_milliseconds(span)}{extension}"
+    return f"{base}/{_milliseconds(span)}.mp4"
 
 
 def is_output_name(name: str | None, base: str, span: Span | None, layout: Layout) -> bool:
@@ -125,6 +132,9 @@ def is_kept_member(source: Source, keep_archives: bool) -> bool:
 def base_name(record: Record) -> str | None:
     """Return the base name that a record's source holds, or None if it holds none."""
     if output := record.output_name:
+        if record.span and clip_step(record):
+            stem, _, extension = output.rpartition(f"_{_milliseconds(record.span)}")
+            return stem + extension
         return output.rpartition("/")[0] if record.span else output
     return reserved_name(record)
 
@@ -133,6 +143,8 @@ def has_layout(record: Record, layout: Layout) -> bool:
     """Tell whether a record's output is one that this layout would give."""
     if record.span is None or layout.kind == "whole":
         return record.span is None and layout.kind == "whole"
+    if layout.has_clips:
+        return bool(clip_step(record)) and layout.is_listed == bool(requested_span(record))
     if (seconds := layout.chunk_seconds) and record.before:
         start, end = record.span
         if start % seconds or end != min(start + seconds, record.before.duration):

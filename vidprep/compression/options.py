@@ -9,6 +9,7 @@ from vidprep.checks import checked, unknown_name_error
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.lists.fields import Columns
+from vidprep.lists.selection import VideoList
 from vidprep.manifest.header import Header, read_header
 from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
 from vidprep.recipe import KEYS, Recipe, stored_recipe
@@ -52,10 +53,15 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     stall_timeout: Annotated[float, Meta(gt=0, le=1e6), "above 0 and at most 1e6 seconds"] = 120
 
     @property
-    def layout(self) -> Layout:
+    def cuts_segments(self) -> bool:
+        return bool(self.start_column or self.segments_column)
+
+    def layout(self, recipe: Recipe) -> Layout:
         if self.chunk:
             return Layout("chunks", self.chunk)
-        return Layout("segments" if self.start_column or self.segments_column else "whole")
+        if recipe.clip_frames:
+            return Layout("clips of segments" if self.cuts_segments else "clips")
+        return Layout("segments" if self.cuts_segments else "whole")
 
     @property
     def columns(self) -> Columns:
@@ -86,18 +92,19 @@ def _check_together(options: Options, recipe: Recipe) -> None:
     for name in ("vf", "tonemap", "hwaccel", "ffmpeg"):
         if options.engine != "ffmpeg" and getattr(recipe if name in KEYS else options, name):
             raise UsageError(f"--{name} needs the ffmpeg engine: add --engine ffmpeg")
-    options.columns.check(options.list)
-    if options.keep_archives and (options.list or options.chunk):
+    if options.keep_archives and (options.list or options.chunk or recipe.clip_frames):
         raise UsageError(
-            "--keep-archives keeps every sample whole, so it takes no --list or --chunk"
+            "--keep-archives keeps samples whole, so it takes no --list, --chunk or clip_frames"
         )
-    if recipe.clock == "player" and options.layout.kind != "segments":
+    if recipe.clock == "player" and not options.cuts_segments:
         raise UsageError("--clock player is for the times in a list: add --start-column")
     if not options.chunk:
         return
     if options.start_column or options.end_column or options.segments_column:
         raise UsageError("--chunk and --start-column both cut videos; give only one")
-    if recipe.rate is None or recipe.min_frames or recipe.max_frames or recipe.spacing != "rate":
+    if recipe.clip_frames:
+        raise UsageError("--chunk and clip_frames both cut videos; give only one")
+    if recipe.rate is None or not recipe.has_fixed_rate:
         raise UsageError("--chunk needs a fixed --fps, without min_frames or max_frames")
     if (frames := recipe.rate * options.chunk).denominator != 1:
         raise UsageError(
@@ -112,7 +119,7 @@ def _continue_with(stored: Header, options: Options) -> tuple[Recipe, Options]:
         recipe = stored_recipe(stored.recipe)
     except UsageError as error:
         raise UsageError(f"cannot continue with the recipe in {HEADER}: {error}") from None
-    if options.layout.kind == "whole":
+    if not (options.chunk or options.cuts_segments):
         options = msgspec.structs.replace(options, chunk=Layout.parse(stored.layout).chunk_seconds)
     if recipe.vf or recipe.tonemap:
         options = msgspec.structs.replace(options, engine="ffmpeg")
@@ -129,16 +136,32 @@ def _with_stored_selection(stored: Header, options: Options, out: Store) -> Opti
     return msgspec.structs.replace(options, keep_archives=stored.keep_archives, exclude=exclude)
 
 
-def read_settings(
-    profile: Location | None, settings: dict[str, Any], out: Store
-) -> tuple[Recipe, Options, str | None]:
-    """Check the keywords of `compress`, and return its recipe, its options and its profile."""
+def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], Options]:
+    """Check a command's keywords, and return the recipe's keys among them and its options."""
     for name in settings:
         if name not in SETTINGS:
             raise unknown_name_error("setting", name, [*SETTINGS, "profile", "scheduler"])
     given = {name: value for name, value in settings.items() if value is not None}
     flags = {key: given.pop(key) for key in KEYS if key in given}
     options = Options(**{name: _checked_option(name, value) for name, value in given.items()})
+    options.columns.check(options.list)
+    return flags, options
+
+
+def read_list(options: Options, root: str) -> tuple[VideoList | None, Options]:
+    """Read the options' list. A table of shots from `scan` names its own columns of times."""
+    if not options.list:
+        return None, options
+    videos = VideoList(options.list, root, options.columns)
+    if videos.has_segments and not options.cuts_segments:
+        options = msgspec.structs.replace(options, start_column="start", end_column="end")
+    return videos, options
+
+
+def settle_recipe(
+    profile: Location | None, flags: dict[str, Any], options: Options, out: Store
+) -> tuple[Recipe, Options, str | None]:
+    """Return a run's recipe, options and profile, as far as an existing OUT has a say in them."""
     if stored := read_header(out):
         options = _with_stored_selection(stored, options, out)
     if profile is None and not flags and not options.overwrite and stored:

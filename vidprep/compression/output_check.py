@@ -60,7 +60,7 @@ def header_for(run: Run) -> Header:
         escaped=not is_utf8(root),
         profile=run.profile and escape_if_needed(os.path.basename(run.profile)),
         recipe=run.recipe.as_dict(),
-        layout=str(run.options.layout),
+        layout=str(run.layout),
         keep_archives=run.options.keep_archives,
         exclude=run.options.exclude,
     )
@@ -112,7 +112,7 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
             "choose another folder, or add --overwrite"
         )
     if stored and (differences := recipe_differences(stored, header_for(run))):
-        lacks_list = Layout.parse(stored.layout).kind == "segments" != run.options.layout.kind
+        lacks_list = Layout.parse(stored.layout).is_listed and not run.layout.is_listed
         advice = (
             "To resume it, give its --list and columns again. Otherwise choose"
             if lacks_list

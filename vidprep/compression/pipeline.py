@@ -7,24 +7,28 @@ from fractions import Fraction
 from typing import Never
 
 from vidprep.checks import check_callback
+from vidprep.compression.clips import Captions
 from vidprep.compression.dispatch import Dispatcher
 from vidprep.compression.job import Run
 from vidprep.compression.launch import checked_engine, open_executor
 from vidprep.compression.naming import default_output_root
-from vidprep.compression.options import SETTINGS, read_settings
+from vidprep.compression.options import SETTINGS, read_list, settle_recipe, split_settings
 from vidprep.compression.output_check import check_apart, check_output, check_root_is_there
 from vidprep.compression.recorder import Recorder
 from vidprep.compression.result import CompressResult, Summary
-from vidprep.compression.resume import open_resume
+from vidprep.compression.resume import RemainingWork, open_resume
 from vidprep.compression.selection import Selection
 from vidprep.compression.stale_lists import CopiedLists
+from vidprep.compression.task import WORKER_MODULE
 from vidprep.errors import UsageError
+from vidprep.lists.selection import Selected, VideoList
 from vidprep.progress import Progress
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
-from vidprep.sources.source import Source
+from vidprep.sources.source import Problem, Source
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.run_id import new_run_id
+from vidprep.storage.scratch_database import scratch_database
 from vidprep.workers.executor import Executor
 
 
@@ -60,6 +64,9 @@ def compress(
     spacing: str | None = None,
     frame_multiple: int | None = None,
     keep_duration: bool | None = None,
+    shape: str | None = None,
+    fit: str | None = None,
+    clip_frames: int | None = None,
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
@@ -87,15 +94,15 @@ def compress(
 ) -> CompressResult:
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
-    The arguments from `size` to `keep_duration` are the recipe. None leaves the profile's value.
+    The arguments from `size` to `clip_frames` are the recipe. None leaves the profile's value.
     A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Args:
         src: A folder, an archive, an LMDB, one video, or a URL.
         out: The folder or URL to write to. The default is `src` with "_compressed" after it.
         profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm",
-            "qwen2.5-vl", "qwen3-vl", one revision such as "clip4clip@1", or the path of a TOML
-            file. A bare name means the revision that `out` was made with, or else the newest.
+            "qwen2.5-vl", "qwen3-vl", "generation", one revision such as "clip4clip@1", or the path
+            of a TOML file. A bare name means the revision that `out` was made with, or the newest.
         size: The short side in pixels, or "source" for no scaling.
         max_pixels: The largest width times height, in place of `size`.
         multiple: Both sides become multiples of this.
@@ -125,6 +132,10 @@ def compress(
         spacing: Frames lie at a fixed "rate", or are spread from "first-to-last".
         frame_multiple: With "first-to-last", the frame count is a multiple of this.
         keep_duration: With "first-to-last", whether the output lasts as long as its source.
+        shape: An exact size in place of `size`. Of several, as in "832x480,480x832", each video
+            gets the nearest in aspect.
+        fit: A picture is cropped to "cover" its shape, or gets black bars with "pad".
+        clip_frames: Each video or segment is cut into clips of exactly this many frames.
         engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
         ffmpeg: That binary. The default is the one on PATH.
         hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.
@@ -163,41 +174,58 @@ def compress(
     source = open_source(src)
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
-    recipe, options, profile = read_settings(profile, settings | misspelled, target)
+    flags, options = split_settings(settings | misspelled)
+    videos, options = read_list(options, source.whole.root)
+    recipe, options, profile = settle_recipe(profile, flags, options, target)
     if options.keep_archives and scheduler is not None and target.local_path("") is None:
         raise UsageError("under Dask, --keep-archives needs OUT on a shared disk; or use --shard")
     run_id = new_run_id()
-    with open_executor(options, scheduler, run_id) as executor:
+    with open_executor(options, scheduler, run_id, WORKER_MODULE) as executor:
         tried_engine = checked_engine(options, recipe, executor)
         run = Run(run_id, source, target, recipe, options, tried_engine, profile)
-        return _carry_out(run, executor, Summary(run, progress, started))
+        return _carry_out(run, videos, executor, Summary(run, progress, started))
 
 
-def _carry_out(run: Run, executor: Executor, summary: Summary) -> CompressResult:
-    fetcher = Fetcher(run.source, run.id)
-    selection, copied_lists = Selection(run, fetcher), CopiedLists(run)
+def _carry_out(
+    run: Run, videos: VideoList | None, executor: Executor, summary: Summary
+) -> CompressResult:
     with (
-        closing(fetcher),
+        closing(Fetcher(run.source, run.id)) as fetcher,
+        scratch_database() as database,
         Recorder(run, check_output(run, fetcher), summary) as recorder,
+        open_resume(run) as resume,
         Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
     ):
-        with open_resume(run) as resume:
+        captions = Captions(database) if run.layout.has_clips and run.options.copy_other else None
+        selection = Selection(fetcher, run.out, run.options, videos, captions)
+        copied_lists = CopiedLists(run)
 
-            def end_archive(archive: Source) -> None:
-                if run.options.keep_archives and not run.options.dry_run:
-                    recorder.open()
-                    recorder.archives.end(archive, resume.earlier_archive(archive.name))
+        def end_archive(archive: Source) -> None:
+            if run.options.keep_archives and not run.options.dry_run:
+                recorder.open()
+                recorder.archives.end(archive, resume.earlier_archive(archive.name))
 
-            selection.on_archive_end(end_archive)
-            for found in selection.find(resume.mark_seen):  # Find.
-                work = resume.remaining_work(found)  # Skip what is done, and record that.
-                recorder.archives.add_found(found.item, work.outcome, has_job=bool(work.job))
-                copied_lists.offer(found.item)
-                if work.job:
-                    dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
-                dispatcher.record_finished_jobs()  # Record.
-            recorder.add(resume.resolved_failures(selection.shard, selection.list_name))
-            summary.vanished = resume.count_vanished(fetcher, selection.shard)
+        def start(item: Source | Problem, work: RemainingWork) -> None:
+            recorder.archives.add_found(item, work.outcome, has_job=bool(work.job))
+            if work.job:
+                dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
+            dispatcher.record_finished_jobs()  # Record.
+
+        selection.on_archive_end(end_archive)
+        if captions:
+            recorder.on_records = resume.index.add
+        for found in selection.find(resume.mark_seen):  # Find.
+            start(found.item, resume.remaining_work(found))  # Skip what is done.
+            copied_lists.offer(found.item)
+        recorder.add(resume.resolved_failures(selection.shard, selection.list_name))
+        summary.vanished = resume.count_vanished(fetcher, selection.shard)
         recorder.add_video_count(*selection.video_count())  # For `status`.
+        dispatcher.record_remaining_jobs()
+        for caption, names in captions.copies(resume.index) if captions else ():
+            if names:
+                start(caption, resume.remaining_copies(caption, names))
+            else:
+                start(caption, resume.remaining_work(Selected(caption)))
+                copied_lists.offer(caption)
         dispatcher.record_remaining_jobs()
     return summary.result(selection.other_files, copied_lists.stale())

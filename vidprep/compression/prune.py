@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from vidprep.compression.clips import due_clips, stem_of_clip
 from vidprep.compression.layout import Layout
 from vidprep.compression.moved_root import is_same_dataset
 from vidprep.compression.naming import base_name
@@ -25,6 +26,7 @@ from vidprep.manifest.records import (
     RETIRED,
     Record,
     SideFileRecord,
+    clip_step,
     failure,
     new_record,
     time_after,
@@ -64,14 +66,28 @@ class PruneResult:
 
 
 def prune(
-    out: Location | None,
+    out: Location | None = None,
     *,
     source: Location | None = None,
     list: Location | None = None,
-    columns: Columns = Columns(),  # noqa: B008 (immutable)
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    segments_column: str | None = None,
+    strip_prefix: str | None = None,
     dry_run: bool = False,
 ) -> PruneResult:
-    """Remove what belongs to sources that are gone from SRC, or that `list` does not name."""
+    """Remove the outputs, side files and records of sources that are gone.
+
+    The arguments from `column` to `strip_prefix` are those of `compress`.
+
+    Args:
+        out: The compressed corpus. The default is the one in the current folder.
+        source: The sources, if they have moved.
+        list: The videos and segments that this does not name are removed too.
+        dry_run: Whether only to say what would be removed.
+    """
+    columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
     columns.check(list)
     store, header = open_corpus(out)
     if list and header.keep_archives:
@@ -92,7 +108,7 @@ def prune(
         has_source = any(was_found(r) and not is_gone(r.source_name) for r in index.records())
         if not has_source and not any(isinstance(e, Source) for e in Discovery(fetcher, store)):
             raise UsageError(f"the source {root.whole} holds no video, so nothing was pruned")
-        is_listed = _match_list(videos, index, Layout.parse(header.layout))
+        is_listed = _match_list(videos, index, header)
         records = [r for r in index.records() if is_gone(r.source_name) or not is_listed(r)]
         losses = _Losses(index, records)
         side_files = _side_files_to_prune(store, index, check, losses)
@@ -119,7 +135,7 @@ def _open_root(header: Header, source: Location | None) -> SourceRoot:
 
 
 def _match_list(
-    videos: VideoList | None, index: ManifestIndex, layout: Layout
+    videos: VideoList | None, index: ManifestIndex, header: Header
 ) -> Callable[[Record], bool]:
     """Return a test of whether the list names a record. Refuse a list that may be mistaken."""
     if videos is None:
@@ -149,12 +165,17 @@ def _match_list(
             strangers[0],
         )
 
+    layout, recipe = Layout.parse(header.layout), header.known_recipe()
+
     def is_listed(record: Record) -> bool:
         if record.source_name not in spans:
             return not was_found(record)  # Such as a folder that cannot be read.
         wanted = spans[record.source_name]
-        is_segment = layout.kind == "segments" and record.span is not None
-        return not is_segment or None in wanted or record.span in wanted
+        if not layout.is_listed or record.span is None or None in wanted:
+            return True
+        if layout.has_clips and clip_step(record):
+            return any(record.span in due_clips(recipe, span, [record]) for span in wanted)
+        return record.span in wanted
 
     return is_listed
 
@@ -173,6 +194,8 @@ class _Losses:
         pruned_stems = frozenset(self.source_stems)
         self.output_stems = {without_extension(name) for r in pruned if (name := base_name(r))}
         self.outputs = {name for r in pruned if (name := r.output_name or base_name(r))}
+        self.clips_left: set[str] = set()
+        """These are the stems of the remaining clips."""
         self.videos_left, last = 0, None
         for record in index.records():
             if (record.source_name, record.span) not in keys:
@@ -183,6 +206,8 @@ class _Losses:
                     self.longer_stems.add(stem)
                 self.output_stems.discard(without_extension(base_name(record) or ""))
                 self.outputs.discard(record.output_name or "")
+                if clip_step(record):
+                    self.clips_left.add(without_extension(record.output_name or ""))
 
 
 def _side_files_to_prune(
@@ -194,6 +219,8 @@ def _side_files_to_prune(
         name, source = unescape(record.side_file), unescape(record.source)
         is_orphan = record.bytes is None and is_beside_one_of(source, losses.source_stems)
         is_orphan = is_orphan and without_extension(source) not in losses.longer_stems
+        if clip := stem_of_clip(name, source):
+            is_orphan = clip not in losses.clips_left
         if is_orphan or check.is_gone(source):
             if sha256_in(out, name) in (None, record.sha256):
                 found.append(record)

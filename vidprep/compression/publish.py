@@ -7,6 +7,7 @@ video, and `publish_side_file` to a side file.
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -15,7 +16,14 @@ from vidprep import heartbeat
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.naming import base_name
 from vidprep.errors import ReadError, VideoError, cause
-from vidprep.manifest.records import RETIRED, Record, SideFileRecord, reserved_name, time_after
+from vidprep.manifest.records import (
+    RETIRED,
+    Record,
+    SideFileRecord,
+    requested_span,
+    reserved_name,
+    time_after,
+)
 from vidprep.media.description import Span, has_signature
 from vidprep.sources.root import SourceRoot
 from vidprep.storage.hashing import sha256_in, sha256_of_file
@@ -30,7 +38,7 @@ _BAD_NAMES = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 # These failures are about a source's content, and not about the machine or the storage.
 _BAD_SOURCE = frozenset({
     "empty", "html", "lfs-pointer", "not-video", "playlist", "unreadable", "no-video",
-    "unsupported-codec", "undecodable", "damaged", "too-large",
+    "unsupported-codec", "undecodable", "damaged", "too-large", "too-short",
 })  # fmt: skip
 
 Errors = dict[Span | None, VideoError]
@@ -50,14 +58,14 @@ class NewOutput(NamedTuple):
 def publish_outputs(run: Run, job: Job, outputs: list[NewOutput], errors: Errors) -> list[Record]:
     """Put a job's outputs in place and return their records. Failures are added to `errors`."""
     published = []
-    # Each segment stands alone, but a video's chunks make sense only together.
-    as_one = run.options.layout.kind != "segments" or _is_blocked(run, job)
+    # Each segment stands alone, but the chunks or clips of a whole video go together.
+    as_one = not run.layout.is_listed or _is_blocked(run, job)
     try:
         for group in [outputs] if as_one and outputs else [[output] for output in outputs]:
             try:
                 _publish_group(run, job, group)
             except VideoError as error:
-                spans = job.spans if as_one else [group[0].record.span]
+                spans = job.spans if as_one else [requested_span(group[0].record)]
                 errors |= {span: error for span in spans if span not in errors}
             else:
                 published += [output.record for output in group]
@@ -77,17 +85,19 @@ def conclude(
     new_names = {record.output_name for record in published}
     first_error = None if published else next(iter(errors.values()), None)
     kept: set[Span | None] = set()
+    kept_requests: set[Span | None] = set()
     for old in job.replaces:
         if not old.output_name or old.output_name in new_names:
             continue
-        error = errors.get(old.span, first_error)
+        error = errors.get(requested_span(old), first_error)
         if error is None or (run.options.overwrite and was_read and _is_bad(error, old, errors)):
             delete_output(run.out, run.source, old)
         elif old.span in job.intact:
             kept.add(old.span)
+            kept_requests.add(requested_span(old))
     outcome = Outcome(list(published))
     for span, error in errors.items():
-        is_redo = span in kept or not kept <= errors.keys()
+        is_redo = span in kept | kept_requests or not kept_requests <= errors.keys()
         failures = outcome.failed_redos if is_redo else outcome.records
         failures.append(job.failed_record(run, span, error))
     current = kept | {record.span for record in outcome.records}
@@ -100,18 +110,31 @@ def _is_bad(error: VideoError, old: Record, errors: Errors) -> bool:
     """Tell whether an error shows that the source can no longer give this earlier output."""
     if isinstance(error, ReadError):
         return False
-    return error.kind in _BAD_SOURCE or (error.kind == "span-out-of-range" and old.span in errors)
+    is_cut_off = error.kind == "span-out-of-range" and requested_span(old) in errors
+    return error.kind in _BAD_SOURCE or is_cut_off
 
 
 def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
-    """Put a side file's temporary copy in place, unless the user has changed the one in OUT."""
-    source, previous = job.source, job.previous_copy
+    """Put a side file's temporary copy in place under each of its names."""
+    outcome = Outcome()
+    *others, last = job.copies
+    for name in others:
+        with run.out.temporary_file(run.id) as another:
+            shutil.copyfile(path, another)
+            outcome.extend(_publish_copy(run, job, name, str(another)))
+    outcome.extend(_publish_copy(run, job, last, path))
+    return outcome
+
+
+def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
+    """Put one copy in place, unless the user has changed the one in OUT."""
+    source, previous = job.source, job.copies[name]
     copied_last = previous and previous.sha256
     with run.out.storage_errors(), open(path, "rb") as file:
         in_source = sha256_of_file(file)
-    in_out = sha256_in(run.out, job.name)
+    in_out = sha256_in(run.out, name)
     record = SideFileRecord(
-        side_file=escape(job.name),
+        side_file=escape(name),
         source=escape(source.name),
         written=time_after(previous.written if previous else 0),
         sha256=in_source,
@@ -119,16 +142,16 @@ def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
         source_mtime=source.archive_mtime or source.mtime,
     )
     if in_out != in_source and in_out in (None, copied_last):
-        _check_place(run.out, run.source, job.name)
-        with _name_errors(run.out, job.name):
-            run.out.publish(path, job.name)
-        return Outcome(side_file=record, is_copied=True)
+        _check_place(run.out, run.source, name)
+        with _name_errors(run.out, name):
+            run.out.publish(path, name)
+        return Outcome(side_files=[record], copied=1)
     if in_source in (in_out, copied_last):
-        return Outcome(side_file=record)
+        return Outcome(side_files=[record])
     advice = "so the one in the output is kept; delete it to get the source's"
     if copied_last:  # Without a new record, every run says so until the user decides.
-        return Outcome(warning=f"{job.name} has changed in the source and the output, {advice}")
-    return Outcome(side_file=record, warning=f"{job.name} differs from its source, {advice}")
+        return Outcome(warnings=[f"{name} has changed in the source and the output, {advice}"])
+    return Outcome(side_files=[record], warnings=[f"{name} differs from its source, {advice}"])
 
 
 def publish_archive(run: Run, name: str, path: str, sha256: str, *, is_recorded: bool) -> None:
@@ -196,8 +219,8 @@ def _publish_group(run: Run, job: Job, outputs: list[NewOutput]) -> None:
 def _is_blocked(run: Run, job: Job) -> bool:
     """Tell whether a file has the name that a job's folder needs, or a folder that of its file."""
     path = run.out.local_path(job.name)
-    is_in_the_way = os.path.isdir if run.options.layout.kind == "whole" else os.path.isfile
-    return path is not None and is_in_the_way(path)
+    is_in_the_way = os.path.isdir if run.layout.kind == "whole" else os.path.isfile
+    return path is not None and not run.layout.has_clips and is_in_the_way(path)
 
 
 def _replace_other_layout(run: Run, job: Job, outputs: list[NewOutput]) -> None:

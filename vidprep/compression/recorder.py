@@ -1,6 +1,7 @@
 """The recorder writes a run's header and records to OUT, and merges the manifest at its end."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -34,6 +35,8 @@ class Recorder:
         self._run, self._out, self._stored, self._summary = run, run.out, stored, summary
         self.journal = Journal(run.out, run.id)
         self.archives = KeptArchives(run, self.add)
+        self.on_records: Callable[[list[Record]], None] = lambda records: None
+        """This hears of each new record of a video."""
         self._is_open = False
 
     def __enter__(self) -> Self:
@@ -82,15 +85,18 @@ class Recorder:
 
     def add(self, outcome: Outcome) -> None:
         """Write an outcome's records, and count it."""
-        lines: list[Record | SideFileRecord] = [*outcome.records, *outcome.refreshed]
-        if outcome.side_file:
-            lines.append(outcome.side_file)
+        lines: list[Record | SideFileRecord] = [
+            *outcome.records,
+            *outcome.refreshed,
+            *outcome.side_files,
+        ]
         if lines and not self._run.options.dry_run:
             self.open()
             self.journal.add(lines)
+            self.on_records(outcome.records)
         summary = self._summary
         summary.skipped += outcome.skipped
-        summary.copied += outcome.is_copied
+        summary.copied += outcome.copied
         summary.kept += len(outcome.failed_redos)
         for record in (*outcome.records, *outcome.failed_redos):
             summary.totals.add(record)
@@ -98,8 +104,8 @@ class Recorder:
             assert record.error
             message = "%s failed, and keeps its earlier output: %s"
             logger.warning(message, record.source, record.error.message)
-        if outcome.warning:
-            logger.warning("%s", outcome.warning)
+        for warning in outcome.warnings:
+            logger.warning("%s", warning)
 
     def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
         """Record what came of a job. An error means that its worker reached no outcome."""
@@ -110,7 +116,7 @@ class Recorder:
                 job, conclude(self._run, job, [], dict.fromkeys(job.spans, result))
             )
         else:
-            self.add(Outcome(warning=f"{job.source.name} was not copied: {result}"))
+            self.add(Outcome(warnings=[f"{job.source.name} was not copied: {result}"]))
         self._summary.videos_finished += job.source.is_video
 
     def add_video_count(self, videos: int, share: Shard) -> None:

@@ -1,5 +1,6 @@
 """A Summary counts what a run does, and ends as the CompressResult that the caller gets."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ _PLANNED_EXAMPLES = 20
 
 @dataclass(frozen=True, kw_only=True)
 class CompressResult:
-    """A CompressResult counts what a run selected. Each chunk or segment counts as one."""
+    """A CompressResult counts what a run selected. Each chunk, segment or clip counts as one."""
 
     out: str
     ok: bool
@@ -63,7 +64,9 @@ class Summary:
         if job.source.is_video:
             self._pending += len(job.spans)
             if len(self._planned) < _PLANNED_EXAMPLES:
-                self._planned.append((job.source.name, job.name))
+                stem, extension = os.path.splitext(job.name)
+                name = f"{stem}_*{extension}" if self._run.layout.has_clips else job.name
+                self._planned.append((job.source.name, name))
 
     def report_progress(self, *, searching: bool, underway: float) -> None:
         if self._progress and not self._run.options.dry_run:

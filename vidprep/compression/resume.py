@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
+from vidprep.compression.clips import due_clips
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.kept_archives import EarlierArchive
 from vidprep.compression.naming import (
@@ -28,6 +29,7 @@ from vidprep.manifest.records import (
     Record,
     failure,
     new_record,
+    requested_span,
     time_after,
     was_found,
 )
@@ -55,7 +57,7 @@ class Resume:
     """Resume tells for each source of a run which outputs are done and which are still needed."""
 
     def __init__(self, run: Run, index: ManifestIndex, database: sqlite3.Connection) -> None:
-        self._run, self._index, self._layout = run, index, run.options.layout
+        self._run, self.index, self._layout = run, index, run.layout
         self._digest = run.recipe.digest
         self._names = NameRegistry(
             database,
@@ -78,7 +80,7 @@ class Resume:
         item = selected.item
         if isinstance(item, Source) and not item.is_video:
             return self._side_file(item)
-        previous = self._index.records_of(item.name)
+        previous = self.index.records_of(item.name)
         if isinstance(item, Problem):
             return self._problem(item, selected.spans, previous)
         work = self._video(item, selected.spans, previous)
@@ -113,16 +115,16 @@ class Resume:
         names = (
             enclosing_archives(record.output_name or "") if self._run.options.keep_archives else ()
         )
-        return next((name for name in names if self._index.side_file(name)), None)
+        return next((name for name in names if self.index.side_file(name)), None)
 
     def _holds_archive(self, name: str) -> bool:
         """Tell whether OUT has a kept tar as it was recorded, and so all its recorded members."""
-        record = self._index.side_file(name)
+        record = self.index.side_file(name)
         return bool(record and record.sha256 and record.bytes == self._size_in_out(name))
 
     def earlier_archive(self, name: str) -> EarlierArchive:
-        records = [each for each in self._index.records_from(f"{name}/") if each.status != RETIRED]
-        return EarlierArchive(self._index.side_file(name), records, self.holds_archive(name))
+        records = [each for each in self.index.records_from(f"{name}/") if each.status != RETIRED]
+        return EarlierArchive(self.index.side_file(name), records, self.holds_archive(name))
 
     def _size_in_out(self, name: str) -> int | None:
         if self._run.out.local_path(name):
@@ -145,6 +147,8 @@ class Resume:
         intact = frozenset(record.span for record in current if self._has_output(record))
         fitting = [r for r in current if r.span in intact and self._fits(r, source, base)]
         done = {record.span for record in fitting if _is_untouched(record, source)}
+        if self._layout.has_clips:
+            return self._clips(Job(source, base, spans, intact=intact), fitting, done, previous)
         if seconds := self._layout.chunk_seconds:  # A video's chunks are redone together.
             if len(fitting) < len(current) or not _are_all_chunks(current, seconds):
                 fitting = []
@@ -168,36 +172,63 @@ class Resume:
         )
         return RemainingWork(job, Outcome(skipped=len(spans) - len(lacking)))
 
+    def _clips(
+        self, job: Job, fitting: list[Record], done: set[Span | None], previous: list[Record]
+    ) -> RemainingWork:
+        """Narrow a job to the segments that lack a clip. The clips of one are redone together."""
+        fitting = [record for record in fitting if has_layout(record, self._layout)]
+        present = {record.span for record in fitting}
+        due = {span: due_clips(self._run.recipe, span, fitting[:1]) for span in job.spans}
+        whole = {span for span, clips in due.items() if clips and present.issuperset(clips)}
+        finished = {span for span in whole if done.issuperset(due[span])}
+        outcome = Outcome(skipped=len({clip for span in finished for clip in due[span]}))
+        if not (lacking := tuple(span for span in job.spans if span not in finished)):
+            return RemainingWork(outcome=outcome)
+        current = (record for record in previous if record.status != RETIRED)
+        job.spans, job.previous_time = lacking, _latest_time(previous)
+        job.replaces = tuple(
+            r for r in current if requested_span(r) in lacking or not self._is_other_segment(r)
+        )
+        job.touched = tuple(r for r in fitting if requested_span(r) in whole - finished)
+        return RemainingWork(job, outcome)
+
     def _is_other_segment(self, record: Record) -> bool:
         """Tell whether a record is of a segment from another list, which stays until `prune`."""
-        if self._layout.kind != "segments" or record.span is None:
+        if not self._layout.is_listed or record.span is None:
             return False
         return record.status != OK or has_layout(record, self._layout)
 
     def _side_file(self, source: Source) -> RemainingWork:
-        """Leave a side file alone if its source is untouched, or have a worker compare hashes."""
-        name = side_file_name(source, self._index)
+        name = side_file_name(source, self.index)
         if name in (HEADER, SNAPSHOT):
             return RemainingWork()
-        if any(record.status == OK for record in self._index.records_of(source.name)):
+        if any(record.status == OK for record in self.index.records_of(source.name)):
             warning = f"{source.name} was compressed before it was excluded, so it was not copied"
-            return RemainingWork(outcome=Outcome(warning=warning))
-        previous = self._index.side_file(name)
-        if previous and previous.sha256 and self._size_in_out(name) is not None:
-            if (holder := unescape(previous.source)) != source.name:
-                warning = f"{source.name} was not copied: {name} is the copy of {holder}"
-                return RemainingWork(outcome=Outcome(warning=warning))
-            is_same_size = previous.source_bytes == source.size
-            if is_same_size and previous.source_mtime == (source.archive_mtime or source.mtime):
-                return RemainingWork()
-        return RemainingWork(Job(source, name, previous_copy=previous))
+            return RemainingWork(outcome=Outcome(warnings=[warning]))
+        return self.remaining_copies(source, [name])
+
+    def remaining_copies(self, source: Source, names: list[str]) -> RemainingWork:
+        """Leave a side file's copies alone if it is untouched, or have a worker compare hashes."""
+        job, outcome = Job(source, source.name), Outcome()
+        for name in names:
+            previous = self.index.side_file(name)
+            if previous and previous.sha256 and self._size_in_out(name) is not None:
+                if (holder := unescape(previous.source)) != source.name:
+                    warning = f"{source.name} was not copied: {name} is the copy of {holder}"
+                    outcome.warnings.append(warning)
+                    continue
+                is_same_size = previous.source_bytes == source.size
+                if is_same_size and previous.source_mtime == (source.archive_mtime or source.mtime):
+                    continue
+            job.copies[name] = previous
+        return RemainingWork(job if job.copies else None, outcome)
 
     def _problem(
         self, problem: Problem, spans: tuple[Span | None, ...], previous: list[Record]
     ) -> RemainingWork:
         """Record a source that cannot be read. Where it has an output, that and its record stay."""
         self._reported.add(problem.name)
-        intact = {record.span for record in previous if self._has_output(record)}
+        intact = [requested_span(record) for record in previous if self._has_output(record)]
         outcome = Outcome()
         for span in spans:
             record = new_record(
@@ -209,10 +240,10 @@ class Resume:
                 error=failure(problem.kind, problem.message),
                 reserved=next(filter(None, map(base_name, previous)), None),
             )
-            if not intact or (span is not None and intact.isdisjoint((span, None))):
+            if not intact or (span is not None and {span, None}.isdisjoint(intact)):
                 outcome.records.append(record)
             elif problem.kind == "missing":  # A source may be deleted once it is compressed.
-                outcome.skipped += len(intact) if span is None else 1
+                outcome.skipped += len(intact) if span is None else max(1, intact.count(span))
             else:
                 outcome.failed_redos.append(record)
         return RemainingWork(outcome=outcome)
@@ -227,26 +258,26 @@ class Resume:
             match = self._arrivals.match((name,))
             if match and name not in match.sources:
                 resolved.append(name)
-        for name in self._index.failed_with(*CONTAINER_FAULTS):
-            is_member = any(map(was_found, self._index.records_of(name)))
+        for name in self.index.failed_with(*CONTAINER_FAULTS):
+            is_member = any(map(was_found, self.index.records_of(name)))
             if not is_member:
                 resolved.append(name)
         if list_name:  # Its bad rows may have been mended.
-            bad_rows = self._index.failed_with(BAD_ROW)
+            bad_rows = self.index.failed_with(BAD_ROW)
             resolved += [name for name in bad_rows if name.startswith(f"{list_name}, ")]
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)
         return Outcome([record for name in own for record in self._retire_failures(name)])
 
     def mark_seen(self, name: str) -> None:
         """Note that discovery has found this source, whether or not the run selects it."""
-        self._index.mark_seen(name)
+        self.index.mark_seen(name)
 
     def count_vanished(self, fetcher: Fetcher, shard: Shard) -> int:
         """Count this shard's recorded sources that are gone, once every source has been seen."""
         check, count = VanishedCheck(fetcher), 0
-        for name in self._index.unseen_sources():
+        for name in self.index.unseen_sources():
             if shard.holds(next(iter(enclosing_archives(name)), name)):
-                records = self._index.records_of(name)
+                records = self.index.records_of(name)
                 is_recorded = any(each.status != RETIRED and was_found(each) for each in records)
                 count += is_recorded and check.is_gone(name)
         return count
@@ -255,7 +286,7 @@ class Resume:
         """Retire the failures that were recorded under a name for which no file was found."""
         return [
             new_record(name, span=record.span, status=RETIRED, written=time_after(record.written))
-            for record in self._index.records_of(name)
+            for record in self.index.records_of(name)
             if record.status == FAILED and not was_found(record)
         ]
 

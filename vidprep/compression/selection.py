@@ -2,32 +2,45 @@
 
 from collections.abc import Callable, Iterator
 
-from vidprep.compression.job import Run
+from vidprep.compression.clips import Captions, may_be_caption
 from vidprep.compression.naming import is_kept_member
+from vidprep.compression.options import Options
 from vidprep.errors import UsageError
 from vidprep.lists.selection import Selected, VideoList
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.shard import Shard, parse_shard
 from vidprep.sources.source import ACCESS_FAULTS, Problem, Source
+from vidprep.storage.store import Store
 from vidprep.units import counted
 
 
 class Selection:
     """A Selection yields the sources of this run as they are found, and counts the rest."""
 
-    def __init__(self, run: Run, fetcher: Fetcher) -> None:
-        options, self._root = run.options, run.source
-        self.shard = parse_shard(options.shard)
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        out: Store | None,
+        options: Options,
+        videos: VideoList | None,
+        captions: Captions | None = None,
+    ) -> None:
+        """With `captions`, the files that may be captions go there in place of being yielded."""
+        self._root, self.shard = fetcher.root, parse_shard(options.shard)
+        self._list, self._captions, self._keeps_archives = videos, captions, options.keep_archives
+        # To tell that a video is missing, or has a caption, every shard must see them all.
+        self._sees_all = bool(videos or captions)
         self._discovery = Discovery(
-            fetcher, run.out, self.shard, options.copy_other, exclude=options.exclude
+            fetcher,
+            out,
+            Shard() if self._sees_all else self.shard,
+            options.copy_other,
+            exclude=options.exclude,
         )
-        self._list, self._keeps_archives = None, options.keep_archives
-        if options.list:
-            self._list = VideoList(options.list, self._root.whole.root, options.columns)
-            self._discovery.on_other = self._list.offer_other
-            # To tell that a video is missing, every shard must see them all.
-            self._discovery.shard, self._discovery.is_listed = Shard(), self._list.lists_exactly
+        if videos:
+            self._discovery.on_other = videos.offer_other
+            self._discovery.is_listed = videos.lists_exactly
         self._mine = self._elsewhere = 0
 
     @property
@@ -49,7 +62,7 @@ class Selection:
             on_found(item.name)
             yield item
 
-    def find(self, on_found: Callable[[str], None]) -> Iterator[Selected]:
+    def find(self, on_found: Callable[[str], None] = lambda name: None) -> Iterator[Selected]:
         """Yield the run's sources. `on_found` also hears of those that a list leaves out."""
         discovery, videos, found = self._discovery, self._list, self._found(on_found)
         for selected in videos.select(found) if videos else map(Selected, found):
@@ -61,7 +74,14 @@ class Selection:
             ):
                 continue  # It is copied with its tar.
             is_video = isinstance(item, Problem) or item.is_video
-            if videos and not self.shard.holds(getattr(item, "archive", "") or item.name):
+            place = getattr(item, "archive", "") or item.name
+            is_mine = not self._sees_all or self.shard.holds(place)
+            if self._captions and is_video:
+                self._captions.add_video(item.name, is_mine=is_mine)
+            elif self._captions and isinstance(item, Source) and may_be_caption(item):
+                self._captions.add(item, is_mine=is_mine)
+                continue
+            if not is_mine:
                 self._elsewhere += is_video
                 continue
             self._mine += is_video

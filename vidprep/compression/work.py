@@ -1,7 +1,7 @@
 """A worker does this with one source, under every executor: fetch, encode, publish."""
 
 import os
-from functools import lru_cache, partial
+from functools import partial
 
 from vidprep import heartbeat
 from vidprep.compression.job import Job, Outcome, Run
@@ -17,17 +17,10 @@ from vidprep.errors import VideoError, cause
 from vidprep.manifest.records import OK
 from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.transcode import Request, transcode
-from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import SourceRoot
+from vidprep.sources.fetching import shared_fetcher
 from vidprep.sources.source import ACCESS_FAULTS
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.temporary import remove_file_or_folder, temporary_path
-
-
-@lru_cache(maxsize=1)
-def _fetcher(root: SourceRoot, run_id: str) -> Fetcher:
-    """Return one Fetcher for all of a run's jobs, so that an archive stays open between them."""
-    return Fetcher(root, run_id)
 
 
 def _cpu_seconds() -> float:
@@ -36,7 +29,7 @@ def _cpu_seconds() -> float:
 
 def do_job(run: Run, job: Job, threads: int) -> Outcome:
     """Encode and publish a video, or copy a side file."""
-    fetcher = _fetcher(run.source, run.id)
+    fetcher = shared_fetcher(run.source, run.id)
     try:
         if job.source.is_video:
             with fetcher.local(job.source) as path:
@@ -89,7 +82,7 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
 def _encode(
     run: Run, job: Job, path: str, sha256: str, threads: int
 ) -> tuple[list[NewOutput], Errors]:
-    started, layout = _cpu_seconds(), run.options.layout
+    started, layout = _cpu_seconds(), run.layout
     request = Request(
         path,
         run.recipe,

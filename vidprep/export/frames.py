@@ -79,17 +79,17 @@ class FrameColumns:
     def __init__(self, manifest: Manifest, table: Table, fields: Fields) -> None:
         self._manifest, self._first, self._rates = manifest, int(fields.one_based), fields.rates
         found = (Field(table, name) for name in fields.frames)
-        self._frames = list({field.name: field for field in found}.values())
+        self.numbers = list({field.name: field for field in found}.values())
         self._count = Field(table, fields.count) if fields.count else None
-        self.fields = [*self._frames, *filter(None, [self._count])]
+        self.fields = [*self.numbers, *filter(None, [self._count])]
         if len({field.name for field in self.fields}) < len(self.fields):
             raise UsageError(f"{fields.count} cannot be both a frame number and a count")
-        if fields.times and len(fields.times) != len(self._frames):
+        if fields.times and len(fields.times) != len(self.numbers):
             raise UsageError("--time-columns must name one field for each of --frame-columns")
         if self._rates and not self.fields:
             raise UsageError("--frame-rate is the rate of frame numbers: add --frame-columns")
         self._times = [table.column(name) for name in fields.times]
-        pairs = ((field, _time_column(table, field.name)) for field in self._frames)
+        pairs = ((field, _time_column(table, field.name)) for field in self.numbers)
         self._to_check = [(field, time) for field, time in pairs if time and not self._times]
         self.contradictions: list[str] = []
         """This describes each row whose times disagree with its frames."""
@@ -149,7 +149,7 @@ class FrameColumns:
                 field.change(row, partial(_translated, translate=translate))
             return list(zip(old, field.values(row), strict=True))
 
-        for at, field in enumerate(self._frames):
+        for at, field in enumerate(self.numbers):
             if self._times:
                 changes.append(
                     change(field, partial(self._frame_from_time, record, row, self._times[at]))

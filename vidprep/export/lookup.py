@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cached_property, partial
 
+from vidprep.compression.clips import due_clips
 from vidprep.compression.layout import Layout
 from vidprep.errors import StorageError, UsageError
 from vidprep.lists.fields import Mention
@@ -11,7 +12,7 @@ from vidprep.lists.matching import Match, Matcher, describe_ambiguity
 from vidprep.manifest.header import Header
 from vidprep.manifest.index import open_index
 from vidprep.manifest.manifest import Manifest
-from vidprep.manifest.records import PRUNED, Record, was_found
+from vidprep.manifest.records import PRUNED, Record, clip_step, was_found
 from vidprep.media.description import Span
 from vidprep.sources.file_types import is_excluded, is_image, is_video
 from vidprep.storage.locations import open_store
@@ -49,6 +50,9 @@ class RecordLookup:
             )
             matcher.offer(record.source_name, record.source_name)
         self._cut = {record.source_name for record in manifest if record.span}
+        self._recipe, self._clips_of = header.known_recipe(), dict[str, list[Record]]()
+        for record in filter(clip_step, manifest):
+            self._clips_of.setdefault(record.source_name, []).append(record)
         self._current = {record.source_name for record in manifest}
         self._pruned_sources = {record.source_name: record for record in self._pruned.values()}
 
@@ -84,14 +88,37 @@ class RecordLookup:
             near.offer(record.source_name)
         return near.hint()
 
-    def find(self, mention: Mention, span: Span | None) -> tuple[Match[str], Record]:
+    def _clips(self, source: str, segment: Span | None) -> list[Record]:
+        """Return the records of the clips that a row stands for, or of its failure."""
+        if self._layout.is_listed and segment is None:
+            raise UsageError(
+                f"{source} was cut into segments; give --start-column and --end-column"
+            )
+        if segment and not self._layout.is_listed:
+            raise UsageError(f"{source} was cut into clips as a whole, not by this row's times")
+        own = self._clips_of.get(source, [])
+        spans: list[Span | None] = [*due_clips(self._recipe, segment, own)] or [segment]
+        records = (self._manifest.get(source, s) or self._pruned.get((source, s)) for s in spans)
+        found = [record for record in records if record]
+        if not found and (failed := self._manifest.get(source, segment)):
+            return [failed]
+        if not found and not own and source in self._pruned_sources:
+            return [self._pruned_sources[source]]
+        if len(found) < len(spans):
+            raise UsageError(f"the manifest lacks clips of {source}; compress it first")
+        return [record for record in found if not record.error] or found[:1]
+
+    def find(self, mention: Mention, span: Span | None) -> tuple[Match[str], list[Record]]:
+        """Return how a name matches, and the record of its output or of each of its clips."""
         match = self._match(mention)
         if self._current.isdisjoint(match.sources):
-            return match, self._pruned_sources[next(iter(match.sources))]
+            return match, [self._pruned_sources[next(iter(match.sources))]]
         match = match._replace(sources={n: n for n in match.sources if n in self._current})
         if len(match.sources) > 1:
             raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(match)}")
         (source,) = match.sources
+        if self._layout.has_clips:
+            return match, self._clips(source, span)
         if source in self._cut and self._layout.kind == "chunks":
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
         if source in self._cut and span is None:
@@ -102,7 +129,7 @@ class RecordLookup:
         record = record or self._pruned.get((source, span))
         if record is None:
             raise UsageError(f"the manifest has no segment {span} of {source}; compress it first")
-        return match, record
+        return match, [record]
 
 
 def _was_missing(record: Record) -> bool:

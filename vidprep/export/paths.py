@@ -4,7 +4,7 @@ import os
 import posixpath
 
 from vidprep.lists.matching import Match, normalise_path
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Record, clip_step
 from vidprep.sources.file_types import without_extension
 
 
@@ -26,7 +26,8 @@ def listed_output_name(match: Match[str], record: Record, source_root: str, out_
         record.output_name or "",
     )
     is_lmdb_key = record.source_mtime is None
-    if (match.lacks_extension or is_lmdb_key) and not record.span and not listed.endswith(".mp4"):
+    is_file = not record.span or clip_step(record)  # A segment lies in a folder of its own.
+    if (match.lacks_extension or is_lmdb_key) and is_file and not listed.endswith(".mp4"):
         output = without_extension(output)
     if match.base == "list":
         up = listed.count("../")

@@ -13,7 +13,7 @@ from vidprep.compression.naming import has_layout
 from vidprep.errors import StorageError, UsageError
 from vidprep.export import lerobot
 from vidprep.export.fields import Fields
-from vidprep.export.parallel_files import warn_of_parallel_files, without_dropped_rows
+from vidprep.export.parallel_files import in_step_with_rows, warn_of_parallel_files
 from vidprep.export.result_file import ResultFile
 from vidprep.export.rows import Remapped, RowRewriter
 from vidprep.lists.reading import errors_prefixed, read_bytes, read_table
@@ -110,7 +110,7 @@ def _parallel_file(
     ):
         raise UsageError(f"{own} would replace a file of this run; give --parallel-file {file}=NEW")
     target = _target(file, own, overwrite=overwrite)
-    data = without_dropped_rows(file, [row for row in table.rows if not row.may_be_header])
+    data = in_step_with_rows(file, [row for row in table.rows if not row.may_be_header])
     return target, data, lambda: target.sha256() == hashlib.sha256(read_bytes(file)).hexdigest()
 
 
@@ -150,7 +150,7 @@ def remap(
         data = table.render()
     parallel = [_parallel_file(spec, new, table, overwrite=overwrite) for spec in parallel_files]
     rewriter.warn()
-    if table.is_plain and not parallel and (result.dropped or result.bad_rows):
+    if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         warn_of_parallel_files(file, table.rows)
     _write(
         [(target, data, partial(_is_list_like, table, fields, target)), *parallel], store, source

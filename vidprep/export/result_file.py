@@ -1,9 +1,10 @@
-"""A result file is one that a command writes where the user says: a list, a profile or a report."""
+"""A result file is one that a command writes where the user says: a list, a table or a report."""
 
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from vidprep.errors import UsageError
 from vidprep.sources.file_types import archive_kind, is_video, starts_like_video
@@ -71,6 +72,14 @@ class ResultFile:
         if not is_same_kind():
             raise UsageError(f"{self.place} exists and is not {self._what}; {advice}")
 
-    def write(self, data: bytes) -> None:
+    @contextmanager
+    def replacement(self) -> Iterator[Path]:
+        """Yield a temporary path to write to, which takes the file's place when the block ends."""
         self._folder.create()
-        self._folder.write(self._name, data, new_run_id())
+        with self._folder.temporary_file(new_run_id()) as path:
+            yield path
+            self._folder.publish(str(path), self._name)
+
+    def write(self, data: bytes) -> None:
+        with self.replacement() as path:
+            path.write_bytes(data)

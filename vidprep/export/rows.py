@@ -43,6 +43,8 @@ class Remapped:
     bad_rows: list[str] = field(default_factory=list)
     """These rows could not be translated, each for the reason given, and were dropped too."""
     parallel_files: list[str] = field(default_factory=list)
+    added: int = 0
+    """This many rows were added, so that each clip has its own."""
 
 
 class RowRewriter:
@@ -91,7 +93,8 @@ class RowRewriter:
         for row, mentions in self._mentions:
             with self._dropping_if_bad(row):
                 self._rewrite(row, mentions)
-        self._result.rows = sum(not (row.dropped or row.may_be_header) for row in self._table.rows)
+        rows = (row for row in self._table.rows if not row.may_be_header)
+        self._result.rows = sum(len(row.written()) for row in rows)
 
     def hint(self) -> str | None:
         """Return the flag that would make the names fit, if nearly none of them does."""
@@ -104,7 +107,7 @@ class RowRewriter:
             return
         span = self._bounds.span(self._bounds.times(row)[0]) if self._bounds else None
         found = [self._lookup.find(mention, span) for mention in mentions]
-        for _, record in found:
+        for _, (record, *_) in found:
             if record.error:
                 self.first_failure = (
                     self.first_failure or f"{record.source}: {record.error.message}"
@@ -112,17 +115,28 @@ class RowRewriter:
                 self._result.dropped += 1
                 row.dropped = True
                 return
-        row.choose_reading(found[0][0].reading)
-        if len(found) > 1 and any(
-            value not in (None, "") for field in self._frames.fields for value in field.values(row)
-        ):
-            raise UsageError("it names several videos, so its frame numbers are ambiguous")
+        (match, clips), outputs = found[0], sum(len(records) for _, records in found)
+        row.choose_reading(match.reading)
+        if len(found) > 1 and outputs > len(found):
+            raise UsageError("it names several videos, and one of them became several clips")
+        fields = self._frames.fields if len(found) > 1 else self._frames.numbers
+        if outputs > 1 and any(v not in (None, "") for field in fields for v in field.values(row)):
+            what = "names several videos" if len(found) > 1 else "became several clips"
+            raise UsageError(f"it {what}, so its frame numbers are ambiguous")
+        row.may_be_header, copies = False, [row.add_copy() for _ in clips[1:]]
+        self._translate(row, mentions, [(own, records[0]) for own, records in found])
+        for copy, clip in zip(copies, clips[1:], strict=True):
+            self._translate(copy, mentions, [(match, clip)])
+        self._result.added += len(copies)
+
+    def _translate(
+        self, row: Row, mentions: list[Mention], found: list[tuple[Match[str], Record]]
+    ) -> None:
         collapsed = self._frames.renumber(row, found[0][1])
         self._rename(row, mentions, found)
         self._renumbers_frames |= any(record.source_frames for _, record in found)
         self._result.collapsed += collapsed
         self._result.updated += len(found) == 1 and self._properties.update(row, found[0][1])
-        row.may_be_header = False
 
     def _rename(
         self, row: Row, mentions: list[Mention], found: list[tuple[Match[str], Record]]

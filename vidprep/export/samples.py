@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from vidprep.compression.naming import base_name
 from vidprep.errors import VidprepError
 from vidprep.manifest.merge import read_records
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Record, clip_step
 from vidprep.sources.file_types import (
     archive_kind,
     enclosing_archives,
@@ -62,7 +62,7 @@ def read_samples(
             failed += 1
         elif (name := record.output_name) and record.after:
             recipes.add(record.recipe)
-            stem = without_extension(base_name(record) or name)
+            stem = without_extension(name if clip_step(record) else base_name(record) or name)
             key = sample_key(name) if is_view else None
             samples.append(Sample(name, record.after.bytes, record.after.sha256, stem, key))
         else:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, join_lines, split_lines
 from vidprep.sources.file_types import is_video
 
 _DELIMITERS = "\t,;|"
@@ -127,6 +127,7 @@ def read_delimited(
     is .csv or .tsv.
     """
     names = KNOWN_COLUMNS | {column_key(name) for name in wanted if not name.isdecimal()}
+    names |= {"duplicate_of"}  # It marks a table from `scan`.
     text_lines = split_lines(text)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a transcript.
     if (found := _sniff(text_lines, names, is_declared)) is None:
@@ -156,7 +157,6 @@ def read_delimited(
             rows.append(line)
 
     def render() -> bytes:
-        kept = (line for line in lines if not line.dropped)
-        return encode("".join(line.render(delimiter) for line in kept))
+        return encode(join_lines(row.render(delimiter) for line in lines for row in line.written()))
 
     return Table(columns, rows, render)

@@ -12,6 +12,7 @@ from vidprep.lists.nested import Field
 from vidprep.lists.table import VIDEO_COLUMNS, Row, Table, column_key
 from vidprep.media.description import Span
 from vidprep.sources.file_types import is_image, is_video
+from vidprep.text import unescape
 from vidprep.units import parse_seconds
 
 _KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
@@ -27,13 +28,10 @@ class Columns(NamedTuple):
     segments_column: str | None = None
     strip_prefix: str | None = None
 
-    def as_flags(self) -> list[str]:
-        given = [(name, value) for name, value in self._asdict().items() if value]
-        return [word for name, value in given for word in (f"--{name.replace('_', '-')}", value)]
-
     def check(self, file: object) -> None:
         if any(self) and not file:
-            raise UsageError(f"{self.as_flags()[0]} names a column of a list: add --list")
+            first = next(name for name, value in self._asdict().items() if value)
+            raise UsageError(f"--{first.replace('_', '-')} names a column of a list: add --list")
         if self.segments_column and (self.start_column or self.end_column):
             raise UsageError("--segments-column takes the place of --start-column and --end-column")
 
@@ -82,6 +80,8 @@ class VideoField:
 
     def __init__(self, table: Table, column: str | None, *, is_segmented: bool = False) -> None:
         self._is_segmented = is_segmented
+        self._is_from_scan = table.is_from_scan and "escaped" in table.columns
+        column = column or ("source" if table.is_from_scan else None)
         self.template = column if column and "{" in column else None
         self.column = (
             None
@@ -121,6 +121,8 @@ class VideoField:
         value = row.get(self.column) if self.column else None
         items = value if isinstance(value, list) else [value]
         names = [_text(item) for item in items if not frame_files(item)]
+        if self._is_from_scan and str(row.get("escaped")).lower() == "true":
+            names = list(map(unescape, names))
         if self.template:
             if not any(_text(row.get(column)) for column in self._columns.values()):
                 return []
@@ -189,12 +191,15 @@ class SpanFields:
 
     def __init__(self, table: Table, columns: Columns) -> None:
         ends = columns.start_column, columns.end_column
+        self._is_from_scan = table.is_from_scan
         self._pairs = Field(table, name) if (name := columns.segments_column) else None
         self.columns = [table.column(name) for name in ends if name]
         self._names = [name for name in ends if name] or ["a start", "an end"]
 
     def times(self, row: Row) -> list[Sequence[Any]]:
         """Return the start and the end of each of a row's segments, as they are written."""
+        if self._is_from_scan and row.get("problem") and row.get("end") in (None, ""):
+            raise UsageError(f"scan found {row.get('source')} broken: {row.get('problem')}")
         if self._pairs:
             return [pair for value in self._pairs.values(row) for pair in _pairs(value)]
         return [[row.get(column) for column in self.columns]]
@@ -206,4 +211,7 @@ class SpanFields:
 def span_fields(table: Table, columns: Columns) -> SpanFields | None:
     if (columns.start_column is None) != (columns.end_column is None):
         raise UsageError("--start-column and --end-column go together")
+    has_shots = table.is_from_scan and {"start", "end"} <= set(map(column_key, table.columns))
+    if has_shots and not (columns.start_column or columns.segments_column):
+        columns = columns._replace(start_column="start", end_column="end")
     return SpanFields(table, columns) if columns.start_column or columns.segments_column else None

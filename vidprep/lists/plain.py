@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from vidprep.lists.table import Row, Table, split_lines
+from vidprep.lists.table import Row, Table, join_lines, split_lines
 from vidprep.sources.file_types import VIDEO_EXTENSIONS
 
 _PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{"|".join(VIDEO_EXTENSIONS)}))(?=\s|$)', re.IGNORECASE)
@@ -64,6 +64,10 @@ class _Line(Row):
             self._end = self.text.index(reading) + len(reading)
 
 
+def _written_lines(part: str | _Line) -> list[str]:
+    return [part] if isinstance(part, str) else [row.text + row.caption for row in part.written()]
+
+
 def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
     parts: list[str | _Line] = []
     for number, line in enumerate(split_lines(text), start=1):
@@ -78,9 +82,6 @@ def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
         row.positions = positions
 
     def render() -> bytes:
-        kept = (part for part in parts if isinstance(part, str) or not part.dropped)
-        return encode(
-            "".join(part if isinstance(part, str) else part.text + part.caption for part in kept)
-        )
+        return encode(join_lines(line for part in parts for line in _written_lines(part)))
 
     return Table(columns, rows, render, is_plain=True)

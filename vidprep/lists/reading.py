@@ -41,11 +41,14 @@ def read_bytes(file: Location) -> bytes:
 
 def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
     """Read a list. `wanted` are the columns that the user named, which help to find a header."""
-    data = read_bytes(file)
+    return parse_table(read_bytes(file), os.path.splitext(file)[1].lower(), wanted)
+
+
+def parse_table(data: bytes, extension: str, wanted: Collection[str | None] = ()) -> Table:
     if data.startswith(b"PAR1"):
         return structured.read_parquet(data)
     try:
-        return _read_text(*decode_text(data), os.path.splitext(file)[1].lower(), wanted)
+        return _read_text(*decode_text(data), extension, wanted)
     except ValueError as error:
         if "integer string conversion" not in str(error):
             raise

@@ -47,6 +47,7 @@ class VideoList:
         self._images: set[Readings] = set()
         self.name = escape_if_needed(os.path.basename(file))
         self.bad_rows: list[Problem] = []
+        self.has_segments = False
         with errors_prefixed(file):
             table = read_table(file, columns[:4])
             column = self._read_rows(table, root, columns) if table.rows else None
@@ -66,6 +67,7 @@ class VideoList:
     def _read_rows(self, table: Table, root: str, columns: Columns) -> str | None:
         """Take in every row, and return the column that names the videos, if one does."""
         bounds, video = span_fields(table, columns), None
+        self.has_segments = bounds is not None
         # A list of one video's scenes need not name it.
         with suppress(*([UsageError] if bounds and is_video(root) and not columns.column else [])):
             video = VideoField(table, columns.column, is_segmented=bounds is not None)

@@ -116,10 +116,12 @@ def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
 
     def render() -> bytes:
         for group, items in groups:
-            kept = [item for item in items if not item.dropped]
+            kept = [row for item in items for row in item.written()]
             group.clear()
             if isinstance(group, dict):
                 group.update((item.key, item.value) for item in kept)
+                if len(group) < len(kept):
+                    raise UsageError("two of its entries would get the same key")
             else:
                 group.extend(item.value for item in kept)
         return encode(_dump(document, text))
@@ -141,8 +143,8 @@ def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
 
     def render() -> bytes:
         for at, item in items.items():
-            if item.dropped or item.changed:
-                lines[at] = "" if item.dropped else _dump(item.value, lines[at])
+            if item.dropped or item.changed or item.copies:
+                lines[at] = "".join(_dump(row.value, lines[at]) for row in item.written())
         return encode("".join(lines))
 
     return Table(_columns(list(items.values())), list(items.values()), render)
@@ -159,13 +161,14 @@ def read_parquet(data: bytes) -> Table:
     rows = [_Item(value, f"row {at}") for at, value in enumerate(table.to_pylist(), start=1)]
 
     def render() -> bytes:
-        result = table
-        for name in {column for row in rows for column in row.changed}:
+        kept = [(at, copy) for at, row in enumerate(rows) for copy in row.written()]
+        result = table.take(pyarrow.array([at for at, _ in kept], "int64"))
+        for name in {column for _, row in kept for column in row.changed}:
             field = table.schema.field(name)
-            values = pyarrow.array([row.value[name] for row in rows], field.type)
+            values = pyarrow.array([row.value[name] for _, row in kept], field.type)
             result = result.set_column(table.column_names.index(name), field, values)
         sink = pyarrow.BufferOutputStream()
-        parquet.write_table(result.filter([not row.dropped for row in rows]), sink)
+        parquet.write_table(result, sink)
         return bytes(sink.getvalue())
 
     return Table(table.column_names, rows, render)

@@ -1,9 +1,10 @@
 """Every format of list is read into a Table of Rows."""
 
+import copy
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, cast
 
 from vidprep.errors import UsageError
 
@@ -33,6 +34,19 @@ class Row:
     """This says why the row cannot be read, if it cannot."""
     may_be_header = False
     """Such a row counts only if it names a video that exists."""
+    copies: Sequence["Row"] = ()
+    """These rows were added after it."""
+
+    def add_copy(self) -> Self:
+        """Add a row after this one with the same values, and return it."""
+        earlier, self.copies = self.copies, ()
+        twin = copy.deepcopy(self)
+        self.copies = [*earlier, twin]
+        return twin
+
+    def written(self) -> list[Self]:
+        """Return what is written in this row's place: nothing, or itself and its copies."""
+        return [] if self.dropped else [self, *cast(Sequence[Self], self.copies)]
 
     def get(self, column: str) -> Any:
         raise NotImplementedError
@@ -59,6 +73,10 @@ class Table:
     is_plain: bool = False
     """The file has lines of `path`, `path label` or `path frames label`."""
 
+    @property
+    def is_from_scan(self) -> bool:
+        return {"source", "problem", "duplicate_of"} <= set(map(column_key, self.columns))
+
     def column(self, name: str) -> str:
         """Return the column that has this header, or this position from 0."""
         if name in self.columns:
@@ -76,3 +94,10 @@ class Table:
 def split_lines(text: str) -> list[str]:
     """Split text at any line ending, and keep each ending with its line."""
     return re.findall(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text)
+
+
+def join_lines(lines: Iterable[str]) -> str:
+    """Join lines. A file's last one may lack its ending, and gets one if copies of it follow."""
+    *others, last = [line for line in lines if line] or [""]
+    ending = "\r\n" if others and others[0].endswith("\r\n") else "\n"
+    return "".join(line if line[-1] in "\r\n" else line + ending for line in others) + last

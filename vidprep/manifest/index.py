@@ -3,10 +3,12 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
 from typing import Any
+
+import msgspec
 
 from vidprep.manifest.integrity import is_base_damaged, is_for_snapshot, snapshot_has_size_of
 from vidprep.manifest.journal import JournalFile, list_journals
@@ -109,6 +111,11 @@ class ManifestIndex:
                     is_whole = False
                 elif is_closed:
                     self.journals.append(journal)
+
+    def add(self, records: Iterable[Record]) -> None:
+        """Add records that have been written since the journals were read."""
+        lines = map(msgspec.json.encode, records)
+        self._database.executemany(_KEEP_THE_LATER, ((*_row(line), line + b"\n") for line in lines))
 
     def lines(self) -> Iterator[bytes]:
         """Yield every line in the order of the keys, retired records and side files included."""

@@ -9,7 +9,6 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from vidprep.manifest.records import Record, SideFileRecord
 from vidprep.storage.local import rename
 from vidprep.storage.own_files import PREFIX
 from vidprep.storage.run_id import RUN_ID_PATTERN, has_ended
@@ -62,7 +61,7 @@ class Journal:
     def _new_name(self, state: str) -> str:
         return f"{PREFIX}{state}-{self._run_id}-{secrets.token_hex(4)}.jsonl"
 
-    def add(self, records: Sequence[Record | SideFileRecord]) -> None:
+    def add(self, records: Sequence[msgspec.Struct]) -> None:
         self.rotate()
         if not records:
             return

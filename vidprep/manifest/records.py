@@ -125,6 +125,19 @@ def was_found(record: Record) -> bool:
     return record.source_mtime is not None or record.source_crc is not None
 
 
+def clip_step(record: Record) -> Transform | None:
+    """Return the first of a record's transforms if it says that the output is a clip."""
+    first = record.transforms[0] if record.transforms else None
+    return first if first and first["op"] == "clip" else None
+
+
+def requested_span(record: Record) -> Span | None:
+    """Return the segment that a clip was cut from, or None for a whole video; else its own span."""
+    if (step := clip_step(record)) is None:
+        return record.span
+    return (step["segment"][0], step["segment"][1]) if step["segment"] else None
+
+
 def time_after(previous: float) -> float:
     """Return a time for a record that outranks an earlier one, even if our clock is behind."""
     return round(max(time.time(), previous + 0.001), 6)

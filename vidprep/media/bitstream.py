@@ -143,17 +143,23 @@ class NalStream:
                 position = start + int.from_bytes(header[position:start])
                 yield header[start:position]
 
-    def _units(self, packet: bytes | memoryview) -> Iterator[bytes]:
-        """Yield the first kilobyte of each NAL unit."""
+    def slices(self, packet: memoryview) -> Iterator[bytes]:
+        """Yield the coded slices, which are the same in any container."""
+        return (
+            unit.rstrip(b"\0") for unit in self._units(packet, len(packet)) if self._is_slice(unit)
+        )
+
+    def _units(self, packet: bytes | memoryview, length: int = 1024) -> Iterator[bytes]:
+        """Yield the first `length` bytes of each NAL unit."""
         if not self._length_bytes:
-            units = (unit[:1024].rstrip(b"\0") for unit in bytes(packet).split(_START_CODE))
+            units = (unit[:length].rstrip(b"\0") for unit in bytes(packet).split(_START_CODE))
             yield from filter(None, units)
             return
         position = 0
         while (start := position + self._length_bytes) < len(packet):
             position = start + int.from_bytes(packet[position:start])
             if position > start:
-                yield bytes(packet[start : min(position, start + 1024)])
+                yield bytes(packet[start : min(position, start + length)])
 
     def read_keyframe(self, packet: memoryview) -> Entry:
         """Take in a packet that the container calls a keyframe, and say what it really is."""

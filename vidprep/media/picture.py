@@ -1,12 +1,11 @@
 """These pure functions turn a source's format and a recipe into a filter chain."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
 from vidprep.media.description import Transform
+from vidprep.media.sizes import Size, plan_sizes
 from vidprep.recipe import Recipe
 
 Filter: TypeAlias = tuple[str, dict[str, str]]
@@ -88,56 +87,6 @@ class Picture:
     warnings: tuple[str, ...]
 
 
-def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
-    """Return the multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
-    step = multiple if limit >= multiple else 2
-    steps = math.floor(ideal / step + (1e-9 if round_down else 0.5))
-    return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
-
-
-def _size_between(
-    width: float, height: float, least: int, most: float, multiple: int
-) -> tuple[int, int]:
-    """Return the nearest multiples, scaled down or up if their product is out of bounds."""
-
-    def sides(scale: float, whole: Callable[[float], int]) -> tuple[int, int]:
-        across, down = (
-            max(1, whole(side * scale / multiple)) * multiple for side in (width, height)
-        )
-        return across, down
-
-    nearest = sides(1, round)
-    if math.prod(nearest) > most:
-        shrinking = math.sqrt(width * height / most)
-        width, height = width / shrinking, height / shrinking
-        return sides(1, math.floor)
-    if math.prod(nearest) < least:
-        return sides(math.sqrt(least / (width * height)), math.ceil)
-    return nearest
-
-
-def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> tuple[int, int]:
-    def scaled(scale: float, *, round_down: bool = False) -> tuple[int, int]:
-        return (
-            _fit(width * scale, width, recipe.multiple, round_down=round_down),
-            _fit(height * scale, height, recipe.multiple, round_down=round_down),
-        )
-
-    if isinstance(recipe.size, int):
-        return scaled(min(1, recipe.size / min(width, height)))
-    budget = min(recipe.max_pixels or math.inf, (recipe.total_pixels or math.inf) / frames)
-    if least := recipe.min_pixels:
-        return _size_between(width, height, least, max(least, budget), recipe.multiple)
-    size = scaled(1)
-    if math.prod(size) > budget:
-        size = scaled(min(1, math.sqrt(budget / (width * height))), round_down=True)
-    if math.prod(size) > budget:  # So narrow that its short side was rounded up.
-        short = min(size)
-        long = max(1, int(budget // short // recipe.multiple)) * recipe.multiple
-        size = (long, short) if width > height else (short, long)
-    return size
-
-
 def _colour(source_format: SourceFormat) -> Colour:
     def tag(value: int) -> int:
         return _UNSPECIFIED if value in _RESERVED else value
@@ -212,6 +161,15 @@ def letterbox(source_format: SourceFormat) -> list[Filter]:
     return [("scale", size | fit), ("pad", size | {"x": "(ow-iw)/2", "y": "(oh-ih)/2"})]
 
 
+def _resizing(size: Size) -> Filter:
+    return "scale", {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
+
+
+def _centred(inner: Size, outer: Size) -> dict[str, int]:
+    left, top = ((whole - part) // 2 for whole, part in zip(outer, inner, strict=True))
+    return {"width": inner[0], "height": inner[1], "x": left, "y": top}
+
+
 def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -> Picture:
     """Plan the pictures of an output that has so many `frames`."""
     filters: list[Filter] = []
@@ -221,32 +179,28 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
         deinterlace = ("bwdif", {"mode": "send_frame", "deint": "interlaced"})
         transforms.append({"op": "deinterlace"})
 
-    # Squaring shrinks one side rather than stretching the other: nothing is enlarged.
     aspect = source_format.pixel_aspect if recipe.square_pixels else Fraction(1)
-    across, down = min(aspect, Fraction(1)), min(1 / aspect, Fraction(1))
-    width, height = source_format.width * across, source_format.height * down
     if aspect != 1:
         transforms.append({"op": "square_pixels", "pixel_aspect": str(aspect)})
-    stored = source_format.width, source_format.height
-    if recipe.crop and width != height:
-        width = height = min(width, height)
-        stored = max(1, round(width / across)), max(1, round(height / down))
-        box = {"width": stored[0], "height": stored[1]}
-        box |= {
-            "x": (source_format.width - stored[0]) // 2,
-            "y": (source_format.height - stored[1]) // 2,
-        }
+    whole, is_turned = (
+        (source_format.width, source_format.height),
+        source_format.orientation.transpose,
+    )
+    kept, scaled, size = plan_sizes(whole, aspect, recipe, frames, is_turned=is_turned)
+    if kept != whole:
+        box = _centred(kept, whole)
         # The scale does nothing until the source changes its size midway.
-        filters.append(
-            (
-                "scale",
-                {"w": str(source_format.width), "h": str(source_format.height), "flags": _SCALER},
-            )
-        )
+        filters.append(_resizing(whole))
         filters.append(("crop", dict(zip("whxy", map(str, box.values()), strict=True), exact="1")))
         transforms.append({"op": "crop", **box})
+    if scaled != kept:
+        transforms.append({"op": "scale", "width": scaled[0], "height": scaled[1]})
+    if scaled != size:  # Before any change of colours, so that the bars stay black.
+        box = _centred(scaled, size) | {"width": size[0], "height": size[1]}
+        filters.append(_resizing(scaled))
+        filters.append(("pad", dict(zip("whxy", map(str, box.values()), strict=True))))
+        transforms.append({"op": "pad", **box})
 
-    size = output_size(float(width), float(height), recipe, frames)
     colour = _colour(source_format)
     is_hdr = source_format.transfer in _HDR_TRANSFERS
     maps_tones = is_hdr and recipe.tonemap
@@ -256,8 +210,6 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
         *filters,
         *_scaling(size, colour, scaled_colour),
     ]
-    if size != stored:
-        transforms.append({"op": "scale", "width": size[0], "height": size[1]})
 
     tone_mapping = len(filters) if maps_tones else None
     if maps_tones:
@@ -288,6 +240,7 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
 
     warnings = {
         "hdr": is_hdr and not recipe.tonemap,
+        "enlarged": bool(recipe.shape) and scaled[0] > kept[0] and scaled[1] > kept[1],
         "interlaced": source_format.interlaced and not deinterlace,
         "depth-reduced": source_format.model == "grey" and source_format.bits > 8,
     }

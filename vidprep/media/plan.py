@@ -10,6 +10,7 @@ from fractions import Fraction
 
 from vidprep.errors import VideoError
 from vidprep.media import first_to_last
+from vidprep.media.clips import clip_seconds, clip_spans
 from vidprep.media.description import Span, Transform
 from vidprep.media.even_timing import constant_rate
 from vidprep.media.timeline import ROUNDING, Timeline
@@ -101,8 +102,13 @@ def _listed_time(timeline: Timeline, listed: float, offset: float) -> Fraction:
     return nearest if abs(nearest - moment) <= _LISTED_PRECISION else moment
 
 
-def plan_segment(timeline: Timeline, recipe: Recipe, span: Span, start_offset: float) -> Plan:
-    """Plan a listed segment of a video whose picture starts `start_offset` after its container."""
+def plan_segment(
+    timeline: Timeline, recipe: Recipe, span: Span, start_offset: float, clip: int | None = None
+) -> Plan:
+    """Plan a listed segment, or the clip of it that has this number.
+
+    The video's picture starts `start_offset` after its container.
+    """
 
     def plan(offset: float) -> Plan:
         start, end = (_listed_time(timeline, time, offset) for time in span)
@@ -111,6 +117,8 @@ def plan_segment(timeline: Timeline, recipe: Recipe, span: Span, start_offset: f
                 f"the segment ends at {span[1]:g} s, before the picture starts at {offset:g} s"
             )
             raise VideoError("span-out-of-range", message)
+        if clip is not None:
+            start, end = _clip_bounds(recipe, start, min(end, timeline.duration), clip)
         return plan_frames(timeline, recipe, span, (start, max(start, end)))
 
     if recipe.clock == "player" or not start_offset:
@@ -120,6 +128,42 @@ def plan_segment(timeline: Timeline, recipe: Recipe, span: Span, start_offset: f
         if plan(start_offset).frames == own.frames:
             return own
     return replace(own, warnings=(*own.warnings, "late-start"))
+
+
+def _clip_bounds(
+    recipe: Recipe, start: Fraction, end: Fraction, number: int
+) -> tuple[Fraction, Fraction]:
+    start += number * clip_seconds(recipe)
+    return start, min(start + clip_seconds(recipe), end)
+
+
+def plan_clips(
+    timeline: Timeline, recipe: Recipe, segment: Span | None, start_offset: float
+) -> list[Plan]:
+    """Plan the back-to-back clips of a listed segment, or with None of the whole video."""
+    assert recipe.clip_frames and recipe.rate
+    count = _frame_count(timeline.duration, recipe.rate)
+    _check_count(count, timeline)
+    _check_count(count // recipe.clip_frames, timeline, _MAX_CHUNKS)
+    duration, plans = round(float(timeline.duration), 6), []
+    for number, span in enumerate(clip_spans(recipe, segment, duration, start_offset)):
+        if segment:
+            plan = plan_segment(timeline, recipe, segment, start_offset, number)
+        else:
+            bounds = _clip_bounds(recipe, Fraction(0), timeline.duration, number)
+            plan = plan_frames(timeline, recipe, span, bounds)
+        step = {"op": "clip", "segment": segment and list(segment)}
+        plans.append(replace(plan, span=span, transforms=(step, *plan.transforms)))
+    if not plans:
+        # This raises if the segment is not even in the video.
+        whole = plan_segment(timeline, recipe, segment, start_offset) if segment else None
+        length = whole.end - whole.start if whole else timeline.duration
+        raise VideoError(
+            "too-short",
+            f"it lasts {float(length):.2f} s, and {recipe.clip_frames} frames at {recipe.fps} fps "
+            f"take {float(clip_seconds(recipe)):.2f} s",
+        )
+    return plans
 
 
 def plan_frames(

@@ -17,7 +17,7 @@ from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
 from vidprep.media.passes import Feeder, group_into_passes, is_worth_dividing
 from vidprep.media.picture import Picture, plan_picture
-from vidprep.media.plan import Plan, chunk_spans, plan_frames, plan_segment
+from vidprep.media.plan import Plan, chunk_spans, plan_clips, plan_frames, plan_segment
 from vidprep.media.probe import Probe, probe
 from vidprep.media.snap import snapped, usable_keyframes
 from vidprep.media.timeline import Timeline
@@ -84,19 +84,40 @@ def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) ->
 def plan_outputs(
     request: Request, source: Probe, timeline: Timeline
 ) -> Iterator[tuple[Span | None, Plan | VideoError]]:
-    """Yield each output's span, with its plan or with the reason why it has none."""
+    """Yield each output's span with its plan, or a requested span with why it has no output."""
     recipe = request.recipe
     keyframes = usable_keyframes(source, timeline) if recipe.snap else []
+    planned = set()  # Segments that overlap may give the same clip.
     for span in chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans:
         try:
-            if span and not request.chunk:
-                plan = plan_segment(timeline, recipe, span, source.start_offset)
+            if recipe.clip_frames:
+                plans = plan_clips(timeline, recipe, span, source.start_offset)
+            elif span and not request.chunk:
+                plans = [plan_segment(timeline, recipe, span, source.start_offset)]
             else:
-                plan = plan_frames(timeline, recipe, span)
+                plans = [plan_frames(timeline, recipe, span)]
         except VideoError as error:
             yield span, error
-        else:
-            yield span, snapped(plan, timeline, keyframes, recipe.snap) if keyframes else plan
+            continue
+        for plan in plans:
+            if plan.span not in planned:
+                planned.add(plan.span)
+                yield (
+                    plan.span,
+                    snapped(plan, timeline, keyframes, recipe.snap) if keyframes else plan,
+                )
+
+
+def describe_source(source: Probe, timeline: Timeline, size: int) -> VideoInfo:
+    return VideoInfo(
+        source.clock.codec,
+        source.format.width,
+        source.format.height,
+        fps=round(float(timeline.fps), 6),
+        frames=len(timeline.ticks),
+        duration=round(float(timeline.duration), 6),
+        bytes=size,
+    )
 
 
 def _feed(
@@ -139,15 +160,7 @@ def _encode(
         for _, group in groupby(sorted(writers, key=_size_of), _size_of):
             alike = list(group)
             _feed(request, source, timeline, alike[0].picture, alike)
-        before = VideoInfo(
-            source.clock.codec,
-            source.format.width,
-            source.format.height,
-            fps=round(float(timeline.fps), 6),
-            frames=len(timeline.ticks),
-            duration=round(float(timeline.duration), 6),
-            bytes=os.path.getsize(request.path),
-        )
+        before = describe_source(source, timeline, os.path.getsize(request.path))
         warnings = {*source.warnings, *timeline.warnings}
         for writer in writers:
             numbers = list(writer.plan.frames)

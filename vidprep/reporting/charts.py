@@ -3,7 +3,7 @@
 import base64
 import io
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,8 @@ def before_and_after(before: float, after: float, spell: Callable[[float], str])
     return _bars(rows, [_BEFORE, _AFTER], 0.9)
 
 
-def commonest(counts: Counter[str]) -> str:
+def commonest(named: Mapping[str, int]) -> str:
+    counts = Counter(named)
     top = [(name, count) for name, count in counts.most_common(_COMMONEST) if name != "other"]
     if rest := counts.total() - sum(count for _, count in top):
         top.append(("other", rest))

@@ -1,47 +1,85 @@
-"""This is `report`, which fills an HTML template with a corpus's figures."""
+"""This is `report`, which fills an HTML template with the figures of a corpus or of a scan."""
 
-from importlib.resources import files
+import os
+from dataclasses import dataclass
+from typing import Any
 
 from vidprep import extras
 from vidprep.export.result_file import ResultFile
+from vidprep.inventory.saved import scanned_root
+from vidprep.inventory.table import EXTENSIONS
 from vidprep.manifest.header import open_corpus
 from vidprep.reporting.report_data import collect_report_data
+from vidprep.reporting.scan_data import collect_scan_data
 from vidprep.storage.locations import Location, open_store
 from vidprep.text import printable
-from vidprep.units import counted, show_bytes
+from vidprep.units import counted, show_bytes, show_seconds
 from vidprep.verification.verify import worst_first
 from vidprep.version import __version__
 
 
-def write_report(
-    out: Location | None, file: Location, source: Location | None = None, *, overwrite: bool = False
-) -> int:
-    """Write the report to `file`, and return its size in bytes."""
+@dataclass(frozen=True, kw_only=True)
+class ReportResult:
+    """A ReportResult names the page that was written, and gives its size."""
+
+    file: str
+    bytes: int
+
+
+def report(
+    out: Location | None = None,
+    file: Location = "vidprep-report.html",
+    *,
+    source: Location | None = None,
+    overwrite: bool = False,
+) -> ReportResult:
+    """Write one self-contained HTML page about a compressed corpus, or about a table from `scan`.
+
+    Args:
+        out: The corpus or the table. The default is the corpus in the current folder.
+        file: The page to write.
+        source: The sources, if they have moved.
+        overwrite: Whether `file` may replace a file that is not a report.
+    """
     for module in ("jinja2", "matplotlib", "PIL"):
         extras.require(module, extra="report", purpose="a report")
+    target = ResultFile(file, "a report", overwrite=overwrite)
+    is_own = b"<title>vidprep report: " in target.start
+    place = None if out is None else open_store(out)
+    if place and place.root.lower().endswith(EXTENSIONS) and not os.path.isdir(place.root):
+        root = scanned_root(place) if source is None else str(open_store(source))
+        target.check_replaceable(open_store(root) if root else place, None, is_own=is_own)
+        page = _render("scan_page.html", place.root, found=collect_scan_data(place.root, root))
+    else:
+        store, header = open_corpus(out)
+        target.check_replaceable(open_store(source or header.source_root), store, is_own=is_own)
+        found = collect_report_data(out, source)
+        checks = sorted(found.verified.videos, key=worst_first) if found.verified else []
+        page = _render("page.html", found.out, found=found, checks=checks)
+    target.write(page)
+    return ReportResult(file=os.fspath(file), bytes=len(page))
+
+
+def _render(template: str, subject: str, **values: Any) -> bytes:
     import jinja2
 
     from vidprep.reporting import charts
 
-    (store, header), target = open_corpus(out), ResultFile(file, "a report", overwrite=overwrite)
-    is_own = b"<title>vidprep report: " in target.start
-    target.check_replaceable(open_store(source or header.source_root), store, is_own=is_own)
-    found = collect_report_data(out, source)
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("vidprep.reporting", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    page = template.render(
-        found=found,
-        checks=sorted(found.verified.videos, key=worst_first) if found.verified else [],
+    page = environment.get_template(template).render(
+        title=subject.rpartition("/")[2],
         charts=charts,
         counted=counted,
         show_bytes=show_bytes,
+        show_seconds=show_seconds,
         version=__version__,
-    ).encode()
-    target.write(page)
-    return len(page)
+        **values,
+    )
+    return page.encode()

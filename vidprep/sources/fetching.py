@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from io import BytesIO
 from typing import IO, Any
 
@@ -137,6 +138,12 @@ class Fetcher:
             if not own:
                 with suppress(OSError):
                     os.unlink(path)
+
+
+@lru_cache(maxsize=1)
+def shared_fetcher(root: SourceRoot, run_id: str) -> Fetcher:
+    """Return one Fetcher for a worker's tasks, so that an archive stays open between them."""
+    return Fetcher(root, run_id)
 
 
 def _seek(stream: IO[bytes], position: int, *, is_slow: bool) -> None:

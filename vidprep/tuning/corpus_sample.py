@@ -1,9 +1,9 @@
 """This module samples a corpus, and estimates the corpus's totals from the sample."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
 from vidprep.errors import UsageError
+from vidprep.inventory.estimate import Estimate, estimate_total
 from vidprep.lists.selection import Selected, VideoList
 from vidprep.media.description import Span
 from vidprep.sources.discovery import Discovery
@@ -38,18 +38,16 @@ class CorpusSample:
                 self.bytes += item.size
                 yield item, spans
 
-    def total(self, sources: Sequence[Source], values: Sequence[float]) -> float:
+    def total(self, sources: Sequence[Source], values: Sequence[float]) -> Estimate:
         """Estimate the corpus's sum of a value that was measured on these sources.
 
-        The rest of the sample failed, and counts as 0. The sample's mean is corrected for how much
-        larger or smaller its files are than the corpus's, as far as the value grows with a file's
-        size.
+        The rest of the sample failed, and counts as 0.
         """
         measured = {source.name: value for source, value in zip(sources, values, strict=True)}
-        sizes = [float(source.size) for source in self.sample]
-        values = [measured.get(source.name, 0.0) for source in self.sample]
-        mean_size, mean = statistics.fmean(sizes), statistics.fmean(values)
-        slope = proportional = mean / mean_size
-        if len(set(sizes)) > 2:
-            slope = min(max(statistics.linear_regression(sizes, values).slope, 0), proportional)
-        return self.videos * mean + slope * (self.bytes - self.videos * mean_size)
+        return estimate_total(
+            [measured.get(source.name, 0.0) for source in self.sample],
+            [source.size for source in self.sample],
+            self.videos,
+            self.bytes,
+            len(self.sample) / self.videos,
+        )

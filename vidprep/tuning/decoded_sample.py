@@ -3,27 +3,28 @@
 import math
 import os
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import av
 import numpy as np
 
-from vidprep.errors import StorageError, VideoError, cause
+from vidprep.errors import StorageError, cause
+from vidprep.inventory.excerpt import plan_excerpt
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.encoders import encoder_for
 from vidprep.media.graph import filtered
 from vidprep.media.libav_engine import LibavEngine
-from vidprep.media.picture import Picture, plan_picture, recoloured
+from vidprep.media.picture import Picture, recoloured
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
-from vidprep.media.transcode import Request, plan_outputs, with_true_timeline
+from vidprep.media.transcode import Request, with_true_timeline
 from vidprep.media.writer import Writer
 from vidprep.readers.frame_reader import read_frames
 from vidprep.recipe import Recipe
 from vidprep.verification.fidelity import metrics
-from vidprep.verification.fidelity.framing import at_kept_size, centre, crop_aspect
+from vidprep.verification.fidelity.framing import as_framed, at_kept_size
 from vidprep.verification.fidelity.reference_readers import (
     as_shown,
     display_matrix,
@@ -32,7 +33,6 @@ from vidprep.verification.fidelity.reference_readers import (
 
 # A longer video is represented by an excerpt from its middle, so scratch space stays bounded.
 _MAX_BYTES = 64 << 20
-_MIN_FRAMES = 16
 _REFERENCES, _EMBEDDED = 16, 4
 
 
@@ -72,24 +72,6 @@ class Encoding:
     psnrs: list[float]
 
 
-def _excerpt(request: Request, source: Probe, timeline: Timeline) -> tuple[Plan, Picture, float]:
-    """Return the plan of a source's longest output, or of its middle, and its share of them all."""
-    results = [result for _, result in plan_outputs(request, source, timeline)]
-    if not (plans := [result for result in results if isinstance(result, Plan)]):
-        raise next(result for result in results if isinstance(result, VideoError))
-    whole = max(plans, key=lambda plan: len(plan.frames))
-    picture = plan_picture(source.format, request.recipe, len(whole.frames))
-    total = sum(len(plan.frames) for plan in plans)
-    count = max(_MIN_FRAMES, _MAX_BYTES // (picture.width * picture.height * 3 // 2))
-    if len(whole.frames) <= count:
-        return whole, picture, len(whole.frames) / total
-    first = (len(whole.frames) - count) // 2
-    ticks = [tick - whole.ticks[first] for tick in whole.ticks[first : first + count + 1]]
-    start = whole.start + whole.duration * whole.ticks[first] / whole.ticks[-1]
-    part = replace(whole, start=start, frames=whole.frames[first : first + count], ticks=ticks)
-    return part, picture, count / total
-
-
 def _decode(
     target: str,
     request: Request,
@@ -99,7 +81,7 @@ def _decode(
     timeline: Timeline,
 ) -> DecodedSample:
     recipe = request.recipe
-    plan, picture, share = _excerpt(request, source, timeline)
+    plan, picture, share = plan_excerpt(request, source, timeline, _MAX_BYTES)
     count, wanted = len(plan.frames), sorted(set(plan.frames))
     references = sorted({(2 * n + 1) * count // (2 * _REFERENCES) for n in range(_REFERENCES)})
     numbers = {plan.frames[k] for k in references}
@@ -108,7 +90,6 @@ def _decode(
     lumas: dict[int, metrics.Plane] = {}
     aside = -time.process_time()
     frame_format = read_frame_format(str(source.video))
-    crop = crop_aspect(recipe, frame_format)
     aside += time.process_time()
 
     def noting_references(frames: NumberedFrames) -> NumberedFrames:
@@ -117,10 +98,9 @@ def _decode(
             if number in numbers:
                 aside -= time.process_time()
                 whole = as_shown(frame, display_matrix(frame))
+                fitted = as_framed(whole, frame_format, recipe, (picture.width, picture.height))
                 if any(plan.frames[k] == number for k in embedded):
-                    kept[number] = at_kept_size(whole)
-                pixels = centre(whole, frame_format, crop)
-                fitted = metrics.resize(pixels, picture.width, picture.height)
+                    kept[number] = fitted if recipe.shape else at_kept_size(whole)
                 lumas[number] = metrics.luma(fitted, frame_format.matrix)
                 aside += time.process_time()
             yield number, frame

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from vidprep.inventory.estimate import Estimate
 from vidprep.recipe import CODEC_KEYS, Recipe, for_its_codec
 from vidprep.tuning.corpus_sample import CorpusSample
 from vidprep.tuning.quality import coarsest, hardest_clips, safe_cosine, spare_steps, worst_psnr
@@ -59,6 +60,8 @@ class Predicted:
     compress_seconds: float
     cores: int
     speedup: float | None
+    bytes_range: tuple[int, int] = (0, 0)
+    compress_seconds_range: tuple[float, float] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class Search:
         self.found: dict[Recipe, Candidate] = {}
         self._spare: dict[Recipe, float] = {}
 
-    def total(self, values: Sequence[float]) -> float:
+    def total(self, values: Sequence[float]) -> Estimate:
         return self._corpus.total([clip.source for clip in self._runner.clips], values)
 
     def _cosine(self, recipe: Recipe, clips: Sequence[Clip]) -> float | None:
@@ -151,7 +154,7 @@ class Search:
                 for each in (encodings, start, self._baseline)
             )
             size, worst = (
-                self.total(sizes),
+                self.total(sizes).value,
                 worst_psnr([*encodings, *runner.encode(recipe, self._hardest)]),
             )
             cosine, is_h264 = self._cosine(recipe, clips), recipe.codec == "h264"
@@ -243,11 +246,19 @@ class Search:
 
     def predict(self, recipe: Recipe) -> Predicted:
         runner, cores = self._runner, usable_cores()
-        encodings = zip(runner.clips, runner.encode(recipe, runner.clips), strict=True)
+        encodings = list(zip(runner.clips, runner.encode(recipe, runner.clips), strict=True))
+        size = self.total([each.bytes for _, each in encodings])
         cpu = self.total([clip.decoded.cpu_seconds + each.cpu_seconds for clip, each in encodings])
         times = zip(
             runner.time_sources(runner.clips), *runner.time([recipe], runner.clips, 1), strict=True
         )
         pairs = [(before, after) for before, after in times if before is not None]
         speedup = round(sum(b for b, _ in pairs) / sum(a for _, a in pairs), 1) if pairs else None
-        return Predicted(self.found[recipe].bytes, round(cpu / cores, 1), cores, speedup)
+        return Predicted(
+            self.found[recipe].bytes,
+            round(cpu.value / cores, 1),
+            cores,
+            speedup,
+            (round(size.low), round(size.high)),
+            (round(cpu.low / cores, 1), round(cpu.high / cores, 1)),
+        )

@@ -9,14 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from vidprep.checks import at_least
+from vidprep.checks import at_least, check_seed
 from vidprep.errors import UsageError
 from vidprep.export.result_file import ResultFile
 from vidprep.lists.fields import Columns
 from vidprep.lists.selection import VideoList
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.readers.registry import check_reader, default_reader
-from vidprep.readers.samplers import parse_sampler
+from vidprep.readers.samplers import DEFAULT_SAMPLER, parse_sampler
 from vidprep.recipe import for_its_codec
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
@@ -36,8 +36,8 @@ _MARK = "# From vidprep tune"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuned:
-    """Tuned is the result of `tune`."""
+class TuneResult:
+    """A TuneResult lists the encodings that were tried, and predicts what the pick would give."""
 
     ok: bool
     reader: str
@@ -53,11 +53,11 @@ class Tuned:
     predicted: Predicted
 
 
-def _size_limit(max_size: str | None) -> tuple[float, float]:
+def _size_limit(max_size: int | str | None) -> tuple[float, float]:
     """Return the limit as bytes and as a share of the source. One of them, or both, are 0."""
     if max_size is None:
         return 0, 0
-    if not (share := re.fullmatch(r"(\d+(?:\.\d+)?)%|(0?\.\d+)", max_size.strip())):
+    if not (share := re.fullmatch(r"(\d+(?:\.\d+)?)%|(0?\.\d+)", str(max_size).strip())):
         return parse_bytes(max_size, "max_size (or a share such as 20%)"), 0
     if not float(share[1] or share[2]):
         raise UsageError(f"max_size must be above 0, not {max_size!r}")
@@ -78,32 +78,56 @@ def _profile_file(file: Location, src: Location, overwrite: bool) -> ResultFile:
 
 def tune(
     src: Location,
-    profile: Location | None,
-    settings: dict[str, Any],
+    out: Location | None = None,
     *,
-    file: Location | None,
-    listed: Location | None,
-    columns: Columns,
-    reader: str | None,
-    sampler: str,
-    min_psnr: float | None,
-    embed: str | bool | None,
-    min_cosine: float | None,
-    max_size: str | None,
-    sample: int,
-    seed: int,
-    jobs: int | None,
+    profile: Location | None = None,
+    reader: str | None = None,
+    sampler: str = DEFAULT_SAMPLER,
+    min_psnr: float | None = None,
+    embed: str | bool | None = None,
+    min_cosine: float | None = None,
+    max_size: int | str | None = None,
+    sample: int = 24,
+    seed: int = 0,
+    list: Location | None = None,
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    segments_column: str | None = None,
+    strip_prefix: str | None = None,
+    jobs: int | None = None,
     overwrite: bool = False,
-) -> Tuned:
-    """Tune a profile for a corpus. The recipe's keys that `settings` give stay as they are."""
-    start = load_recipe(profile or DEFAULT_PROFILE, **settings)
+    **recipe: Any,
+) -> TuneResult:
+    """Find the encoding that a loader reads with the least CPU, within limits of quality and size.
+
+    The arguments from `list` to `jobs` are those of `compress`.
+
+    Args:
+        src: A folder, an archive, an LMDB, one video, or a URL.
+        out: The TOML file to write the pick to, if it meets the limits.
+        profile: The profile to start from. Its size and its frames stay as they are.
+        reader: The loader's reader, as for `bench`.
+        sampler: The frames that the loader reads, as for `bench`.
+        min_psnr: The floor for each video's mean luma PSNR. The default is the profile's own.
+        embed: An image model with which to compare embeddings too, or True for the default one.
+        min_cosine: With `embed`, the floor for the mean cosine of all compared frames.
+        max_size: The limit for the whole output: bytes, a size such as "500GB", or "20%".
+        sample: The number of videos to try encodings on.
+        seed: It fixes which videos those are.
+        overwrite: Whether `out` may replace a file that is not a profile.
+        recipe: Any of the recipe's keys, as for `compress`. Those that are given stay as they are.
+    """
+    start = load_recipe(profile or DEFAULT_PROFILE, **recipe)
+    columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
+    check_seed(seed)
     at_least(1, sample=sample, jobs=jobs)
     model = choose_model(embed, min_cosine)
-    columns.check(listed)
+    columns.check(list)
     check_min_psnr(min_psnr)
     reader, picker = check_reader(reader or default_reader()), parse_sampler(sampler)
     max_bytes, share = _size_limit(max_size)
-    target = _profile_file(file, src, overwrite) if file else None
+    target = _profile_file(out, src, overwrite) if out else None
     if start.vf or start.tonemap:
         logger.warning(
             "vf and tonemap stay in the profile, but the sample is measured without them"
@@ -111,7 +135,7 @@ def tune(
     plain = for_its_codec(replace(start, vf=None, tonemap=False, preset=start.x264_preset))
     with ExitStack() as stack:
         fetcher = stack.enter_context(closing(Fetcher(open_source(src), new_run_id())))
-        videos = VideoList(listed, fetcher.root.whole.root, columns) if listed else None
+        videos = VideoList(list, fetcher.root.whole.root, columns) if list else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))
@@ -119,7 +143,7 @@ def tune(
         runner = TrialRunner(pool, folder, reader, picker, seed, embedder)
         logger.info("decoding %s", counted(len(corpus.sample), "video"))
         runner.decode(corpus, plain, fetcher, stack)
-        fixed = frozenset(key for key, value in settings.items() if value is not None)
+        fixed = frozenset(key for key, value in recipe.items() if value is not None)
         limits = Limits(min_psnr, min_cosine, max_bytes or share * corpus.bytes or None, fixed)
         search = Search(runner, corpus, plain, limits)
         best = search.run()
@@ -130,7 +154,7 @@ def tune(
         target.write(
             (comment + replace(best, vf=start.vf, tonemap=start.tonemap).as_toml()).encode()
         )
-    return Tuned(
+    return TuneResult(
         ok=not pick.misses,
         reader=reader,
         sampler=sampler,

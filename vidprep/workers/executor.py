@@ -1,14 +1,17 @@
 """An executor runs tasks, each with a child process: in the local pool, or on a Dask cluster."""
 
+import pkgutil
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
+from vidprep.errors import VideoError
 from vidprep.workers.child import Child
 
 T = TypeVar("T")
+_POLL_SECONDS = 0.1
 
 
 class Task(ABC):
@@ -22,6 +25,33 @@ class Task(ABC):
     @abstractmethod
     def run(self, child: Child) -> Any:
         """Do the work through calls to this child process, and return the result."""
+
+
+class Call(Task):
+    """A Call runs a function in the child, and once more if that crashes. It returns VideoErrors.
+
+    The function is named as "module:function", so that the parent need not import it.
+    """
+
+    def __init__(self, function: str, *arguments: Any, timeout: float, subject: Any) -> None:
+        self._call, self._timeout = (function, *arguments), timeout
+        self.subject = subject
+        """The caller knows the task by this value."""
+
+    def _attempt(self, child: Child) -> Any:
+        try:
+            return child.call(_call_by_name, *self._call, timeout=self._timeout)
+        except VideoError as error:
+            return error
+
+    def run(self, child: Child) -> Any:
+        result = self._attempt(child)
+        has_crashed = isinstance(result, VideoError) and result.kind == "crashed"
+        return self._attempt(child) if has_crashed else result
+
+
+def _call_by_name(function: str, *arguments: Any) -> Any:
+    return pkgutil.resolve_name(function)(*arguments)
 
 
 class Executor(ABC):
@@ -68,6 +98,32 @@ class Executor(ABC):
             self._has_news.clear()
         if self._fatal:
             raise self._fatal
+
+    def results(self, tasks: Iterable[Task | None]) -> Iterator[tuple[Task, Any] | None]:
+        """Run tasks, taking only as many ahead as fit, and yield each with its result as it ends.
+
+        None among the tasks is passed over, and None among the results marks a moment of waiting,
+        so that a caller who has nothing to submit or to collect can still report its progress.
+        """
+        running = 0
+
+        def collect(seconds: float) -> Iterator[tuple[Task, Any] | None]:
+            nonlocal running
+            self.wait(seconds)
+            while self.finished:
+                running -= 1
+                yield self.finished.popleft()
+            yield None
+
+        for task in tasks:
+            if task:
+                self.submit(task)
+                running += 1
+            yield from collect(0)
+            while running >= self.capacity:
+                yield from collect(_POLL_SECONDS)
+        while running:
+            yield from collect(_POLL_SECONDS)
 
     @abstractmethod
     def close(self) -> None:

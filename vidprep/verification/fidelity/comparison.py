@@ -7,6 +7,7 @@ from vidprep.errors import VideoError
 from vidprep.verification.fidelity import metrics, picture_faults
 from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
 from vidprep.verification.fidelity.framing import (
+    as_framed,
     at_kept_size,
     centre,
     crop_aspect,
@@ -65,7 +66,8 @@ class Comparison:
 
     @property
     def shows_whole_frames(self) -> bool:
-        return not (self._crop or self._is_misshapen)
+        recipe = self._case.recipe
+        return not (self._crop or self._is_misshapen or (recipe and recipe.shape))
 
     def _candidates(self, k: int, search: bool) -> set[int]:
         moment, due = self._timing.moment(k), self._expected[k]
@@ -107,6 +109,8 @@ class Comparison:
     def add_source_frame(self, index: int, pixels: Pixels) -> None:
         if pixels.shape[:2] != (self._height, self._width) or not self.shows_whole_frames:
             pixels = in_first_shape(pixels, self._frame_format)
+        if (recipe := self._case.recipe) and recipe.shape:
+            pixels = as_framed(pixels, self._frame_format, recipe, self._case.sampled.size)
         fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
             self._measure(k, index, fitted)

@@ -11,10 +11,9 @@ import numpy as np
 from vidprep import heartbeat
 from vidprep.errors import VideoError
 from vidprep.manifest.records import Record
-from vidprep.verification.fidelity import metrics
 from vidprep.verification.fidelity.case import ComparisonResult, OutputUnderTest
 from vidprep.verification.fidelity.comparison import Comparison
-from vidprep.verification.fidelity.framing import centre, in_first_shape, keeps_proportions
+from vidprep.verification.fidelity.framing import as_framed, in_first_shape, keeps_proportions
 from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
 
@@ -28,7 +27,7 @@ def _size_before_filters(record: Record) -> tuple[int, int]:
     assert record.before
     size = record.before.width, record.before.height
     for step in record.transforms:
-        if step["op"] in ("crop", "scale"):
+        if step["op"] in ("crop", "scale", "pad"):
             size = step["width"], step["height"]
         elif step["op"] == "rotate" and step["clockwise"] % 180:
             size = size[1], size[0]
@@ -62,7 +61,8 @@ class FilteredComparison(Comparison):
 
     def add_source_frame(self, index: int, pixels: Pixels) -> None:
         whole = in_first_shape(pixels, self._frame_format)
-        fitted = metrics.resize(centre(whole, self._frame_format, self._crop), *self._size)
+        assert self._case.recipe
+        fitted = as_framed(whole, self._frame_format, self._case.recipe, self._size)
         for shift in self.wanted[index]:
             self._files[shift].write(fitted.tobytes())
 

@@ -1,5 +1,7 @@
 """These functions say which part of a source an output should show, and in what proportions."""
 
+import math
+
 import numpy as np
 
 from vidprep.recipe import Recipe
@@ -36,10 +38,49 @@ def centre(
     return pixels[top : top + rows, left : left + columns]
 
 
+def _in_exact_shape(
+    pixels: Pixels, frame_format: FrameFormat, recipe: Recipe, size: tuple[int, int]
+) -> Pixels:
+    """Crop or pad a source frame to an output's exact size, about the centre."""
+
+    def margin(whole: int, ideal: float) -> int:
+        """Return the even number of pixels on each side of a part that has about this length."""
+        return 2 * min(round(max(0, whole - ideal) / 4), (whole - 1) // 4)
+
+    width, height = size
+    stretch = frame_format.pixel_aspect if recipe.square_pixels else 1
+    columns, rows = frame_format.width, frame_format.height
+    if recipe.fit == "cover":
+        aspect = width / height / stretch
+        left, top = margin(columns, rows * aspect), margin(rows, columns / aspect)
+        whole = resize(pixels, columns, rows)
+        return resize(whole[top : rows - top, left : columns - left], width, height)
+    aspect = columns / rows * stretch
+    left, top = margin(width, height * aspect), margin(height, width / aspect)
+    canvas = np.zeros((height, width, 3), np.uint8)
+    canvas[top : height - top, left : width - left] = resize(
+        pixels, width - 2 * left, height - 2 * top
+    )
+    return canvas
+
+
+def as_framed(
+    pixels: Pixels, frame_format: FrameFormat, recipe: Recipe, size: tuple[int, int]
+) -> Pixels:
+    """Return the part of a source frame that a recipe keeps, at its output's size."""
+    if recipe.shape:
+        return _in_exact_shape(pixels, frame_format, recipe, size)
+    return resize(centre(pixels, frame_format, crop_aspect(recipe, frame_format)), *size)
+
+
 def keeps_proportions(
     width: int, height: int, frame_format: FrameFormat, recipe: Recipe | None
 ) -> bool:
     theirs = frame_format.width / frame_format.height
+    if recipe and recipe.shape:  # Then it must have the shape that is nearest to them.
+        theirs *= frame_format.pixel_aspect if recipe.square_pixels else 1
+        gaps = {(w, h): abs(math.log(w / h / theirs)) for w, h in recipe.shapes}
+        return gaps.get((width, height), math.inf) < min(gaps.values()) + 1e-6
     if recipe:
         slack = recipe.multiple
         aspects = [theirs * (frame_format.pixel_aspect if recipe.square_pixels else 1)]

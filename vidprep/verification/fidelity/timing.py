@@ -29,7 +29,8 @@ class DueFrames:
             self._start, end = (time - offset for time in record.span)
             # A listed time may stand for the start of a frame that is very near.
             said = steps.get("trim", {}).get("start", math.inf)
-            if abs(said - self._start) <= _LISTED_PRECISION:
+            # A clip's span is rounded to milliseconds as well.
+            if abs(said - self._start) <= _LISTED_PRECISION + _ROUNDING * ("clip" in steps):
                 exact = self.times[self.frame_at(said)]  # The record has only six decimals.
                 self._start = exact if abs(exact - said) < 1e-6 else said
             self._length = end - self._start

@@ -1,0 +1,133 @@
+"""This is the `vidprep scan` command."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vidprep.cli import flags
+from vidprep.cli.flag_groups import LIST, RECIPE, WORKERS, as_words, given, with_flags
+from vidprep.cli.flags import flag, switch
+from vidprep.cli.start_up import load_joblib_without_numpy
+from vidprep.cli.terminal import progress_display, say, show, suggest, table, with_range
+from vidprep.units import counted, show_bytes, show_seconds
+
+if TYPE_CHECKING:
+    from vidprep.inventory.result import ScanResult
+
+_COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 76
+
+
+@with_flags(RECIPE, LIST, WORKERS)
+def command(
+    context: typer.Context,
+    src: flags.Src,
+    out: Annotated[
+        str | None, flag("The table: .jsonl, .csv or .parquet.", "FILE", "--out", "-o")
+    ] = None,
+    content: Annotated[
+        bool, switch("--content", "Flag black, static, letterboxed and near-duplicate videos.")
+    ] = False,
+    scenes: Annotated[bool, switch("--scenes", "Give a row for each shot.")] = False,
+    detector: Annotated[
+        str | None, flag("adaptive (the default), content, hash, histogram or threshold.", "NAME")
+    ] = None,
+    min_duration: Annotated[float | None, flag("Drop shorter rows.", "SECONDS")] = None,
+    max_duration: Annotated[float | None, flag("Drop longer rows.", "SECONDS")] = None,
+    min_size: Annotated[int | None, flag("Drop rows with a shorter side than this.", "N")] = None,
+    drop: Annotated[
+        list[str] | None, flag("Any of broken, duplicate, black, static, letterboxed.", "A,B...")
+    ] = None,
+    sample: Annotated[int, flag("Predict from this many rows; 0 for none.", "N")] = 16,
+    seed: flags.Seed = 0,
+    exclude: flags.Exclude = None,
+    overwrite: flags.ReplaceFile = False,
+    as_json: flags.Json = False,
+    **_: Any,
+) -> None:
+    """Describe a corpus before encoding it.
+
+    It finds broken files and duplicates, and predicts the size and the time for a recipe. With -o
+    it resumes, and writes a table that compress takes as its --list.
+
+    \b
+    Examples:
+      vidprep scan dataset/
+      vidprep scan dataset/ --content --drop broken,duplicate,black -o keep.csv
+      vidprep scan films/ --scenes --profile generation --drop broken -o shots.csv
+    """
+    from vidprep.inventory.scan import scan
+
+    load_joblib_without_numpy()
+    settings = given({name: value for name, value in context.params.items() if name != "as_json"})
+    with progress_display() as progress:
+        result = scan(**settings, progress=progress)
+    show(result, _describe, as_json=as_json)
+    if not as_json:
+        _advise(result, settings)
+
+
+def _counts(counts: Mapping[str, int], limit: int | None = None) -> str:
+    shown = [f"{name} ({count:,})" for name, count in Counter(counts).most_common(limit)]
+    return ", ".join(shown + ["..."] * (len(counts) > len(shown)))
+
+
+def _describe(result: "ScanResult") -> None:
+    parts = f" in {counted(result.parts, 'part')}" if result.parts else ""
+    earlier = f"; {result.skipped:,} already scanned" if result.skipped else ""
+    say(
+        f"{counted(result.videos, 'video')}{parts}: {show_seconds(result.duration)}, "
+        f"{show_bytes(result.bytes)}, {result.with_audio:,} with sound{earlier}"
+    )
+    facts = {
+        "Codecs": _counts(result.codecs, _COMMONEST),
+        "Sizes": _counts(result.sizes, _COMMONEST),
+        "Rates": _counts(result.rates, _COMMONEST),
+        "Warnings": _counts(result.warnings),
+        "Flagged": _counts(result.flagged),
+    }
+    table(fact for fact in facts.items() if fact[1])
+    say(f"Broken: {result.broken:,}")
+    kinds = Counter(result.failures).most_common(_KINDS)
+    examples = result.failure_examples
+    table(((f"{n:,}", kind, examples[kind][:_MESSAGE_LETTERS]) for kind, n in kinds), "r")
+    if rest := result.broken - sum(count for _, count in kinds):
+        say(f"  and {rest:,} of other kinds")
+    across = result.duplicates_across_folders
+    say(
+        f"Duplicates: {result.duplicates:,}"
+        + (
+            f", of which {across:,} across top folders, which leaks between splits"
+            if across
+            else ""
+        )
+    )
+    table((copy, "=", original) for copy, original in result.across_folders_examples[:_PAIRS])
+    if result.dropped:
+        say(f"Dropped: {_counts(result.dropped)}")
+    if future := result.predicted:
+        size = with_range(future.bytes, future.bytes_range, show_bytes)
+        cpu = with_range(future.cpu_seconds, future.cpu_seconds_range, show_seconds)
+        say(f"Predicted from {future.sampled:,}: {size}, in {cpu} of CPU")
+    if result.table:
+        say(f"Wrote {counted(result.rows, 'row')} to {result.table}")
+    if result.missing_shards:
+        say(f"Not counted: {counted(result.missing_shards, 'other shard')}")
+
+
+def _advise(result: "ScanResult", settings: dict[str, Any]) -> None:
+    if result.rows == result.broken_rows:
+        say("No row is left to compress")
+        return
+    words = ["compress", settings["src"], *as_words(settings, RECIPE)]
+    failing = result.broken_rows
+    if result.table:
+        words += ["--list", settings["out"]]
+    else:
+        if result.dropped or settings["scenes"]:
+            say("To compress only these rows, scan with -o FILE. This takes whole videos:")
+        words += as_words(settings, LIST)
+        words += [word for glob in settings.get("exclude", ()) for word in ("--exclude", glob)]
+        failing = result.broken
+    suggest(*words, *(["--max-failures", str(failing)] if failing else []))

@@ -1,0 +1,115 @@
+"""A worker does this with one source of a scan."""
+
+import os
+from fractions import Fraction
+from functools import partial
+from itertools import pairwise
+
+from vidprep.errors import VideoError
+from vidprep.inventory.findings import Finding, Part, Request
+from vidprep.inventory.fingerprint import read_packet_facts
+from vidprep.manifest.records import failure
+from vidprep.media import transcode
+from vidprep.media.description import Span
+from vidprep.media.libav_engine import LibavEngine
+from vidprep.media.picture import plan_picture
+from vidprep.media.plan import Plan, plan_segment
+from vidprep.media.probe import Probe
+from vidprep.media.timeline import Timeline
+from vidprep.recipe import Recipe
+from vidprep.sources.fetching import shared_fetcher
+from vidprep.sources.root import SourceRoot
+from vidprep.sources.source import Source
+from vidprep.text import escape
+
+Spans = tuple[Span | None, ...]
+
+
+def examine(
+    root: SourceRoot,
+    run_id: str,
+    source: Source,
+    spans: Spans,
+    request: Request,
+    earlier: Finding | None,
+) -> Finding:
+    """Describe a source. `earlier` is of the same file, and spares decoding it again."""
+    with shared_fetcher(root, run_id).local(source) as path:
+        job = transcode.Request(path, request.recipe, LibavEngine(), spans)
+        return transcode.with_true_timeline(job, partial(_describe, source, job, request, earlier))
+
+
+def _longest_keyframe_gap(source: Probe, timeline: Timeline) -> float:
+    packets = source.clock.packets
+    edges = [0, *packets.keyframes, len(packets.pts)]
+    return round(float(max(b - a for a, b in pairwise(edges)) / timeline.fps), 3)
+
+
+def _part(job: transcode.Request, source: Probe, timeline: Timeline, span: Span | None) -> Part:
+    """Plan a span as `compress` would, to learn its outputs, its warnings or its failure."""
+    part = Part(span=span, frames=len(timeline.ticks), duration=round(float(timeline.duration), 6))
+    warnings = {*source.warnings, *timeline.warnings}
+    if span:
+        try:
+            every = Recipe(fps="source", clock=job.recipe.clock)
+            own = plan_segment(timeline, every, span, source.start_offset)
+            part.frames, part.duration = len(own.frames), round(float(own.end - own.start), 6)
+        except VideoError:
+            part.frames = part.duration = None
+    only = transcode.Request(job.path, job.recipe, job.engine, (span,))
+    for _, plan in transcode.plan_outputs(only, source, timeline):
+        if isinstance(plan, Plan):
+            picture = plan_picture(source.format, job.recipe, len(plan.frames))
+            warnings.update(plan.warnings, picture.warnings)
+            part.outputs += 1
+            part.output_pixels += len(plan.frames) * picture.width * picture.height
+        else:
+            part.error = failure(plan.kind, plan.message)
+    part.warnings = sorted(warnings)
+    return part
+
+
+def _add_content(finding: Finding, source: Probe, timeline: Timeline) -> None:
+    from vidprep.inventory.content import judge_content  # Late, since it needs numpy.
+
+    parts = [part for part in finding.parts if part.frames]
+    spans = (part.span or (0, timeline.duration) for part in parts)
+    stretches = [(Fraction(start), min(Fraction(end), timeline.duration)) for start, end in spans]
+    flags, finding.thumbnails = judge_content(source, timeline, stretches)
+    for part, own in zip(parts, flags, strict=True):
+        part.flags = own
+
+
+def _describe(
+    file: Source,
+    job: transcode.Request,
+    request: Request,
+    earlier: Finding | None,
+    source: Probe,
+    timeline: Timeline,
+) -> Finding:
+    spans, earlier_spans = list(job.spans), [part.span for part in earlier.parts] if earlier else []
+    if request.detector and earlier and earlier.detector == request.detector:
+        spans = earlier_spans
+    elif request.detector:
+        from vidprep.inventory.shots import find_shots  # Late, since it needs an extra.
+
+        spans = [*find_shots(source, timeline, request.detector)]
+    facts = read_packet_facts(job.path)
+    finding = Finding(
+        source=escape(file.name),
+        parts=[_part(job, source, timeline, span) for span in spans],
+        video=transcode.describe_source(source, timeline, os.path.getsize(job.path)),
+        keyframe_seconds=_longest_keyframe_gap(source, timeline),
+        audio=facts.audio,
+        detector=request.detector,
+        detail=facts.keyframe_bytes / (source.format.width * source.format.height),
+        fingerprint=facts.fingerprint,
+    )
+    if request.content and earlier and earlier.thumbnails and spans == earlier_spans:
+        finding.thumbnails = earlier.thumbnails
+        for part, old in zip(finding.parts, earlier.parts, strict=True):
+            part.flags = old.flags
+    elif request.content:
+        _add_content(finding, source, timeline)
+    return finding

@@ -1,0 +1,91 @@
+"""This module finds other encodings and sizes of a video, without comparing all pairs.
+
+Each video is hashed by random hyperplanes into several buckets, and is compared only with a few
+videos of about its length that share one.
+"""
+
+import base64
+import sqlite3
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+THUMBNAILS, THUMBNAIL_SIDE = 8, 16
+_BANDS, _BITS = 32, 22
+_CANDIDATES = 32
+_SAME_PICTURE, _SAME_MOTION = 0.97, 0.7
+# Below this spread over time, in levels of 255, a change may be mere noise of the encoder.
+_NOISE = 0.4
+
+Vector = NDArray[np.float32]
+
+
+class _Look(NamedTuple):
+    """A _Look holds a video's frames, and how they differ from their mean, as unit vectors."""
+
+    picture: Vector
+    motion: Vector
+    movement: float
+
+
+def _unit(values: Vector) -> Vector:
+    return values.ravel() / max(float(np.linalg.norm(values)), 1e-6)
+
+
+def _look(thumbnails: str) -> _Look:
+    frames = np.frombuffer(base64.b64decode(thumbnails), np.uint8).astype(np.float32)
+    frames = frames.reshape(THUMBNAILS, -1)
+    frames -= frames.mean()
+    motion = frames - frames.mean(axis=0)
+    return _Look(_unit(frames), _unit(motion), float(motion.std()))
+
+
+def _are_alike(one: _Look, other: _Look) -> bool:
+    """Tell whether two videos are the same. Those from one fixed camera differ only in motion."""
+    if one.picture @ other.picture < _SAME_PICTURE:
+        return False
+    if max(one.movement, other.movement) < _NOISE:
+        return bool(one.picture @ other.picture > 0.998)
+    return bool(one.motion @ other.motion > _SAME_MOTION)
+
+
+class NearDuplicates:
+    """NearDuplicates is given each video in turn, and names an earlier one that is the same."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        database.executescript(
+            "CREATE TABLE buckets (key, duration, video, PRIMARY KEY (key, duration, video))"
+            " WITHOUT ROWID; CREATE TABLE looks (video INTEGER PRIMARY KEY, source, thumbnails);"
+        )
+        self._database = database
+        shape = _BANDS * _BITS, THUMBNAILS * THUMBNAIL_SIDE**2
+        self._planes = np.random.default_rng(0).standard_normal(shape, np.float32)
+
+    def _keys(self, look: _Look) -> list[int]:
+        # Motion spreads the videos of one camera over the buckets, unless it is only noise.
+        vector = look.picture + look.motion * min(0.7, (look.movement / (4 * _NOISE)) ** 2)
+        bits = (self._planes @ vector > 0).reshape(_BANDS, _BITS)
+        keys: list[int] = (bits @ (1 << np.arange(_BITS)) + (np.arange(_BANDS) << _BITS)).tolist()
+        return keys
+
+    def add(self, source: str, duration: float, thumbnails: str) -> str | None:
+        """Return an earlier video that this is a copy of, or else remember it and return None."""
+        look, slack = _look(thumbnails), 0.35 + duration / 100
+        keys = self._keys(look)
+        query = f"""
+            SELECT source, thumbnails FROM looks JOIN (
+                SELECT video, count(*) AS shared FROM (
+                    SELECT video FROM buckets WHERE key IN ({", ".join("?" * _BANDS)})
+                    AND duration BETWEEN ? AND ? LIMIT {_CANDIDATES * _BANDS}
+                ) GROUP BY video ORDER BY shared DESC LIMIT {_CANDIDATES}
+            ) USING (video) ORDER BY shared DESC"""
+        candidates = self._database.execute(query, (*keys, duration - slack, duration + slack))
+        for other, its_thumbnails in candidates.fetchall():
+            if _are_alike(look, _look(its_thumbnails)):
+                return str(other)
+        insert = "INSERT INTO looks (source, thumbnails) VALUES (?, ?)"
+        video = self._database.execute(insert, (source, thumbnails)).lastrowid
+        rows = ((key, duration, video) for key in keys)
+        self._database.executemany("INSERT INTO buckets VALUES (?, ?, ?)", rows)
+        return None

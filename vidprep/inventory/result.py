@@ -1,0 +1,95 @@
+"""A ScanResult sums up a scan."""
+
+from dataclasses import dataclass, field
+
+from vidprep.inventory.findings import CONTENT_FLAGS
+from vidprep.inventory.prediction import Prediction
+from vidprep.inventory.table import Row
+
+_EXAMPLES = 20
+_MAX_SIZES = 10_000
+
+
+@dataclass(kw_only=True)
+class ScanResult:
+    """A ScanResult counts all that was scanned. Filters affect only the fields from `rows` on."""
+
+    table: str | None = None
+    videos: int = 0
+    skipped: int = 0
+    """This many videos were already scanned, and have not changed since."""
+    missing_shards: int = 0
+    """This many shards have not ended yet, so the table and these counts lack their videos."""
+    bytes: int = 0
+    duration: float = 0.0
+    with_audio: int = 0
+    codecs: dict[str, int] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    rates: dict[str, int] = field(default_factory=dict)
+    """This counts the videos by their frame rate, rounded to a whole number."""
+    parts: int | None = None
+    """This counts the shots or the listed segments, if the rows are those."""
+    broken: int = 0
+    """This many videos, shots or segments would fail to compress."""
+    failures: dict[str, int] = field(default_factory=dict)
+    failure_examples: dict[str, str] = field(default_factory=dict)
+    warnings: dict[str, int] = field(default_factory=dict)
+    flagged: dict[str, int] = field(default_factory=dict)
+    """With `content`, this counts what is black, static and letterboxed."""
+    duplicates: int = 0
+    """This many videos are copies of others."""
+    duplicates_across_folders: int = 0
+    """This many of those lie in another top folder than their original, as val and train."""
+    across_folders_examples: list[tuple[str, str]] = field(default_factory=list)
+    rows: int = 0
+    broken_rows: int = 0
+    """This many of the rows would fail to compress."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """This counts the dropped rows by reason. A row may have several."""
+    predicted: Prediction | None = None
+    seconds: float = 0.0
+
+
+def is_across_folders(row: Row) -> bool:
+    """Tell whether a copy lies in another top folder than its original."""
+    names = (row.name(), row.name("duplicate_of")) if row.duplicate_of else ()
+    return len({name.partition("/")[0] if "/" in name else "" for name in names}) > 1
+
+
+def _count(counts: dict[str, int], *names: str) -> None:
+    for name in names:
+        counts[name] = counts.get(name, 0) + 1
+
+
+def add_video(result: ScanResult, row: Row) -> None:
+    """Count a video by the first of its rows."""
+    result.videos += 1
+    result.bytes += row.bytes or 0
+    result.with_audio += bool(row.audio)
+    if row.codec and row.fps:
+        size = f"{row.width}x{row.height}"
+        has_room = size in result.sizes or len(result.sizes) < _MAX_SIZES
+        _count(result.sizes, size if has_room else "other")
+        _count(result.codecs, row.codec)
+        _count(result.rates, f"{row.fps:.0f}" if row.fps >= 1 else "under 1")
+    result.duplicates += bool(row.duplicate_of)
+    if row.duplicate_of and is_across_folders(row):
+        result.duplicates_across_folders += 1
+        if len(result.across_folders_examples) < _EXAMPLES:
+            result.across_folders_examples.append((row.source, row.duplicate_of))
+
+
+def add_row(result: ScanResult, row: Row, reasons_to_drop: list[str]) -> None:
+    result.duration = round(result.duration + (row.duration or 0), 6)
+    if row.end is not None:
+        result.parts = (result.parts or 0) + 1
+    if row.problem:
+        result.broken += 1
+        _count(result.failures, row.problem)
+        result.failure_examples.setdefault(row.problem, f"{row.source}: {row.message}")
+    _count(result.warnings, *row.warnings)
+    _count(result.flagged, *(flag for flag in CONTENT_FLAGS if getattr(row, flag)))
+    _count(result.dropped, *reasons_to_drop)
+    if not reasons_to_drop:
+        result.rows += 1
+        result.broken_rows += bool(row.problem)

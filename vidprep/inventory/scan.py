@@ -1,0 +1,173 @@
+"""This is `scan`: examine each source, find the copies, write the table and predict the cost."""
+
+import os
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+from vidprep import extras
+from vidprep.checks import at_least, check_callback, check_seed, unknown_name_error
+from vidprep.compression.launch import open_executor
+from vidprep.compression.options import read_list, split_settings
+from vidprep.compression.selection import Selection
+from vidprep.errors import UsageError
+from vidprep.inventory.duplicates import Duplicates
+from vidprep.inventory.filters import Filters
+from vidprep.inventory.findings import DETECTORS, Finding, Request
+from vidprep.inventory.prediction import Predictor
+from vidprep.inventory.result import ScanResult, add_row, add_video
+from vidprep.inventory.saved import SavedFindings
+from vidprep.inventory.scanner import WORKER_MODULE, Scanner
+from vidprep.inventory.table import Row, TableFile, new_row
+from vidprep.profiles import DEFAULT_PROFILE, load_recipe
+from vidprep.progress import Progress
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.root import open_source
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.run_id import new_run_id
+from vidprep.storage.scratch_database import scratch_database
+from vidprep.storage.temporary import remove_temporary_files, scratch_folder
+
+_AS_IN_COMPRESS = (
+    "list", "column", "start_column", "end_column", "segments_column", "strip_prefix", "exclude",
+    "jobs", "shard", "max_memory", "stall_timeout",
+)  # fmt: skip
+
+
+def scan(
+    src: Location,
+    out: Location | None = None,
+    *,
+    content: bool = False,
+    scenes: bool = False,
+    detector: str | None = None,
+    min_duration: float | None = None,
+    max_duration: float | None = None,
+    min_size: int | None = None,
+    drop: str | Sequence[str] = (),
+    profile: Location | None = None,
+    sample: int = 16,
+    seed: int = 0,
+    list: Location | None = None,
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    segments_column: str | None = None,
+    strip_prefix: str | None = None,
+    exclude: str | Sequence[str] = (),
+    jobs: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: object = None,
+    max_memory: int | str | None = None,
+    stall_timeout: float = 120,
+    overwrite: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+    **recipe: Any,
+) -> ScanResult:
+    """Describe a corpus before any of it is encoded. With the same `out`, a second call resumes.
+
+    The arguments from `list` to `stall_timeout`, and `progress`, are those of `compress`.
+
+    Args:
+        src: A folder, an archive, an LMDB, one video, or a URL.
+        out: The table to write, which `compress` takes as its `list`: a .jsonl, .csv or .parquet.
+        content: Whether to decode a few frames, to flag black, static and letterboxed videos and
+            to find near-duplicates.
+        scenes: Whether to give a row for each shot. It decodes every frame.
+        detector: PySceneDetect's "adaptive" (the default), "content", "hash", "histogram" or
+            "threshold".
+        min_duration: Rows of fewer seconds are dropped.
+        max_duration: Rows of more seconds are dropped.
+        min_size: Rows whose picture has a shorter side than this are dropped.
+        drop: Rows that are any of these are dropped: "broken", "duplicate", "black", "static",
+            "letterboxed".
+        profile: The profile that warnings, failures and the prediction are for.
+        sample: The prediction compresses excerpts of this many rows. With 0, there is none.
+        seed: It fixes which rows those are.
+        overwrite: Whether `out` may replace a file that is not a table from `scan`.
+        recipe: Any of the recipe's keys, as for `compress`.
+    """
+    started, given = time.monotonic(), locals()
+    _, options = split_settings({name: given[name] for name in _AS_IN_COMPRESS})
+    filters = Filters.checked(min_duration, max_duration, min_size, drop, content=content)
+    at_least(0, sample=sample)
+    check_seed(seed)
+    check_callback("progress", progress)
+    request = Request(
+        load_recipe(profile or DEFAULT_PROFILE, **recipe),
+        bool(content),
+        _detector(scenes, detector),
+    )
+    root, run_id = open_source(src), new_run_id()
+    videos, options = read_list(options, root.whole.root)
+    if scenes and options.cuts_segments:
+        raise UsageError("--scenes and the list's times both cut videos; give only one")
+    listed = open_store(options.list) if options.list else None
+    table = None if out is None else TableFile(out, root.whole, listed, overwrite=overwrite)
+    with ExitStack() as stack:
+        stack.callback(remove_temporary_files, scratch_folder(), run_id)
+        fetcher = stack.enter_context(closing(Fetcher(root, run_id)))
+        database = stack.enter_context(scratch_database())
+        selection, saved = Selection(fetcher, None, options, videos), None
+        executor = stack.enter_context(open_executor(options, scheduler, run_id, WORKER_MODULE))
+        if table:
+            digest = request.digest(options.columns, os.path.basename(options.list or ""))
+            saved = SavedFindings(table.place, selection.shard, digest, run_id, database)
+            stack.callback(saved.journal.finish)
+        scanner = Scanner(
+            fetcher, executor, database, saved, request, run_id, options.stall_timeout
+        )
+        scanner.examine(selection.find(), progress)
+        if saved:
+            saved.finish(scanner.findings(), str(root.whole))
+        scanner.take_in_other_shards()
+        while True:
+            tabulation = _Tabulation(stack.enter_context(scratch_database()), filters)
+            rows = tabulation.rows(scanner.findings)
+            if table:
+                table.write(rows, has_spans=bool(scenes or options.cuts_segments))
+            deque(rows, maxlen=0)  # Without a table, they are only counted.
+            # A shard that has ended meanwhile may have written a table that ours replaced.
+            if not scanner.take_in_other_shards():
+                break
+        result = tabulation.result
+        result.predicted = tabulation.predictor.predict(sample, seed, scanner.measure)
+    result.table, result.skipped = str(table.place) if table else None, scanner.skipped
+    result.missing_shards = selection.shard.total - 1 - len(scanner.other_shards)
+    result.seconds = round(time.monotonic() - started, 3)
+    return result
+
+
+def _detector(scenes: bool, detector: str | None) -> str | None:
+    if detector and not scenes:
+        raise UsageError("--detector finds shots: add --scenes")
+    if detector and detector not in DETECTORS:
+        raise unknown_name_error("detector", str(detector), DETECTORS)
+    if scenes:
+        extras.require("scenedetect", extra="scenes", purpose="--scenes")
+    return (detector or DETECTORS[0]) if scenes else None
+
+
+class _Tabulation:
+    """A _Tabulation turns findings into the rows to write, and counts them as it goes."""
+
+    def __init__(self, database: sqlite3.Connection, filters: Filters) -> None:
+        self._database, self._filters = database, filters
+        self.result, self.predictor = ScanResult(), Predictor(database)
+
+    def rows(self, findings: Callable[[], Iterable[Finding]]) -> Iterator[Row]:
+        duplicates = Duplicates(self._database, findings(), self._filters)
+        for finding in findings():
+            duplicate = duplicates.of(finding)
+            for at, part in enumerate(finding.parts):
+                row = new_row(finding, part, duplicate)
+                reasons = self._filters.reasons(finding, part, is_duplicate=bool(duplicate))
+                if not at:
+                    add_video(self.result, row)
+                add_row(self.result, row, reasons)
+                if not reasons:
+                    self.predictor.add(finding, part)
+                    yield row

@@ -1,0 +1,143 @@
+"""A Scanner has the workers examine each source that is new, and measure the sample."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from vidprep.errors import VideoError
+from vidprep.inventory.findings import Finding, Part, Request, decode_finding, version_of
+from vidprep.inventory.prediction import Candidate
+from vidprep.inventory.saved import SavedFindings
+from vidprep.lists.selection import Selected
+from vidprep.manifest.records import failure
+from vidprep.media.description import Span
+from vidprep.progress import Progress
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.finding import SourceFinder
+from vidprep.sources.source import ACCESS_FAULTS, Problem, Source
+from vidprep.text import escape, unescape
+from vidprep.workers.executor import Call, Executor
+
+logger = logging.getLogger("vidprep")
+WORKER_MODULE = "vidprep.inventory.examine"
+_PROGRESS_SECONDS = 0.1
+
+
+def _failed(name: str, spans: Iterable[Span | None], error: Problem | VideoError) -> Finding:
+    why = failure(error.kind, error.message)
+    return Finding(source=escape(name), parts=[Part(span=span, error=why) for span in spans])
+
+
+@dataclass
+class Scanner:
+    """A Scanner gathers one run's findings in a scratch database, and saves them as they come."""
+
+    fetcher: Fetcher
+    executor: Executor
+    database: sqlite3.Connection
+    saved: SavedFindings | None
+    request: Request
+    run_id: str
+    timeout: float
+    skipped: int = 0
+    other_shards: dict[str, object] = field(default_factory=dict)
+    _started: int = 0
+    _is_searching: bool = True
+
+    def __post_init__(self) -> None:
+        self.database.execute("CREATE TABLE findings (source, line, is_own)")
+
+    def findings(self) -> Iterator[Finding]:
+        """Yield the findings in the order of their names."""
+        rows = self.database.execute("SELECT line FROM findings ORDER BY source")
+        return (decode_finding(line) for (line,) in rows)
+
+    def _keep(self, finding: Finding, *, is_own: bool = True) -> None:
+        row = finding.source, msgspec.json.encode(finding), is_own
+        self.database.execute("INSERT INTO findings VALUES (?, ?, ?)", row)
+
+    def take_in_other_shards(self) -> bool:
+        """Add the findings of the other shards that have ended, and tell whether those changed."""
+        if not self.saved or (ended := self.saved.other_shards()) == self.other_shards:
+            return False
+        self.other_shards = ended
+        self.database.execute("DELETE FROM findings WHERE NOT is_own")
+        for finding in self.saved.findings_in(ended):
+            self._keep(finding, is_own=False)
+        return True
+
+    def _task(self, source: Source, spans: tuple[Span | None, ...]) -> Call | None:
+        earlier = self.saved.earlier(escape(source.name)) if self.saved else None
+        # A source that could not be read is tried again, since the cause may have passed.
+        if earlier and (earlier.version != version_of(source) or not earlier.video):
+            earlier = None
+        if earlier and earlier.request == self.request.digest(spans):
+            self._keep(earlier)
+            self.skipped += 1
+            return None
+        self._started += 1
+        arguments = self.fetcher.root, self.run_id, source, spans, self.request, earlier
+        return Call(
+            f"{WORKER_MODULE}:examine", *arguments, timeout=self.timeout, subject=(source, spans)
+        )
+
+    def _tasks(self, selected: Iterable[Selected]) -> Iterator[Call | None]:
+        for item, spans, _ in selected:
+            if isinstance(item, Problem):
+                self._keep(_failed(item.name, spans, item))
+            else:
+                yield self._task(item, spans)
+        self._is_searching = False
+
+    def _add(self, task: Call, result: Finding | VideoError) -> None:
+        source, spans = task.subject
+        if isinstance(result, VideoError):
+            if result.kind in ACCESS_FAULTS:
+                self.fetcher.root.check_reachable()
+            result = _failed(source.name, spans, result)
+        result.bytes, result.version = source.size, version_of(source)
+        result.request = self.request.digest(spans)
+        self._keep(result)
+        if self.saved:
+            self.saved.journal.add([result])
+
+    def examine(
+        self, selected: Iterable[Selected], progress: Callable[[Progress], None] | None
+    ) -> None:
+        done, failed, due = 0, 0, 0.0
+        for ended in self.executor.results(self._tasks(selected)):
+            if ended:
+                task, result = ended
+                assert isinstance(task, Call)
+                self._add(task, result)
+                done, failed = done + 1, failed + isinstance(result, VideoError)
+            if progress and (ended or time.monotonic() > due):
+                due = time.monotonic() + _PROGRESS_SECONDS
+                progress(Progress(done, self._started, failed, self.skipped, self._is_searching))
+
+    def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, tuple[float, float]]]:
+        """Yield the bytes and the CPU seconds that each of these rows would take to compress."""
+        recipe = msgspec.structs.replace(self.request.recipe, vf=None, tonemap=False)
+        if recipe != self.request.recipe:
+            logger.warning("the prediction is made without vf and tonemap")
+        finder = SourceFinder(self.fetcher)
+        tasks = (
+            Call(
+                "vidprep.inventory.excerpt:measure_cost",
+                *(self.fetcher.root, self.run_id, source, each.span, recipe),
+                timeout=self.timeout,
+                subject=each,
+            )
+            for each in sorted(sample, key=lambda each: each.source)
+            if (source := finder.find(unescape(each.source)))
+        )
+        for task, cost in filter(None, self.executor.results(tasks)):
+            assert isinstance(task, Call)
+            if isinstance(cost, VideoError):
+                logger.warning("%s is left out of the prediction: %s", task.subject.source, cost)
+            else:
+                yield task.subject, cost

@@ -1,0 +1,100 @@
+"""These pure functions work out the size of an output's picture."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+from vidprep.recipe import Recipe
+
+Size = tuple[int, int]
+
+
+def _nearest_shape(aspect: float, shapes: Sequence[Size]) -> Size:
+    """Return the shape whose width over height is nearest to `aspect`. Ties go to the first."""
+    return min(shapes, key=lambda shape: round(abs(math.log(shape[0] / shape[1] / aspect)), 9))
+
+
+def _largest_inside(outer: Size, aspect: float) -> Size:
+    """Return the largest size with about this aspect that can be centred in `outer`.
+
+    Both margins are equal, so that a flip leaves it in place, and even, as 4:2:0 colour needs.
+    """
+
+    def side(whole: int, ideal: float) -> int:
+        margin = 2 * round(max(0, whole - ideal) / 4)
+        return whole - 2 * min(margin, (whole - 1) // 4 * 2)
+
+    return side(outer[0], outer[1] * aspect), side(outer[1], outer[0] / aspect)
+
+
+def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
+    """Return the multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
+    step = multiple if limit >= multiple else 2
+    steps = math.floor(ideal / step + (1e-9 if round_down else 0.5))
+    return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
+
+
+def _size_between(
+    width: float, height: float, least: int, most: float, multiple: int
+) -> tuple[int, int]:
+    """Return the nearest multiples, scaled down or up if their product is out of bounds."""
+
+    def sides(scale: float, whole: Callable[[float], int]) -> tuple[int, int]:
+        across, down = (
+            max(1, whole(side * scale / multiple)) * multiple for side in (width, height)
+        )
+        return across, down
+
+    nearest = sides(1, round)
+    if math.prod(nearest) > most:
+        shrinking = math.sqrt(width * height / most)
+        width, height = width / shrinking, height / shrinking
+        return sides(1, math.floor)
+    if math.prod(nearest) < least:
+        return sides(math.sqrt(least / (width * height)), math.ceil)
+    return nearest
+
+
+def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> tuple[int, int]:
+    def scaled(scale: float, *, round_down: bool = False) -> tuple[int, int]:
+        return (
+            _fit(width * scale, width, recipe.multiple, round_down=round_down),
+            _fit(height * scale, height, recipe.multiple, round_down=round_down),
+        )
+
+    if isinstance(recipe.size, int):
+        return scaled(min(1, recipe.size / min(width, height)))
+    budget = min(recipe.max_pixels or math.inf, (recipe.total_pixels or math.inf) / frames)
+    if least := recipe.min_pixels:
+        return _size_between(width, height, least, max(least, budget), recipe.multiple)
+    size = scaled(1)
+    if math.prod(size) > budget:
+        size = scaled(min(1, math.sqrt(budget / (width * height))), round_down=True)
+    if math.prod(size) > budget:  # So narrow that its short side was rounded up.
+        short = min(size)
+        long = max(1, int(budget // short // recipe.multiple)) * recipe.multiple
+        size = (long, short) if width > height else (short, long)
+    return size
+
+
+def plan_sizes(
+    whole: Size, pixel_aspect: Fraction, recipe: Recipe, frames: int, *, is_turned: bool
+) -> tuple[Size, Size, Size]:
+    """Return the size that is kept of the source, that after scaling, and that with any bars.
+
+    All three are in the stored orientation.
+    """
+    if recipe.shape:
+        aspect = float(pixel_aspect * whole[0] / whole[1])
+        size = _nearest_shape(aspect, [(h, w) if is_turned else (w, h) for w, h in recipe.shapes])
+        if recipe.fit == "pad":
+            return whole, _largest_inside(size, aspect), size
+        return _largest_inside(whole, size[0] / size[1] / float(pixel_aspect)), size, size
+    # Squaring shrinks one side rather than stretching the other: nothing is enlarged.
+    across, down = min(pixel_aspect, Fraction(1)), min(1 / pixel_aspect, Fraction(1))
+    width, height, kept = whole[0] * across, whole[1] * down, whole
+    if recipe.crop and width != height:
+        width = height = min(width, height)
+        kept = max(1, round(width / across)), max(1, round(height / down))
+    size = output_size(float(width), float(height), recipe, frames)
+    return kept, size, size
