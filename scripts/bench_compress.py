@@ -24,8 +24,7 @@ from measure import (
 )
 
 import vidprep
-from vidprep.benchmark.timing import true_timeline
-from vidprep.media.decode import wanted_frames
+from vidprep.media.decode import true_timeline, wanted_frames
 from vidprep.media.encoders import encoder_for
 from vidprep.media.plan import plan_frames
 from vidprep.media.probe import probe

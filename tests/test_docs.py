@@ -167,6 +167,15 @@ def test_vlm(follow, clip, tmp_path):
     assert json.loads(read("conversations_small.json")) == [{"id": "1", "video": "a/b.mp4"}]
 
 
+@pytest.mark.needs("scenedetect")
+def test_wan(follow, tmp_path):
+    make(tmp_path / "films/a.mp4", frames=26, fps=5)
+    make(tmp_path / "films/short.mp4", frames=5, scene=1)
+    read = follow("Wan with Musubi Tuner", {"films/a.txt": "words", "films/short.txt": "unused"})
+    assert sorted(contents(tmp_path / "wan_clips")) == ["a_0-5062.mp4", "a_0-5062.txt"]
+    assert read("wan_clips/a_0-5062.txt") == "words"
+
+
 def test_epic_kitchens(follow, clip, tmp_path):
     copies(clip, tmp_path / "epic", "P01/videos/P01_01.MP4")
     head = "narration_id,participant_id,video_id,start_frame,stop_frame\nP01_01_0,P01,P01_01,"

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from vidprep.benchmark.bench import BenchResult, bench
     from vidprep.compression.pipeline import compress
     from vidprep.compression.result import CompressResult
+    from vidprep.inventory.result import ScanResult
+    from vidprep.inventory.scan import scan
     from vidprep.manifest.manifest import Manifest
     from vidprep.manifest.records import Record
     from vidprep.progress import Progress
@@ -25,6 +27,7 @@ __all__ = [
     "Manifest",
     "Progress",
     "Record",
+    "ScanResult",
     "StorageError",
     "UsageError",
     "VerifyResult",
@@ -34,6 +37,7 @@ __all__ = [
     "bench",
     "compress",
     "read_frames",
+    "scan",
     "verify",
 ]
 
@@ -48,6 +52,8 @@ _MODULES = {
     "bench": "benchmark.bench",
     "compress": "compression.pipeline",
     "read_frames": "readers.frame_reader",
+    "ScanResult": "inventory.result",
+    "scan": "inventory.scan",
     "verify": "verification.verify",
 }
 

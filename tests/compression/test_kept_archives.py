@@ -87,9 +87,16 @@ def test_a_rerun_follows_the_source_and_never_leaves_less(samples, src, out):
     assert not vidprep.compress(src, out).ok and contents(out) == first
     archive(src / "x.tar", samples | {"./z.webm": b""})
     assert vidprep.compress(src, out).kept == 1 and contents(out) == first
+    archive(src / "x.tar", samples | {"./z.webm": b"", "./z.json": b"of another video"})
+    assert vidprep.compress(src, out).kept == 1 and contents(out) == first
+    (src / "x.tar").write_bytes(bytes(20480))
+    assert "lost all its videos" in run("compress", src, "-o", out, status=2).stderr
+    assert contents(out) == first
     del samples["./z.webm"]
     archive(src / "x.tar", samples | {"d/ep0.txt": b"new"})
-    assert counts(vidprep.compress(src, out)) == (0, 2, 0)
+    assert run_json("prune", out)["sources"] == []
+    again = vidprep.compress(src, out)
+    assert (counts(again), again.vanished, again.copied) == ((0, 2, 0), 0, 3)
     assert members(out / "x.tar")["d/ep0.txt"] == b"new" and len(kinds(out)) == 2
     assert vidprep.verify(out).ok
 
@@ -120,7 +127,7 @@ def test_a_stopped_run_leaves_no_part_of_a_tar(clip, src, out, tmp_path):
 
 def test_what_is_refused(samples, src, out):
     archive(src / "x.tar", samples)
-    with pytest.raises(vidprep.UsageError, match="takes no --list or --chunk"):
+    with pytest.raises(vidprep.UsageError, match="takes no --list, --chunk"):
         vidprep.compress(src, out, keep_archives=True, chunk=1)
     vidprep.compress(src, out)
     with pytest.raises(vidprep.UsageError, match="holds unpacked archives"):
@@ -135,3 +142,27 @@ def test_pack_keeps_the_views_of_a_sample_from_a_tar_together(samples, src, out,
         ["x/d/ep0.left.mp4", "x/d/ep0.txt", "x/d/ep0.right.mp4"],
         ["x/z.mp4", "x/z.json"],
     ]
+
+
+def test_a_tar_that_the_user_has_added_to_stays_and_verify_sees_it(samples, src, out, tmp_path):
+    archive(src / "x.tar", samples)
+    vidprep.compress(src, out, keep_archives=True)
+    (tmp_path / "features").write_bytes(bytes(30_000))
+    with tarfile.open(out / "x.tar", "a") as tar:
+        tar.add(tmp_path / "features", "z.npy")
+    assert [c.problems for c in vidprep.verify(out).videos if not c.ok] == [
+        ["the tar has changed: its hash differs"]
+    ]
+    assert not vidprep.compress(src, out).ok and "z.npy" in members(out / "x.tar")
+    assert vidprep.compress(src, out, overwrite=True).ok and list(members(out / "x.tar")) == NAMES
+
+
+def test_fields_never_swap_and_links_never_dangle(clip, src, out):
+    archive(src / "x.tar", {"0.webm": clip.read_bytes(), "0.mp4": clip.read_bytes(), "0.txt": b"a"})
+    with tarfile.open(src / "x.tar", "a") as tar:
+        link = tarfile.TarInfo("1.txt")
+        link.type, link.linkname = tarfile.LNKTYPE, "0.txt"
+        tar.addfile(link)
+    vidprep.compress(src, out, keep_archives=True)
+    assert kinds(out) == {"x.tar/0.mp4": "name-conflict", "x.tar/0.webm": "sample-left-out"}
+    assert members(out / "x.tar") == {"1.txt": b"a"}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from helpers import copies, kinds, run, run_json
-from videos import make, numbers
+from videos import H264, make, numbers
 
 import vidprep
 from vidprep.export.fields import Fields
@@ -230,6 +230,8 @@ def test_rate_and_size_follow_the_output(remapped, small, tmp_path):
     )
     # The frame number is still the source's, and so is its rate.
     assert "video7.mp4,30.0,96,64,60" in remapped("a.csv", text, out)
+    box = "path,x,y,width,height\nvideo7,0,0,192,128\n"
+    assert remapped("b.csv", box, out) == box
     nested = '[{"video": "video7", "meta": {"rate": 25}}]'
     assert '{"rate": 3}' in remapped("a.json", nested, out, fps="meta.rate")
 
@@ -281,3 +283,30 @@ def test_a_url_stays_whole_and_a_missing_path_is_not_a_deeper_one(
     (src / "a.avi").symlink_to("nowhere")
     vidprep.compress(src, out)
     assert remapped("a.txt", "a.avi\nb.avi\n", out) == "b.mp4\n"
+
+
+@pytest.mark.parametrize("fps", ["source", "even"])
+def test_times_follow_the_timestamps_of_a_source_whose_rate_varies(remapped, src, out, fps):
+    make(src / "a.mp4", f"""-vf "select='lt(t,2)+not(mod(n,6))'" -vsync vfr {H264}""", frames=180)
+    vidprep.compress(src, out, fps=fps)
+    head = "path,f,t\n"
+    assert remapped("a.csv", head + "a,0,2.0\na,,3\n", out, frames=["f"], times=["t"]) == (
+        head + "a,60,2.0\na,65,3\n"
+    )
+
+
+def test_each_frame_needs_a_time_of_its_own(remapped):
+    def row(frames):
+        return [{"video": "video7", "clips": [{"f": frames, "t": [1, 2]}]}]
+
+    named = {"frames": ["clips.f"], "times": ["clips.t"]}
+    assert json.loads(remapped("a.json", json.dumps(row([0, 0])), **named)) == row([3, 6])
+    with pytest.raises(vidprep.UsageError, match="one time for each"):
+        remapped("a.json", json.dumps(row([0, 0, 0])), **named)
+
+
+def test_a_rate_never_contradicts_the_frames_beside_it(remapped, caplog):
+    head = "path,fps,at\n"
+    assert remapped("a.csv", head + "video7,60/1,120", frames=["at"], rates=[60]).endswith(",3,6")
+    assert remapped("a.csv", head + "video7,30,60.0").endswith(",30,60.0")
+    assert "fps stays the source's" in caplog.text

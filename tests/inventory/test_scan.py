@@ -191,7 +191,7 @@ def test_the_report(planted, tmp_path):
 
 @pytest.mark.needs("scenedetect")
 def test_shots_cut_exactly_and_no_clip_crosses_one(src, tmp_path):
-    lengths = [40, 7, 64, 31]
+    lengths = [40, 7, 49, 31]
     edges = list(pairwise([0, *accumulate(lengths)]))
     parts = [
         make(tmp_path / f"{n}.y4m", "-pix_fmt yuv420p", frames=b - a, first=a, scene=n)
@@ -209,7 +209,7 @@ def test_shots_cut_exactly_and_no_clip_crosses_one(src, tmp_path):
     out = tmp_path / "clips"
     assert vidprep.compress(src, out, list=table, **clips).ok
     shown = [numbers(out / record["output"]) for record in records(out)]
-    assert [(own[0], own[-1]) for own in shown] == [(0, 29), (47, 76), (78, 108), (111, 140)]
+    assert [(own[0], own[-1]) for own in shown] == [(0, 29), (47, 76), (96, 125)]
     assert vidprep.verify(out).ok
 
 

@@ -25,6 +25,7 @@ def compress(clip, src, out, tmp_path):
     ("name", "text", "settings"),
     [
         ("a.txt", "v_abc 0 0.5\nv_abc 0.3 1##one, two 3\n", SEGMENTS),
+        ("a.txt", "v_abc 0 0.5##a photo, video\nv_abc 0.3 1##more\n", SEGMENTS),
         ("a.json", '{"v_abc": {"at": [[0, 0.5], [0.3, 1]]}}', {"segments_column": "at"}),
         (
             "a.json",
@@ -135,3 +136,9 @@ def test_the_summary_gives_the_command_that_repairs_a_copied_list(clip, src, out
     run(*run(*words).stdout.partition("To repair it: vidprep ")[2].splitlines()[0].split())
     assert "To repair" not in run(*words).stdout
     assert (out / "train/metadata.csv").read_text() == "file_name\na.mp4\n"
+
+
+def test_names_that_look_like_something_else(compress, clip, src, out):
+    copies(clip, src, "1.png.mp4", "take 1 2##x.mp4").joinpath("2.png").touch()
+    assert compress("a.txt", "1.png\n2.png\ntake 1 2##x.mp4\n").ok
+    assert sorted(contents(out)) == ["1.png.mp4", "take 1 2##x.mp4"]

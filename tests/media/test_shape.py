@@ -21,6 +21,7 @@ def first_frame(path):
 def test_cover_crops_about_the_centre_and_pad_adds_black_bars(src, tmp_path, engine, codec):
     make(src / "a.mp4", size=(384, 128), frames=3)
     whole, settings = picture(0, (384, 128)), {"engine": engine, "codec": codec, "shape": "96x64"}
+    settings["profile"] = "faithful"
     vidprep.compress(src, tmp_path / "cover", **settings)
     assert difference(first_frame(tmp_path / "cover/a.mp4"), resize(whole[:, 96:288], 96, 64)) < 6
     vidprep.compress(src, tmp_path / "pad", fit="pad", **settings)

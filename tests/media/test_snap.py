@@ -70,6 +70,6 @@ def test_snap_needs_a_rate(source, out):
 
 
 def test_two_chunks_never_share_a_keyframe(src, out):
-    make(src / "a.mp4", GOP_45.replace("45", "59"), frames=119, fps="30000/1001")
+    make(src / "a.mp4", GOP_45.replace("45", "59"), frames=118, fps="30000/1001")
     vidprep.compress(src, out, chunk=2, fps=1, snap=5)
     assert [record["source_frames"] for record in records(out)] == [[0, 29], [59, 89]]

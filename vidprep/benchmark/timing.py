@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import psutil
 
-from vidprep.media import decode
-from vidprep.media.probe import Probe, probe
-from vidprep.media.timeline import Timeline
+from vidprep.media.decode import true_timeline
+from vidprep.media.probe import probe
 from vidprep.readers.backends import BACKENDS
 from vidprep.readers.frame_reader import Size
 from vidprep.readers.registry import READERS
@@ -80,10 +79,6 @@ def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
             opened = BACKENDS[reading.reader](reading.path, reading.size, reading.threads)
             stack.enter_context(opened)(reading.indices)
         return psutil.Process().num_threads(), _peak_memory()
-
-
-def true_timeline(source: Probe) -> Timeline:
-    return source.timeline or source.clock.timeline_from_survey(decode.survey(source))
 
 
 def match_by_time(source: str, output: str) -> tuple[list[int], float, Size]:

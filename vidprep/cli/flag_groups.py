@@ -76,8 +76,8 @@ RECIPE: Flags = {
     "profile": Annotated[
         str | None,
         flag(
-            "clip4clip (the default), compact, faithful, fastest, action, vlm, qwen2.5-vl, qwen3-vl, "
-            "generation, or a TOML file.",
+            "clip4clip (the default), compact, faithful, fastest, action, vlm, qwen2.5-vl, "
+            "qwen3-vl, generation, or a TOML file.",
             "NAME[@N]|FILE",
         ),
     ],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,7 +17,7 @@ from vidprep.units import counted, show_bytes, show_seconds
 if TYPE_CHECKING:
     from vidprep.inventory.result import ScanResult
 
-_COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 76
+_COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 110
 
 
 @with_flags(RECIPE, LIST, WORKERS)
@@ -91,7 +92,7 @@ def _describe(result: "ScanResult") -> None:
     say(f"Broken: {result.broken:,}")
     kinds = Counter(result.failures).most_common(_KINDS)
     examples = result.failure_examples
-    table(((f"{n:,}", kind, examples[kind][:_MESSAGE_LETTERS]) for kind, n in kinds), "r")
+    table(((f"{n:,}", kind, shorten(examples[kind], _MESSAGE_LETTERS)) for kind, n in kinds), "r")
     if rest := result.broken - sum(count for _, count in kinds):
         say(f"  and {rest:,} of other kinds")
     across = result.duplicates_across_folders

@@ -29,6 +29,7 @@ from vidprep.manifest.records import (
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import archive_kind, enclosing_archives, sample_key
 from vidprep.sources.source import Problem, Source
+from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.temporary import remove_file_or_folder
 from vidprep.text import escape
 
@@ -145,6 +146,17 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     new = {record.source_name: record for record in outcome.records}
     current = {name: new.get(name) or old.get(name) for name in gathering.videos}
     done = {name: record for name, record in current.items() if record and record.status == OK}
+    before = earlier.record
+    is_untouched = before and (before.source_bytes, before.source_mtime) == (
+        archive.size,
+        archive.mtime,
+    )
+    if old and not current:  # As with the zeros of a download that has only begun.
+        raise VideoError("damaged-archive", "it has lost all its videos")
+    if outcome.failed_redos and not is_untouched:
+        # An earlier video beside its new caption would be a sample that never was.
+        warning = f"{archive.name} has changed, but stays as it was, since a video of it failed"
+        return Outcome(failed_redos=outcome.failed_redos, warnings=[warning])
     culprits = {sample_key(name): name for name in sorted(current.keys() - done.keys())}
     for name in [name for name in done if sample_key(name) in culprits]:
         outcome.skipped -= name not in new and outcome.skipped > 0
@@ -153,11 +165,6 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         new[name] = new_record(name, status=RETIRED, written=time_after(old[name].written))
     outcome.records = [new[name] for name in sorted(new)]
     outcome.refreshed = [record for record in outcome.refreshed if record.source_name in done]
-    before = earlier.record
-    is_untouched = before and (before.source_bytes, before.source_mtime) == (
-        archive.size,
-        archive.mtime,
-    )
     has_same_members = done.keys() == {name for name, record in old.items() if record.status == OK}
     if earlier.is_intact and is_untouched and has_same_members and done.keys().isdisjoint(new):
         return outcome
@@ -165,9 +172,10 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         name: NewMember(record, outcome.unpublished.get(name)) for name, record in done.items()
     }
     with closing(Fetcher(run.source, run.id)) as fetcher, run.out.temporary_file(run.id) as path:
-        sha256 = rewrite_tar(fetcher, run, archive.name, members, set(culprits), path)
-        size = path.stat().st_size
-        publish_archive(run, archive.name, str(path), sha256, is_recorded=bool(before or old))
+        outcome.copied = rewrite_tar(fetcher, run, archive.name, members, set(culprits), path)
+        with path.open("rb") as written:
+            sha256, size = sha256_of_file(written), path.stat().st_size
+        publish_archive(run, archive.name, str(path), sha256, before, has_members=bool(old))
     record = SideFileRecord(
         side_file=escape(archive.name),
         source=escape(archive.name),

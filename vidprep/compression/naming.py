@@ -179,7 +179,9 @@ class NameRegistry:
         """Return the source's base name, or the conflict that leaves it without one."""
         candidates = candidate_names(source, keep_names=self._keep_names)
         if is_kept_member(source, self._keep_archives):
-            candidates = (source.name,) if self._keep_names else _mp4_names(source.name)
+            # A loader takes a member's ending for its field, so an MP4 must not get another.
+            keeps_name = self._keep_names or source.name.endswith(".mp4")
+            candidates = (source.name,) if keeps_name else _mp4_names(source.name)
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
             if name in candidates or name in self._possible_names(source):

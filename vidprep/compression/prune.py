@@ -99,7 +99,7 @@ def prune(
     check_snapshot(store)
     with (
         closing(Fetcher(root, run_id)) as fetcher,
-        open_vanished_check(fetcher) as check,
+        open_vanished_check(fetcher, whole_tars=header.keep_archives) as check,
         open_index(store) as index,
     ):
         if not is_same_dataset(fetcher, store, header):

@@ -154,14 +154,26 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
     return Outcome(side_files=[record], warnings=[f"{name} differs from its source, {advice}"])
 
 
-def publish_archive(run: Run, name: str, path: str, sha256: str, *, is_recorded: bool) -> None:
-    """Put a kept tar in place, unless a file that vidprep did not write has its name."""
+def publish_archive(
+    run: Run,
+    name: str,
+    path: str,
+    sha256: str,
+    earlier: SideFileRecord | None,
+    *,
+    has_members: bool,
+) -> None:
+    """Put a kept tar in place, unless a user has written or changed the file that has its name."""
     _check_place(run.out, run.source, name)
-    # One with the same bytes and no record is from a run that was killed.
-    if not (is_recorded or run.options.overwrite or sha256_in(run.out, name) in (None, sha256)):
-        raise VideoError(
-            "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"
-        )
+    present = None if run.options.overwrite else run.out.stat(name)
+    if earlier and earlier.sha256:  # One that is merely cut short is mended.
+        is_ours = not present or present.size < (earlier.bytes or 0)
+    else:
+        is_ours = not present or has_members
+    # One with the new bytes and no record of them is from a run that was killed.
+    if not is_ours and sha256_in(run.out, name) not in (sha256, earlier and earlier.sha256):
+        message = f"{name} in the output is not as vidprep wrote it; delete it, or see --overwrite"
+        raise VideoError("name-conflict", message)
     with _name_errors(run.out, name):
         run.out.publish(path, name)
 

@@ -274,7 +274,7 @@ class Resume:
 
     def count_vanished(self, fetcher: Fetcher, shard: Shard) -> int:
         """Count this shard's recorded sources that are gone, once every source has been seen."""
-        check, count = VanishedCheck(fetcher), 0
+        check, count = VanishedCheck(fetcher, whole_tars=self._run.options.keep_archives), 0
         for name in self.index.unseen_sources():
             if shard.holds(next(iter(enclosing_archives(name)), name)):
                 records = self.index.records_of(name)

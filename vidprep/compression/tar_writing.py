@@ -8,6 +8,7 @@ import posixpath
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -19,7 +20,6 @@ from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
 from vidprep.sources.file_types import archive_kind, sample_key
 from vidprep.sources.finding import SourceFinder
 from vidprep.sources.root import SourceRoot
-from vidprep.storage.hashing import sha256_of_file
 
 
 class NewMember(NamedTuple):
@@ -43,18 +43,18 @@ def _open_output(member: NewMember, earlier: SourceFinder) -> IO[bytes]:
     name, after = member.record.output_name or "", member.record.after
     data = earlier.fetcher.read(found) if (found := earlier.find(name)) else b""
     if not after or hashlib.sha256(data).hexdigest() != after.sha256:
-        raise VideoError("damaged-archive", f"the output {name} has changed; delete its tar")
+        raise VideoError("damaged-archive", f"{name} in the output has changed; delete that tar")
     return io.BytesIO(data)
 
 
 def _members(fetcher: Fetcher, name: str) -> Iterator[tuple[tarfile.TarInfo, Any]]:
-    """Yield each member of a source's tar, with a function that reads it."""
+    """Yield each member of a source's tar, with a function that opens it."""
     with _read_errors():
         stream = fetcher.archive(name, archive_kind(name) or "")
         stream.seek(0)
         with tarfile.open(fileobj=stream, mode="r:") as tar:
             for info in tar:
-                yield info, tar.extractfile(info) if info.isreg() else None
+                yield info, partial(tar.extractfile, info)
 
 
 def rewrite_tar(
@@ -64,9 +64,9 @@ def rewrite_tar(
     outputs: dict[str, NewMember],
     left_out: set[str],
     path: Path,
-) -> str:
-    """Write the new tar to `path` without the samples that are `left_out`, and return its hash."""
-    seen = set()
+) -> int:
+    """Write the new tar without the samples that are `left_out`, and count its other files."""
+    seen, copied = set(), 0
     with ExitStack() as stack:
         earlier = SourceFinder(
             stack.enter_context(closing(Fetcher(SourceRoot(run.out, run.out), run.id)))
@@ -92,9 +92,13 @@ def rewrite_tar(
                     tar.addfile(info, data)
                 continue
             with _read_errors():
-                whole = content and io.BytesIO(content.read())
+                whole = io.BytesIO(content().read()) if info.isreg() else None
+                target = f"{name}/{member_name(info.linkname)}"
+                if info.islnk() and sample_key(target) in left_out:  # The link would lead nowhere.
+                    whole = io.BytesIO(content().read())
+                    info.type, info.linkname, info.size = tarfile.REGTYPE, "", len(whole.getvalue())
             tar.addfile(info, whole)
+            copied += not info.isdir()
     if seen != outputs.keys():
         raise VideoError("damaged-archive", "it changed while it was compressed")
-    with path.open("rb") as written:
-        return sha256_of_file(written)
+    return copied

@@ -1,6 +1,5 @@
 """This module translates the frame numbers and counts in a row through the manifest."""
 
-import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable
@@ -9,26 +8,30 @@ from typing import Any
 
 from vidprep.errors import UsageError
 from vidprep.export.fields import Fields
+from vidprep.export.source_times import SLACK_SECONDS, SourceTimes
 from vidprep.lists.nested import Field
 from vidprep.lists.reading import errors_prefixed
 from vidprep.lists.table import Row, Table, column_key
+from vidprep.manifest.header import Header
 from vidprep.manifest.manifest import Manifest
 from vidprep.manifest.records import Record
 from vidprep.units import parse_seconds
 
-# Datasets round their times and their frame numbers separately.
-_SLACK_SECONDS = 1
 # A video's own rate counts as a listed one if it is within this share of it, as 59.94 is of 60.
 _SAME_RATE = 0.002
 _TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
 _AGREEMENT_SECONDS = 0.15
 
 
+def _is_empty(value: Any) -> bool:
+    return value is None or value == "" or value != value
+
+
 def _translated(value: Any, translate: Callable[[int], int]) -> Any:
     """Translate a number, or each of a list, and keep its type. An empty cell stays empty."""
     if isinstance(value, list):
         return [_translated(item, translate) for item in value]
-    if value is None or value == "" or value != value:
+    if _is_empty(value):
         return value
     number = re.fullmatch(r"(-?\d{1,15})(\.0{1,2})?", str(value).strip())
     if not number:
@@ -50,22 +53,6 @@ def _output_count(record: Record, offset: int, count: int) -> int:
     return min(count if shown is None else bisect_left(shown, shown[0] + count), left)
 
 
-def _frame_at(record: Record, seconds: float) -> int:
-    """Return the output frame that is nearest to a time in the source. Ties go to the earlier."""
-    assert record.before and record.after
-    start, end = record.span or (0, record.before.duration)
-    if not start - _SLACK_SECONDS <= seconds <= end + _SLACK_SECONDS:
-        raise UsageError(f"{seconds:.2f} s lies outside {record.output}, which ends at {end:g} s")
-    steps = {step["op"]: step for step in record.transforms}
-    if "fps" in steps and "spacing" not in steps["fps"] and "snap" not in steps:
-        nearest = math.ceil((seconds - start) * record.after.fps - 0.5 - 1e-9)
-        return min(max(nearest, 0), record.after.frames - 1)
-    shown, frame = record.source_frames or range(record.after.frames), seconds * record.before.fps
-    after = bisect_left(shown, frame)
-    neighbours = range(max(0, after - 1), min(after + 1, len(shown)))
-    return min(neighbours, key=lambda k: abs(shown[k] - frame))
-
-
 def _time_column(table: Table, frame_column: str) -> str | None:
     """Return the column, such as `start_timestamp`, that goes with one such as `start_frame`."""
     key = column_key(frame_column)
@@ -76,7 +63,8 @@ def _time_column(table: Table, frame_column: str) -> str | None:
 class FrameColumns:
     """FrameColumns renumbers the fields that the user named as frame numbers or as a count."""
 
-    def __init__(self, manifest: Manifest, table: Table, fields: Fields) -> None:
+    def __init__(self, header: Header, manifest: Manifest, table: Table, fields: Fields) -> None:
+        self._source_times = SourceTimes(header)
         self._manifest, self._first, self._rates = manifest, int(fields.one_based), fields.rates
         found = (Field(table, name) for name in fields.frames)
         self.numbers = list({field.name: field for field in found}.values())
@@ -88,7 +76,7 @@ class FrameColumns:
             raise UsageError("--time-columns must name one field for each of --frame-columns")
         if self._rates and not self.fields:
             raise UsageError("--frame-rate is the rate of frame numbers: add --frame-columns")
-        self._times = [table.column(name) for name in fields.times]
+        self._times = [Field(table, name) for name in fields.times]
         pairs = ((field, _time_column(table, field.name)) for field in self.numbers)
         self._to_check = [(field, time) for field, time in pairs if time and not self._times]
         self.contradictions: list[str] = []
@@ -104,7 +92,7 @@ class FrameColumns:
         assert record.before and record.after
         frame, count, shown = number - self._first, record.before.frames, record.source_frames
         if self._rates and frame >= 0:
-            return _frame_at(record, frame / self._rate(record)) + self._first
+            return self._source_times.output_frame(record, frame / self._rate(record)) + self._first
         if not 0 <= frame <= count:  # One past the last is how many files end a range.
             last = count - 1 + self._first
             raise UsageError(
@@ -112,16 +100,33 @@ class FrameColumns:
             )
         if shown is None:
             return number
-        slack = record.before.fps * (_SLACK_SECONDS + 1 / record.after.fps)
+        slack = record.before.fps * (SLACK_SECONDS + 1 / record.after.fps)
         if record.span and not shown[0] - slack <= frame <= shown[-1] + slack:
             raise UsageError(f"frame {number} lies outside the segment {record.output}")
         name, frame = record.source_name, min(frame, count - 1)
         return self._manifest.output_frame(name, frame, span=record.span) + self._first
 
-    def _frame_from_time(self, record: Record, row: Row, column: str, _: int) -> int:
-        if (seconds := parse_seconds(row.get(column))) is None:
-            raise UsageError(f"{column} is {row.get(column)!r:.60}, not seconds or HH:MM:SS.mmm")
-        return _frame_at(record, seconds) + self._first
+    def _frame_from_time(self, record: Record, old: Any, time: Any) -> Any:
+        """Return the frame at a time, or the frames at a list of times, spelled as `old` is."""
+        if isinstance(old, list) or isinstance(time, list):
+            if not (isinstance(old, list) and isinstance(time, list) and len(old) == len(time)):
+                raise UsageError(f"{time!r:.60} does not have one time for each of {old!r:.60}")
+            return [self._frame_from_time(record, *pair) for pair in zip(old, time, strict=True)]
+        if _is_empty(old) and _is_empty(time):
+            return old
+        if (seconds := parse_seconds(time)) is None:
+            raise UsageError(f"its time is {time!r:.60}, not seconds or HH:MM:SS.mmm")
+        frame = self._source_times.output_frame(record, seconds) + self._first
+        return frame if _is_empty(old) else _translated(old, lambda _: frame)
+
+    def _from_times(
+        self, record: Record, row: Row, field: Field, times: Field
+    ) -> Callable[[Any], Any]:
+        """Return a function that gives each value of a frame field in turn its time's frame."""
+        values = times.values(row)
+        if len(values) != len(field.values(row)):
+            raise UsageError(f"{times.name} does not have one time for each of {field.name}")
+        return lambda old: self._frame_from_time(record, old, values.pop(0))
 
     def _output_length(self, record: Record, offset: int, count: int) -> int:
         assert record.before
@@ -143,24 +148,24 @@ class FrameColumns:
         self._note_contradiction(row, record)
         changes: list[list[tuple[Any, Any]]] = []
 
-        def change(field: Field, translate: Callable[[int], int]) -> list[tuple[Any, Any]]:
+        def change(field: Field, new_value: Callable[[Any], Any]) -> list[tuple[Any, Any]]:
             old = field.values(row)
             with errors_prefixed(field.name):
-                field.change(row, partial(_translated, translate=translate))
+                field.change(row, new_value)
             return list(zip(old, field.values(row), strict=True))
 
         for at, field in enumerate(self.numbers):
             if self._times:
-                changes.append(
-                    change(field, partial(self._frame_from_time, record, row, self._times[at]))
-                )
+                changes.append(change(field, self._from_times(record, row, field, self._times[at])))
             else:
-                changes.append(change(field, partial(self._output_frame, record)))
+                translate = partial(self._output_frame, record)
+                changes.append(change(field, partial(_translated, translate=translate)))
         if self._count:
             # Beside one frame number, a count is a length from there, as in mmaction2's lists.
             start = str(changes[0][0][1]) if [len(each) for each in changes] == [1] else ""
             offset = int(start) - self._first if start.isdecimal() else 0
-            change(self._count, partial(self._output_length, record, offset))
+            translate = partial(self._output_length, record, offset)
+            change(self._count, partial(_translated, translate=translate))
         return _collapsed(changes)
 
 

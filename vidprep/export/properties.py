@@ -1,6 +1,9 @@
 """This module updates the fields of a row that state its video's rate, width and height."""
 
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -15,6 +18,8 @@ _HEADERS = {
     "width": ("width", "video_width", "frame_width"),
     "height": ("height", "video_height", "frame_height"),
 }
+# Beside one of these, a bare width and height are those of a box.
+_BOX_HEADERS = frozenset({"x", "y", "x1", "xmin", "x_min", "cx", "left", "top"})
 # Numbers under these headers are no frame numbers.
 _NOT_FRAMES = (
     "duration",
@@ -36,7 +41,14 @@ def _like(old: Any, number: float) -> Any:
 def _holds_whole_numbers(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_holds_whole_numbers, value.values() if isinstance(value, dict) else value))
-    return str(value).isdecimal()
+    return str(value).removesuffix(".0").isdecimal()
+
+
+def _stated(value: Any) -> float:
+    """Return a number, or a rate such as 30/1, or 0 for anything else."""
+    with suppress(ValueError, ZeroDivisionError):
+        return parse_seconds(value) or float(Fraction(*map(int, str(value)[:30].split("/", 1))))
+    return 0
 
 
 class PropertyColumns:
@@ -47,32 +59,36 @@ class PropertyColumns:
 
     def __init__(self, table: Table, fields: Fields, handled: Collection[str | None]) -> None:
         self._named = {what for what in _HEADERS if getattr(fields, what)}
+        self._rates = fields.rates
         self.fields: dict[str, Field] = {}
+        self.kept_rate: str | None = None
+        """This field of the rate is left as it is."""
+        has_boxes = not _BOX_HEADERS.isdisjoint(map(column_key, table.columns))
         for what, headers in _HEADERS.items():
-            obvious = [column for column in table.columns if column_key(column) in headers]
+            keys = set(headers) - ({"width", "height"} if has_boxes else set())
+            obvious = [column for column in table.columns if column_key(column) in keys]
             if name := getattr(fields, what) or next(iter(obvious), None):
                 self.fields[what] = Field(table, name)
-        if "fps" in self.fields and not (fields.fps or fields.frames or fields.count):
+        if "fps" in self.fields and not (fields.fps or fields.frames):
             others = [
                 c for c in table.columns if c not in handled and column_key(c) not in _NOT_FRAMES
             ]
             # Frame numbers that stay as they are go on needing the old rate.
-            if any(_holds_whole_numbers(row.get(c)) for row in table.rows[:200] for c in others):
-                del self.fields["fps"]
+            if any(_holds_whole_numbers(row.get(c)) for row in table.rows for c in others):
+                self.kept_rate = self.fields.pop("fps").name
 
     def update(self, row: Row, record: Record) -> bool:
         """Update a row, and tell whether that changed it."""
         assert record.before and record.after
         old = {what: field.values(row) for what, field in self.fields.items()}
-        said = {what: parse_seconds(own[0]) or 0 for what, own in old.items() if own}
-        sizes = [said[what] for what in ("width", "height") if what in said]
-        is_its_size = set(sizes) <= {record.before.width, record.before.height}
-        is_its_rate = abs(said.get("fps", 0) / record.before.fps - 1) < 0.02
+        said = {what: _stated(own[0]) for what, own in old.items() if own}
+        sizes = Counter(said[what] for what in ("width", "height") if what in said)
+        is_its_size = sizes <= Counter[float]((record.before.width, record.before.height))
+        rates = record.before.fps, *self._rates
+        is_its_rate = any(abs(said.get("fps", 0) / rate - 1) < 0.02 for rate in rates)
+        has_new_rate = is_its_rate and bool(record.source_frames or self._rates)
         for what, field in self.fields.items():
-            if said.get(what) and (
-                what in self._named or (is_its_rate if what == "fps" else is_its_size)
-            ):
-                number = getattr(record.after, what)
-                if what != "fps" or what in self._named or record.source_frames:
-                    field.change(row, partial(_like, number=number))
+            is_due = what in self._named or (has_new_rate if what == "fps" else is_its_size)
+            if said.get(what) and is_due:
+                field.change(row, partial(_like, number=getattr(record.after, what)))
         return old != {what: field.values(row) for what, field in self.fields.items()}

@@ -149,6 +149,8 @@ def remap(
         _check_result(result, rewriter, allowed_failures(max_failures, len(table.rows)))
         data = table.render()
     parallel = [_parallel_file(spec, new, table, overwrite=overwrite) for spec in parallel_files]
+    if len({each.place for each, *_ in parallel}) < len(parallel):
+        raise UsageError("two parallel files would get the same name; give each as FILE=NEW")
     rewriter.warn()
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         warn_of_parallel_files(file, table.rows)

@@ -63,8 +63,10 @@ class RowRewriter:
         self._roots, self._table, self._result = (header.source_root, str(out)), table, result
         self._bounds = span_fields(table, fields.columns)
         self._video = VideoField(table, fields.video, is_segmented=self._bounds is not None)
-        self._frames = FrameColumns(manifest, table, fields)
-        self._properties = PropertyColumns(table, fields, [self._video.column])
+        self._frames = FrameColumns(header, manifest, table, fields)
+        handled = [self._video.column, *(field.column for field in self._frames.fields)]
+        handled += self._bounds.columns if self._bounds else []
+        self._properties = PropertyColumns(table, fields, handled)
         self._unknown = 0
         self._mentions: list[tuple[Row, list[Mention]]] = []
         for row in table.rows:
@@ -167,6 +169,11 @@ class RowRewriter:
                 "in %s the times contradict the frames: %s; see --frame-rate and --time-columns",
                 counted(len(frames.contradictions), "row"),
                 frames.contradictions[0],
+            )
+        if self._renumbers_frames and (kept := self._properties.kept_rate):
+            logger.warning(
+                "%s stays the source's, as other fields may count frames by it; see --fps-column",
+                kept,
             )
         fields = (*frames.fields, *self._properties.fields.values())
         handled = {self._video.column, *(field.column for field in fields)}

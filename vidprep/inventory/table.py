@@ -71,6 +71,8 @@ def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> Row:
     row.escaped = not is_utf8(unescape(row.source + (row.duplicate_of or "")))
     if not row.escaped:
         row.source, row.duplicate_of = finding.name, duplicate and unescape(duplicate.original)
+    if row.source[0].isspace():  # A list's reader would strip that.
+        row.source = f"./{row.source}"
     if part.error:
         row.problem, row.message = part.error.kind, part.error.message
     if video := finding.video:
@@ -91,7 +93,7 @@ def _cell(column: str, value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     # A spreadsheet would take such text for a formula. With "./" a name is still the same path.
-    if isinstance(value, str) and not (value[0].isalnum() or value[0] == "_"):
+    if isinstance(value, str) and not (value[0].isalnum() or value[0] in "_."):
         return f"./{value}" if column in _NAMES else f"'{value}"
     return value
 

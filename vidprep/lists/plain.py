@@ -8,12 +8,14 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
+from vidprep.errors import UsageError
 from vidprep.lists.table import Row, Table, join_lines, split_lines
 from vidprep.sources.file_types import VIDEO_EXTENSIONS
 
-_PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{"|".join(VIDEO_EXTENSIONS)}))(?=\s|$)', re.IGNORECASE)
+_EXTENSIONS = "|".join(VIDEO_EXTENSIONS)
+_PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{_EXTENSIONS}))(?=\s|$)', re.IGNORECASE)
 _WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.:]*")
-_CAPTION = re.compile(r"(?<=[\d\s])##")
+_CAPTION = re.compile(rf"(?<=[\d\s])##(?!\S*\.(?:{_EXTENSIONS})(\s+\d+)*\s*$)", re.IGNORECASE)
 MAX_WORDS = 64
 """Only so many words of a line can be its name or its fields."""
 
@@ -48,6 +50,8 @@ class _Line(Row):
         return self.text[slice(*spans[at])] if at < len(spans) else ""
 
     def set(self, column: str, value: Any) -> None:
+        if self.positions[column] >= len(self.spans()):
+            raise UsageError(f"it has no field {column}")
         start, end = self.spans()[self.positions[column]]
         self.text = f"{self.text[:start]}{value}{self.text[end:]}"
         if column == "path":

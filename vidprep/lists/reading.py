@@ -16,6 +16,7 @@ from vidprep.lists.plain import read_plain
 from vidprep.lists.table import Table
 from vidprep.storage.locations import Location, open_store
 
+_SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.:]+ [\d.:]+ ?##")
 _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
 
@@ -69,6 +70,8 @@ def _read_text(
         return structured.read_json_lines(text, encode)
     columns = [field for column in wanted if column for field in template_fields(column)]
     is_declared = extension in (".csv", ".tsv")
+    if not is_declared and _SEGMENT_WITH_CAPTION.match(text):  # Its commas are the caption's.
+        return read_plain(text, encode)
     return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(
         text, encode
     )

@@ -15,7 +15,7 @@ from vidprep.lists.matching import Matcher, Readings, describe_ambiguity, folder
 from vidprep.lists.reading import errors_prefixed, read_table
 from vidprep.lists.table import Row, Table
 from vidprep.media.description import Span
-from vidprep.sources.file_types import is_beside_one_of, is_video, without_extension
+from vidprep.sources.file_types import is_beside_one_of, is_image, is_video, without_extension
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed, printable
@@ -76,6 +76,9 @@ class VideoList:
             with self._noting_faults(row):
                 if video and video.column:
                     self._images.update((name,) for name in frame_files(row.get(video.column)))
+                    if not bounds and is_image(name := str(row.get(video.column))):
+                        # It may be the id of a video such as 1.png.mp4, and counts only if it is.
+                        self._listed.setdefault((name,), _Listed(name, {None: None}))
                 for mention in video.mentions(row) if video else [only]:
                     for times in bounds.times(row) if bounds else [()]:
                         with self._noting_faults(row):
@@ -105,7 +108,7 @@ class VideoList:
         return self._new_matcher([*self._listed, *self._images])
 
     def lists_exactly(self, name: str) -> bool:
-        return self._matcher.lists_exactly(name)
+        return self._matcher.lists_exactly(name) and not is_image(name)
 
     def _select(self, item: Source | Problem, listed: list[_Listed]) -> Iterator[Selected]:
         given = self._given.setdefault(item.name, set())

@@ -69,8 +69,10 @@ class _Item(Row):
                 part["video"] = name
         elif own := self._own_spelling(column):
             self.value[own] = value
-        elif self.key is not None:
+        elif self.key is not None and column == "key":
             self.key = value
+        elif isinstance(self.value, dict):
+            self.value[column] = value
         else:
             self.value = value
 

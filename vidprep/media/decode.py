@@ -216,6 +216,11 @@ def survey(probe: Probe) -> Survey:
     return Survey(stamps, durations, damaged, frozenset(keyframes), changes_shape)
 
 
+def true_timeline(probe: Probe) -> Timeline:
+    """Return the packets' timeline, or if they leave a doubt that of a full decode."""
+    return probe.timeline or probe.clock.timeline_from_survey(survey(probe))
+
+
 def _stamp(frame: av.VideoFrame) -> int:
     return NO_STAMP if frame.pts is None else frame.pts
 

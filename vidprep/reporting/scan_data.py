@@ -5,11 +5,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from vidprep.benchmark.timing import true_timeline
 from vidprep.errors import UsageError, VideoError
 from vidprep.inventory.findings import CONTENT_FLAGS
 from vidprep.inventory.result import ScanResult, add_row, add_video, is_across_folders
 from vidprep.inventory.table import Row, read_rows
+from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.frame_reader import Pixels, read_frames
 from vidprep.sources.fetching import Fetcher

@@ -62,7 +62,7 @@ def _count_vanished(out: Store, header: Header) -> int | None:
     with (
         suppress(UsageError, StorageError),
         closing(Fetcher(open_source(header.source_root), new_run_id())) as fetcher,
-        open_vanished_check(fetcher) as check,
+        open_vanished_check(fetcher, whole_tars=header.keep_archives) as check,
     ):
         sources = groupby(filter(was_found, read_records(out)), lambda record: record.source_name)
         return sum(check.is_gone(name, last_seen=next(own).written) for name, own in sources)

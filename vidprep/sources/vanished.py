@@ -15,9 +15,13 @@ class VanishedCheck:
     """A VanishedCheck calls a source gone only if that is certain, and never if it is unreadable.
 
     Ask about the members of one archive in a row. `present` saves a look-up for each file.
+    With `whole_tars`, a member goes only with its tar, since `compress` keeps that up to date.
     """
 
-    def __init__(self, fetcher: Fetcher, present: DiskMap | None = None) -> None:
+    def __init__(
+        self, fetcher: Fetcher, present: DiskMap | None = None, *, whole_tars: bool = False
+    ) -> None:
+        self._whole_tars = whole_tars
         self._fetcher, self._store, self._present = fetcher, fetcher.root.store, present
         self._stat = lru_cache(maxsize=4)(self._store.stat)
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
@@ -31,6 +35,8 @@ class VanishedCheck:
             return False
         for archive in enclosing_archives(name):
             if stat := self._stat(archive):
+                if self._whole_tars and archive_kind(archive) != "zip":
+                    return False
                 members = self._members(archive) if stat.mtime >= last_seen else None
                 return members is not None and name not in members
             if self._is_absent(archive):
@@ -45,11 +51,11 @@ class VanishedCheck:
 
 
 @contextmanager
-def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
+def open_vanished_check(fetcher: Fetcher, *, whole_tars: bool) -> Iterator[VanishedCheck]:
     """Open a check for all of a corpus's sources, which lists SRC once. SRC must be reachable."""
     root = fetcher.root
     root.check_reachable()
     folders = () if root.only else root.store.walk()
     with scratch_database() as database:
         names = ((folder.prefix + name, "") for folder in folders for name in folder.files)
-        yield VanishedCheck(fetcher, DiskMap(database, "present", names))
+        yield VanishedCheck(fetcher, DiskMap(database, "present", names), whole_tars=whole_tars)

@@ -11,10 +11,12 @@ from msgspec import Meta
 from vidprep.checks import at_least, check_callback, check_seed, checked
 from vidprep.errors import UsageError
 from vidprep.manifest import result_cache
+from vidprep.manifest.index import open_index
 from vidprep.pairing.corpus import PairedCorpus, VideoPair
 from vidprep.progress import Progress
 from vidprep.sources.file_types import enclosing_archives, is_excluded, is_video
 from vidprep.sources.sampling import random_sample
+from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
 from vidprep.verification.embed import Embedder, EmbedResult, choose_model
@@ -139,11 +141,25 @@ def verify(
             lost = {name for name in lost if present.isdisjoint(enclosing_archives(name))}
             unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
+        if corpus.header and corpus.header.keep_archives:
+            checks += _changed_archives(corpus, checks)
         embedded = embedder.result(min_cosine) if embedder else None
         result = _summarise(checks, stray, corpus, inspector.reader, embedded)
         if corpus.header:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
         return result
+
+
+def _changed_archives(corpus: PairedCorpus, checks: list[VideoCheck]) -> list[VideoCheck]:
+    """Check the hash of each kept tar that was sampled, since its captions may have changed too."""
+    with open_index(corpus.out) as index:
+        names = sorted({name for check in checks for name in enclosing_archives(check.output)})
+        hashes = {name: record.sha256 for name in names if (record := index.side_file(name))}
+    return [
+        new_check(VideoPair(name, name), "the tar has changed: its hash differs")
+        for name, recorded in hashes.items()
+        if sha256_in(corpus.out, name) not in (recorded, None)
+    ]
 
 
 def _summarise(
