@@ -20,7 +20,9 @@ class SourceRootGone(StorageError, UsageError):
 class VideoError(VidprepError):
     """One video cannot be processed. `kind` is a short fixed name for the cause."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: str, message: str | None = None) -> None:
+        if message is None:  # A DataLoader raises a worker's error again from one string.
+            kind, message = "unreadable", kind
         super().__init__(kind, message)
         self.kind = kind
         self.message = message

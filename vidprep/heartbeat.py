@@ -42,12 +42,13 @@ def may_use_cores(count: int) -> bool:
 
 
 def reserve(memory: int) -> None:
-    """Wait until the run's memory budget has this many bytes free."""
+    """Wait until the run has a core, and this many bytes of its memory budget, to spare."""
     if _ask:
         _ask("reserve", memory)
 
 
 def finishing() -> None:
-    """Ask for a moment's grace if the run is stopped: the result is about to be sent."""
+    """Free the core for other work, and ask for a moment's grace to publish if the run stops."""
     if _ask:
+        _ask("finishing", 0)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -29,7 +29,7 @@ from videos import make, numbers
 import vidprep
 from vidprep.compression.prune import prune
 from vidprep.export.pack import pack
-from vidprep.export.remap import Fields, remap
+from vidprep.export.remap import remap
 
 ARCHIVE = "train/shard-000000.tar"
 NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE]
@@ -178,7 +178,7 @@ class CorpusLife(RuleBasedStateMachine):
     def remap(self, new):
         (self.root / "list.txt").write_text("".join(f"{name}\n" for name in self.good))
         with suppress(vidprep.UsageError):
-            remap(self.out, self.root / "list.txt", self.root / new, Fields())
+            remap(self.out, self.root / "list.txt", self.root / new)
             names = (self.root / new).read_text().splitlines()
             assert sorted(names) == sorted(name for each in self.good.values() for name in each)
             seen.update(remapped=1)

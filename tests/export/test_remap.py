@@ -5,7 +5,6 @@ from helpers import copies, kinds, run, run_json
 from videos import H264, make, numbers
 
 import vidprep
-from vidprep.export.fields import Fields
 from vidprep.export.paths import listed_output_name
 from vidprep.export.remap import remap
 from vidprep.lists.matching import Matcher
@@ -25,7 +24,7 @@ def small(tmp_path_factory):
 def remapped(small, tmp_path):
     def rewrite(name, text, out=small, encoding="utf-8", **fields):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        remap(out, tmp_path / name, tmp_path / f"new-{name}", Fields(**fields))
+        remap(out, tmp_path / name, tmp_path / f"new-{name}", **fields)
         return (tmp_path / f"new-{name}").read_bytes().decode(encoding)
 
     return rewrite
@@ -54,13 +53,16 @@ def test_mmaction2_lists(remapped):
         == "run/a b.mp4 4\ntwin.avi.mp4 6\n"
     )
     assert (
-        remapped("b.txt", "run/a b 90 4\nvideo7 45 1\n", count="frames")
+        remapped("b.txt", "run/a b 90 4\nvideo7 45 1\n", count_column="frames")
         == "run/a b 9 4\nvideo7 5 1\n"
     )
 
 
 def test_an_offset_and_its_length_stay_within_the_output(remapped, caplog):
-    assert remapped("a.txt", "video7 66 24 1\n", frames=["1"], count="2") == "video7 7 2 1\n"
+    assert (
+        remapped("a.txt", "video7 66 24 1\n", frame_columns=["1"], count_column="2")
+        == "video7 7 2 1\n"
+    )
     assert not caplog.text
     remapped("a.txt", "video7 66 24 1\n")
     assert "nothing was translated in: 1, 2" in caplog.text
@@ -107,7 +109,7 @@ def test_vlm_json(remapped):
 @pytest.mark.parametrize("first", [0, 1])
 def test_each_frame_goes_to_the_nearest_output_frame(remapped, small, first):
     text = "video_id,frame\n" + "".join(f"video7,{n + first}\n" for n in range(90))
-    rows = remapped("a.csv", text, frames=["frame"], one_based=bool(first)).splitlines()[1:]
+    rows = remapped("a.csv", text, frame_columns=["frame"], one_based=bool(first)).splitlines()[1:]
     shown = numbers(small / "video7.mp4")
     nearest = [min(range(9), key=lambda k: abs(shown[k] - n)) for n in range(90)]
     assert [int(row.split(",")[1]) - first for row in rows] == nearest
@@ -133,7 +135,7 @@ def test_parquet_keeps_its_schema(small, tmp_path):
         {"video": ["video7.avi", "bad.mp4"], "at": pyarrow.array([31, 1], "int16")}
     )
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
-    remap(small, tmp_path / "a.parquet", tmp_path / "b.parquet", Fields(frames=["at"]))
+    remap(small, tmp_path / "a.parquet", tmp_path / "b.parquet", frame_columns="at")
     result = pyarrow.parquet.read_table(tmp_path / "b.parquet")
     assert result.schema == table.schema and result.to_pylist() == [
         {"video": "video7.mp4", "at": 3}
@@ -146,12 +148,12 @@ def test_segments_follow_their_columns_and_chunks_are_refused(remapped, small, t
     cut, chunked = tmp_path / "cut", tmp_path / "chunked"
     vidprep.compress(source, cut, list=tmp_path / "cuts.csv", start_column="s", end_column="e")
     vidprep.compress(source, chunked, chunk=1)
-    new = remapped("a.csv", text, cut, start="s", end="e", frames=["frame"])
+    new = remapped("a.csv", text, cut, start_column="s", end_column="e", frame_columns=["frame"])
     assert new == "path,s,e,frame\nvideo7.mp4/1000-2500.mp4,1,2.5,2\n"
     (tmp_path / "cuts.csv").write_text(early := text.replace("1,2.5", "0,0.1"))
     vidprep.compress(source, cut, list=tmp_path / "cuts.csv", start_column="s", end_column="e")
     with pytest.raises(vidprep.UsageError, match="frame 52 lies outside the segment"):
-        remapped("a.csv", early, cut, start="s", end="e", frames=["frame"])
+        remapped("a.csv", early, cut, start_column="s", end_column="e", frame_columns=["frame"])
     for out, message in ((cut, "give --start-column"), (chunked, "split into chunks")):
         with pytest.raises(vidprep.UsageError, match=message):
             remapped("b.csv", text, out)
@@ -169,7 +171,7 @@ def test_segments_follow_their_columns_and_chunks_are_refused(remapped, small, t
 )
 def test_what_cannot_be_translated_is_refused(remapped, tmp_path, row, message):
     with pytest.raises(vidprep.UsageError, match=message):
-        remapped("a.csv", f"video_id,frame\n{row}\n", frames=["frame"])
+        remapped("a.csv", f"video_id,frame\n{row}\n", frame_columns=["frame"])
     assert not (tmp_path / "new-a.csv").exists()
 
 
@@ -178,7 +180,7 @@ def test_the_input_is_never_overwritten(small, tmp_path):
     (tmp_path / "link.txt").symlink_to("a.txt")
     for new in ("a.txt", "link.txt"):
         with pytest.raises(vidprep.UsageError, match="never overwritten"):
-            remap(small, tmp_path / "a.txt", tmp_path / new, Fields())
+            remap(small, tmp_path / "a.txt", tmp_path / new)
 
 
 @pytest.mark.parametrize(
@@ -192,14 +194,18 @@ def test_the_input_is_never_overwritten(small, tmp_path):
 def test_frames_at_another_rate_or_from_times(remapped, caplog, frames, fields):
     head = "video_id,start_time,stop_time,start_frame,stop_frame\nvideo7,00:00:01.00,00:00:02.00,"
     assert (
-        remapped("a.csv", head + frames, frames=["start_frame", "stop_frame"], **fields)
+        remapped("a.csv", head + frames, frame_columns=["start_frame", "stop_frame"], **fields)
         == head + "3,6"
     )
     assert not caplog.text
 
 
 def test_times_that_contradict_their_frames_get_a_warning(remapped, caplog):
-    remapped("a.csv", "video_id,start_timestamp,start_frame\nvideo7,1,60\n", frames=["start_frame"])
+    remapped(
+        "a.csv",
+        "video_id,start_timestamp,start_frame\nvideo7,1,60\n",
+        frame_columns=["start_frame"],
+    )
     assert "frame 60 at 1 s, which is 60.00 a second and not 30.00" in caplog.text
 
 
@@ -209,14 +215,14 @@ def test_nested_fields_and_one_element_of_a_list(remapped, caplog):
         return {"videos": [{"video_uid": "video7", "clips": clips, "action": [last, 1, 55]}]}
 
     text = json.dumps(document(20, 57))
-    assert json.loads(remapped("a.json", text, frames=["clips.start", "action.0"])) == document(
-        2, 6
-    )
+    assert json.loads(
+        remapped("a.json", text, frame_columns=["clips.start", "action.0"])
+    ) == document(2, 6)
     assert not caplog.text
     remapped("a.json", text)
     assert "no field was named that holds frame numbers" in caplog.text
     with pytest.raises(vidprep.UsageError, match="no row has the field"):
-        remapped("a.json", text, frames=["clips.stop"])
+        remapped("a.json", text, frame_columns=["clips.stop"])
 
 
 def test_rate_and_size_follow_the_output(remapped, small, tmp_path):
@@ -225,7 +231,7 @@ def test_rate_and_size_follow_the_output(remapped, small, tmp_path):
     head = "path,fps,width,height,at\n"
     text = head + "video7.avi,30.0,192,128,60\nvideo7.avi,30,20,128,0\n"
     assert (
-        remapped("a.csv", text, out, frames=["at"])
+        remapped("a.csv", text, out, frame_columns=["at"])
         == head + "video7.mp4,3.0,96,64,6\nvideo7.mp4,3,20,128,0\n"
     )
     # The frame number is still the source's, and so is its rate.
@@ -233,7 +239,7 @@ def test_rate_and_size_follow_the_output(remapped, small, tmp_path):
     box = "path,x,y,width,height\nvideo7,0,0,192,128\n"
     assert remapped("b.csv", box, out) == box
     nested = '[{"video": "video7", "meta": {"rate": 25}}]'
-    assert '{"rate": 3}' in remapped("a.json", nested, out, fps="meta.rate")
+    assert '{"rate": 3}' in remapped("a.json", nested, out, fps_column="meta.rate")
 
 
 def test_bad_rows_are_dropped_within_max_failures_and_a_parallel_file_follows(small, tmp_path):
@@ -263,9 +269,9 @@ def test_a_length_stays_within_its_segment(remapped, small, tmp_path):
         start_column="s",
         end_column="e",
     )
-    assert remapped("a.csv", text, cut, start="s", end="e", frames=["at"], count="n").endswith(
-        ",3,2\n"
-    )
+    assert remapped(
+        "a.csv", text, cut, start_column="s", end_column="e", frame_columns=["at"], count_column="n"
+    ).endswith(",3,2\n")
 
 
 def test_a_url_stays_whole_and_a_missing_path_is_not_a_deeper_one(
@@ -290,16 +296,16 @@ def test_times_follow_the_timestamps_of_a_source_whose_rate_varies(remapped, src
     make(src / "a.mp4", f"""-vf "select='lt(t,2)+not(mod(n,6))'" -vsync vfr {H264}""", frames=180)
     vidprep.compress(src, out, fps=fps)
     head = "path,f,t\n"
-    assert remapped("a.csv", head + "a,0,2.0\na,,3\n", out, frames=["f"], times=["t"]) == (
-        head + "a,60,2.0\na,65,3\n"
-    )
+    assert remapped(
+        "a.csv", head + "a,0,2.0\na,,3\n", out, frame_columns=["f"], time_columns=["t"]
+    ) == (head + "a,60,2.0\na,65,3\n")
 
 
 def test_each_frame_needs_a_time_of_its_own(remapped):
     def row(frames):
         return [{"video": "video7", "clips": [{"f": frames, "t": [1, 2]}]}]
 
-    named = {"frames": ["clips.f"], "times": ["clips.t"]}
+    named = {"frame_columns": ["clips.f"], "time_columns": ["clips.t"]}
     assert json.loads(remapped("a.json", json.dumps(row([0, 0])), **named)) == row([3, 6])
     with pytest.raises(vidprep.UsageError, match="one time for each"):
         remapped("a.json", json.dumps(row([0, 0, 0])), **named)
@@ -307,6 +313,8 @@ def test_each_frame_needs_a_time_of_its_own(remapped):
 
 def test_a_rate_never_contradicts_the_frames_beside_it(remapped, caplog):
     head = "path,fps,at\n"
-    assert remapped("a.csv", head + "video7,60/1,120", frames=["at"], rates=[60]).endswith(",3,6")
+    assert remapped(
+        "a.csv", head + "video7,60/1,120", frame_columns=["at"], frame_rate=[60]
+    ).endswith(",3,6")
     assert remapped("a.csv", head + "video7,30,60.0").endswith(",30,60.0")
     assert "fps stays the source's" in caplog.text

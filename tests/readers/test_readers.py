@@ -1,14 +1,12 @@
 """One suite for every reader; the samplers; and read_frames."""
 
-import os
-import subprocess
 import sys
 import threading
 
 import numpy as np
 import psutil
 import pytest
-from helpers import ROOT, read_with, wait_for
+from helpers import read_with, wait_for
 from videos import decoded, difference, ffmpeg, number_of, picture
 
 import vidprep
@@ -116,28 +114,3 @@ def test_read_frames_starts_no_thread_and_keeps_no_file(corpus):
     stop.set(), watcher.join()
     assert max(most) <= before
     assert not [file for file in me.open_files() if str(corpus) in file.path]
-
-
-@pytest.mark.needs("torch")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_the_example_dataset_stays_flat_in_a_dataloader(corpus, method):
-    script = """if 1:
-        import sys, psutil, torch
-        from torch_dataset import Clips
-        loader = torch.utils.data.DataLoader(
-            torch.utils.data.ConcatDataset([Clips(sys.argv[1])] * 8), batch_size=2, num_workers=2,
-            persistent_workers=True, multiprocessing_context=sys.argv[2],
-        )
-        for epoch in range(5):
-            assert {tuple(clips.shape) for clips, names in loader} == {(2, 8, 3, 224, 224)}
-            workers = [psutil.Process(worker.pid) for worker in loader._iterator._workers]
-            held = [(w.num_threads(), w.num_fds(), w.memory_info().rss) for w in workers]
-            print(*map(sum, zip(*held)))
-    """
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "examples")}
-    command = [sys.executable, "-c", script, corpus / "out", method]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    assert (done.returncode, done.stderr) == (0, "")
-    threads, descriptors, memory = np.loadtxt(done.stdout.splitlines(), int).T
-    assert len(set(threads)) == 1 and descriptors[-1] <= descriptors[0] + 2
-    assert memory[-1] < memory[1] * 1.05

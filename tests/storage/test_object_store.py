@@ -1,56 +1,16 @@
 """S3, against moto's server on loopback, with a share of its answers turned into 503s."""
 
 import io
-import logging
-import os
-import random
+import subprocess
+import sys
 import tarfile
 import threading
 
 import pytest
 from helpers import archive, contents, records, run, run_json
+from s3_server import SECRET, Server
 
 pytestmark = pytest.mark.needs("moto", "s3fs")
-SECRET = "a-secret-that-must-not-leak"
-
-
-class Server:
-    def __init__(self):
-        from moto.server import DomainDispatcherApplication, create_backend_app
-        from werkzeug.serving import make_server
-
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._moto = DomainDispatcherApplication(create_backend_app)
-        self._chance = random.Random(0)
-        self.requests, self.refused, self.failure_rate = [], 0, 0
-        self.forbidden = None
-        """Requests for videos get this error code."""
-        self.http = make_server("127.0.0.1", 0, self._answer, threaded=True)
-        self.environment = {
-            key: value for key, value in os.environ.items() if not key.startswith("AWS_")
-        } | {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.http.port}",
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": SECRET,
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "NO_PROXY": "127.0.0.1",
-        }
-
-    def _answer(self, request, respond):
-        self.requests.append((request["REQUEST_METHOD"], request["PATH_INFO"]))
-        if self.forbidden and request["PATH_INFO"].endswith((".mp4", ".mkv")):
-            respond("403 Forbidden", [("Content-Type", "application/xml")])
-            body = f"<Error><Code>{self.forbidden}</Code><Message>No</Message></Error>"
-            return [] if request["REQUEST_METHOD"] == "HEAD" else [body.encode()]
-        if self._chance.random() >= self.failure_rate:
-            return self._moto(request, respond)
-        self.refused += 1
-        request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
-        respond("503 Slow Down", [("Content-Type", "application/xml")])
-        return [b"<Error><Code>SlowDown</Code><Message>Slow down</Message></Error>"]
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +125,47 @@ def test_tars_are_kept_from_bucket_to_bucket(server, bucket, clip, tmp_path):
         assert new.getnames() == ["0.mp4", "0.txt"]
     assert run_json("verify", out, **environment)["checked"] == 1
     assert run_json("bench", out, **environment)["results"][0]["clips"] == 1
+
+
+@pytest.fixture
+def three(server, bucket, corpus, monkeypatch):
+    """Return a function that compresses three videos in a public bucket to a private one."""
+    if "public" not in bucket.buckets:
+        bucket.create_bucket("public", "us-east-1")
+        for name in contents(corpus / "src"):
+            bucket.put_object("public", f"raw/{name}", (corpus / "src" / name).read_bytes())
+    monkeypatch.setattr(server, "requests", [])
+    words = "compress", "s3://public/raw", "-o"
+    return lambda out: run(*words, f"s3://videos/{out}", env=server.environment)
+
+
+def test_a_video_costs_two_requests_and_loaders_read_the_result(server, three):
+    three("lean")
+    methods = [method for method, path in server.requests if path.endswith((".mp4", ".mkv"))]
+    assert sorted(methods) == ["GET"] * 3 + ["PUT"] * 3
+    script = """if 1:
+        import multiprocessing, vidprep
+        clips = vidprep.Clips("s3://videos/lean", sampler="all")
+        def is_right(at):
+            url = "s3://videos/lean/" + clips[at]["source"].replace("mkv", "mp4")
+            return (clips[at]["frames"][2:4] == vidprep.read_frames(url, [2, 3])).all()
+        assert is_right(0)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert all(pool.map(is_right, range(3)))
+    """
+    subprocess.run([sys.executable, "-c", script], env=server.environment, check=True, timeout=120)
+
+
+def test_a_public_source_and_an_output_without_the_right_to_delete(server, three, monkeypatch):
+    def denies(method, path, is_signed):
+        # Our keys mean nothing to the owner of the public bucket.
+        return (
+            is_signed
+            if path.startswith("/public")
+            else not is_signed or method in ("DELETE", "POST")
+        )
+
+    monkeypatch.setattr(server, "denies", denies)
+    first = three("undeletable")
+    assert "3 compressed" in first.stdout and first.stderr.count("harmless") == 1
+    assert "3 already done" in three("undeletable").stdout

@@ -1,6 +1,7 @@
 """Shards, Dask and the DAG examples: the same bytes wherever it runs."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -23,7 +24,11 @@ from helpers import (
 from videos import SLOWLY, endless, make, shorten
 
 import vidprep
+from vidprep.manifest import last_shard
 from vidprep.sources.shard import parse_shard
+from vidprep.storage.locations import open_store
+from vidprep.storage.run_id import new_run_id
+from vidprep.workers.executor import Call
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +155,59 @@ def test_killing_a_dask_worker_loses_nothing(src, out, cluster):
     assert "4 compressed" in process.communicate(timeout=120)[0]
     assert set(kinds(out).values()) == {None} and not temporaries(out)
     assert {r["output"]: r["after"]["sha256"] for r in records(out)} == contents(out)
+
+
+@pytest.mark.needs("distributed")
+def test_a_cluster_without_workers_and_a_lost_scheduler_get_a_line_each(plain, out):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+    command = [sys.executable, "-m", "dask", "scheduler", "--host", address, "--no-dashboard"]
+    command += ["--dashboard-address", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            process = start("compress", plain / "src", "-o", out, "--scheduler", address)
+            first = process.stderr.readline()
+        finally:
+            scheduler.kill()
+    said = [
+        line for line in process.communicate(timeout=60)[1].splitlines() if " of 20 " not in line
+    ]
+    assert "has no workers" in first and process.returncode == 1
+    assert len(said) == 1 and "the Dask scheduler has gone" in said[0]
+
+
+@pytest.mark.needs("distributed")
+def test_a_task_that_is_always_refused_ends_the_run(cluster):
+    from vidprep.workers.cluster import Cluster
+
+    task = Call("builtins:exec", "raise BlockingIOError", timeout=60, subject=None)
+    with (
+        Cluster(cluster.scheduler_address, memory=None, run_id="0") as executor,
+        pytest.raises(vidprep.VidprepError, match="refused a process again and again"),
+    ):
+        list(executor.results([task]))
+
+
+def test_a_shard_does_not_take_a_name_that_another_shards_record_holds(clip, src, tmp_path):
+    shard_of = {name: parse_shard("1/2").holds(name) for name in ("c.avi", "c.mp4")}
+    assert len(set(shard_of.values())) == 2
+    for at, recipe in enumerate([{}, {"chunk": 1}, {"clip_frames": 2}]):
+        out = tmp_path / str(at)
+        vidprep.compress(copies(clip, src, "c.avi"), out, **recipe)
+        before = contents(out)
+        result = vidprep.compress(
+            copies(clip, src, "c.mp4"), out, shard=(int(shard_of["c.mp4"]), 2)
+        )
+        assert result.failures == {"name-conflict": 1} and contents(out) == before
+        (src / "c.mp4").unlink()
+
+
+def test_the_merge_is_left_to_the_last_shard_out(plain, out, monkeypatch):
+    monkeypatch.setattr(last_shard, "QUICK_MERGE_BYTES", 0)
+    done = vidprep.compress(plain / "src", out, shard="0/3").compressed
+    last_shard.mark_at_work(open_store(out), parse_shard("1/3"), new_run_id())
+    more = vidprep.compress(plain / "src", out, shard="2/3").compressed
+    assert more and (len(records(out)), vidprep.status(out).done) == (done, done + more)
+    vidprep.compress(plain / "src", out, shard="1/3")
+    assert_same(out, plain)

@@ -15,7 +15,7 @@ from vidprep.checks import at_least, check_seed, checked
 from vidprep.errors import UsageError, VideoError
 from vidprep.manifest import result_cache
 from vidprep.pairing.corpus import PairedCorpus, VideoPair
-from vidprep.readers.frame_reader import Size
+from vidprep.readers.cropping import Size
 from vidprep.readers.libraries import short_message
 from vidprep.readers.registry import check_reader, default_reader
 from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler

@@ -16,7 +16,7 @@ import psutil
 from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.backends import BACKENDS
-from vidprep.readers.frame_reader import Size
+from vidprep.readers.cropping import Size
 from vidprep.readers.registry import READERS
 
 

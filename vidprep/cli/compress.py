@@ -106,6 +106,8 @@ def describe(result: "CompressResult") -> None:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
     sizes = result.bytes_before, result.bytes_after
+    if result.skipped and result.compressed:
+        say("Sizes and warnings are of this run's videos; vidprep status has the whole corpus's.")
     say_totals(*sizes, result.failures, result.failure_examples, result.warnings)
     for original, copy in result.stale_lists:
         command = shlex.join(["vidprep", "remap", result.out, original, "-o", copy])

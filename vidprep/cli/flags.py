@@ -18,7 +18,7 @@ def argument(metavar: str, help: str) -> Any:
 
 
 READER_NAMES = "decord (the default), pyav, opencv, torchcodec or vidprep"
-SAMPLER_FORMS = "uniform:N, fps:R, clip:NxS or all"
+SAMPLER_FORMS = "uniform:N, random:N, fps:R, clip:NxS or all"
 
 Src = Annotated[str, argument("SRC", "A folder, an archive, an LMDB, one video, or a URL.")]
 Out = Annotated[str, argument("OUT", "The compressed corpus.")]

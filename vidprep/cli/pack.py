@@ -8,7 +8,7 @@ from vidprep.cli.terminal import progress_display, say, show
 from vidprep.units import counted, show_bytes
 
 if TYPE_CHECKING:
-    from vidprep.export.pack import Packed
+    pass
 
 
 def command(
@@ -46,7 +46,7 @@ def command(
     show(result, _describe, as_json=as_json)
 
 
-def _describe(result: "Packed") -> None:
+def _describe(result: "PackResult") -> None:
     sides = f" and {counted(result.side_files, 'side file')}" if result.side_files else ""
     say(
         f"Packed {counted(result.videos, 'video')}{sides} into "

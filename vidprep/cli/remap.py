@@ -1,19 +1,20 @@
 """This is the `vidprep remap` command."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from vidprep.cli import flags
 from vidprep.cli.flags import flag
 from vidprep.cli.terminal import say, say_list, show, table
-from vidprep.errors import UsageError
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.export.rows import Remapped
+    pass
 
 
 def command(
+    context: typer.Context,
     out: flags.Out,
     file: Annotated[str, flags.argument("FILE", "A list, or CSV, TSV, JSON, JSON Lines, Parquet.")],
     new: Annotated[str, flag("The file to write.", "NEW", "--out", "-o")],
@@ -60,50 +61,13 @@ def command(
       vidprep remap dataset_compressed train.txt -o train_small.txt --count-column frames
       vidprep remap epic_compressed train.csv -o new.csv --frame-columns start_frame,stop_frame
     """
-    from vidprep.export.fields import Fields
     from vidprep.export.remap import remap
 
-    fields = Fields(
-        video=column,
-        frames=_names(frame_columns),
-        one_based=one_based,
-        count=count_column,
-        start=start_column,
-        end=end_column,
-        rates=_rates(frame_rate),
-        times=_names(time_columns),
-        fps=fps_column,
-        width=width_column,
-        height=height_column,
-        strip_prefix=strip_prefix,
-    )
-    result = remap(
-        out,
-        file,
-        new,
-        fields,
-        parallel_files=parallel_file or (),
-        max_failures=max_failures,
-        overwrite=overwrite,
-    )
-    show(result, _describe, as_json=as_json)
+    settings = {name: value for name, value in context.params.items() if name != "as_json"}
+    show(remap(**settings), _describe, as_json=as_json)
 
 
-def _names(values: list[str] | None) -> list[str]:
-    return [name.strip() for names in values or () for name in names.split(",")]
-
-
-def _rates(text: str | None) -> list[float]:
-    from fractions import Fraction
-
-    with suppress(ValueError, ZeroDivisionError, OverflowError):
-        rates = [float(Fraction(part)) for part in text.split(",")] if text else []
-        if all(rate > 0 for rate in rates):
-            return rates
-    raise UsageError(f"--frame-rate must be rates above 0, such as 60 or 60,50, not {text!r}")
-
-
-def _describe(result: "Remapped") -> None:
+def _describe(result: "RemapResult") -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.file}")
     counts = [
         (result.renamed, "Paths changed"),

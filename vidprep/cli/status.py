@@ -7,7 +7,7 @@ from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.reporting.status import Status
+    from vidprep.reporting.status import StatusResult
 
 
 def command(
@@ -24,12 +24,12 @@ def command(
       vidprep status
       vidprep status dataset_compressed --failed
     """
-    from vidprep.reporting.status import read_status
+    from vidprep.reporting.status import status
 
-    show(read_status(out, list_failed=failed), _describe, as_json=as_json)
+    show(status(out, failed=failed), _describe, as_json=as_json)
 
 
-def _describe(status: "Status") -> None:
+def _describe(status: "StatusResult") -> None:
     from vidprep.recipe import keys_in_effect
 
     if status.failed_videos is not None:

@@ -78,7 +78,7 @@ class Dispatcher:
         if self._run.options.dry_run:
             self._summary.add_planned(job)
             return
-        self._recorder.open()
+        self._recorder.begin_work()
         self._summary.videos_started += job.source.is_video
         if job.source.kind == "tar.gz" and self._executor.is_local:
             self._start_from_copy(job)

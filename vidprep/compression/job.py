@@ -21,6 +21,7 @@ from vidprep.manifest.records import (
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
 from vidprep.sources.root import SourceRoot
+from vidprep.sources.shard import Shard, parse_shard
 from vidprep.sources.source import Source
 from vidprep.storage.store import Store
 
@@ -72,6 +73,10 @@ class Run:
     profile: str | None = None
 
     @property
+    def shard(self) -> Shard:
+        return parse_shard(self.options.shard)
+
+    @property
     def layout(self) -> Layout:
         return self.options.layout(self.recipe)
 
@@ -93,6 +98,8 @@ class Job:
     """These of the replaced records are done after all, if the source has kept its hash."""
     copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
     """A side file is copied to each of these names, which may have a previous record."""
+    are_names_free: bool = False
+    """An object store's listing showed nothing under any name that its outputs may get."""
     previous_time: float = 0.0
     """The source's latest record was written at this time."""
 

@@ -139,6 +139,19 @@ def _left_out(record: Record, culprit: str) -> Record:
     )
 
 
+def _note_offsets(outcome: Outcome, done: dict[str, Record], offsets: dict[str, int]) -> None:
+    """Record where each output lies in the new tar, so that a loader can read it directly."""
+
+    def placed(record: Record) -> Record:
+        offset = offsets.get(record.source_name)
+        return replace(record, output_offset=offset, written=time_after(record.written))
+
+    new = {record.source_name for record in outcome.records}
+    earlier = done | {record.source_name: record for record in outcome.refreshed}
+    outcome.records = list(map(placed, outcome.records))
+    outcome.refreshed = [placed(record) for name, record in earlier.items() if name not in new]
+
+
 def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArchive) -> Outcome:
     """Write the tar, unless the one in OUT is still right, and return what is to be recorded."""
     outcome = gathering.outcome
@@ -172,10 +185,13 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         name: NewMember(record, outcome.unpublished.get(name)) for name, record in done.items()
     }
     with closing(Fetcher(run.source, run.id)) as fetcher, run.out.temporary_file(run.id) as path:
-        outcome.copied = rewrite_tar(fetcher, run, archive.name, members, set(culprits), path)
+        offsets, outcome.copied = rewrite_tar(
+            fetcher, run, archive.name, members, set(culprits), path
+        )
         with path.open("rb") as written:
             sha256, size = sha256_of_file(written), path.stat().st_size
         publish_archive(run, archive.name, str(path), sha256, before, has_members=bool(old))
+    _note_offsets(outcome, done, offsets)
     record = SideFileRecord(
         side_file=escape(archive.name),
         source=escape(archive.name),

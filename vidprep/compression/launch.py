@@ -3,8 +3,10 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from vidprep import extras
 from vidprep.compression.options import Options
 from vidprep.recipe import Recipe
+from vidprep.storage.store import Store
 from vidprep.units import parse_bytes
 from vidprep.workers.executor import Executor
 from vidprep.workers.limits import usable_cores, usable_memory
@@ -14,12 +16,19 @@ if TYPE_CHECKING:
     from vidprep.media.engine import Engine
 
 
-def open_executor(options: Options, scheduler: Any, run_id: str, module: str) -> Executor:
-    """Open the local pool, or the Dask cluster that `scheduler` names. Workers import `module`."""
+def open_executor(
+    options: Options, scheduler: Any, run_id: str, module: str, *stores: Store
+) -> Executor:
+    """Open the local pool, or the Dask cluster that `scheduler` names.
+
+    The workers import `module`, and will read from or write to these `stores`.
+    """
     memory = None if options.max_memory is None else parse_bytes(options.max_memory, "max_memory")
     if scheduler is None or options.dry_run:
         cores, memory = options.jobs or usable_cores(), memory or int(usable_memory() * 0.8)
-        return Pool(cores, module, memory=memory)
+        is_remote = any(store.local_path("") is None for store in stores)
+        uses_s3 = any(store.root.startswith("s3") for store in stores) and extras.installed("s3fs")
+        return Pool(cores, module, *["s3fs"] * uses_s3, memory=memory, transfers=is_remote)
     from vidprep.workers.cluster import Cluster
 
     return Cluster(scheduler, module, memory=memory, run_id=run_id)

@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
@@ -152,20 +152,28 @@ def has_layout(record: Record, layout: Layout) -> bool:
     return is_output_name(record.output_name, base_name(record) or "", record.span, layout)
 
 
+def _held_names(records: Iterable[Record]) -> Iterator[tuple[str, str]]:
+    return ((name, record.source_name) for record in records if (name := base_name(record)))
+
+
 class NameRegistry:
     """A NameRegistry gives each source of a run a base name that no other source holds."""
 
     def __init__(
         self,
         database: sqlite3.Connection,
-        records: Iterable[Record],
+        index: ManifestIndex,
         *,
         keep_names: bool,
         keep_archives: bool,
     ) -> None:
-        held = ((name, record.source_name) for record in records if (name := base_name(record)))
-        self._holders = DiskMap(database, "holders", held)
-        self._keep_names, self._keep_archives = keep_names, keep_archives
+        self._own = DiskMap(database, "holders", _held_names(index.records()))
+        self._all = DiskMap(database, "all_holders", _held_names(index.records_of_all_shards()))
+        self._index, self._keep_names, self._keep_archives = index, keep_names, keep_archives
+
+    def _holders(self, name: str) -> DiskMap:
+        """Return a map that knows this name's holder. Only a likely clash reads all records."""
+        return self._all if self._index.may_be_held_elsewhere(name) else self._own
 
     def is_anothers(self, source: Source, record: Record) -> bool:
         """Tell whether a member's record names the output of a file in the folder beside it.
@@ -173,7 +181,7 @@ class NameRegistry:
         Two shards of vidprep 0.1 could record the same name in that way.
         """
         name = base_name(record) if _shares_its_folder(source) else None
-        return name is not None and self._holders.get(name) != source.name
+        return name is not None and self._holders(name).get(name) != source.name
 
     def assign(self, source: Source, previous: list[Record]) -> str | Problem:
         """Return the source's base name, or the conflict that leaves it without one."""
@@ -188,7 +196,7 @@ class NameRegistry:
                 return name
         holder = None
         for name in candidates:
-            if (holder := self._holders.setdefault(name, source.name)) == source.name:
+            if (holder := self._holders(name).setdefault(name, source.name)) == source.name:
                 return name
         whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
         return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")

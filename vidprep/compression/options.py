@@ -9,10 +9,12 @@ from vidprep.checks import checked, unknown_name_error
 from vidprep.compression.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.lists.fields import Columns
+from vidprep.lists.reading import Listed, list_file
 from vidprep.lists.selection import VideoList
-from vidprep.manifest.header import Header, read_header
+from vidprep.manifest.header import Header
 from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
 from vidprep.recipe import KEYS, Recipe, stored_recipe
+from vidprep.sources.shard import parse_shard
 from vidprep.storage.locations import Location
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Store
@@ -142,27 +144,36 @@ def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], Options]:
         if name not in SETTINGS:
             raise unknown_name_error("setting", name, [*SETTINGS, "profile", "scheduler"])
     given = {name: value for name, value in settings.items() if value is not None}
+    if "list" in given:  # Options go to every worker, so they hold only a list's name.
+        given["list"] = list_file(given["list"])
     flags = {key: given.pop(key) for key in KEYS if key in given}
     options = Options(**{name: _checked_option(name, value) for name, value in given.items()})
     options.columns.check(options.list)
-    return flags, options
+    # Settled here, since `auto` reads the environment of this process.
+    return flags, msgspec.structs.replace(options, shard=tuple(parse_shard(options.shard)))
 
 
-def read_list(options: Options, root: str) -> tuple[VideoList | None, Options]:
-    """Read the options' list. A table of shots from `scan` names its own columns of times."""
-    if not options.list:
+def read_list(
+    listed: Listed | None, options: Options, root: str
+) -> tuple[VideoList | None, Options]:
+    """Read a list. A table of shots from `scan` names its own columns of times."""
+    if listed is None or not options.list:
         return None, options
-    videos = VideoList(options.list, root, options.columns)
+    videos = VideoList(listed, root, options.columns)
     if videos.has_segments and not options.cuts_segments:
         options = msgspec.structs.replace(options, start_column="start", end_column="end")
     return videos, options
 
 
 def settle_recipe(
-    profile: Location | None, flags: dict[str, Any], options: Options, out: Store
+    profile: Location | None,
+    flags: dict[str, Any],
+    options: Options,
+    out: Store,
+    stored: Header | None,
 ) -> tuple[Recipe, Options, str | None]:
     """Return a run's recipe, options and profile, as far as an existing OUT has a say in them."""
-    if stored := read_header(out):
+    if stored:
         options = _with_stored_selection(stored, options, out)
     if profile is None and not flags and not options.overwrite and stored:
         (recipe, options), resolved = _continue_with(stored, options), stored.profile

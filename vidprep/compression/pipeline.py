@@ -21,7 +21,9 @@ from vidprep.compression.selection import Selection
 from vidprep.compression.stale_lists import CopiedLists
 from vidprep.compression.task import WORKER_MODULE
 from vidprep.errors import UsageError
+from vidprep.lists.reading import Listed
 from vidprep.lists.selection import Selected, VideoList
+from vidprep.manifest.header import read_header
 from vidprep.progress import Progress
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
@@ -70,7 +72,7 @@ def compress(
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
-    list: Location | None = None,
+    list: Listed | None = None,
     column: str | None = None,
     start_column: str | None = None,
     end_column: str | None = None,
@@ -139,7 +141,7 @@ def compress(
         engine: "libav" is built in, and "ffmpeg" runs an ffmpeg binary.
         ffmpeg: That binary. The default is the one on PATH.
         hwaccel: A hardware decoder, such as "cuda". It needs the "ffmpeg" engine.
-        list: A list or annotation file. Only the videos that it names are taken.
+        list: A list or annotation file, or names or rows in memory. Only its videos are taken.
         column: The list's field that names the video, or a template such as "{id}_{start:06d}".
         start_column: The list's field with each segment's start, in seconds or as HH:MM:SS.mmm.
         end_column: The list's field with each segment's end.
@@ -175,12 +177,15 @@ def compress(
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
     flags, options = split_settings(settings | misspelled)
-    videos, options = read_list(options, source.whole.root)
-    recipe, options, profile = settle_recipe(profile, flags, options, target)
+    videos, options = read_list(list, options, source.whole.root)
+    stored = read_header(target)
+    recipe, options, profile = settle_recipe(profile, flags, options, target, stored)
     if options.keep_archives and scheduler is not None and target.local_path("") is None:
         raise UsageError("under Dask, --keep-archives needs OUT on a shared disk; or use --shard")
     run_id = new_run_id()
-    with open_executor(options, scheduler, run_id, WORKER_MODULE) as executor:
+    with open_executor(options, scheduler, run_id, WORKER_MODULE, source.whole, target) as executor:
+        if stored is None and target.local_path("") is None and not options.dry_run:
+            executor.warm_up()  # The workers start while we wait for the first answers.
         tried_engine = checked_engine(options, recipe, executor)
         run = Run(run_id, source, target, recipe, options, tried_engine, profile)
         return _carry_out(run, videos, executor, Summary(run, progress, started))

@@ -16,6 +16,7 @@ from vidprep.compression.publish import delete_empty_folders, delete_file, delet
 from vidprep.errors import SourceRootGone, UsageError
 from vidprep.lists.fields import Columns
 from vidprep.lists.matching import Matcher
+from vidprep.lists.reading import Listed, list_file
 from vidprep.lists.selection import VideoList
 from vidprep.manifest.header import Header, open_corpus
 from vidprep.manifest.index import ManifestIndex, open_index
@@ -69,7 +70,7 @@ def prune(
     out: Location | None = None,
     *,
     source: Location | None = None,
-    list: Location | None = None,
+    list: Listed | None = None,
     column: str | None = None,
     start_column: str | None = None,
     end_column: str | None = None,
@@ -88,12 +89,13 @@ def prune(
         dry_run: Whether only to say what would be removed.
     """
     columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
-    columns.check(list)
+    list = list if list_file(list) else None
+    columns.check(list_file(list))
     store, header = open_corpus(out)
-    if list and header.keep_archives:
+    if list is not None and header.keep_archives:
         raise UsageError(f"{store} keeps its archives whole, so it cannot be pruned by a list")
     root, run_id = _open_root(header, source), new_run_id()
-    videos = VideoList(list, root.whole.root, columns) if list else None
+    videos = VideoList(list, root.whole.root, columns) if list is not None else None
     if videos and videos.bad_rows:  # It may stand for an output that is to stay.
         raise UsageError(f"{videos.bad_rows[0].name}: {videos.bad_rows[0].message}")
     check_snapshot(store)

@@ -265,7 +265,7 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
     """Refuse to replace a file that vidprep did not write, unless the user allows that."""
     is_recorded = any(name in (old.output_name, reserved_name(old)) for old in job.replaces)
     # A file with our signature and no record is from a run that was killed.
-    if is_recorded or not run.out.stat(name) or _is_our_output(run.out, name):
+    if is_recorded or job.are_names_free or not run.out.stat(name) or _is_our_output(run.out, name):
         return
     if _leaves_out(run.out, name):
         raise VideoError("name-conflict", f"a link in the output leads {name} to another file")

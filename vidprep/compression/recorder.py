@@ -15,6 +15,7 @@ from vidprep.compression.result import Summary
 from vidprep.errors import StorageError, VideoError
 from vidprep.manifest.header import Header
 from vidprep.manifest.journal import Journal, list_journals
+from vidprep.manifest.last_shard import QUICK_MERGE_BYTES, leave, mark_at_work
 from vidprep.manifest.merge import merge_journals
 from vidprep.manifest.records import Record, SideFileRecord
 from vidprep.manifest.video_count import write_video_count
@@ -24,8 +25,6 @@ from vidprep.storage.temporary import remove_temporary_files, scratch_folder
 from vidprep.version import __version__
 
 logger = logging.getLogger("vidprep")
-# A stopped run merges its journals only if that is quick. The next run does it otherwise.
-_QUICK_MERGE_BYTES = 8 << 20
 
 
 class Recorder:
@@ -37,7 +36,7 @@ class Recorder:
         self.archives = KeptArchives(run, self.add)
         self.on_records: Callable[[list[Record]], None] = lambda records: None
         """This hears of each new record of a video."""
-        self._is_open = False
+        self._is_open = self._is_at_work = False
 
     def __enter__(self) -> Self:
         return self
@@ -48,7 +47,8 @@ class Recorder:
         self._remove_temporary_files()
         if error is None:
             self.journal.finish()
-            merge_journals(self._out, self._run.id)
+            if leave(self._out, self._run.shard, self._run.id):
+                merge_journals(self._out, self._run.id)
         else:
             self._save_after_interruption(storage_works=not isinstance(error, StorageError))
 
@@ -70,6 +70,13 @@ class Recorder:
                 wanted, profile=made_it.profile, versions=self._versions()
             )
             self._out.write(HEADER, header.encode(), self._run.id)
+
+    def begin_work(self) -> None:
+        """Open OUT for a job's outputs, and tell other shards to leave the merge to this one."""
+        self.open()
+        if not self._is_at_work:
+            self._is_at_work = True
+            mark_at_work(self._out, self._run.shard, self._run.id)
 
     def _versions(self) -> dict[str, str]:
         import av
@@ -137,5 +144,6 @@ class Recorder:
             if is_local and storage_works:
                 names = [SNAPSHOT, *(journal.name for journal in list_journals(self._out))]
                 stats = map(self._out.stat, names)
-                if sum(stat.size for stat in stats if stat) < _QUICK_MERGE_BYTES:
+                # The next run merges them otherwise.
+                if sum(stat.size for stat in stats if stat) < QUICK_MERGE_BYTES:
                     merge_journals(self._out, self._run.id)

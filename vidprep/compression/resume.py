@@ -1,5 +1,6 @@
 """This module decides what a rerun redoes, by comparing each source with its previous records."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ from vidprep.manifest.records import (
     time_after,
     was_found,
 )
+from vidprep.manifest.shard_filter import ShardFilter
 from vidprep.media.description import Span
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import enclosing_archives
@@ -61,7 +63,7 @@ class Resume:
         self._digest = run.recipe.digest
         self._names = NameRegistry(
             database,
-            index.records(),
+            index,
             keep_names=run.recipe.keep_names,
             keep_archives=run.options.keep_archives,
         )
@@ -84,6 +86,10 @@ class Resume:
         if isinstance(item, Problem):
             return self._problem(item, selected.spans, previous)
         work = self._video(item, selected.spans, previous)
+        if work.job and self._run.out.local_path("") is None:
+            stem = os.path.splitext(work.job.name)[0]
+            start = f"{stem}_" if self._layout.has_clips else work.job.name
+            work.job.are_names_free = not self._remote_sizes.has_prefix(start)
         if self._missing:
             self._arrivals.offer(item.name, None)
         for alias in selected.aliases:
@@ -319,6 +325,11 @@ def _are_all_chunks(records: list[Record], seconds: int) -> bool:
 @contextmanager
 def open_resume(run: Run) -> Iterator[Resume]:
     """Read what earlier runs recorded in OUT."""
-    check_snapshot(run.out)
-    with open_index(run.out) as index, scratch_database() as database:
+    only = None
+    if run.shard.total > 1:
+        # A clip's caption belongs to the shard of its video, which its record does not tell.
+        only = ShardFilter(run.shard, keeps_side_files=run.layout.has_clips)
+    else:
+        check_snapshot(run.out)
+    with open_index(run.out, only=only) as index, scratch_database() as database:
         yield Resume(run, index, database)

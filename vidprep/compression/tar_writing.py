@@ -64,9 +64,12 @@ def rewrite_tar(
     outputs: dict[str, NewMember],
     left_out: set[str],
     path: Path,
-) -> int:
-    """Write the new tar without the samples that are `left_out`, and count its other files."""
-    seen, copied = set(), 0
+) -> tuple[dict[str, int], int]:
+    """Write the new tar without the samples that are `left_out`.
+
+    Return where in it each source's output begins, and the number of its other files.
+    """
+    offsets, copied = dict[str, int](), 0
     with ExitStack() as stack:
         earlier = SourceFinder(
             stack.enter_context(closing(Fetcher(SourceRoot(run.out, run.out), run.id)))
@@ -77,11 +80,10 @@ def rewrite_tar(
         tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT))
         for original, content in _members(fetcher, name):
             source, info = f"{name}/{member_name(original.name)}", copy.copy(original)
-            if source in seen or (sample_key(source) in left_out and not info.isdir()):
+            if source in offsets or (sample_key(source) in left_out and not info.isdir()):
                 continue
             if output := outputs.get(source):
                 assert output.record.output_name and output.record.after
-                seen.add(source)
                 base = posixpath.basename(output.record.output_name)
                 info.name = posixpath.join(posixpath.dirname(info.name), base)
                 info.size = output.record.after.bytes
@@ -90,6 +92,7 @@ def rewrite_tar(
                 }
                 with _open_output(output, earlier) as data:
                     tar.addfile(info, data)
+                offsets[source] = tar.offset - info.size - -info.size % tarfile.BLOCKSIZE
                 continue
             with _read_errors():
                 whole = io.BytesIO(content().read()) if info.isreg() else None
@@ -99,6 +102,6 @@ def rewrite_tar(
                     info.type, info.linkname, info.size = tarfile.REGTYPE, "", len(whole.getvalue())
             tar.addfile(info, whole)
             copied += not info.isdir()
-    if seen != outputs.keys():
+    if offsets.keys() != outputs.keys():
         raise VideoError("damaged-archive", "it changed while it was compressed")
-    return copied
+    return offsets, copied

@@ -1,8 +1,12 @@
 """Fields holds what the user said of an annotation file's fields."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 
+from vidprep.checks import checked
+from vidprep.errors import UsageError
 from vidprep.lists.fields import Columns
 
 
@@ -32,3 +36,22 @@ class Fields:
         """Return every field that was named."""
         own = self.count, self.start, self.end, self.fps, self.width, self.height
         return self.video, *self.frames, *self.times, *own
+
+
+def field_names(value: str | Sequence[str] | None) -> list[str]:
+    """Read one name or several, each of which may be a list with commas."""
+    values = checked(
+        "columns", [value] if isinstance(value, str) else value or (), list[str], "names"
+    )
+    return [name.strip() for names in values for name in names.split(",")]
+
+
+def frame_rates(value: float | str | Sequence[float] | None) -> list[float]:
+    if value is None or value == "":
+        return []
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        rates = [float(Fraction(str(part))) for part in parts]
+        if all(rate > 0 for rate in rates):
+            return rates
+    raise UsageError(f"--frame-rate must be rates above 0, such as 60 or 60,50, not {value!r}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vidprep import extras
-from vidprep.checks import at_least, unknown_name_error
+from vidprep.checks import at_least, check_callback, unknown_name_error
 from vidprep.errors import StorageError, UsageError
 from vidprep.export.samples import Sample, attach_side_files, read_samples
 from vidprep.manifest.header import open_corpus
@@ -30,7 +30,9 @@ _TRANSACTION_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Packed:
+class PackResult:
+    """A PackResult lists the files of a pack. `failed` counts the videos that were left out."""
+
     dest: str
     videos: int
     side_files: int
@@ -150,14 +152,26 @@ def pack(
     out: Location,
     dest: Location,
     *,
-    format: str,
-    shard_size: str | None = None,
+    format: str = "webdataset",
+    shard_size: int | str | None = None,
     shuffle: bool = False,
     overwrite: bool = False,
-    progress: Callable[[Progress], None] = lambda progress: None,
-) -> Packed:
+    progress: Callable[[Progress], None] | None = None,
+) -> PackResult:
+    """Write a compressed corpus as WebDataset shards or as an LMDB.
+
+    Args:
+        out: The compressed corpus.
+        dest: A new or empty folder.
+        format: "webdataset" or "lmdb".
+        shard_size: The videos in a shard, or a size such as "500MB". The default is "1GB".
+        shuffle: Whether to mix the videos, the same way each time.
+        overwrite: Whether to replace an earlier pack in `dest`.
+        progress: A function that is called now and then with a Progress.
+    """
+    check_callback("progress", progress)
     if format not in _FORMATS:
-        raise unknown_name_error("format", format, _FORMATS)
+        raise unknown_name_error("format", str(format), _FORMATS)
     if (is_lmdb := format == "lmdb") and shard_size:
         raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
     (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
@@ -173,7 +187,7 @@ def pack(
         parts = {"data.mdb": samples}
     else:
         attach_side_files(corpus, samples)
-        shards = _shards(samples, shard_size or "1GB")
+        shards = _shards(samples, "1GB" if shard_size in (None, "") else str(shard_size))
         parts = {f"shard-{number:06d}.tar": shard for number, shard in enumerate(shards)}
     done = size = 0
 
@@ -181,7 +195,9 @@ def pack(
         nonlocal done
         for sample in part:
             yield sample
-            progress(Progress(done := done + 1, len(samples), 0, 0, searching=False))
+            done += 1
+            if progress:
+                progress(Progress(done, len(samples), 0, 0, searching=False))
 
     target.create()
     remove_temporary_files(target.temporary_folder, run_id)
@@ -196,7 +212,7 @@ def pack(
             target.publish(str(path), name)
     for name in earlier - parts.keys():
         target.remove(name)
-    return Packed(
+    return PackResult(
         dest=str(target),
         videos=len(samples),
         side_files=len({name for sample in samples for name in sample.side_files.values()}),

@@ -12,10 +12,10 @@ from vidprep.compression.layout import Layout
 from vidprep.compression.naming import has_layout
 from vidprep.errors import StorageError, UsageError
 from vidprep.export import lerobot
-from vidprep.export.fields import Fields
+from vidprep.export.fields import Fields, field_names, frame_rates
 from vidprep.export.parallel_files import in_step_with_rows, warn_of_parallel_files
 from vidprep.export.result_file import ResultFile
-from vidprep.export.rows import Remapped, RowRewriter
+from vidprep.export.rows import RemapResult, RowRewriter
 from vidprep.lists.reading import errors_prefixed, read_bytes, read_table
 from vidprep.lists.table import Table
 from vidprep.manifest.header import open_corpus
@@ -86,7 +86,7 @@ def _write(
                 out.write(receipt(target), hashlib.sha256(data).hexdigest().encode(), new_run_id())
 
 
-def _check_result(result: Remapped, rewriter: RowRewriter, allowed: float) -> None:
+def _check_result(result: RemapResult, rewriter: RowRewriter, allowed: float) -> None:
     if len(bad := result.bad_rows) > allowed or (bad and not result.rows):
         more = ", ..." if len(bad) > _BAD_ROWS_TO_SHOW else ""
         advice = rewriter.hint() or (
@@ -118,12 +118,61 @@ def remap(
     out: Location,
     file: Location,
     new: Location,
-    fields: Fields,
     *,
-    parallel_files: Sequence[str] = (),
+    column: str | None = None,
+    frame_columns: str | Sequence[str] = (),
+    one_based: bool = False,
+    count_column: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    time_columns: str | Sequence[str] = (),
+    fps_column: str | None = None,
+    width_column: str | None = None,
+    height_column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    strip_prefix: str | None = None,
+    parallel_file: Location | Sequence[Location] = (),
     max_failures: int | str = 0,
     overwrite: bool = False,
-) -> Remapped:
+) -> RemapResult:
+    """Rewrite a list or an annotation file, so that it describes the compressed corpus.
+
+    Args:
+        out: The compressed corpus.
+        file: The file that describes its sources.
+        new: The file to write, in the same format.
+        column: The field that names the video, or a template, as for `compress`.
+        frame_columns: The fields that hold frame numbers.
+        one_based: Whether those count from 1.
+        count_column: The field that holds a number of frames.
+        frame_rate: The file counts frames at this rate, or at a later one that is the video's own.
+        time_columns: Each of `frame_columns` is set from one of these times.
+        fps_column: The field that states the video's rate, if its name is not obvious.
+        width_column: The same for its width.
+        height_column: The same for its height.
+        start_column: The field with each segment's start, as it was given to `compress`.
+        end_column: The field with each segment's end.
+        strip_prefix: The folder at the start of the listed paths that stands for the source root.
+        parallel_file: Files with a line for each row, to keep in step. Each may be "FILE=NEW".
+        max_failures: So many rows, or such a percentage, may be dropped as untranslatable.
+        overwrite: Whether `new` may replace a file of another kind, or one in the source.
+    """
+    fields = Fields(
+        video=column,
+        frames=field_names(frame_columns),
+        one_based=one_based,
+        count=count_column,
+        start=start_column,
+        end=end_column,
+        rates=frame_rates(frame_rate),
+        times=field_names(time_columns),
+        fps=fps_column,
+        width=width_column,
+        height=height_column,
+        strip_prefix=strip_prefix,
+    )
+    specs = [parallel_file] if isinstance(parallel_file, str | os.PathLike) else parallel_file
+    parallel_files = [os.fspath(spec) for spec in specs or ()]
     store, header = open_corpus(out)
     allowed_failures(max_failures, 0)
     target, source = _target(file, new, overwrite=overwrite), open_store(header.source_root)
@@ -134,7 +183,7 @@ def remap(
         logger.warning(
             "%s gets the format of %s, whatever its name", os.fspath(new), os.fspath(file)
         )
-    result = Remapped(os.fspath(new))
+    result = RemapResult(os.fspath(new))
     with errors_prefixed(file):
         if os.fspath(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
             result.rows = result.updated = lerobot.update_info(info, manifest)

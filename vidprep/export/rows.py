@@ -29,8 +29,8 @@ logger = logging.getLogger("vidprep")
 
 
 @dataclass
-class Remapped:
-    """Remapped is the result of `remap`."""
+class RemapResult:
+    """A RemapResult counts the rows that were written, changed and dropped."""
 
     file: str
     rows: int = 0
@@ -58,7 +58,7 @@ class RowRewriter:
         file: Location,
         table: Table,
         fields: Fields,
-        result: Remapped,
+        result: RemapResult,
     ) -> None:
         self._roots, self._table, self._result = (header.source_root, str(out)), table, result
         self._bounds = span_fields(table, fields.columns)

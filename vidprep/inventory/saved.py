@@ -73,11 +73,11 @@ class SavedFindings:
         self._folder.write(_ROOT, os.fsencode(root), self._run_id)
         for journal in list_journals(self._journals):
             if journal.is_closed(self._journals):
-                self._journals.remove(journal.name)
+                self._journals.tidy_away(journal.name)
         is_whole = len(self.other_shards()) == self._shard.total - 1
         for name in list(self._folder.list_root(_SNAPSHOT)):
             if not name.endswith(self._ending) and (is_whole or name.startswith(self._start)):
-                self._folder.remove(name)
+                self._folder.tidy_away(name)
         remove_temporary_files(self._folder.temporary_folder, self._run_id)
 
     def other_shards(self) -> dict[str, object]:

@@ -22,6 +22,7 @@ from vidprep.inventory.result import ScanResult, add_row, add_video
 from vidprep.inventory.saved import SavedFindings
 from vidprep.inventory.scanner import WORKER_MODULE, Scanner
 from vidprep.inventory.table import Row, TableFile, new_row
+from vidprep.lists.reading import Listed
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.progress import Progress
 from vidprep.sources.fetching import Fetcher
@@ -51,7 +52,7 @@ def scan(
     profile: Location | None = None,
     sample: int = 16,
     seed: int = 0,
-    list: Location | None = None,
+    list: Listed | None = None,
     column: str | None = None,
     start_column: str | None = None,
     end_column: str | None = None,
@@ -102,7 +103,7 @@ def scan(
         _detector(scenes, detector),
     )
     root, run_id = open_source(src), new_run_id()
-    videos, options = read_list(options, root.whole.root)
+    videos, options = read_list(list, options, root.whole.root)
     if scenes and options.cuts_segments:
         raise UsageError("--scenes and the list's times both cut videos; give only one")
     listed = open_store(options.list) if options.list else None
@@ -112,7 +113,9 @@ def scan(
         fetcher = stack.enter_context(closing(Fetcher(root, run_id)))
         database = stack.enter_context(scratch_database())
         selection, saved = Selection(fetcher, None, options, videos), None
-        executor = stack.enter_context(open_executor(options, scheduler, run_id, WORKER_MODULE))
+        executor = stack.enter_context(
+            open_executor(options, scheduler, run_id, WORKER_MODULE, root.whole)
+        )
         if table:
             digest = request.digest(options.columns, os.path.basename(options.list or ""))
             saved = SavedFindings(table.place, selection.shard, digest, run_id, database)

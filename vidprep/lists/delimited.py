@@ -159,4 +159,4 @@ def read_delimited(
     def render() -> bytes:
         return encode(join_lines(row.render(delimiter) for line in lines for row in line.written()))
 
-    return Table(columns, rows, render)
+    return Table(columns, rows, render, is_text=True)

@@ -88,4 +88,4 @@ def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
     def render() -> bytes:
         return encode(join_lines(line for part in parts for line in _written_lines(part)))
 
-    return Table(columns, rows, render, is_plain=True)
+    return Table(columns, rows, render, is_plain=True, is_text=True)

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import webencodings
 
@@ -15,6 +16,10 @@ from vidprep.lists.fields import template_fields
 from vidprep.lists.plain import read_plain
 from vidprep.lists.table import Table
 from vidprep.storage.locations import Location, open_store
+
+Listed: TypeAlias = Location | Iterable[Any]
+"""A list is a file, or in memory a DataFrame or any iterable of names or of rows."""
+IN_MEMORY = "the list"
 
 _SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.:]+ [\d.:]+ ?##")
 _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
@@ -40,8 +45,17 @@ def read_bytes(file: Location) -> bytes:
         raise UsageError(f"cannot read it: {cause(error)}") from None
 
 
-def read_table(file: Location, wanted: Collection[str | None] = ()) -> Table:
+def list_file(listed: Listed | None) -> str | None:
+    """Return a list's path, or a name for one that is in memory, or None if there is no list."""
+    if listed is None or isinstance(listed, str | os.PathLike):
+        return os.fspath(listed or "") or None
+    return IN_MEMORY
+
+
+def read_table(file: Listed, wanted: Collection[str | None] = ()) -> Table:
     """Read a list. `wanted` are the columns that the user named, which help to find a header."""
+    if not isinstance(file, str | os.PathLike):
+        return structured.read_objects(file)
     return parse_table(read_bytes(file), os.path.splitext(file)[1].lower(), wanted)
 
 

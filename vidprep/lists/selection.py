@@ -12,12 +12,11 @@ from vidprep.errors import UsageError
 from vidprep.lists.fields import Columns, Mention, VideoField, frame_files, span_fields
 from vidprep.lists.hints import NEARLY_ALL, NearMatches
 from vidprep.lists.matching import Matcher, Readings, describe_ambiguity, folder_within
-from vidprep.lists.reading import errors_prefixed, read_table
+from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
 from vidprep.lists.table import Row, Table
 from vidprep.media.description import Span
 from vidprep.sources.file_types import is_beside_one_of, is_image, is_video, without_extension
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
-from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed, printable
 
 BAD_ROW = "bad-row"
@@ -42,21 +41,23 @@ class _Listed:
 class VideoList:
     """A VideoList holds the videos and the segments that `--list` names."""
 
-    def __init__(self, file: Location, root: str, columns: Columns) -> None:
+    def __init__(self, listed: Listed, root: str, columns: Columns) -> None:
+        file = list_file(listed) or ""
         self._listed: dict[Readings, _Listed] = {}
         self._images: set[Readings] = set()
         self.name = escape_if_needed(os.path.basename(file))
         self.bad_rows: list[Problem] = []
         self.has_segments = False
         with errors_prefixed(file):
-            table = read_table(file, columns[:4])
+            table = read_table(listed, columns[:4])
             column = self._read_rows(table, root, columns) if table.rows else None
             if self.bad_rows and not self._listed:
                 first = self.bad_rows[0]
                 raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
             if not self._listed:
                 raise UsageError("it names no video")
-        folder, prefix = folder_within(file, root), columns.strip_prefix
+        folder = "" if file == IN_MEMORY else folder_within(file, root)
+        prefix = columns.strip_prefix
         self._matcher: Matcher[Source | Problem] = Matcher(
             self._listed, root, folder=folder, prefix=prefix
         )

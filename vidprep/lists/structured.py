@@ -1,7 +1,8 @@
 """This module reads and writes lists in JSON, JSON Lines and Parquet."""
 
 import json
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from vidprep import extras
@@ -150,6 +151,32 @@ def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
         return encode("".join(lines))
 
     return Table(_columns(list(items.values())), list(items.values()), render)
+
+
+def _as_row(value: Any) -> Any:
+    """Return a name or a dict. A tuple holds a path and then its label, as a plain line does."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, tuple | list):
+        names = ("path", "label") if len(value) == 2 else ("path", *map(str, range(1, len(value))))
+        value = dict(zip(names, value, strict=False))
+    if isinstance(value, Mapping):
+        return {str(k): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in value.items()}
+    return value
+
+
+def read_objects(values: Any) -> Table:
+    """Read a list that is in memory. It cannot be written back."""
+    if hasattr(values, "columns") and hasattr(values, "to_dict"):
+        values = values.to_dicts() if hasattr(values, "to_dicts") else values.to_dict("records")
+    elif hasattr(values, "to_pylist"):
+        values = values.to_pylist()
+    if isinstance(values, bytes | Mapping) or not isinstance(values, Iterable):
+        raise UsageError(f"it must be a path, names or rows, not {values!r:.60}")
+    rows = [_Item(_as_row(value), f"item {at}") for at, value in enumerate(values, start=1)]
+    return Table(_columns(rows), rows, lambda: b"")
 
 
 def read_parquet(data: bytes) -> Table:

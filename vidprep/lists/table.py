@@ -72,6 +72,8 @@ class Table:
     """This function returns the file's bytes, with the rows as they now are."""
     is_plain: bool = False
     """The file has lines of `path`, `path label` or `path frames label`."""
+    is_text: bool = False
+    """Its values are all strings, since the format has no types."""
 
     @property
     def is_from_scan(self) -> bool:

@@ -20,9 +20,10 @@ from vidprep.manifest.records import (
     decode_side_file,
     parse_lines,
 )
+from vidprep.manifest.shard_filter import ShardFilter
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.scratch_database import scratch_database
-from vidprep.storage.store import Store
+from vidprep.storage.store import WHOLE_FILE, Store
 from vidprep.text import unescape
 
 # The record itself is its line, which keeps the fields of later releases. The rest is for queries.
@@ -56,9 +57,9 @@ def _row(line: bytes) -> tuple[Any, ...]:
 class ManifestIndex:
     """A ManifestIndex answers questions about a corpus's records without holding them in memory."""
 
-    def __init__(self, database: sqlite3.Connection, out: Store) -> None:
+    def __init__(self, database: sqlite3.Connection, out: Store, only: ShardFilter | None) -> None:
         database.executescript(_SCHEMA)
-        self._database, self._out = database, out
+        self._database, self._out, self._only = database, out, only
         self.journals: list[JournalFile] = []
         """These journals were read whole and will never change, so a merge may remove them."""
 
@@ -69,8 +70,11 @@ class ManifestIndex:
         """
         with self._out.storage_errors("read"):
             try:
-                with self._out.open(name) as file:
-                    lines = filterfalse(is_for_snapshot, file) if only_unlisted else file
+                with self._out.open(name, WHOLE_FILE) as file:
+                    lines: Iterable[bytes] = (
+                        filterfalse(is_for_snapshot, file) if only_unlisted else file
+                    )
+                    lines = filter(self._only.keeps, lines) if self._only else lines
                     rows = (
                         (*row, line.rstrip() + b"\n")
                         for row, line in parse_lines(lines, name, _row)
@@ -126,6 +130,14 @@ class ManifestIndex:
         """Yield the records of the manifest in the order of their keys."""
         return map(decode_record, filter(is_for_snapshot, self.lines()))
 
+    def may_be_held_elsewhere(self, name: str) -> bool:
+        """Tell whether a record of another shard, which this index lacks, may hold a base name."""
+        return bool(self._only and self._only.may_be_held(name))
+
+    def records_of_all_shards(self) -> Iterator[Record]:
+        with open_index(self._out) as index:
+            yield from index.records()
+
     def records_of(self, source: str) -> list[Record]:
         """Return one source's records in the order of their spans, retired ones included."""
         query = "SELECT line FROM records WHERE source = ? AND start >= -1 ORDER BY start, end"
@@ -165,9 +177,14 @@ class ManifestIndex:
 
 
 @contextmanager
-def open_index(out: Store, *, closed_only: bool = False) -> Iterator[ManifestIndex]:
-    """Index a corpus's records. `closed_only` leaves out journals that a run may still write."""
+def open_index(
+    out: Store, *, closed_only: bool = False, only: ShardFilter | None = None
+) -> Iterator[ManifestIndex]:
+    """Index a corpus's records, or `only` those that a shard needs.
+
+    `closed_only` leaves out the journals that a run may still write.
+    """
     with scratch_database() as database:
-        index = ManifestIndex(database, out)
+        index = ManifestIndex(database, out, only)
         index.load(closed_only=closed_only)
         yield index

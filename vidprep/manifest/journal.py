@@ -112,7 +112,7 @@ class Journal:
                 file.writelines(self._out.read(part) or b"" for part in parts)
             self._out.publish(str(path), joined)
         while parts:
-            self._out.remove(parts.pop())
+            self._out.tidy_away(parts.pop())
         self._join_parts(joined, level + 1)
 
     def finish(self) -> None:

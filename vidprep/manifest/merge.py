@@ -36,7 +36,8 @@ def _is_current(out: Store, journals: list[JournalFile]) -> bool:
     return False
 
 
-def _merge(out: Store, run_id: str) -> str:
+def _merge(out: Store, run_id: str) -> set[str]:
+    """Return the name of the merged journal, and those of its parts that could not be removed."""
     digest = hashlib.sha256()
     with (
         open_index(out, closed_only=True) as index,
@@ -53,10 +54,8 @@ def _merge(out: Store, run_id: str) -> str:
             name = base_journal_name(digest.hexdigest(), snapshot.tell())
         out.publish(str(base_path), name)
         out.publish(str(snapshot_path), SNAPSHOT)
-        for journal in index.journals:
-            if journal.name != name:
-                out.remove(journal.name)
-    return name
+        parts = (journal.name for journal in index.journals if journal.name != name)
+        return {name, *(part for part in parts if not out.tidy_away(part))}
 
 
 def merge_journals(out: Store, run_id: str) -> None:
@@ -66,10 +65,10 @@ def merge_journals(out: Store, run_id: str) -> None:
         return
     pause = 0.05
     while True:
-        name = _merge(out, run_id)
+        merged = _merge(out, run_id)
         # A run that finished meanwhile may have published a snapshot that ours replaced.
         finished = [journal for journal in list_journals(out) if journal.state in ("done", "base")]
-        if [journal.name for journal in finished] == [name]:
+        if finished and merged.issuperset(journal.name for journal in finished):
             return
         time.sleep(random.uniform(0, pause))
         pause = min(pause * 2, 30)

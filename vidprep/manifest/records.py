@@ -51,6 +51,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
     error: Failure | None = None
     reserved: str | None = None
+    output_offset: int | None = None
 
     @property
     def source_name(self) -> str:

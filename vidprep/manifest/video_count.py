@@ -19,7 +19,7 @@ def write_video_count(out: Store, videos: int, share: Shard, run_id: str) -> Non
         out.write(name, data, run_id)
         for other in list(out.list_root(_TOTAL)):
             if not other.endswith(ending):
-                out.remove(other)
+                out.tidy_away(other)
 
 
 def read_video_count(out: Store) -> int | None:

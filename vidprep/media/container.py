@@ -6,7 +6,7 @@ import errno
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any, BinaryIO, TypeAlias
@@ -23,8 +23,8 @@ from vidprep.media import sniff
 from vidprep.media.memory import check_memory
 from vidprep.recipe import MAX_SIDE
 
-Input: TypeAlias = str | bytes
-"""An Input is a local path, or the video's own bytes."""
+Input: TypeAlias = str | bytes | Callable[[], BinaryIO]
+"""An Input is a local path, the video's own bytes, or a function that opens a seekable file."""
 
 # Only self-contained formats: a playlist or a concat script would open other files and URLs.
 DEMUXERS = (
@@ -38,6 +38,8 @@ _HARMLESS_LOG = re.compile(r"SEI|mmco: unref short failure|Last message repeated
 
 
 def open_bytes(video: Input) -> BinaryIO:
+    if callable(video):
+        return video()
     return io.BytesIO(video) if isinstance(video, bytes) else open(video, "rb")
 
 
@@ -96,7 +98,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     try:
         container: InputContainer = av.open(
-            io.BytesIO(video) if isinstance(video, bytes) else file_url(video),
+            file_url(video) if isinstance(video, str) else open_bytes(video),
             "r",
             options={"threads": "1", **trial_decode},
             container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "file"},

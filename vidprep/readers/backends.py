@@ -10,7 +10,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from vidprep.media.container import open_video, packets_of
-from vidprep.readers.frame_reader import Pixels, Size, read_resized
+from vidprep.readers.cropping import Cropping, Size
+from vidprep.readers.frame_reader import Pixels, read_video
 from vidprep.readers.libraries import decord_video, plain_path
 
 Read = Callable[[Sequence[int]], Pixels]
@@ -117,7 +118,7 @@ def _torchcodec(
 
 @contextmanager
 def _vidprep(path: str, size: Size | None, threads: int) -> Iterator[Read]:
-    yield lambda indices: read_resized(path, list(indices), size)
+    yield lambda indices: read_video(path, indices, Cropping(size))
 
 
 approximate_torchcodec: Reader = partial(_torchcodec, seek_mode="approximate")

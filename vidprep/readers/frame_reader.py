@@ -1,11 +1,9 @@
 """This is vidprep's own reader. It finds frames by number, with little decoding and no threads."""
 
-import operator
-import os
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import SupportsIndex, TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -21,56 +19,49 @@ from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation
 from vidprep.media.probe import Probe, orientation_of, probe
 from vidprep.media.timeline import Timeline
+from vidprep.readers.cropping import Cropping, Size, View
 
 Pixels: TypeAlias = NDArray[np.uint8]
-Size: TypeAlias = tuple[int, int]
-"""A Size is a width and a height."""
+_AS_IT_IS = Cropping()
 
 
-def read_frames(path: str | os.PathLike[str] | bytes, indices: Iterable[SupportsIndex]) -> Pixels:
-    """Read the frames with these numbers, as a uint8 RGB array of the shape `[N, H, W, 3]`.
-
-    Args:
-        path: The video's path, or its bytes.
-        indices: Frame numbers from 0, in any order and with any repeats. A negative number counts
-            from the end.
-
-    Raises:
-        IndexError: The video lacks one of the frames.
-        VideoError: The video cannot be read.
-    """
-    is_data = isinstance(path, bytes | bytearray | memoryview)
-    video = bytes(path) if is_data else os.fspath(path)  # type: ignore[arg-type]
-    return read_resized(video, [operator.index(index) for index in indices], None)
-
-
-def read_resized(video: Input, indices: list[int], size: Size | None) -> Pixels:
-    with (
-        open_video(video) as (container, stream),
-        suppress(decode.TimelineMismatch, av.FFmpegError),
-    ):
-        if _is_our_output(stream):
+def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
+    """Read frames of an output of ours by its index. Any damage on their way raises VideoError."""
+    try:
+        with open_video(video) as (container, stream):
+            if not _is_our_output(stream):
+                raise VideoError("bad-output", "it is not a file that vidprep wrote")
             numbers = _in_range(indices, stream.frames)
+            decoder = stream.codec_context
+            decoder.options = {"err_detect": "explode"}
             frames = _by_index(container, stream, sorted(set(numbers)))
             return _gather(
-                frames,
-                numbers,
-                size or (stream.codec_context.width, stream.codec_context.height),
-                Orientation(),
+                frames, numbers, (decoder.width, decoder.height), cropping, Orientation()
             )
+    except (decode.TimelineMismatch, av.FFmpegError):
+        raise VideoError("bad-output", "its frames do not decode cleanly") from None
+
+
+def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
+    """Read frames of any video. In a damaged one, the frame before a lost one stays on screen."""
+    try:
+        return read_output(video, indices, cropping)
+    except VideoError as error:
+        if error.kind != "bad-output":
+            raise
     source = probe(video)
     try:
         if source.timeline:
             with suppress(decode.TimelineMismatch):
-                return _read_any(source, source.timeline, indices, size)
+                return _read_any(source, source.timeline, indices, cropping)
         return _read_any(
-            source, source.clock.timeline_from_survey(decode.survey(source)), indices, size
+            source, source.clock.timeline_from_survey(decode.survey(source)), indices, cropping
         )
     except (decode.TimelineMismatch, av.FFmpegError) as error:
         raise VideoError("undecodable", f"its frames cannot be decoded {error}".strip()) from None
 
 
-def _in_range(indices: list[int], count: int) -> list[int]:
+def _in_range(indices: Sequence[int], count: int) -> list[int]:
     for index in indices:
         if not -count <= index < count:
             raise IndexError(f"the video has the frames 0 to {count - 1}, not {index}")
@@ -90,7 +81,7 @@ def _is_our_output(stream: av.VideoStream) -> bool:
 
 def _by_index(
     container: InputContainer, stream: av.VideoStream, wanted: list[int]
-) -> Iterator[tuple[int, av.VideoFrame]]:
+) -> decode.NumberedFrames:
     entries, decoder = stream.index_entries, stream.codec_context
     packets, position = container.demux(stream), 0
     for number in wanted:
@@ -100,14 +91,24 @@ def _by_index(
             container.seek(entries[keyframe].timestamp, stream=stream)
             position = keyframe
         for _ in range(position, number):
-            decoder.decode(next(packets, None))
-        frames, position = decoder.decode(next(packets, None)), number + 1
-        if len(frames) != 1 or frames[0].pts != stamp or any(orientation_of(frames[0])):
+            _decode_one(decoder, next(packets, None))
+        frame, position = _decode_one(decoder, next(packets, None)), number + 1
+        # A display matrix is the same for all frames.
+        if frame.pts != stamp or (number == wanted[0] and any(orientation_of(frame))):
             raise decode.TimelineMismatch
-        yield number, frames[0]
+        yield number, frame
 
 
-def _read_any(source: Probe, timeline: Timeline, indices: list[int], size: Size | None) -> Pixels:
+def _decode_one(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> av.VideoFrame:
+    frames = decoder.decode(packet)
+    if len(frames) != 1 or frames[0].is_corrupt or (packet and packet.is_corrupt):
+        raise decode.TimelineMismatch
+    return frames[0]
+
+
+def _read_any(
+    source: Probe, timeline: Timeline, indices: Sequence[int], cropping: Cropping
+) -> Pixels:
     on_screen, source_format = timeline.frames_on_screen(), source.format
     numbers = [on_screen[number] for number in _in_range(indices, len(timeline.ticks))]
     shown = (
@@ -116,25 +117,42 @@ def _read_any(source: Probe, timeline: Timeline, indices: list[int], size: Size 
         else (source_format.width, source_format.height)
     )
     if not numbers:
-        return _gather((), numbers, size or shown, source_format.orientation)
+        return np.empty((0, *cropping.view(shown).size[::-1], 3), np.uint8)
     frames = decode.wanted_frames(source, timeline, sorted(set(numbers)))
     if "shape-changed" in timeline.warnings:
         frames = filtered(frames, [], source_format)
-    return _gather(frames, numbers, size or shown, source_format.orientation)
+    return _gather(frames, numbers, shown, cropping, source_format.orientation)
+
+
+def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.NumberedFrames:
+    """Narrow frames to a view's box. This only moves pointers, unless their size has changed."""
+    box = dict(zip("xywh", map(str, (view.left, view.top, *view.box)), strict=True), exact="1")
+    return filtered(frames, [("scale", {"w": str(whole[0]), "h": str(whole[1])}), ("crop", box)])
 
 
 def _gather(
-    frames: Iterable[tuple[int, av.VideoFrame]], numbers: list[int], size: Size, turn: Orientation
+    frames: decode.NumberedFrames,
+    numbers: list[int],
+    shown: Size,
+    cropping: Cropping,
+    turn: Orientation,
 ) -> Pixels:
-    result = np.empty((len(numbers), size[1], size[0], 3), np.uint8)
-    # A view of the result in the stored orientation.
+    """Crop, scale and convert each frame in one step, and put it in each of its places."""
+    view = cropping.view(shown)
+    result = np.empty((len(numbers), view.size[1], view.size[0], 3), np.uint8)
+    # The result, and the view, in the stored orientation.
     stored = result[:, :: -1 if turn.vflip else 1, :: -1 if turn.hflip else 1]
     stored = stored.swapaxes(1, 2) if turn.transpose else stored
-    height, width = stored.shape[1:3]
+    view, whole = view.as_stored(shown, turn), (shown[1], shown[0]) if turn.transpose else shown
+    size, inside = view.size, np.s_[0 : view.size[1], 0 : view.size[0]]
+    if view.box == view.size:  # With nothing to scale, a slice is quickest and keeps exact colours.
+        size, inside = whole, np.s_[view.top : view.top + size[1], view.left : view.left + size[0]]
+    elif view.box != whole:
+        frames = _cropped(frames, whole, view)
     places = sorted(range(len(numbers)), key=numbers.__getitem__)
     converter, filled = VideoReformatter(), 0
     for number, frame in frames:
-        pixels = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        pixels = converter.reformat(frame, *size, "rgb24", threads=1).to_ndarray()[inside]
         stop = bisect_left(places, number + 1, key=numbers.__getitem__)
         for place in places[filled:stop]:
             stored[place] = pixels

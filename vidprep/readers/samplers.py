@@ -6,12 +6,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from vidprep.errors import UsageError
 
 DEFAULT_SAMPLER = "uniform:8"
-_FORMS = re.compile(r"(uniform):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)")
+_FORMS = re.compile(r"(uniform|random):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)")
 
 
 class Picks(NamedTuple):
@@ -48,6 +49,10 @@ class Sampler:
             return Picks(before, [bisect_right(source_frames, number) - 1 for number in before])
         if self.kind == "uniform":
             after = [(2 * n + 1) * count // (2 * amount) for n in range(amount)]
+        elif self.kind == "random":
+            chance = random.Random(seed)
+            edges = [n * count // amount for n in range(amount + 1)]
+            after = [chance.randrange(a, max(a + 1, b)) for a, b in pairwise(edges)]
         elif self.kind == "fps":
             step = fps / self.amount
             after = [int(n * step + 1e-6) for n in range(max(1, math.ceil(count / step - 1e-5)))]
@@ -57,10 +62,11 @@ class Sampler:
 
 
 def parse_sampler(name: str) -> Sampler:
-    match = _FORMS.fullmatch(name)
+    match = _FORMS.fullmatch(str(name))
     kind, *numbers = filter(None, match.groups()) if match else [""]
     if not match or not all(0 < float(number) <= 100_000 for number in numbers):
         raise UsageError(
-            f"sampler must be uniform:N, fps:R, clip:NxS or all, with numbers above 0, not {name!r}"
+            "sampler must be uniform:N, random:N, fps:R, clip:NxS or all, with numbers above 0, "
+            f"not {name!r}"
         )
     return Sampler(name, kind, *map(float, numbers[:1]), *map(int, numbers[1:]))  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from vidprep.inventory.result import ScanResult, add_row, add_video, is_across_f
 from vidprep.inventory.table import Row, read_rows
 from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
-from vidprep.readers.frame_reader import Pixels, read_frames
+from vidprep.readers.frame_reader import Pixels, read_video
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.finding import SourceFinder
 from vidprep.sources.root import open_source
@@ -70,7 +70,7 @@ class ScanData:
 
 def _frame_at(path: str, seconds: float) -> Pixels:
     number = true_timeline(probe(path)).number_at(Fraction(seconds))
-    frame: Pixels = read_frames(path, [max(0, number)])[0]
+    frame: Pixels = read_video(path, [max(0, number)])[0]
     return frame
 
 

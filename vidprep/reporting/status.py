@@ -32,8 +32,8 @@ class FailedVideo:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
-    """In a Status, `done` and `failed` count records, and `videos` and `total` count sources."""
+class StatusResult:
+    """In a StatusResult, `done` and `failed` count records; `videos` and `total`, sources."""
 
     out: str
     source: str
@@ -69,18 +69,24 @@ def _count_vanished(out: Store, header: Header) -> int | None:
     return None
 
 
-def read_status(out: Location | None, *, list_failed: bool) -> Status:
+def status(out: Location | None = None, *, failed: bool = False) -> StatusResult:
+    """Add up what is done and what failed. It also works while shards are running.
+
+    Args:
+        out: The compressed corpus. The default is the one in the current folder.
+        failed: Whether to list each failure in `failed_videos`, in place of counting `vanished`.
+    """
     store, header = open_corpus(out)
-    totals, failed = Totals(), []
+    totals, failures = Totals(), []
     digest, layout = header.known_recipe().digest, Layout.parse(header.layout)
     outdated = other_layout = 0
     for record in read_records(store):
         totals.add(record)
         outdated += record.status == OK and record.recipe != digest
         other_layout += record.status == OK and not has_layout(record, layout)
-        if list_failed and (error := record.error):
-            failed.append(FailedVideo(record.source, record.span, error.kind, error.message))
-    return Status(
+        if failed and (error := record.error):
+            failures.append(FailedVideo(record.source, record.span, error.kind, error.message))
+    return StatusResult(
         out=str(store),
         source=header.source,
         profile=header.profile,
@@ -89,7 +95,7 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
         failed=totals.failed,
         outdated=outdated,
         other_layout=other_layout,
-        vanished=None if list_failed else _count_vanished(store, header),
+        vanished=None if failed else _count_vanished(store, header),
         videos=totals.videos,
         total=read_video_count(store),
         unfinished_runs=unfinished_runs(store),
@@ -98,5 +104,5 @@ def read_status(out: Location | None, *, list_failed: bool) -> Status:
         failures=dict(totals.failures.most_common()),
         failure_examples=totals.examples,
         warnings=dict(totals.warnings.most_common()),
-        failed_videos=failed if list_failed else None,
+        failed_videos=failures if failed else None,
     )

@@ -1,6 +1,7 @@
 """Discovery walks SRC, and yields its videos as it finds them."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,9 +28,7 @@ class _Namesakes:
     """This index of a folder finds the entries whose outputs could clash with a file's."""
 
     def __init__(self, folder: Folder) -> None:
-        self._by_stem: dict[str, list[str]] = {}
-        for entry in (*folder.files, *(f"{name}/" for name in folder.folders)):
-            self._by_stem.setdefault(self._stem(entry), []).append(entry)
+        self._entries = sorted((*folder.files, *(f"{name}/" for name in folder.folders)))
 
     @staticmethod
     def _stem(entry: str) -> str:
@@ -42,8 +41,15 @@ class _Namesakes:
     def of(self, name: str) -> tuple[str, ...]:
         """Return, for `a.avi`, entries such as `a.mkv`, `a/`, `a.mp4/` and `a.avi.mp4`."""
         stems = dict.fromkeys((self._stem(name), name))
-        entries = (entry for stem in stems for entry in self._by_stem.get(stem, ()))
-        return tuple(entry for entry in entries if entry != name)
+        return tuple(entry for stem in stems for entry in self._with_stem(stem) if entry != name)
+
+    def _with_stem(self, stem: str) -> Iterator[str]:
+        entries = self._entries
+        # Each is the stem itself, or goes on with a dot or a slash, which sort just before "0".
+        bare, first, stop = (bisect_left(entries, stem + end) for end in ("", ".", "0"))
+        for entry in (*entries[bare : min(bare + 1, first)], *entries[first:stop]):
+            if self._stem(entry) == stem:
+                yield entry
 
 
 @dataclass

@@ -17,6 +17,7 @@ from vidprep.errors import StorageError, UsageError, VideoError, cause
 from vidprep.sources.root import SourceRoot
 from vidprep.sources.source import Source
 from vidprep.storage.hashing import sha256_of
+from vidprep.storage.store import WHOLE_FILE
 from vidprep.storage.temporary import scratch_folder, temporary_path
 from vidprep.units import show_bytes
 
@@ -78,7 +79,8 @@ class Fetcher:
             with ExitStack() as stack:
                 stream: IO[bytes]
                 if source.kind == "file":
-                    stream = stack.enter_context(self.root.store.open(source.name))
+                    ahead = min(source.size, WHOLE_FILE)
+                    stream = stack.enter_context(self.root.store.open(source.name, ahead))
                 else:
                     handle = self.archive(source.archive, source.kind)
                     if source.kind == "zip":

@@ -17,7 +17,7 @@ class Shard(NamedTuple):
     number: int = 0
     total: int = 1
 
-    def holds(self, name: str) -> bool:
+    def holds(self, name: str | bytes) -> bool:
         if self.total == 1:
             return True
         digest = hashlib.sha256(os.fsencode(name)).digest()

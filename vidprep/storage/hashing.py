@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import IO
 
 from vidprep import heartbeat
-from vidprep.storage.store import Store
+from vidprep.storage.store import WHOLE_FILE, Store
 
 _BLOCK = 1 << 20
 
@@ -26,8 +26,10 @@ def sha256_in(store: Store, name: str) -> str | None:
     """Return the hash of a file in a store, or None if there is no such file."""
     with store.storage_errors("read"):
         try:
-            with store.open(name) as file:
+            with store.open(name, WHOLE_FILE) as file:
                 return sha256_of_file(file)
+        except FileNotFoundError:
+            return None
         except OSError:
             if store.stat(name):
                 raise

@@ -76,4 +76,4 @@ def shows_files_of(watched: Store, written: Store, run_id: str) -> bool:
             return watched.stat(name) is not None
         return False
     finally:
-        written.remove(name)
+        written.tidy_away(name)

@@ -111,8 +111,13 @@ class LocalStore(Store):
             pass
         return False
 
-    def open(self, name: str) -> BinaryIO:
+    def open(self, name: str, ahead: int = 0) -> BinaryIO:
         return open(self.local_path(name), "rb")
+
+    def read_range(self, name: str, start: int, end: int) -> bytes:
+        with self.open(name) as file:
+            file.seek(start)
+            return file.read(end - start)
 
     def create(self) -> None:
         with self.storage_errors():

@@ -13,10 +13,14 @@ from vidprep.storage.store import Store
 Location: TypeAlias = str | os.PathLike[str]
 
 
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[A-Za-z][\w+.:-]*://", text))
+
+
 def open_store(location: Location) -> Store:
     text = checked("a location", location, str, "a path or a URL").removeprefix("file://")
     if not text:
         raise UsageError("an empty path was given; is a variable unset?")
-    if re.match(r"[A-Za-z][\w+.:-]*://", text):
+    if is_url(text):
         return RemoteStore(text.rstrip("/"))
     return LocalStore(os.path.abspath(os.path.expanduser(text)))

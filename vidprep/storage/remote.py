@@ -1,95 +1,82 @@
 """A RemoteStore is a folder in an object store, or anywhere else that fsspec reaches."""
 
-import io
+import logging
 import os
-import random
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from itertools import chain, groupby, pairwise
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
-from vidprep import extras, heartbeat
+from vidprep import heartbeat
 from vidprep.errors import StorageError, UsageError, cause
+from vidprep.storage.connection import Connection, connection_to, error_code
+from vidprep.storage.ranges import BLOCK, ranged_file
 from vidprep.storage.store import Folder, Stat, Store
 from vidprep.storage.temporary import scratch_folder
 
-T = TypeVar("T")
-_ATTEMPTS = 6
-_FIRST_PAUSE = 0.2
-_BLOCK = 1 << 20
 _PART = 16 << 20
-# s3fs raises PermissionError for these, as it does for one forbidden object.
-_REFUSED_CREDENTIALS = (
-    "ExpiredToken", "InvalidAccessKeyId", "InvalidSecurity", "RequestTimeTooSkewed",
-    "SignatureDoesNotMatch",
-)  # fmt: skip
+_TIME_KEYS = ("LastModified", "last_modified", "last_commit", "mtime", "updated", "modify")
 
 
 @cache
-def _connect(url: str) -> tuple[Any, str]:
-    fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
-    options: dict[str, Any] = {"use_listings_cache": False}
-    if url.startswith(("s3://", "s3a://")):
-        extras.require("s3fs", extra="s3", purpose="an s3:// URL")
-        # One layer retries, ours; several would multiply each other's waits.
-        options["config_kwargs"] = {"retries": {"total_max_attempts": 1}}
-    try:
-        system, path = fsspec.url_to_fs(url, **options)
-    except (ValueError, ImportError) as error:
-        raise UsageError(f"cannot open {url.partition('://')[0]}:// URLs: {error}") from None
-    if hasattr(system, "call_s3"):
-        system.retries = 1
-    return system, path.rstrip("/")
+def _warn_of_missing_times() -> None:
+    logging.getLogger("vidprep").warning(
+        "this storage gives no modification times, so a changed file shows only by its size"
+    )
 
 
 def _stat(info: dict[str, Any]) -> Stat:
-    stamp = next((info[key] for key in ("LastModified", "mtime", "updated") if info.get(key)), 0)
+    stamp = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
+    if isinstance(stamp, dict):  # Hugging Face gives the last commit.
+        stamp = stamp["date"]
+    if isinstance(stamp, str) and stamp[:14].isdecimal():  # FTP gives bare digits, in UTC.
+        stamp = f"{stamp[:8]}T{stamp[8:]}Z"
     if isinstance(stamp, str):
         stamp = datetime.fromisoformat(stamp)
     seconds = stamp.timestamp() if isinstance(stamp, datetime) else stamp
+    if not seconds and info.get("type") == "file":
+        _warn_of_missing_times()
     # Whole seconds, since a listing and a request for one object differ in precision.
     return Stat(info.get("size", info.get("Size")) or 0, float(int(seconds)))
 
 
-class _RangeReader(io.RawIOBase):
-    def __init__(self, read_range: Callable[[int, int], bytes], size: int) -> None:
-        self._read_range, self._size, self._position = read_range, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readall(self) -> bytes:
-        return self.read(max(0, self._size - self._position)) or b""
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._size, self._position + len(buffer))
-        data = self._read_range(self._position, end) if end > self._position else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+async def _first_bytes(system: Any, count: int, **place: str) -> tuple[bytes, int]:
+    """Return an S3 object's first bytes and its size, from one request."""
+    try:
+        answer = await system._call_s3("get_object", Range=f"bytes=0-{count - 1}", **place)
+    except OSError as error:
+        if error_code(error) != "InvalidRange":  # That is the answer for an empty object.
+            raise
+        return b"", 0
+    size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
+    try:
+        return await answer["Body"].read(), size
+    except Exception:  # noqa: BLE001 (the bytes are then asked for again, with s3fs's retries)
+        return b"", size
+    finally:
+        answer["Body"].close()
 
 
 class RemoteStore(Store):
     @property
-    def _system(self) -> Any:
-        return _connect(self.root)[0]
+    def _remote(self) -> Connection:
+        return connection_to(self.root, str(self))
 
     def _path(self, name: str) -> str:
-        return f"{_connect(self.root)[1]}/{name}"
+        return f"{self._remote.path}/{name}"
 
     @property
-    def _is_s3(self) -> bool:
-        return hasattr(self._system, "call_s3")
+    def _is_web(self) -> bool:
+        return self.root.startswith(("http://", "https://"))
+
+    def _refuse_the_web(self) -> None:
+        if self._is_web:
+            raise UsageError(
+                f"{self} is on a web server, which cannot be listed or written to; "
+                "download or mount its files"
+            )
 
     @property
     def temporary_folder(self) -> str:
@@ -98,39 +85,21 @@ class RemoteStore(Store):
     def local_path(self, name: str) -> None:
         return None
 
-    def _retried(self, request: Callable[[], T]) -> T:
-        for attempt in range(1, _ATTEMPTS + 1):
-            heartbeat.beat()
-            try:
-                return request()
-            except (FileNotFoundError, PermissionError) as error:
-                response = getattr(error.__cause__, "response", None) or {}
-                if response.get("Error", {}).get("Code") in _REFUSED_CREDENTIALS:
-                    message = f"the credentials for {self} are refused: {cause(error)}"
-                    raise StorageError(message) from None
-                raise
-            except Exception as error:  # noqa: BLE001 (back ends share no base class)
-                if "Credential" in type(error).__name__ or "Profile" in type(error).__name__:
-                    raise StorageError(f"no credentials for {self}: {cause(error)}") from None
-                if attempt == _ATTEMPTS:
-                    raise StorageError(f"cannot reach {self}: {cause(error)}") from None
-            time.sleep(_FIRST_PAUSE * 2 ** (attempt - 1) * random.uniform(0.5, 1.5))
-        raise AssertionError
-
     def _s3(self, operation: str, **arguments: Any) -> Any:
         bucket = self._path("").partition("/")[0]
-        return self._retried(lambda: self._system.call_s3(operation, Bucket=bucket, **arguments))
+        return self._remote.read(lambda s3: s3.call_s3(operation, Bucket=bucket, **arguments))
 
     def _key(self, name: str) -> str:
         return self._path(name).partition("/")[2]
 
     def _listing(self, prefix: str = "", *, deep: bool) -> Iterator[tuple[str, Stat]]:
         """Yield names and their stats in sorted order. From S3 they come a page at a time."""
-        if not self._is_s3:
-            depth = {} if deep else {"maxdepth": 1, "withdirs": True}
-            with self.storage_errors("read"):
-                found = self._retried(
-                    lambda: self._system.find(self._path(""), detail=True, **depth)
+        self._refuse_the_web()
+        if not self._remote.is_s3:
+            depth, found = {} if deep else {"maxdepth": 1, "withdirs": True}, {}
+            with self.storage_errors("read"), suppress(FileNotFoundError):
+                found = self._remote.read(
+                    lambda fs: fs.find(self._remote.path, detail=True, **depth)
                 )
             for path, info in sorted(found.items()):
                 if path.startswith(self._path(prefix)) and path != self._path(""):
@@ -178,14 +147,15 @@ class RemoteStore(Store):
         return (name for name, _ in self._listing(prefix, deep=False))
 
     def _info(self, name: str) -> Stat:
-        if self._is_s3:
+        self._refuse_the_web()
+        if self._remote.is_s3:
             try:
                 head = self._s3("head_object", Key=self._key(name))
             except PermissionError:  # The answer to a HEAD has no body to say why; a GET's does.
-                self._retried(lambda: self._system.cat_file(self._path(name), start=0, end=1))
+                self.read_range(name, 0, 1)
                 raise
             return _stat({**head, "size": head["ContentLength"]})
-        info = self._retried(lambda: self._system.info(self._path(name)))
+        info = self._remote.read(lambda system: system.info(self._path(name)))
         if info["type"] != "file":
             raise FileNotFoundError(name)
         return _stat(info)
@@ -198,34 +168,46 @@ class RemoteStore(Store):
     def is_absent(self, name: str) -> bool:
         return self.stat(name) is None
 
-    def open(self, name: str) -> BinaryIO:
-        def read_range(start: int, end: int) -> bytes:
-            return bytes(
-                self._retried(lambda: self._system.cat_file(self._path(name), start=start, end=end))
-            )
+    def read_range(self, name: str, start: int, end: int) -> bytes:
+        path = self._path(name)
+        return bytes(self._remote.read(lambda system: system.cat_file(path, start=start, end=end)))
 
-        return io.BufferedReader(_RangeReader(read_range, self._info(name).size), _BLOCK)
+    def open(self, name: str, ahead: int = BLOCK) -> BinaryIO:
+        path = self._path(name)
+        if self._is_web:  # Many servers give neither a size nor a range.
+            data = self._remote.read(lambda system: system.cat_file(path))
+            return ranged_file(lambda start, end: b"", len(data), data)
+        if not self._remote.is_s3:
+            return ranged_file(partial(self.read_range, name), self._info(name).size)
+        from fsspec.asyn import sync
+
+        place = {"Bucket": path.partition("/")[0], "Key": self._key(name)}
+        start, size = self._remote.read(
+            lambda s3: sync(s3.loop, _first_bytes, s3, ahead or 1, **place)
+        )
+        return ranged_file(partial(self.read_range, name), size, start)
 
     def create(self) -> None:
         """Do nothing, since a folder comes into being with its first file."""
 
     def publish(self, path: str, name: str) -> None:
-        target = self._path(name)
-        if self._is_s3:  # An object appears whole or not at all.
+        self._refuse_the_web()
+        target, send = self._path(name), self._remote.write
+        if self._remote.is_s3:  # An object appears whole or not at all.
             import fsspec
 
             alive = fsspec.Callback(hooks={"beat": lambda *_, **__: heartbeat.beat()})
-            self._retried(lambda: self._system.put_file(path, target, alive, chunksize=_PART))
+            send(lambda s3: s3.put_file(path, target, alive, chunksize=_PART))
         else:
             beside = self._path(os.path.basename(path))
-            self._retried(lambda: self._system.makedirs(os.path.dirname(target), exist_ok=True))
-            self._retried(lambda: self._system.put_file(path, beside))
-            self._retried(lambda: self._system.mv(beside, target))
+            send(lambda system: system.makedirs(os.path.dirname(target), exist_ok=True))
+            send(lambda system: system.put_file(path, beside))
+            send(lambda system: system.mv(beside, target))
         os.unlink(path)
 
     def remove(self, name: str) -> None:
-        with self.storage_errors(), suppress(FileNotFoundError):
-            self._retried(lambda: self._system.rm_file(self._path(name)))
+        with self.storage_errors("delete from"), suppress(FileNotFoundError):
+            self._remote.write(lambda system: system.rm_file(self._path(name)))
 
     def remove_empty_folder(self, name: str) -> None:
         """Do nothing, since a folder goes with its last file."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import socket
 from contextlib import suppress
@@ -21,6 +22,10 @@ def _machine() -> str:
 
 def new_run_id() -> str:
     return f"{_machine()}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def is_run_id(text: str) -> bool:
+    return bool(re.fullmatch(RUN_ID_PATTERN, text))
 
 
 def has_ended(run_id: str) -> bool:

@@ -35,6 +35,7 @@ class DiskMap:
         self._database = database
         self._insert = f"INSERT OR REPLACE INTO {table} VALUES (?, ?)"
         self._select = f"SELECT value FROM {table} WHERE key = ?"
+        self._select_between = f"SELECT 1 FROM {table} WHERE key BETWEEN ? AND ? LIMIT 1"
         self._initial: Iterable[tuple[str, str]] | None = initial
 
     def get(self, key: str) -> str | None:
@@ -45,6 +46,11 @@ class DiskMap:
             self._database.executemany(self._insert, rows)
         row = self._database.execute(self._select, (os.fsencode(key),)).fetchone()
         return os.fsdecode(row[0]) if row else None
+
+    def has_prefix(self, prefix: str) -> bool:
+        self.get(prefix)  # It reads `initial`.
+        bounds = os.fsencode(prefix), os.fsencode(prefix) + b"\xff"
+        return self._database.execute(self._select_between, bounds).fetchone() is not None
 
     def setdefault(self, key: str, value: str) -> str:
         if (present := self.get(key)) is not None:

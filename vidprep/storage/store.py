@@ -1,15 +1,26 @@
 """A store is a root folder, local or remote. Names in it are relative, and use `/`."""
 
+import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from vidprep.errors import StorageError, cause
+from vidprep.storage.ranges import BLOCK
 from vidprep.storage.temporary import temporary_path
+
+WHOLE_FILE = 16 << 20
+"""Up to this size, a file that is needed is fetched in one request."""
+# Before the @ of these schemes stands a container or a user, and only after a colon a secret.
+_NAME_BEFORE_AT = r"(?:abfss?|az|adl|wasbs?|sftp|ssh|ftp|smb)://[^/:@]*"
+
+
+_warn_once = cache(logging.getLogger("vidprep").warning)
 
 
 class Stat(NamedTuple):
@@ -40,6 +51,8 @@ class Store(ABC):
 
     def __str__(self) -> str:
         """Return the root without any password, fit for a log or a manifest."""
+        if named := re.match(rf"({_NAME_BEFORE_AT})(?::[^/]*)?@", self.root):
+            return f"{named[1]}@{self.root[named.end() :]}"
         return re.sub(r"(?<=://)[^/]*@", "", self.root)
 
     def child(self, name: str) -> "Store":
@@ -76,7 +89,11 @@ class Store(ABC):
         """Return True only if it is certain that nothing has this name."""
 
     @abstractmethod
-    def open(self, name: str) -> BinaryIO: ...
+    def open(self, name: str, ahead: int = BLOCK) -> BinaryIO:
+        """Open a file. An object store sends the first `ahead` bytes with its first answer."""
+
+    @abstractmethod
+    def read_range(self, name: str, start: int, end: int) -> bytes: ...
 
     @abstractmethod
     def create(self) -> None:
@@ -88,6 +105,15 @@ class Store(ABC):
 
     @abstractmethod
     def remove(self, name: str) -> None: ...
+
+    def tidy_away(self, name: str) -> bool:
+        """Remove a file of our own that does no harm if it stays, and tell whether it has gone."""
+        try:
+            self.remove(name)
+        except StorageError as error:
+            _warn_once("%s", f"{error}; so some of vidprep's hidden files stay, which is harmless")
+            return False
+        return True
 
     @abstractmethod
     def remove_empty_folder(self, name: str) -> None:
@@ -119,6 +145,6 @@ class Store(ABC):
 
     def read(self, name: str, size: int = -1) -> bytes | None:
         with self.storage_errors("read"), suppress(FileNotFoundError, NotADirectoryError):  # noqa: SIM117
-            with self.open(name) as file:
+            with self.open(name, size if size > 0 else WHOLE_FILE) as file:
                 return file.read(size)
         return None

@@ -21,7 +21,7 @@ from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 from vidprep.media.transcode import Request, with_true_timeline
 from vidprep.media.writer import Writer
-from vidprep.readers.frame_reader import read_frames
+from vidprep.readers.frame_reader import read_video
 from vidprep.recipe import Recipe
 from vidprep.verification.fidelity import metrics
 from vidprep.verification.fidelity.framing import as_framed, at_kept_size
@@ -143,9 +143,7 @@ def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
     for number, frame in filtered(_raw_frames(decoded), picture.filters):
         writer.offer(number, frame)
     cpu = time.process_time() - started
-    pairs = zip(
-        read_frames(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True
-    )
+    pairs = zip(read_video(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True)
     errors = (metrics.squared_error(metrics.luma(ours, decoded.matrix), due) for ours, due in pairs)
     psnrs = [metrics.psnr(error) for error in errors]
     return Encoding(target, os.path.getsize(target) / decoded.share, cpu / decoded.share, psnrs)

@@ -14,7 +14,7 @@ from vidprep.benchmark.timing import Reading, load_reader, time_reading
 from vidprep.errors import UsageError, VideoError
 from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.transcode import Request
-from vidprep.readers.frame_reader import read_frames
+from vidprep.readers.frame_reader import read_video
 from vidprep.readers.libraries import short_message
 from vidprep.readers.samplers import Sampler
 from vidprep.recipe import Recipe
@@ -107,9 +107,7 @@ class TrialRunner:
             if clip not in self._source_vectors:
                 self._source_vectors[clip] = self.embedder.vectors(clip.decoded.source_frames())
             if (recipe, clip) not in self._cosines:
-                ours = self.embedder.vectors(
-                    list(read_frames(encoding.path, clip.decoded.embedded))
-                )
+                ours = self.embedder.vectors(list(read_video(encoding.path, clip.decoded.embedded)))
                 self._cosines[recipe, clip] = (ours * self._source_vectors[clip]).sum(1).tolist()
         return [self._cosines[recipe, clip] for clip in clips]
 

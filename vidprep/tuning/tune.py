@@ -13,6 +13,7 @@ from vidprep.checks import at_least, check_seed
 from vidprep.errors import UsageError
 from vidprep.export.result_file import ResultFile
 from vidprep.lists.fields import Columns
+from vidprep.lists.reading import Listed, list_file
 from vidprep.lists.selection import VideoList
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.readers.registry import check_reader, default_reader
@@ -89,7 +90,7 @@ def tune(
     max_size: int | str | None = None,
     sample: int = 24,
     seed: int = 0,
-    list: Location | None = None,
+    list: Listed | None = None,
     column: str | None = None,
     start_column: str | None = None,
     end_column: str | None = None,
@@ -123,7 +124,8 @@ def tune(
     check_seed(seed)
     at_least(1, sample=sample, jobs=jobs)
     model = choose_model(embed, min_cosine)
-    columns.check(list)
+    list = list if list_file(list) else None
+    columns.check(list_file(list))
     check_min_psnr(min_psnr)
     reader, picker = check_reader(reader or default_reader()), parse_sampler(sampler)
     max_bytes, share = _size_limit(max_size)
@@ -135,7 +137,7 @@ def tune(
     plain = for_its_codec(replace(start, vf=None, tonemap=False, preset=start.x264_preset))
     with ExitStack() as stack:
         fetcher = stack.enter_context(closing(Fetcher(open_source(src), new_run_id())))
-        videos = VideoList(list, fetcher.root.whole.root, columns) if list else None
+        videos = VideoList(list, fetcher.root.whole.root, columns) if list is not None else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))

@@ -37,10 +37,18 @@ class Child:
     """A Child starts its process when first needed, and again after the process has died.
 
     The process first imports `modules`. With a `memory` budget, its videos wait until they fit.
+    With `cores`, it holds one of those while it decodes and encodes, but not while it transfers.
     Only one thread at a time may call it.
     """
 
-    def __init__(self, *modules: str, threads: int = 1, memory: MemoryBudget | None = None) -> None:
+    def __init__(
+        self,
+        *modules: str,
+        threads: int = 1,
+        memory: MemoryBudget | None = None,
+        cores: threading.Semaphore | None = None,
+    ) -> None:
+        self._cores, self._has_core = cores, False
         self._modules = modules
         self._memory, self._reserved = memory, 0
         self._environment = dict.fromkeys(SINGLE_THREADED, str(threads))
@@ -120,6 +128,7 @@ class Child:
             if self._reserved > _LARGE_MEMORY or self.is_cancelled:
                 self.close()
             self._release_memory()
+            self._release_core()
             self.is_busy, self.share_done = False, 0.0
 
     def _call(self, function: Callable[..., T], arguments: tuple[Any, ...], timeout: float) -> T:
@@ -146,6 +155,8 @@ class Child:
                 self._connection.send(None)
             elif kind == "cores":
                 self._connection.send(self._add_core(value))
+            elif kind == "finishing":
+                self._release_core()
             elif kind == "advance":
                 self.share_done = value
         self.close()
@@ -153,6 +164,8 @@ class Child:
 
     def _reserve_memory(self, memory: int) -> None:
         self._release_memory()
+        if self._cores and not self._has_core:
+            self._has_core = self._cores.acquire()
         if self._memory:
             self._memory.acquire(memory)
             self._reserved = self._memory_per_core = memory
@@ -169,6 +182,11 @@ class Child:
             self._reserved += self._memory_per_core
             return True
         return self.grants_cores(count)
+
+    def _release_core(self) -> None:
+        if self._cores and self._has_core:
+            self._has_core = False
+            self._cores.release()
 
     def _release_memory(self) -> None:
         if self._memory:

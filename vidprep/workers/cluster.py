@@ -1,9 +1,12 @@
 """This module runs tasks on a Dask cluster. Each drives a child process, as in the local pool."""
 
+import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from vidprep import extras
@@ -16,7 +19,11 @@ from vidprep.workers.memory import MemoryBudget
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 10
-_RESIZE_SECONDS = 5
+_RESIZE_SECONDS = 2
+# Dask tries each submission three times.
+_REFUSALS, _REFUSAL_PAUSE = 3, 1
+_LOST = "the Dask scheduler has gone. Finished work is kept; run the same command again to resume"
+logger = logging.getLogger("vidprep")
 
 # The state of one Dask worker process.
 _lock = threading.Lock()
@@ -36,6 +43,9 @@ def _run_task(task: Task, modules: tuple[str, ...], memory: int | None, run_id: 
         _busy[child] = run_id
     try:
         return task.run(child)
+    except ProcessRefused:
+        time.sleep(_REFUSAL_PAUSE)  # Other tasks may end meanwhile, and free their processes.
+        raise
     finally:
         with _lock:
             del _busy[child]
@@ -63,6 +73,11 @@ class Cluster(Executor):
         super().__init__()
         self._distributed = extras.load("distributed", extra="dask", purpose="--scheduler")
         self._owns_client = not isinstance(scheduler, self._distributed.Client)
+        self._restore = ExitStack()
+        if self._owns_client:  # It would log a traceback for what we then report in one line.
+            its_log = logging.getLogger("distributed.client")
+            self._restore.callback(its_log.setLevel, its_log.level)
+            its_log.setLevel(logging.CRITICAL)
         try:
             self._client = (
                 self._distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -70,30 +85,61 @@ class Cluster(Executor):
                 else scheduler
             )
         except (OSError, ValueError, TypeError) as error:
+            self._restore.close()
             raise UsageError(f"cannot reach the Dask scheduler: {cause(error)}") from None
         self._modules, self._memory, self._run_id = modules, memory, run_id
         self._running: dict[Any, Task] = {}
         self._has_work_to_end = False
         self._capacity = 0
+        self._has_said_idle = False
+        self._refusals: Counter[Task] = Counter()
         self._sized_at = self._collected_at = -float("inf")
 
+    @contextmanager
+    def _cluster_errors(self) -> Iterator[None]:
+        """Turn whatever Dask raises into one message."""
+        if self._client.status != "running":
+            raise VidprepError(_LOST)
+        try:
+            yield
+        except VidprepError:
+            raise
+        except Exception as error:  # noqa: BLE001 (Dask's errors share no base class)
+            is_lost = self._client.status != "running" or isinstance(
+                error, OSError | CancelledError
+            )
+            raise VidprepError(
+                _LOST if is_lost else f"the Dask cluster failed: {error!r}"
+            ) from None
+
     def call(self, function: Callable[[], T]) -> T:
-        result: T = self._client.submit(function, pure=False).result()
+        self._count_workers()
+        with self._cluster_errors():
+            result: T = self._client.submit(function, pure=False).result()
         return result
+
+    def _count_workers(self) -> None:
+        if time.monotonic() - self._sized_at < _RESIZE_SECONDS:  # Workers come and go.
+            return
+        with self._cluster_errors():
+            threads = sum(self._client.nthreads().values())
+        if not threads and not self._has_said_idle:
+            logger.warning("the Dask cluster has no workers; waiting for one to join")
+        self._capacity, self._has_said_idle = max(32, 3 * threads), not threads
+        self._sized_at = time.monotonic()
 
     @property
     def capacity(self) -> int:
-        if time.monotonic() - self._sized_at > _RESIZE_SECONDS:  # Workers come and go.
-            self._capacity = max(32, 3 * sum(self._client.nthreads().values()))
-            self._sized_at = time.monotonic()
+        self._count_workers()
         return self._capacity
 
     def submit(self, task: Task) -> None:
         self._has_work_to_end = True
         arguments = task, self._modules, self._memory, self._run_id
-        future = self._client.submit(
-            _run_task, *arguments, pure=False, priority=task.priority, retries=2
-        )
+        with self._cluster_errors():
+            future = self._client.submit(
+                _run_task, *arguments, pure=False, priority=task.priority, retries=2
+            )
         self._running[future] = task
 
     def _collect(self) -> None:
@@ -101,23 +147,28 @@ class Cluster(Executor):
             task = self._running.pop(future)
             try:
                 self.finished.append((task, future.result()))
+                self._refusals.pop(task, None)
             except self._distributed.KilledWorker:
                 message = "several Dask workers died while they held this video"
                 self.finished.append((task, VideoError("crashed", message)))
-            except ProcessRefused:
+            except ProcessRefused as error:
+                self._refusals[task] += 1
+                if self._refusals[task] == _REFUSALS:
+                    raise ProcessRefused(
+                        f"the Dask workers are refused a process again and again ({error}); "
+                        "run `vidprep doctor` on one, or give each fewer threads"
+                    ) from None
                 self.submit(task)
-            except VidprepError as error:
-                self._fatal = error
-            except Exception as error:  # noqa: BLE001 (whatever the cluster raises ends the run)
-                self._fatal = VidprepError(f"the Dask cluster failed: {error!r}")
 
     def wait(self, seconds: float, *, is_last: bool = False) -> None:
         if seconds:
             time.sleep(min(seconds, 0.02))
         if time.monotonic() - self._collected_at > 0.01:
-            self._collect()
+            with self._cluster_errors():
+                self._collect()
             self._collected_at = time.monotonic()
-        super().wait(0)
+        if self._running:
+            self._count_workers()
 
     def close(self) -> None:
         has_work, self._has_work_to_end = self._has_work_to_end, False
@@ -128,4 +179,6 @@ class Cluster(Executor):
                 self._client.run(_end_run, self._run_id, on_error="ignore")
         self._running.clear()
         if self._owns_client:
-            self._client.close()
+            with suppress(Exception):
+                self._client.close(timeout=_RESIZE_SECONDS)
+        self._restore.close()

@@ -85,6 +85,9 @@ class Executor(ABC):
         """Return the sum of the shares that are done of the running tasks, where that is known."""
         return 0.0
 
+    def warm_up(self) -> None:  # noqa: B027 (most executors have nothing to do)
+        """Start the workers now, since there will surely be tasks."""
+
     @abstractmethod
     def submit(self, task: Task) -> None: ...
 

@@ -43,20 +43,24 @@ class Pool(Executor):
     """A Pool has up to `cores` child processes, each of which first imports `modules`.
 
     With a `memory` limit in bytes, it has no more workers and opens no more videos than fit.
+    With `transfers` it has twice as many, so that some download or upload while `cores` encode.
     """
 
     is_local = True
 
-    def __init__(self, cores: int, *modules: str, memory: int | None = None) -> None:
+    def __init__(
+        self, cores: int, *modules: str, memory: int | None = None, transfers: bool = False
+    ) -> None:
         super().__init__()
         self._cores = cores
-        workers, budget = cores, None
+        workers, budget = cores * (2 if transfers else 1), None
         if memory:
-            workers = max(1, min(cores, memory // (2 * WORKER_MEMORY)))
+            workers = max(1, min(workers, memory // (2 * WORKER_MEMORY)))
             budget = MemoryBudget(max(1, memory - workers * WORKER_MEMORY))
         if workers < cores:
             logger.info("the memory limit allows %d of %d workers", workers, cores)
-        self.children = [Child(*modules, memory=budget) for _ in range(workers)]
+        shared = threading.Semaphore(cores) if transfers else None
+        self.children = [Child(*modules, memory=budget, cores=shared) for _ in range(workers)]
         """The pool's owner may call these itself while no task is unfinished."""
         self._queue: list[tuple[int, int, Task]] = []
         self._order = itertools.count()
@@ -91,6 +95,10 @@ class Pool(Executor):
             self._run_next(self.children[0])  # The system grants no thread for it.
         super().wait(seconds)
 
+    def warm_up(self) -> None:
+        if not self._active:
+            self.start()
+
     def map(self, function: Callable[[Child, T], R], items: Iterable[T]) -> Iterator[R]:
         """Yield `function(child, item)` for each item in order, taking only a few items ahead."""
         pending: deque[Task] = deque()
@@ -120,7 +128,7 @@ class Pool(Executor):
             _warn_of_refusal(max(1, granted))
         elif is_last and wanted == len(self._queue):
             for *_, task in self._queue:
-                task.threads = min(self._cores // wanted, _MAX_DECODER_THREADS)
+                task.threads = min(self._cores // wanted or 1, _MAX_DECODER_THREADS)
         self._active = max(1, granted)
         del self.children[self._active :]
         if not granted:

@@ -1,0 +1,64 @@
+"""URLs other than s3://: each works, or is refused in one line."""
+
+import functools
+import socket
+import threading
+from datetime import UTC, datetime
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers import contents, run
+
+import vidprep
+from vidprep.storage.locations import open_store
+from vidprep.storage.remote import _stat
+
+pytestmark = pytest.mark.needs("s3fs")
+
+
+def test_a_web_server_gives_single_files_and_is_no_source(corpus, out):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=corpus)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        frames = vidprep.read_frames(f"{url}/src/a.mp4", [100, 3])
+        assert (frames == vidprep.read_frames(corpus / "src/a.mp4", [100, 3])).all()
+        with pytest.raises(vidprep.VideoError, match=r"none\.mp4"):
+            vidprep.read_frames(f"{url}/none.mp4", [0])
+        for source in ("src", "src/a.mp4"):
+            refusal = run("compress", f"{url}/{source}", "-o", out, status=2).stderr
+            assert "download or mount" in refusal
+        server.shutdown()
+
+
+def test_another_back_end_works_on_both_sides(corpus, out):
+    """`local://` is a folder by way of fsspec's general interface."""
+    words = f"local://{corpus}/src", f"local://{out}"
+    assert [vidprep.compress(*words).compressed for _ in range(2)] == [3, 0]
+    assert contents(out) == contents(corpus / "out") and len(list(vidprep.Clips(words[1]))) == 3
+
+
+@pytest.mark.parametrize(("scheme", "status"), [("ftp", 3), ("nothing", 2)])
+def test_a_server_that_is_not_there_is_one_error(out, scheme, status):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"{scheme}://me:secret@127.0.0.1:{unused.getsockname()[1]}/videos"
+        (line,) = run("compress", url, "-o", out, status=status).stderr.splitlines()
+    assert scheme in line and "secret" not in line
+
+
+def test_a_container_is_no_password():
+    for url in ("abfs://box@account.dfs.core.windows.net/raw", "sftp://me@host/raw"):
+        assert str(open_store(url)) == url
+    assert str(open_store("sftp://me:p@ss@host/raw")) == "sftp://me@host/raw"
+    assert str(open_store("https://token@host/raw")) == "https://host/raw"
+
+
+def test_each_back_end_has_its_own_name_for_the_time():
+    time = datetime(2020, 1, 1, tzinfo=UTC)
+    for info in (
+        {"last_modified": time},
+        {"last_commit": {"date": time}},
+        {"modify": "20200101000000"},
+    ):
+        assert _stat({"size": 1, **info}).mtime == time.timestamp()

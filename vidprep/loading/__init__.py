@@ -1,0 +1,1 @@
+"""This package is the training side: `Clips` and `read_frames`."""

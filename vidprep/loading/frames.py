@@ -1,0 +1,63 @@
+"""This is `read_frames`, which reads frames of any video from a path, a URL or bytes."""
+
+import operator
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import SupportsIndex
+
+from vidprep.errors import ReadError, cause
+from vidprep.media.container import Input
+from vidprep.readers.cropping import Cropping
+from vidprep.readers.frame_reader import Pixels, read_video
+from vidprep.storage.locations import is_url, open_store
+from vidprep.storage.ranges import ranged_file
+from vidprep.storage.store import WHOLE_FILE
+
+
+def read_frames(
+    path: str | os.PathLike[str] | bytes,
+    indices: Iterable[SupportsIndex],
+    *,
+    size: int | tuple[int, int] | None = None,
+    crop: str | None = None,
+    seed: int | None = None,
+) -> Pixels:
+    """Read the frames with these numbers, as a uint8 RGB array of the shape `[N, H, W, 3]`.
+
+    Args:
+        path: The video's path, its URL, or its bytes.
+        indices: Frame numbers from 0, in any order and with any repeats. A negative number counts
+            from the end.
+        size: The side of a square, or a height and a width, as for `Clips`.
+        crop: "center" (the default), "random" or "random-resized", as for `Clips`.
+        seed: It fixes a random crop's box, which is otherwise new in each call.
+
+    Raises:
+        IndexError: The video lacks one of the frames.
+        VideoError: The video cannot be read.
+    """
+    cropping = Cropping.checked(size, crop).with_seed(None if seed is None else str(seed))
+    video: Input
+    if isinstance(path, bytes | bytearray | memoryview):
+        video = bytes(path)
+    elif is_url(name := os.fspath(path)):
+        video = _from_url(name)
+    else:
+        video = name
+    return read_video(video, [operator.index(index) for index in indices], cropping)
+
+
+def _from_url(url: str) -> Input:
+    """Fetch a small file in one request, and of a large one only the ranges that are read."""
+    place = open_store(url)
+    folder, name = place.parent_and_name()
+    try:
+        with folder.open(name, WHOLE_FILE) as file:
+            start, size = file.read(WHOLE_FILE), file.seek(0, os.SEEK_END)
+            if url.startswith("http") and file.seek(len(start)) < size:  # It came whole.
+                start += file.read()
+    except OSError as error:
+        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+        raise ReadError(kind, f"cannot read {place}: {cause(error)}") from None
+    return partial(ranged_file, partial(folder.read_range, name), size, start)

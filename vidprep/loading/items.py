@@ -1,0 +1,173 @@
+"""This module matches the rows of a list to outputs, which gives the items of a dataset."""
+
+import logging
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from vidprep.compression.layout import Layout
+from vidprep.errors import UsageError
+from vidprep.lists.fields import Columns, Mention, VideoField, span_fields
+from vidprep.lists.matching import Matcher, describe_ambiguity, folder_within
+from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
+from vidprep.lists.table import Row
+from vidprep.loading.columns import flat_column
+from vidprep.loading.outputs import Outputs
+from vidprep.manifest.header import Header
+from vidprep.media.description import Span
+from vidprep.text import printable
+from vidprep.units import counted
+
+logger = logging.getLogger("vidprep")
+OWN_KEYS = ("frames", "source", "times", "replaced")
+_ROUNDING = 0.0011
+
+
+class Item(NamedTuple):
+    """An Item is a stretch of source time, in the outputs from `first` up to `stop`."""
+
+    first: int
+    stop: int
+    start: float = -math.inf
+    end: float = math.inf
+
+
+class _Finder:
+    """A _Finder finds the outputs that a name and a span mean. A name may be an output's too."""
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        header: Header,
+        file: str,
+        mentions: list[Mention],
+        prefix: str | None,
+    ) -> None:
+        self._outputs, self._layout = outputs, Layout.parse(header.layout)
+        roots, listed = (header.source_root, outputs.out.root), {each.readings for each in mentions}
+        folder = "" if file == IN_MEMORY else folder_within(file, *roots)
+        self._sources = Matcher[int | None](listed, roots[0], folder=folder, prefix=prefix)
+        for at in range(outputs.failures):
+            self._sources.offer(outputs.failed[at], None)
+        for at in reversed(range(len(outputs))):  # So that a source's first output counts.
+            self._sources.offer(outputs.names(at)[0], at)
+        unknown = {readings for readings in listed if not self._sources.match(readings)}
+        self._files = Matcher[int | None](unknown, roots[1], folder=folder, prefix=prefix)
+        for at in range(len(outputs) if unknown else 0):
+            self._files.offer(outputs.names(at)[1], at)
+
+    def outputs_of(self, mention: Mention, row: Row) -> range:
+        as_source = self._sources.match(mention.readings)
+        if not (match := as_source or self._files.match(mention.readings)):
+            raise UsageError(f"the corpus does not know {mention.name}")
+        if len(match.sources) > 1:
+            raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(match)}")
+        ((name, first),) = match.sources.items()
+        if first is None:
+            raise UsageError(f"{name} failed to compress")
+        row.choose_reading(match.reading)
+        stop = first + 1
+        while as_source and stop < len(self._outputs) and self._outputs.names(stop)[0] == name:
+            stop += 1
+        return range(first, stop)
+
+    def items(self, own: range, span: Span | None) -> list[Item]:
+        outputs, is_chunked = self._outputs, self._layout.kind == "chunks"
+        if span is None:
+            return [Item(own.start, own.stop)] if is_chunked else [Item(at, at + 1) for at in own]
+        start, end = span
+        if self._layout.kind == "whole":
+            found = [Item(own.start, own.stop, *span)] * (start < outputs.duration(own.start))
+        else:
+            spans = {at: (outputs.spans[2 * at], outputs.spans[2 * at + 1]) for at in own}
+            if is_chunked:
+                near = [at for at, (a, b) in spans.items() if a < end and start < b]
+                found = [Item(near[0], near[-1] + 1, *span)] if near else []
+            elif self._layout.has_clips:
+                inside = (at for at, (a, b) in spans.items() if start <= a and b <= end + _ROUNDING)
+                found = [Item(at, at + 1) for at in inside]
+            else:
+                same = [Item(at, at + 1) for at in own if spans[at] == span]
+                around = (at for at, (a, b) in spans.items() if a <= start and end <= b)
+                found = same or [Item(at, at + 1, *span) for at in around][:1]
+        if not found:
+            raise UsageError(
+                f"no output of {outputs.names(own.start)[0]} has {start:g} to {end:g} s"
+            )
+        return found
+
+
+class ListedItems:
+    """ListedItems holds the items of a list, and the other fields of their rows, in flat arrays."""
+
+    def __init__(self, outputs: Outputs, header: Header, listed: Listed, columns: Columns) -> None:
+        self._ranges, self._spans = array("i"), array("d")
+        self._faults: list[str] = []
+        self.left_out = 0
+        file = list_file(listed) or ""
+        with errors_prefixed(file):
+            table = read_table(listed, columns[:4])
+            if not table.rows:
+                raise UsageError("it names no video")
+            self._bounds = span_fields(table, columns)
+            video = VideoField(table, columns.column, is_segmented=self._bounds is not None)
+            mentions = dict(self._mentions(video, table.rows))
+            every = [mention for own in mentions.values() for mention in own]
+            finder = _Finder(outputs, header, file, every, columns.strip_prefix)
+            rows = [row for row, own in mentions.items() for _ in self._add(finder, row, own)]
+            if not rows:
+                raise UsageError(f"none of its rows has an output. {''.join(self._faults)}")
+        if self.left_out:
+            message = "%s: left out %s, such as %s"
+            logger.warning(message, file, counted(self.left_out, "row"), self._faults[0])
+        skipped = (*OWN_KEYS, video.column, columns.segments_column)
+        values = {c: [row.get(c) for row in rows] for c in table.columns if c not in skipped}
+        if table.is_plain and self._bounds:  # Its fields are times, whatever they are called.
+            values = {c: own for c, own in values.items() if c not in self._bounds.columns}
+        if table.is_plain and any(captions := [getattr(row, "caption", "") for row in rows]):
+            values["caption"] = [caption.removeprefix("##").strip() for caption in captions]
+        self._fields = {
+            c: flat_column(own, is_from_text=table.is_text) for c, own in values.items()
+        }
+
+    def _leave_out(self, row: Row, error: UsageError) -> None:
+        if not row.may_be_header:
+            self.left_out += 1
+            self._faults = self._faults or [printable(f"{row.where}: {error}")]
+
+    def _mentions(
+        self, video: VideoField, rows: Sequence[Row]
+    ) -> Iterator[tuple[Row, list[Mention]]]:
+        for row in rows:
+            try:
+                yield row, video.mentions(row)
+            except UsageError as error:
+                self._leave_out(row, error)
+
+    def _add(self, finder: _Finder, row: Row, mentions: list[Mention]) -> list[Item]:
+        """Add the items of a row, and return them."""
+        bounds, items = self._bounds, list[Item]()
+        try:
+            if not mentions:
+                raise UsageError("it names no video")
+            for mention in mentions:
+                own = finder.outputs_of(mention, row)
+                for times in bounds.times(row) if bounds else [()]:
+                    items += finder.items(own, bounds.span(times) if bounds else None)
+        except UsageError as error:
+            self._leave_out(row, error)
+        for item in items:
+            self._ranges.extend(item[:2])
+            self._spans.extend(item[2:])
+        return items
+
+    def __len__(self) -> int:
+        return len(self._ranges) // 2
+
+    def __getitem__(self, index: int) -> Item:
+        first, stop = self._ranges[2 * index : 2 * index + 2]
+        return Item(first, stop, *self._spans[2 * index : 2 * index + 2])
+
+    def fields(self, index: int) -> dict[str, Any]:
+        return {name: column[index] for name, column in self._fields.items()}

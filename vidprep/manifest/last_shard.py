@@ -1,0 +1,56 @@
+"""Shards leave the merge to the last one out. Each says in a small file whether it is at work."""
+
+import logging
+
+from vidprep.manifest.integrity import snapshot_has_size_of
+from vidprep.manifest.journal import list_journals
+from vidprep.sources.shard import Shard
+from vidprep.storage.own_files import PREFIX, SNAPSHOT
+from vidprep.storage.run_id import has_ended, is_run_id
+from vidprep.storage.store import Store
+
+logger = logging.getLogger("vidprep")
+_STATE, _ENDED = f"{PREFIX}shard-", "ended"
+QUICK_MERGE_BYTES = 8 << 20
+
+
+def _state_file(shard: Shard) -> str:
+    return f"{_STATE}{shard.number}-of-{shard.total}"
+
+
+def mark_at_work(out: Store, shard: Shard, run_id: str) -> None:
+    if shard.total > 1:
+        out.write(_state_file(shard), run_id.encode(), run_id)
+
+
+def _is_at_work(out: Store, name: str) -> bool:
+    state = (out.read(name) or b"").decode(errors="replace")
+    return is_run_id(state) and not has_ended(state)
+
+
+def leave(out: Store, shard: Shard, run_id: str) -> bool:
+    """Say that this run has ended, and tell whether the merge falls to it.
+
+    Of two shards that end together, at least one sees that the other has.
+    """
+    if shard.total == 1:
+        for name in list(out.list_root(_STATE)):
+            out.tidy_away(name)
+        return True
+    if out.read(_state_file(shard)) != _ENDED.encode():
+        out.write(_state_file(shard), _ENDED.encode(), run_id)
+    journals = list_journals(out)
+    if [each.state for each in journals] == ["base"] and snapshot_has_size_of(out, journals[0]):
+        return False
+    states = [name for name in out.list_root(_STATE) if name.endswith(f"-of-{shard.total}")]
+    sizes = [(each.state, stat.size) for each in journals if (stat := out.stat(each.name))]
+    merged = sum(size for state, size in sizes if state == "base")
+    waiting = sum(size for _, size in sizes) - merged
+    # Shards that have not started may never come, so the merges keep up at doubling sizes.
+    is_due = len(states) == shard.total or waiting >= merged
+    if merged + waiting < QUICK_MERGE_BYTES or (
+        is_due and not any(_is_at_work(out, name) for name in states)
+    ):
+        return True
+    logger.info("%s is left for the last shard to bring up to date", SNAPSHOT)
+    return False
