@@ -3,6 +3,8 @@
 import argparse
 import os
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +15,21 @@ from measure import VIDPREP, cost_of, ffmpeg, print_table
 import vidprep
 
 FILES_IN_A_FOLDER = 1000
+# The stand-ins do not decode, but an attempt looks up all that an item needs.
+CLIPS = """
+import contextlib, gc, os, time, psutil, vidprep
+started, clips = time.perf_counter(), vidprep.Clips(os.sys.argv[1], size=32)
+said = f"{time.perf_counter() - started:.0f} s, {psutil.Process().memory_info().rss / 1e6:.0f} MB"
+if not os.fork():
+    for at in range(0, len(clips), 20):
+        with contextlib.suppress(vidprep.VideoError):
+            clips[at]
+    gc.collect()
+    added = psutil.Process().memory_full_info().uss / 1e6
+    print(f"{said}; a forked worker adds {added:.0f} MB", flush=True)
+    os._exit(0)
+os.wait()
+"""
 
 
 def finished_corpus(root: Path, clip: Path, count: int) -> None:
@@ -42,11 +59,18 @@ def scale_row(root: Path, clip: Path, count: int, with_report: bool) -> list[obj
     rerun = [*VIDPREP, "compress", root / "src", "-o", root / "out"]
     cost_of(rerun)  # It notes the new source root, and warms the file system's cache.
     snapshot = (root / "out/manifest.jsonl").stat()
-    costs = [cost_of(rerun), cost_of([*VIDPREP, "status", root / "out"])]
+    costs = [
+        cost_of(rerun),
+        cost_of([*rerun, "--shard", "3/64"]),
+        cost_of([*VIDPREP, "status", root / "out"]),
+    ]
     assert (root / "out/manifest.jsonl").stat().st_mtime == snapshot.st_mtime, "it did some work"
     os.link(clip, root / "src/new.mp4")
     costs.append(cost_of(rerun))
     cells = [f"{cost.wall:.1f} s, {cost.peak_mb:.0f} MB" for cost in costs]
+    cells.append(
+        subprocess.check_output([sys.executable, "-c", CLIPS, root / "out"], text=True).strip()
+    )
     if with_report:
         cost = cost_of([*VIDPREP, "report", root / "out", "-o", root / "page.html"])
         cells.append(
@@ -87,7 +111,8 @@ def main() -> None:
             scale_row(scratch / str(n), scratch / "clip.mp4", n, options.report)
             for n in options.counts
         ]
-        header = ["Finished files", "Rerun, nothing to do", "`status`", "Rerun with one new video"]
+        header = ["Finished files", "Rerun, nothing to do", "One shard of 64", "`status`"]
+        header += ["Rerun with one new video", "`Clips`"]
         print_table(header + ["`report`"] * options.report, rows)
 
 

@@ -17,7 +17,7 @@ def test_the_profiles_hashes_never_change():
         "clip4clip@1": "44136fa355b3678a",
         "compact@1": "505247e49f659410",
         "vlm@1": "635af219071a4c9f",
-        "generation@1": "2532362afc24090b",
+        "generation@1": "50206ece1b17898d",
         "qwen2.5-vl@1": "da72cbca8835537d",
         "qwen3-vl@1": "54cef5f1b17c09e5",
         "action@2": "17e335b1cf5beb97",

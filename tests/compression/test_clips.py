@@ -80,7 +80,8 @@ def test_no_clip_reaches_beyond_its_segment(video, src, out, tmp_path):
 
 
 def test_clips_of_another_list_stay_until_they_are_pruned(video, src, out, tmp_path):
-    (copies(video, src, "b.avi") / "b.txt").write_text("words")
+    (copies(video, src, "b.avi", "b.v2.avi") / "b.txt").write_text("words")
+    (src / "b.v2.txt").write_text("of a video that is not listed")
     for row in ("0,1", "1,2"):
         vidprep.compress(src, out, list=cuts(tmp_path, row), copy_other=True, **CUT, **CLIPS)
     assert len(contents(out)) == 4

@@ -186,9 +186,9 @@ def test_the_input_is_never_overwritten(small, tmp_path):
 @pytest.mark.parametrize(
     ("frames", "fields"),
     [
-        ("60,120", {"rates": [60]}),
-        ("30,60", {"rates": [60, 30]}),
-        ("7,7", {"times": ["start_time", "stop_time"]}),
+        ("60,120", {"frame_rate": [60]}),
+        ("30,60", {"frame_rate": [60, 30]}),
+        ("7,7", {"time_columns": ["start_time", "stop_time"]}),
     ],
 )
 def test_frames_at_another_rate_or_from_times(remapped, caplog, frames, fields):

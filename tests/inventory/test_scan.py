@@ -173,9 +173,47 @@ def test_content(planted, tmp_path):
 
 def test_dropping_copies_keeps_one_that_the_other_filters_keep(src, tmp_path):
     ffmpeg("-i", make(src / "b.mp4", frames=60), f"-vf pad=192:192:0:32 {H264}", src / "a.mp4")
-    assert scan(src, content=True, sample=0).duplicates == 1
-    scan(src, tmp_path / "t.csv", content=True, drop="duplicate,letterboxed", sample=0)
-    assert list(rows_of(tmp_path / "t.csv")) == ["b.mp4"]
+    for size, kept in ((None, "b.mp4"), (150, "a.mp4")):  # Bars do not make a picture larger.
+        scan(src, tmp_path / "t.csv", content=True, drop="duplicate", min_size=size, sample=0)
+        assert list(rows_of(tmp_path / "t.csv")) == [kept]
+
+
+def test_slides_stay_apart_and_dark_footage_shows_its_bars(src, tmp_path):
+    for at in (200, 230):
+        boxes = f"drawbox=c=white:t=fill,drawbox=h=60:t=fill,drawbox={at}:150:20:6:t=fill"
+        make(src / f"slide{at}.mp4", f"-vf {boxes} {H264}", size=(640, 360), frames=9)
+    ffmpeg("-i", src / "slide200.mp4", "-s 320x180 -crf 30", src / "small.mp4")
+    make(src / "dark.mp4", f"-vf drawbox=h=30:t=fill,pad=192:192:0:32 {H264}")
+    make(src / "object.mp4", f"-vf scale=48:32,pad=192:128:72:48 {H264}", scene=1)
+    scan(src, tmp_path / "t.csv", content=True, sample=0)
+    rows = rows_of(tmp_path / "t.csv").values()
+    assert [(r.source, r.duplicate_of) for r in rows if r.duplicate_of] == [
+        ("small.mp4", "slide200.mp4")
+    ]
+    assert [row.source for row in rows if row.letterboxed] == ["dark.mp4"]
+
+
+def test_a_segment_is_a_copy_only_if_the_original_has_it_too(clip, src):
+    rows = [{"id": name, "s": s, "e": s + 0.3} for name, s in (("a", 0), ("b", 0), ("b", 0.5))]
+    cut = {"list": rows, "start_column": "s", "end_column": "e", "sample": 0}
+    assert scan(copies(clip, src, "a.mp4", "b.mp4"), drop="duplicate", **cut).rows == 2
+
+
+@pytest.mark.needs("scenedetect", "pandas")
+def test_a_table_of_shots_with_a_broken_video_and_without_its_empty_columns(
+    clip, src, out, tmp_path
+):
+    import pandas
+
+    (copies(clip, src, "a.mp4") / "bad.mp4").touch()
+    scan(src, table := tmp_path / "t.csv", scenes=True, sample=0)
+    pandas.read_csv(table).dropna(axis=1, how="all").to_csv(table)
+    vidprep.compress(src, out, list=table)
+    assert kinds(out) == {"a.mp4": None, "bad.mp4": "empty"}
+    assert (
+        list(contents(out)) == ["a.mp4/0-1000.mp4"] and not vidprep.prune(out, list=table).sources
+    )
+    assert vidprep.remap(out, table, tmp_path / "new.csv").dropped == 1
 
 
 @pytest.mark.needs("jinja2", "matplotlib")

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import ROOT, archive, copies
-from videos import H264, decoded, difference, make, number_of, set_display_matrix
+from videos import H264, decoded, difference, ffmpeg, make, number_of, set_display_matrix
 
 import vidprep
 from vidprep.verification.fidelity.metrics import resize
@@ -259,3 +259,22 @@ def test_the_example_and_an_error_from_a_worker(corpus, out):
     (out / "b.mp4").unlink()
     last = subprocess.run(command, capture_output=True, text=True).stderr
     assert "VideoError: Caught VideoError" in last and "out/b.mp4: No such file" in last
+
+
+def test_colours_are_right_whatever_was_read_before(tmp_path):
+    tags = ["-colorspace bt709", "-colorspace bt470bg", "-color_range pc", "-color_trc bt2020-10"]
+    paths = [make(tmp_path / f"{at}.mp4", f"{H264} {tag}", frames=1) for at, tag in enumerate(tags)]
+    for path in paths * 2:
+        (plain,) = decoded(path)
+        assert np.array_equal(vidprep.read_frames(path, [0])[0], plain)
+        assert (
+            difference(vidprep.read_frames(path, [0], size=96)[0], resize(plain[:, 32:160], 96, 96))
+            < 4
+        )
+
+
+def test_an_output_that_was_encoded_again_with_b_frames_reads_right(raw, out):
+    vidprep.compress(raw, out, fps="source")
+    ffmpeg("-i", out / "a.mp4", f"{H264} -bf 3 -b_strategy 0", again := out / "b.mp4")
+    for wanted in ([0], [1], [2, 50], [119]):
+        assert shown({"frames": vidprep.read_frames(again, wanted)}) == wanted

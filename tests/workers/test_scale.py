@@ -174,7 +174,7 @@ def test_a_cluster_without_workers_and_a_lost_scheduler_get_a_line_each(plain, o
         line for line in process.communicate(timeout=60)[1].splitlines() if " of 20 " not in line
     ]
     assert "has no workers" in first and process.returncode == 1
-    assert len(said) == 1 and "the Dask scheduler has gone" in said[0]
+    assert len(said) == 1 and "the Dask scheduler has gone" in said[0], "\n".join(said)
 
 
 @pytest.mark.needs("distributed")

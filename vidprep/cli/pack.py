@@ -8,7 +8,7 @@ from vidprep.cli.terminal import progress_display, say, show
 from vidprep.units import counted, show_bytes
 
 if TYPE_CHECKING:
-    pass
+    from vidprep.export.pack import PackResult
 
 
 def command(

@@ -10,7 +10,7 @@ from vidprep.cli.terminal import say, say_list, show, table
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    pass
+    from vidprep.export.rows import RemapResult
 
 
 def command(

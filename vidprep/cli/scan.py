@@ -118,17 +118,21 @@ def _describe(result: "ScanResult") -> None:
 
 
 def _advise(result: "ScanResult", settings: dict[str, Any]) -> None:
+    if result.missing_shards and result.table:
+        say("The last shard to end gives the command to run")
+        return
     if result.rows == result.broken_rows:
         say("No row is left to compress")
         return
     words = ["compress", settings["src"], *as_words(settings, RECIPE)]
+    words += ["--engine", "ffmpeg"] if settings.get("vf") or settings.get("tonemap") else []
     failing = result.broken_rows
     if result.table:
         words += ["--list", settings["out"]]
     else:
         if result.dropped or settings["scenes"]:
             say("To compress only these rows, scan with -o FILE. This takes whole videos:")
-        words += as_words(settings, LIST)
+        words += as_words(settings, LIST, {"shard": None})
         words += [word for glob in settings.get("exclude", ()) for word in ("--exclude", glob)]
         failing = result.broken
     suggest(*words, *(["--max-failures", str(failing)] if failing else []))

@@ -60,6 +60,10 @@ class Selection:
             if isinstance(item, Problem) and item.kind in ACCESS_FAULTS:
                 self._root.check_reachable()
             on_found(item.name)
+            if self._captions and self._list and getattr(item, "is_video", False):
+                self._captions.add_video(
+                    item.name, is_mine=False
+                )  # Unlisted, it keeps its caption.
             yield item
 
     def find(self, on_found: Callable[[str], None] = lambda name: None) -> Iterator[Selected]:

@@ -107,6 +107,10 @@ class RowRewriter:
     def _rewrite(self, row: Row, mentions: list[Mention]) -> None:
         if not (mentions := [each for each in mentions if not self._lookup.is_no_video(each)]):
             return
+        if self._bounds and self._bounds.problem(row):
+            self._result.dropped += 1
+            row.dropped = True
+            return
         span = self._bounds.span(self._bounds.times(row)[0]) if self._bounds else None
         found = [self._lookup.find(mention, span) for mention in mentions]
         for _, (record, *_) in found:

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from vidprep.inventory.near_duplicates import THUMBNAIL_SIDE, THUMBNAILS
+from vidprep.inventory.near_duplicates import STILL_SIDE, THUMBNAIL_SIDE, THUMBNAILS, hardly_moves
 from vidprep.media.decode import wanted_frames
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
@@ -19,7 +19,7 @@ Greys = NDArray[np.uint8]
 
 _SIDE = 192
 # These are levels of 255. Scaling down has averaged grain and compression's noise away.
-_BLACK_BELOW, _BAR_BELOW, _STILL_WITHIN = 20, 12, 10
+_BLACK_BELOW, _BAR_BELOW, _STILL_WITHIN = 20, 6, 10
 _OUTLIERS_PERCENT = 0.1
 _THINNEST_BAR = 0.03
 
@@ -39,20 +39,23 @@ def _grey(converter: VideoReformatter, frame: av.VideoFrame, source: Probe) -> G
     return pixels[:: -1 if turn.vflip else 1, :: -1 if turn.hflip else 1].round().astype(np.uint8)
 
 
-def _bar(brightest: NDArray[np.floating]) -> int:
-    """Return the thickness of two dark bars at the ends of these lines, or 0 if there are none."""
-    is_lit = brightest >= _BAR_BELOW
-    thinner, thicker = sorted((int(is_lit.argmax()), int(is_lit[::-1].argmax())))
-    is_centred = thicker - thinner <= 0.04 * _SIDE
-    return thinner if is_centred and thinner >= _THINNEST_BAR * _SIDE else 0
+def _bar(brightest: Greys) -> int:
+    """Return the thickness of black bars at the top and the bottom, or 0 if there are none."""
+    # A logo or a subtitle may lie in a bar, and a dark picture may seem to thicken one.
+    lit = (brightest >= _BAR_BELOW).mean(axis=1)
+    for rows in (lit, lit[::-1]):
+        thickness = int((rows > 0.2).argmax())
+        has_straight_edge = rows[thickness : thickness + 2].max() > 0.6
+        opposite = rows[::-1][: max(1, thickness - 3)]
+        if thickness >= _THINNEST_BAR * _SIDE and has_straight_edge and opposite.max() <= 0.2:
+            return thickness
+    return 0
 
 
 def _bars(frames: Greys) -> tuple[int, int]:
     """Return the thickness of the bars above and below, and of those at the sides."""
     brightest = frames.max(axis=0)
-    # A logo or a subtitle may lie in a bar.
-    rows, columns = (np.percentile(brightest, 80, axis=axis) for axis in (1, 0))
-    return _bar(rows), _bar(columns)
+    return _bar(brightest), _bar(brightest.T)
 
 
 def flags_of(frames: Greys) -> list[str]:
@@ -62,18 +65,19 @@ def flags_of(frames: Greys) -> list[str]:
     return ["static"] * bool(is_static) + ["letterboxed"] * any(_bars(frames))
 
 
+def _shrunk(pixels: Greys, side: int) -> bytes:
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="gray")
+    return frame.reformat(side, side, interpolation="AREA", threads=1).to_ndarray().tobytes()
+
+
 def thumbnails_of(frames: Greys) -> str:
-    """Return the frames without their bars, as tiny as the search for near-duplicates needs."""
+    """Return tiny frames without their bars, and a finer one too if nothing moves."""
     top, left = _bars(frames)
     inside = frames[:, top : _SIDE - top, left : _SIDE - left]
-    side = THUMBNAIL_SIDE
-    tiny = (
-        av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="gray")
-        .reformat(side, side, interpolation="AREA", threads=1)
-        .to_ndarray()
-        for pixels in inside
-    )
-    return base64.b64encode(b"".join(pixels.tobytes() for pixels in tiny)).decode()
+    data = b"".join(_shrunk(pixels, THUMBNAIL_SIDE) for pixels in inside)
+    if hardly_moves(data):
+        data += _shrunk(inside[THUMBNAILS // 2], STILL_SIDE)
+    return base64.b64encode(data).decode()
 
 
 def judge_content(

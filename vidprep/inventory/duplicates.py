@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from vidprep.inventory.filters import Filters
-from vidprep.inventory.findings import Finding
+from vidprep.inventory.findings import Finding, Part
 
 
 class Duplicate(NamedTuple):
@@ -18,7 +18,7 @@ class Duplicates:
     """Duplicates knows the original of each copy.
 
     Of a set of copies, the original is one that the filters keep, so that dropping the others never
-    loses a video. After that it has the largest picture, and then the first name.
+    loses a video. After that it has no bars, then the largest picture, then the first name.
     """
 
     def __init__(
@@ -26,30 +26,39 @@ class Duplicates:
     ) -> None:
         self._database = database
         database.executescript(
-            "CREATE TABLE ranked (is_dropped, pixels, source, fingerprint, duration, thumbnails);"
+            "CREATE TABLE ranked (is_dropped, has_bars, pixels, source, fingerprint, duration,"
+            " thumbnails); CREATE TABLE segments (source, start, end);"
+            "CREATE INDEX by_source ON segments (source);"
             "CREATE TABLE originals (fingerprint PRIMARY KEY, source, kind) WITHOUT ROWID;"
             "CREATE TABLE copies (source PRIMARY KEY, original, kind) WITHOUT ROWID;"
         )
         rows = (
             (
                 all(filters.reasons(each, part) for part in each.parts),
+                any("letterboxed" in (part.flags or ()) for part in each.parts),
                 video.width * video.height,
                 each.source,
                 each.fingerprint,
                 video.duration,
                 each.thumbnails,
             )
-            for each in findings
+            for each in map(self._note_segments, findings)
             if (video := each.video)
         )
-        database.executemany("INSERT INTO ranked VALUES (?, ?, ?, ?, ?, ?)", rows)
+        database.executemany("INSERT INTO ranked VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         self._match()
+
+    def _note_segments(self, finding: Finding) -> Finding:
+        spans = (part.span for part in finding.parts if part.span and not finding.detector)
+        rows = [(finding.source, *span) for span in spans]
+        self._database.executemany("INSERT INTO segments VALUES (?, ?, ?)", rows)
+        return finding
 
     def _match(self) -> None:
         execute, near = self._database.execute, None
         query = "SELECT source, fingerprint, duration, thumbnails FROM ranked"
         for source, fingerprint, duration, thumbnails in execute(
-            f"{query} ORDER BY is_dropped, pixels DESC, source"
+            f"{query} ORDER BY is_dropped, has_bars, pixels DESC, source"
         ):
             query = "SELECT source, kind FROM originals WHERE fingerprint = ?"
             if not (original := execute(query, (fingerprint,)).fetchone()):
@@ -63,7 +72,13 @@ class Duplicates:
             if original[0] != source:
                 execute("INSERT INTO copies VALUES (?, ?, ?)", (source, *original))
 
-    def of(self, finding: Finding) -> Duplicate | None:
-        query = "SELECT original, kind FROM copies WHERE source = ?"
-        row = self._database.execute(query, (finding.source,)).fetchone()
+    def of(self, finding: Finding, part: Part) -> Duplicate | None:
+        """Return a row's original. A listed segment is a copy only if that has the same segment."""
+        execute = self._database.execute
+        row = execute(
+            "SELECT original, kind FROM copies WHERE source = ?", (finding.source,)
+        ).fetchone()
+        if row and part.span and not finding.detector:
+            query = "SELECT 1 FROM segments WHERE source = ? AND start <= ? AND end >= ?"
+            row = row if execute(query, (row[0], *part.span)).fetchone() else None
         return Duplicate(*row) if row else None

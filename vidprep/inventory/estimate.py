@@ -6,6 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
+class Cost(NamedTuple):
+    """A Cost is what compressing gives and takes, scaled up from the `share` that was measured."""
+
+    bytes: float
+    cpu_seconds: float
+    share: float
+
+
 class Estimate(NamedTuple):
     """The true total lies between `low` and `high` about 19 times in 20."""
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from vidprep.errors import VideoError
+from vidprep.inventory.estimate import Cost
 from vidprep.media.description import Span
 from vidprep.media.encoders import encoder_for
 from vidprep.media.libav_engine import LibavEngine
@@ -23,10 +24,6 @@ from vidprep.storage.temporary import remove_file_or_folder, scratch_folder, tem
 
 _MIN_FRAMES = 16
 _BYTES_TO_PREDICT_FROM = 24 << 20
-
-
-Cost = tuple[float, float]
-"""A Cost is the bytes that compressing gives, and the CPU seconds that it takes."""
 
 
 def plan_excerpt(
@@ -63,7 +60,7 @@ def _encode(request: Request, target: str, source: Probe, timeline: Timeline) ->
             writer.offer(number, frame)
     finally:
         writer.abandon()
-    return os.path.getsize(target) / share, (time.process_time() - started) / share
+    return Cost(os.path.getsize(target) / share, (time.process_time() - started) / share, share)
 
 
 def measure_cost(

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-THUMBNAILS, THUMBNAIL_SIDE = 8, 16
+THUMBNAILS, THUMBNAIL_SIDE, STILL_SIDE = 8, 16, 96
 _BANDS, _BITS = 32, 22
 _CANDIDATES = 32
 _SAME_PICTURE, _SAME_MOTION = 0.97, 0.7
+_SAME_STILL_LEVELS = 30
 # Below this spread over time, in levels of 255, a change may be mere noise of the encoder.
 _NOISE = 0.4
 
@@ -27,26 +28,35 @@ class _Look(NamedTuple):
     picture: Vector
     motion: Vector
     movement: float
+    still: Vector
+    """This finer frame tells slides apart. It is empty unless the video hardly moves."""
 
 
 def _unit(values: Vector) -> Vector:
     return values.ravel() / max(float(np.linalg.norm(values)), 1e-6)
 
 
-def _look(thumbnails: str) -> _Look:
-    frames = np.frombuffer(base64.b64decode(thumbnails), np.uint8).astype(np.float32)
+def _look(thumbnails: bytes) -> _Look:
+    levels = np.frombuffer(thumbnails, np.uint8).astype(np.float32)
+    frames, still = np.split(levels, [THUMBNAILS * THUMBNAIL_SIDE**2])
     frames = frames.reshape(THUMBNAILS, -1)
     frames -= frames.mean()
     motion = frames - frames.mean(axis=0)
-    return _Look(_unit(frames), _unit(motion), float(motion.std()))
+    return _Look(_unit(frames), _unit(motion), float(motion.std()), still)
+
+
+def hardly_moves(thumbnails: bytes) -> bool:
+    return _look(thumbnails).movement < 2 * _NOISE
 
 
 def _are_alike(one: _Look, other: _Look) -> bool:
     """Tell whether two videos are the same. Those from one fixed camera differ only in motion."""
     if one.picture @ other.picture < _SAME_PICTURE:
         return False
-    if max(one.movement, other.movement) < _NOISE:
-        return bool(one.picture @ other.picture > 0.998)
+    if one.still.size and other.still.size:
+        is_same = np.abs(one.still - other.still).max() < _SAME_STILL_LEVELS
+        if not is_same or max(one.movement, other.movement) < _NOISE:
+            return bool(is_same)
     return bool(one.motion @ other.motion > _SAME_MOTION)
 
 
@@ -71,7 +81,8 @@ class NearDuplicates:
 
     def add(self, source: str, duration: float, thumbnails: str) -> str | None:
         """Return an earlier video that this is a copy of, or else remember it and return None."""
-        look, slack = _look(thumbnails), 0.35 + duration / 100
+        data = base64.b64decode(thumbnails)
+        look, slack = _look(data), 0.35 + duration / 100
         keys = self._keys(look)
         query = f"""
             SELECT source, thumbnails FROM looks JOIN (
@@ -85,7 +96,7 @@ class NearDuplicates:
             if _are_alike(look, _look(its_thumbnails)):
                 return str(other)
         insert = "INSERT INTO looks (source, thumbnails) VALUES (?, ?)"
-        video = self._database.execute(insert, (source, thumbnails)).lastrowid
+        video = self._database.execute(insert, (source, data)).lastrowid
         rows = ((key, duration, video) for key in keys)
         self._database.executemany("INSERT INTO buckets VALUES (?, ?, ?)", rows)
         return None

@@ -1,17 +1,20 @@
 """This module predicts what compressing the rows of a scan would take, from a sample of them."""
 
+import math
 import random
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vidprep.inventory.estimate import estimate_total
+from vidprep.inventory.estimate import Cost, estimate_total
 from vidprep.inventory.findings import Finding, Part
 from vidprep.media.description import Span
 
 # Scaling and encoding a pixel takes about as long as decoding this many.
 _ENCODING_WEIGHT = 10
+# The rest of a video may cost this much more or less than its excerpt suggests.
+_EXCERPT_DOUBT = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +45,7 @@ class Candidate(NamedTuple):
         return None if self.start is None or self.end is None else (self.start, self.end)
 
 
-Measure = Callable[[list[Candidate]], Iterable[tuple[Candidate, tuple[float, float]]]]
+Measure = Callable[[list[Candidate]], Iterable[tuple[Candidate, Cost]]]
 """A Measure yields the bytes and the CPU seconds of each candidate that it can compress."""
 
 
@@ -91,11 +94,14 @@ class Predictor:
         costs = dict(measure(list(dict.fromkeys(picks))))
         if not (picks := [pick for pick in picks if pick in costs]):
             return None
-        share = sum(each.pixels for each in costs) / pixels
+        share = sum(each.pixels * cost.share for each, cost in costs.items()) / pixels
 
         def total(which: int, hints: list[float], hint_total: float) -> tuple[float, ...]:
             if len(costs) == rows:
-                return (sum(cost[which] for cost in costs.values()),) * 3
+                whole = sum(cost[which] for cost in costs.values())
+                unseen = (cost[which] * (1 - cost.share) for cost in costs.values())
+                reach = _EXCERPT_DOUBT * math.hypot(*unseen)
+                return whole, whole - reach, whole + reach
             values = [costs[pick][which] / pick.pixels for pick in picks]
             return estimate_total(values, hints, pixels, hint_total, share)
 

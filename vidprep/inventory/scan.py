@@ -106,6 +106,8 @@ def scan(
     videos, options = read_list(list, options, root.whole.root)
     if scenes and options.cuts_segments:
         raise UsageError("--scenes and the list's times both cut videos; give only one")
+    if request.recipe.clock == "player" and not options.cuts_segments:
+        raise UsageError("--clock player is for the times in a list: add --start-column")
     listed = open_store(options.list) if options.list else None
     table = None if out is None else TableFile(out, root.whole, listed, overwrite=overwrite)
     with ExitStack() as stack:
@@ -164,8 +166,8 @@ class _Tabulation:
     def rows(self, findings: Callable[[], Iterable[Finding]]) -> Iterator[Row]:
         duplicates = Duplicates(self._database, findings(), self._filters)
         for finding in findings():
-            duplicate = duplicates.of(finding)
             for at, part in enumerate(finding.parts):
+                duplicate = duplicates.of(finding, part)
                 row = new_row(finding, part, duplicate)
                 reasons = self._filters.reasons(finding, part, is_duplicate=bool(duplicate))
                 if not at:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from vidprep.errors import VideoError
+from vidprep.inventory.estimate import Cost
 from vidprep.inventory.findings import Finding, Part, Request, decode_finding, version_of
 from vidprep.inventory.prediction import Candidate
 from vidprep.inventory.saved import SavedFindings
@@ -119,7 +120,7 @@ class Scanner:
                 due = time.monotonic() + _PROGRESS_SECONDS
                 progress(Progress(done, self._started, failed, self.skipped, self._is_searching))
 
-    def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, tuple[float, float]]]:
+    def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, Cost]]:
         """Yield the bytes and the CPU seconds that each of these rows would take to compress."""
         recipe = msgspec.structs.replace(self.request.recipe, vf=None, tonemap=False)
         if recipe != self.request.recipe:

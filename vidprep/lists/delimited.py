@@ -9,7 +9,15 @@ from itertools import islice
 from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, join_lines, split_lines
+from vidprep.lists.table import (
+    KNOWN_COLUMNS,
+    SCAN_COLUMNS,
+    Row,
+    Table,
+    column_key,
+    join_lines,
+    split_lines,
+)
 from vidprep.sources.file_types import is_video
 
 _DELIMITERS = "\t,;|"
@@ -126,8 +134,7 @@ def read_delimited(
     `wanted` are the columns that the user named, and `is_declared` says that the file's extension
     is .csv or .tsv.
     """
-    names = KNOWN_COLUMNS | {column_key(name) for name in wanted if not name.isdecimal()}
-    names |= {"duplicate_of"}  # It marks a table from `scan`.
+    names = KNOWN_COLUMNS | SCAN_COLUMNS | {column_key(n) for n in wanted if not n.isdecimal()}
     text_lines = split_lines(text)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a transcript.
     if (found := _sniff(text_lines, names, is_declared)) is None:

@@ -191,15 +191,19 @@ class SpanFields:
 
     def __init__(self, table: Table, columns: Columns) -> None:
         ends = columns.start_column, columns.end_column
-        self._is_from_scan = table.is_from_scan
+        self._has_problems = table.is_from_scan and {"problem", "message"} <= set(table.columns)
         self._pairs = Field(table, name) if (name := columns.segments_column) else None
         self.columns = [table.column(name) for name in ends if name]
         self._names = [name for name in ends if name] or ["a start", "an end"]
 
+    def problem(self, row: Row) -> tuple[str, str] | None:
+        """Return the kind and the message, if `scan` found no shots since the video is broken."""
+        if self._has_problems and _text(row.get("problem")) and not _text(row.get("end")):
+            return _text(row.get("problem")), f"scan found: {row.get('message')}"
+        return None
+
     def times(self, row: Row) -> list[Sequence[Any]]:
         """Return the start and the end of each of a row's segments, as they are written."""
-        if self._is_from_scan and row.get("problem") and row.get("end") in (None, ""):
-            raise UsageError(f"scan found {row.get('source')} broken: {row.get('problem')}")
         if self._pairs:
             return [pair for value in self._pairs.values(row) for pair in _pairs(value)]
         return [[row.get(column) for column in self.columns]]

@@ -1,5 +1,6 @@
 """This module narrows what discovery finds to what a list names."""
 
+import logging
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from vidprep.sources.file_types import is_beside_one_of, is_image, is_video, wit
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.text import escape_if_needed, printable
 
+logger = logging.getLogger("vidprep")
 BAD_ROW = "bad-row"
 
 
@@ -47,6 +49,7 @@ class VideoList:
         self._images: set[Readings] = set()
         self.name = escape_if_needed(os.path.basename(file))
         self.bad_rows: list[Problem] = []
+        self._broken: list[Problem] = []
         self.has_segments = False
         with errors_prefixed(file):
             table = read_table(listed, columns[:4])
@@ -69,6 +72,10 @@ class VideoList:
         """Take in every row, and return the column that names the videos, if one does."""
         bounds, video = span_fields(table, columns), None
         self.has_segments = bounds is not None
+        if not bounds and {"source", "start", "end"} <= set(table.columns):
+            logger.warning(
+                "%s has times, which count only with --start-column and --end-column", self.name
+            )
         # A list of one video's scenes need not name it.
         with suppress(*([UsageError] if bounds and is_video(root) and not columns.column else [])):
             video = VideoField(table, columns.column, is_segmented=bounds is not None)
@@ -81,6 +88,9 @@ class VideoList:
                         # It may be the id of a video such as 1.png.mp4, and counts only if it is.
                         self._listed.setdefault((name,), _Listed(name, {None: None}))
                 for mention in video.mentions(row) if video else [only]:
+                    if problem := bounds and bounds.problem(row):
+                        self._broken.append(Problem(mention.name.removeprefix("./"), *problem))
+                        continue
                     for times in bounds.times(row) if bounds else [()]:
                         with self._noting_faults(row):
                             self._add(mention, bounds.span(times) if bounds else None, row)
@@ -164,7 +174,7 @@ class VideoList:
             is_named = not named.isdisjoint((other.name, posixpath.dirname(other.name)))
             if is_named or is_beside_one_of(other.name, stems):
                 yield Selected(other)
-        yield from map(Selected, self.bad_rows)
+        yield from map(Selected, (*self._broken, *self.bad_rows))
 
 
 def _place(item: Source | Problem) -> tuple[str, int]:

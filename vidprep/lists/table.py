@@ -17,6 +17,8 @@ VIDEO_COLUMNS = (
     ("id", "name", "key"),
 )
 KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
+SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
+"""Any of these marks a table from `scan`, which a user may have saved without some columns."""
 _PLAIN_POSITIONS = {"start": "1", "end": "2"}
 
 
@@ -77,7 +79,8 @@ class Table:
 
     @property
     def is_from_scan(self) -> bool:
-        return {"source", "problem", "duplicate_of"} <= set(map(column_key, self.columns))
+        keys = set(map(column_key, self.columns))
+        return "source" in keys and not keys.isdisjoint(SCAN_COLUMNS)
 
     def column(self, name: str) -> str:
         """Return the column that has this header, or this position from 0."""

@@ -115,6 +115,19 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     return container
 
 
+def open_mp4_index(video: Input) -> InputContainer:
+    """Open an MP4 by its header alone. That is quickest, and leaves some of its details unknown."""
+    options = {"probesize": "32", "codec_whitelist": "none", "fflags": "+noparse+nofillin"}
+    container: InputContainer = av.open(
+        file_url(video) if isinstance(video, str) else open_bytes(video),
+        "r",
+        format="mov",
+        container_options={"protocol_whitelist": "file", **options},
+        **_LENIENT_TAGS,
+    )
+    return container
+
+
 def _pick_stream(container: InputContainer) -> av.VideoStream:
     stills = Disposition.attached_pic | Disposition.timed_thumbnails
     streams = [stream for stream in container.streams.video if not stream.disposition & stills]

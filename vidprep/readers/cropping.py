@@ -66,13 +66,15 @@ class Cropping:
         """Check a caller's settings. A size is one side of a square, or a height and a width."""
         if size is None and crop is None:
             return cls()
-        side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
-        sides = checked("size", size, side | tuple[side, side] | None, "pixels, or (height, width)")
         if crop is not None and crop not in CROPS:
             raise unknown_name_error("crop", str(crop), CROPS)
-        if sides is None:
+        if size is None:
             raise UsageError(f"the crop {crop!r} needs a size")
-        height, width = sides if isinstance(sides, tuple) else (sides, sides)
+        sides = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
+        side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+        height, width = (
+            checked("size", each, side, "pixels, or (height, width)") for each in sides
+        )
         return cls((width, height), crop or CROPS[0])
 
     def with_seed(self, seed: str | None) -> "Cropping":

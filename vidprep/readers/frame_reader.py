@@ -1,5 +1,6 @@
 """This is vidprep's own reader. It finds frames by number, with little decoding and no threads."""
 
+import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,12 +9,13 @@ from typing import Any, TypeAlias
 import av
 import numpy as np
 from av.container import InputContainer
+from av.stream import Discard
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from vidprep.errors import VideoError
+from vidprep.errors import VideoError, cause
 from vidprep.media import decode
-from vidprep.media.container import Input, open_video
+from vidprep.media.container import Input, check_size, open_mp4_index
 from vidprep.media.description import SIGNATURE
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation
@@ -25,21 +27,37 @@ Pixels: TypeAlias = NDArray[np.uint8]
 _AS_IT_IS = Cropping()
 
 
+class _Converters(threading.local):
+    """Each thread keeps its converter, since setting one up costs as much as several frames."""
+
+    def __init__(self) -> None:
+        self.to_rgb = VideoReformatter()
+
+
+_converters = _Converters()
+
+
 def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
     """Read frames of an output of ours by its index. Any damage on their way raises VideoError."""
     try:
-        with open_video(video) as (container, stream):
-            if not _is_our_output(stream):
+        with open_mp4_index(video) as container:
+            streams = container.streams.video
+            if len(streams) != 1 or not _is_our_output(stream := streams[0]):
                 raise VideoError("bad-output", "it is not a file that vidprep wrote")
+            for sound in container.streams.audio:
+                sound.discard = Discard.all
             numbers = _in_range(indices, stream.frames)
             decoder = stream.codec_context
-            decoder.options = {"err_detect": "explode"}
+            check_size(decoder.width, decoder.height)
+            decoder.thread_count, decoder.options = 1, {"err_detect": "explode"}
             frames = _by_index(container, stream, sorted(set(numbers)))
             return _gather(
                 frames, numbers, (decoder.width, decoder.height), cropping, Orientation()
             )
-    except (decode.TimelineMismatch, av.FFmpegError):
+    except decode.TimelineMismatch:
         raise VideoError("bad-output", "its frames do not decode cleanly") from None
+    except (av.FFmpegError, OSError) as error:
+        raise VideoError("bad-output", f"it cannot be read or decoded: {cause(error)}") from None
 
 
 def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
@@ -73,7 +91,7 @@ def _is_our_output(stream: av.VideoStream) -> bool:
     entries = stream.index_entries
     return (
         stream.metadata.get("handler_name") == SIGNATURE
-        and not stream.codec_context.has_b_frames
+        and stream.codec_context is not None
         and 0 < stream.frames == len(entries)
         and not (entries[0].is_discard or entries[len(entries) - 1].is_discard)
     )
@@ -125,9 +143,13 @@ def _read_any(
 
 
 def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.NumberedFrames:
-    """Narrow frames to a view's box. This only moves pointers, unless their size has changed."""
-    box = dict(zip("xywh", map(str, (view.left, view.top, *view.box)), strict=True), exact="1")
-    return filtered(frames, [("scale", {"w": str(whole[0]), "h": str(whole[1])}), ("crop", box)])
+    """Narrow frames to a view's box and scale that, while they are half as large as in RGB."""
+    # In shares of each frame, since a video may change its size midway.
+    left, width = (f"round({value}*iw/{whole[0]})" for value in (view.left, view.box[0]))
+    top, height = (f"round({value}*ih/{whole[1]})" for value in (view.top, view.box[1]))
+    box = {"x": left, "y": top, "w": width, "h": height, "exact": "1"}
+    size = {"w": str(view.size[0]), "h": str(view.size[1]), "flags": "bilinear"}
+    return filtered(frames, [("crop", box), ("scale", size)])
 
 
 def _gather(
@@ -137,7 +159,7 @@ def _gather(
     cropping: Cropping,
     turn: Orientation,
 ) -> Pixels:
-    """Crop, scale and convert each frame in one step, and put it in each of its places."""
+    """Crop, scale and convert each frame, and put it in each of its places."""
     view = cropping.view(shown)
     result = np.empty((len(numbers), view.size[1], view.size[0], 3), np.uint8)
     # The result, and the view, in the stored orientation.
@@ -150,7 +172,7 @@ def _gather(
     elif view.box != whole:
         frames = _cropped(frames, whole, view)
     places = sorted(range(len(numbers)), key=numbers.__getitem__)
-    converter, filled = VideoReformatter(), 0
+    converter, filled = _converters.to_rgb, 0
     for number, frame in frames:
         pixels = converter.reformat(frame, *size, "rgb24", threads=1).to_ndarray()[inside]
         stop = bisect_left(places, number + 1, key=numbers.__getitem__)

@@ -75,9 +75,9 @@ class Cluster(Executor):
         self._owns_client = not isinstance(scheduler, self._distributed.Client)
         self._restore = ExitStack()
         if self._owns_client:  # It would log a traceback for what we then report in one line.
-            its_log = logging.getLogger("distributed.client")
-            self._restore.callback(its_log.setLevel, its_log.level)
-            its_log.setLevel(logging.CRITICAL)
+            for its_log in map(logging.getLogger, ("distributed", "distributed.client")):
+                self._restore.callback(its_log.setLevel, its_log.level)
+                its_log.setLevel(logging.CRITICAL)
         try:
             self._client = (
                 self._distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
