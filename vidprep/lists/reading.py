@@ -47,8 +47,12 @@ def read_bytes(file: Location) -> bytes:
 
 def list_file(listed: Listed | None) -> str | None:
     """Return a list's path, or a name for one that is in memory, or None if there is no list."""
-    if listed is None or isinstance(listed, str | os.PathLike):
-        return os.fspath(listed or "") or None
+    if isinstance(listed, str | os.PathLike):
+        return os.fspath(listed) or None
+    if listed is None or isinstance(listed, bytes | int | float):
+        if listed:
+            raise UsageError(f"list must be a path, names or rows, not {listed!r:.60}")
+        return None
     return IN_MEMORY
 
 
