@@ -75,10 +75,10 @@ def test_closed_only_leaves_out_a_journal_that_may_still_grow(tmp_path):
 
 def test_a_journal_that_is_renamed_after_the_listing_is_still_read(tmp_path):
     class RacingStore(LocalStore):
-        def open(self, name):
+        def open(self, name, *rest):
             if "-open-" in name:
                 os.rename(tmp_path / name, tmp_path / name.replace("-open-", "-done-"))
-            return super().open(name)
+            return super().open(name, *rest)
 
     write_journal(tmp_path, 0, Record(source="a", status="ok"), state="open")
     with open_index(RacingStore(str(tmp_path))) as index:
