@@ -58,15 +58,26 @@ def test_times_are_those_of_the_frames_in_the_source(raw, out, recipe):
             assert np.allclose(item["times"] * 30, shown(item), atol=0.01)
 
 
-def test_times_of_a_source_whose_rate_varies(src, out):
-    thinning = """-vf "select='lt(t,1)+not(mod(n,6))'" -vsync vfr"""
-    make(src / "a.mp4", f"{thinning} {H264}", frames=90)
-    vidprep.compress(src, out, fps="source")
+THINNING = """-vf "select='lt(t,1)+not(mod(n,6))'" -vsync vfr"""
+
+
+@pytest.mark.parametrize("recipe", [{"profile": "qwen2.5-vl"}, {"fps": 1, "snap": 5}], ids=str)
+def test_times_of_frames_that_were_moved_in_a_source_whose_rate_varies(src, out, recipe):
+    make(src / "a.mp4", f"{THINNING} {H264} -g 16 -sc_threshold 0", frames=120)
+    vidprep.compress(src, out, **recipe)
+    (item,) = vidprep.Clips(out, sampler="all")
+    assert np.allclose(item["times"] * 30, shown(item), atol=0.01) and len(shown(item)) > 3
+
+
+@pytest.mark.parametrize("fps", ["source", "even"])
+def test_times_of_a_source_whose_rate_varies(src, out, fps):
+    make(src / "a.mp4", f"{THINNING} {H264}", frames=90)
+    vidprep.compress(src, out, fps=fps)
     (item,) = vidprep.Clips(
         out, sampler="all", list=[("a", 0.9, 2)], start_column="1", end_column="2"
     )
     assert shown(item) == [27, 28, 29, 30, 36, 42, 48, 54]
-    assert np.allclose(item["times"] * 30, shown(item))
+    assert np.allclose(item["times"] * 30, shown(item), atol=0.01)
 
 
 def test_randomness_follows_the_seed_the_epoch_and_the_index(raw, out):
@@ -134,14 +145,14 @@ def test_a_row_carries_its_fields_and_keeps_to_its_times(raw, out, tmp_path, rec
     )
     cut = {"list": table, **CUT} if recipe.get("listed") else recipe
     vidprep.compress(raw, out, fps=10, **cut)
-    first, second = vidprep.Clips(out, sampler="uniform:4", list=table, **CUT)
+    first, second = vidprep.Clips(out, sampler="uniform:4", list=table)
     assert (shown(first), shown(second)) == ([21, 36, 51, 66], [90, 93, 93, 96])
     assert [first[key] for key in ("label", "code", "caption", "start")] == [3, "007", "a dog", 0.5]
     assert (second["caption"], second["source"]) == ("", "a.avi")
     assert "left out 1 row, such as line 4" in caplog.text
 
 
-def test_lists_of_other_kinds(raw, out, tmp_path):
+def test_lists_of_other_kinds(raw, out, tmp_path, caplog):
     vidprep.compress(raw, out)
 
     def fields(name, text, **settings):
@@ -150,13 +161,50 @@ def test_lists_of_other_kinds(raw, out, tmp_path):
         return [{"at": shown(item)[0]} | dict(list(item.items())[3:]) for item in clips]
 
     assert fields("a.txt", "a.mp4 120 7\n") == [{"at": 60, "label": 7}]
-    assert fields("a.txt", "a 3 4##it ends\n", **CUT) == [{"at": 100, "caption": "it ends"}]
-    text = json.dumps({"a": {"spans": [[0, 1], [1, 1.01]], "tags": ["x"], "n": "5"}})
-    assert fields("a.json", text, segments_column="spans") == [
-        {"at": at, "tags": '["x"]', "n": "5"} for at in (10, 30)
+    assert fields("a.txt", "a 3 4##it ends\n") == [
+        {"at": 100, "caption": "it ends", "start": 3, "end": 4}
     ]
+    assert fields("a.txt", "a 0.5 1\n") == [{"at": 20, "start": 0.5, "end": 1}]
+    assert fields("a.csv", "video;Start;End\na;0:00:00.5;1,0\n") == fields("a.txt", "a 0.5 1\n")
+    for name, text, labels in [
+        ("a.txt", "a.mp4 1\na.mp4 4 5\n", ["1", "4 5"]),
+        ("a.txt", "a.mp4 dog\na playing the guitar\n", ["dog", "playing the guitar"]),
+        ("a.txt", "a.mp4\t1\n", [1]),
+        ("a.csv", "a.mp4,3\n", [3]),
+    ]:
+        assert fields(name, text) == [{"at": 60, "label": label} for label in labels]
+    row = {"spans": [[0, 1], [9, 10], [1, 1.01]], "said": list("pqr"), "tags": ["x"], "n": "5"}
+    assert fields("a.json", json.dumps({"a": row}), segments_column="spans") == [
+        {"at": 10, "said": "p", "tags": '["x"]', "n": "5", "start": 0, "end": 1},
+        {"at": 30, "said": "r", "tags": '["x"]', "n": "5", "start": 1, "end": 1.01},
+    ]
+    assert fields("a.csv", "video,start_time,end_time\na,0,1\n")[0]["at"] == 60
+    assert "start_time and end_time bound the items only if" in caplog.text
     with pytest.raises(vidprep.UsageError, match="does not know b"):
         fields("a.txt", "b\n")
+
+
+def test_segments_that_overlap_keep_their_own_clips_and_labels(raw, out):
+    rows = [
+        {"id": "a", "start": 0, "end": 4, "n": 0},
+        {"id": "a", "start": 1.5, "end": 3.5, "n": 1},
+    ]
+    vidprep.compress(raw, out, fps=2, clip_frames=2, list=rows, **CUT)
+    found = [(item["n"], shown(item)[0]) for item in vidprep.Clips(out, list=rows)]
+    assert found == [(0, 0), (0, 30), (0, 60), (0, 90), (1, 45), (1, 75)]
+    assert len(vidprep.Clips(out, list=[("a", "dog")])) == 6
+    with pytest.raises(vidprep.UsageError, match="tell them apart"):
+        vidprep.Clips(out, list=[("a", "dog"), ("a", "cat")])
+
+
+def test_part_of_a_segment_that_was_listed_by_the_clock_of_a_player(raw, src, out):
+    sound = "-f lavfi -i sine=d=5 -map 0:v -map 1:a -c:v copy -c:a pcm_s16le"
+    ffmpeg("-itsoffset 1 -i", raw / "a.avi", sound, src / "a.mkv")
+    vidprep.compress(
+        src, out, fps=2, clock="player", list=[{"id": "a", "start": 2, "end": 4}], **CUT
+    )
+    (item,) = vidprep.Clips(out, sampler="all", list=[{"id": "a", "start": 3, "end": 4}])
+    assert shown(item) == [60, 75]
 
 
 def test_kept_archives(clip, src, out, tmp_path):
@@ -210,6 +258,8 @@ def test_replacing_gives_up_if_all_are_bad(corpus, out):
         ({"sampler": 8}, "sampler must be"),
         ({"on_error": "skip"}, "raise, replace"),
         ({"list": []}, "names no video"),
+        ({"list": ""}, "must be a path"),
+        ({"seed": None}, "seed must be"),
     ],
 )
 def test_wrong_settings(corpus, settings, words):

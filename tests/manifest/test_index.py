@@ -65,11 +65,11 @@ def test_a_damaged_line_is_reported_and_a_torn_last_one_is_not(tmp_path, caplog)
     assert len(indexed(tmp_path)) == 1 and "a damaged line of manifest.jsonl" in caplog.text
 
 
-def test_closed_only_leaves_out_a_journal_that_may_still_grow(tmp_path):
+def test_a_journal_that_may_still_grow_is_read_and_not_offered_for_removal(tmp_path):
     write_journal(tmp_path, 0, Record(source="a", status="ok"))
     write_journal(tmp_path, 1, Record(source="b", status="ok"), state="open")
-    assert (len(indexed(tmp_path)), len(indexed(tmp_path, closed_only=True))) == (2, 1)
     with open_index(LocalStore(str(tmp_path))) as index:
+        assert len(list(index.records())) == 2
         assert [journal.state for journal in index.journals] == ["done"]
 
 

@@ -110,7 +110,7 @@ def test_a_merge_leaves_the_open_journal_of_a_live_run(local, tmp_path):
     live, ended = Journal(local, new_run_id()), Journal(local, new_run_id())
     live.add([record("a")]), ended.add([record("b")]), ended.finish()
     merge_journals(local, new_run_id())
-    assert states(local) == ["base", "open"] and len(records(tmp_path)) == 1
+    assert states(local) == ["base", "open"] and len(records(tmp_path)) == 2
     live.add([record("c")]), live.finish()
     merge_journals(local, new_run_id())
     assert [each["source"] for each in records(tmp_path)] == ["a", "b", "c"]
@@ -124,11 +124,11 @@ def test_a_merge_takes_the_journal_of_a_run_that_died_here(local):
     assert (sources(local), states(local)) == (["a"], ["base"])
 
 
-def test_a_journal_from_another_machine_is_merged_only_after_hours(local, tmp_path):
+def test_a_journal_from_another_machine_is_merged_at_once_and_removed_after_hours(local, tmp_path):
     journal = Journal(local, ELSEWHERE)
     journal.add([record("a")])
     merge_journals(local, new_run_id())
-    assert "open" in states(local)
+    assert "open" in states(local) and len(records(tmp_path)) == 1
     os.utime(next(tmp_path.glob(".vidprep-open-*")), (1, 1))
     merge_journals(local, new_run_id())
     journal.finish()  # Its writer wakes up to find it gone.

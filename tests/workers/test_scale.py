@@ -209,5 +209,10 @@ def test_the_merge_is_left_to_the_last_shard_out(plain, out, monkeypatch):
     last_shard.mark_at_work(open_store(out), parse_shard("1/3"), new_run_id())
     more = vidprep.compress(plain / "src", out, shard="2/3").compressed
     assert more and (len(records(out)), vidprep.status(out).done) == (done, done + more)
+    vidprep.compress(plain / "src", out, list=[records(out)[0]["source"]])
     vidprep.compress(plain / "src", out, shard="1/3")
     assert_same(out, plain)
+    snapshot = (out / "manifest.jsonl").read_bytes()
+    (out / "manifest.jsonl").write_bytes(b"oops" + snapshot[4:])
+    vidprep.compress(plain / "src", out, shard="0/3")
+    assert (out / "manifest.jsonl").read_bytes() == snapshot

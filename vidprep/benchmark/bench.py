@@ -86,7 +86,7 @@ class _Clip:
     size: Size
 
 
-class _Clips:
+class _SampledClips:
     """This class fetches the sample's files, each only when there is time to read it."""
 
     def __init__(self, corpus: PairedCorpus, pairs: list[VideoPair], stack: ExitStack) -> None:
@@ -159,7 +159,7 @@ class _Trial:
     def _left(self) -> float:
         return self._seconds - (time.monotonic() - self._started)
 
-    def warm_up(self, clips: _Clips, seed: int) -> None:
+    def warm_up(self, clips: _SampledClips, seed: int) -> None:
         """Take as many clips as leave time for rounds, and find those that cannot be read."""
         for pair in clips.pairs:
             if (self._clips or self._unreadable) and self._left < (
@@ -301,7 +301,7 @@ def bench(
     results = []
     with PairedCorpus(out, source) as corpus, ExitStack() as files:
         state = result_cache.manifest_state(corpus.out)
-        clips = _Clips(corpus, corpus.sample(sample, seed), files)
+        clips = _SampledClips(corpus, corpus.sample(sample, seed), files)
         if not clips.pairs:
             raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
         for name, picker, count in itertools.product(readers, samplers, counts):

@@ -61,9 +61,8 @@ class Selection:
                 self._root.check_reachable()
             on_found(item.name)
             if self._captions and self._list and getattr(item, "is_video", False):
-                self._captions.add_video(
-                    item.name, is_mine=False
-                )  # Unlisted, it keeps its caption.
+                # Unless the list takes it, a video keeps its own caption.
+                self._captions.add_video(item.name, is_mine=False)
             yield item
 
     def find(self, on_found: Callable[[str], None] = lambda name: None) -> Iterator[Selected]:

@@ -111,6 +111,7 @@ def _encode(
             before=result.before,
             after=result.after,
             source_frames=result.source_frames,
+            source_times=result.source_times,
             start_offset=result.start_offset,
             warnings=result.warnings,
         )

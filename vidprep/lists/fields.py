@@ -171,12 +171,17 @@ def _span(times: Sequence[Any], names: Sequence[str]) -> Span:
     return start, end
 
 
-def _pairs(value: Any) -> list[Sequence[Any]]:
-    """Return a pair, or the pairs in a list. A CSV cell spells either as Python does."""
+def parsed_cell(value: Any) -> Any:
+    """Return what a cell holds, where CSV spells a list as Python does."""
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = ast.literal_eval(value.strip() or "[]")
-    if value is None:
+            return ast.literal_eval(value.strip() or "[]")
+    return value
+
+
+def _pairs(value: Any) -> list[Sequence[Any]]:
+    """Return a pair, or the pairs in a list."""
+    if (value := parsed_cell(value)) is None:
         return []
     if isinstance(value, list | tuple):
         if all(isinstance(item, list | tuple) for item in value):

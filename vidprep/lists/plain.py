@@ -57,6 +57,9 @@ class _Line(Row):
         if column == "path":
             self._end += len(str(value)) - (end - start)
 
+    def words(self) -> list[str]:
+        return self.text[self._end :].split()
+
     def readings(self, column: str) -> list[str] | None:
         if self._is_certain or column != "path":
             return None

@@ -36,6 +36,8 @@ class Row:
     """This says why the row cannot be read, if it cannot."""
     may_be_header = False
     """Such a row counts only if it names a video that exists."""
+    caption = ""
+    """This is what follows a plain line's fields, from `##` on."""
     copies: Sequence["Row"] = ()
     """These rows were added after it."""
 
@@ -55,6 +57,10 @@ class Row:
 
     def set(self, column: str, value: Any) -> None:
         raise NotImplementedError
+
+    def words(self) -> list[str]:
+        """Return the words that follow the name in a plain line."""
+        return []
 
     def readings(self, column: str) -> list[str] | None:
         """Return the ways to read a name, longest first, if the line does not mark its end."""

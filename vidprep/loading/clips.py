@@ -11,11 +11,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from vidprep.checks import at_least, check_seed, unknown_name_error
+from vidprep.checks import at_least, checked, unknown_name_error
 from vidprep.errors import UsageError, VideoError
 from vidprep.lists.fields import Columns
 from vidprep.lists.reading import Listed, list_file
-from vidprep.loading.items import Item, ListedItems
+from vidprep.loading.items import LISTED_PRECISION, Item, ListedItems
 from vidprep.loading.outputs import Outputs, Times
 from vidprep.manifest.header import open_corpus
 from vidprep.readers.cropping import Cropping
@@ -27,7 +27,6 @@ logger = logging.getLogger("vidprep")
 _ON_ERROR = ("raise", "replace")
 # If so many in a row are bad, the fault is the storage's and not a file's.
 _REPLACEMENTS = 32
-_ROUNDING = 0.001
 
 
 class Clips:
@@ -68,19 +67,21 @@ class Clips:
             on_error: For a file that has gone bad, "raise" a VideoError, or "replace" the item by
                 another. Each item then counts the bad ones before it in `replaced`.
             list: A list or annotation file, or names or rows in memory. There is then an item for
-                each row, with the row's other fields, and within its start and its end.
+                each row, with the row's other fields, and within its `start` and `end` in seconds.
         """
         self._sampler, self._cropping = parse_sampler(sampler), Cropping.checked(size, crop)
-        check_seed(seed)
+        checked("seed", seed, int, "a whole number")
         if on_error not in _ON_ERROR:
             raise unknown_name_error("on_error", str(on_error), _ON_ERROR)
         columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
+        if list is not None and not list_file(list):
+            raise UsageError(f"list must be a path, names or rows, not {list!r}")
         columns.check(list_file(list))
         store, header = open_corpus(out)
         self._outputs, self._listed = Outputs(store, header), None
         if not self._outputs:
             raise UsageError(f"{store} holds no compressed video")
-        if list is not None and list_file(list):
+        if list is not None:
             self._listed = ListedItems(self._outputs, header, list, columns)
         self._seed, self._replaces = seed, on_error == "replace"
         # In shared memory, so that workers which outlive an epoch hear of the next.
@@ -123,7 +124,7 @@ class Clips:
 
     def _pick(self, item: Item, times: Times, shown: list[int], seed: str) -> list[int]:
         """Return the sampled frames, by their places among all frames of an item's outputs."""
-        first, stop = np.searchsorted(times, [item.start - _ROUNDING, item.end - _ROUNDING])
+        first, stop = np.searchsorted(times + LISTED_PRECISION, [item.start, item.end])
         if first == stop:  # No frame begins in so short a stretch, so take the one on screen.
             first, stop = max(0, first - 1), max(1, first)
         picks = self._sampler.pick(shown[first:stop], self._outputs.rate(item.first), seed)

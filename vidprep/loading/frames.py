@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import SupportsIndex
 
-from vidprep.errors import ReadError, cause
+from vidprep.errors import ReadError, VideoError, cause
 from vidprep.media.container import Input
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_video
@@ -45,7 +45,12 @@ def read_frames(
         video = _from_url(name)
     else:
         video = name
-    return read_video(video, [operator.index(index) for index in indices], cropping)
+    try:
+        return read_video(video, [operator.index(index) for index in indices], cropping)
+    except VideoError as error:
+        if not isinstance(video, str):
+            raise
+        raise type(error)(error.kind, f"{video}: {error}") from None
 
 
 def _from_url(url: str) -> Input:

@@ -4,6 +4,7 @@ import logging
 import math
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from vidprep.compression.layout import Layout
@@ -13,6 +14,7 @@ from vidprep.lists.matching import Matcher, describe_ambiguity, folder_within
 from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
 from vidprep.lists.table import Row
 from vidprep.loading.columns import flat_column
+from vidprep.loading.labels import Origin, item_fields, warn_of_unused_times, with_obvious_times
 from vidprep.loading.outputs import Outputs
 from vidprep.manifest.header import Header
 from vidprep.media.description import Span
@@ -20,8 +22,8 @@ from vidprep.text import printable
 from vidprep.units import counted
 
 logger = logging.getLogger("vidprep")
-OWN_KEYS = ("frames", "source", "times", "replaced")
-_ROUNDING = 0.0011
+LISTED_PRECISION = 0.0011
+"""Lists and the names of outputs round their times to milliseconds."""
 
 
 class Item(NamedTuple):
@@ -31,6 +33,18 @@ class Item(NamedTuple):
     stop: int
     start: float = -math.inf
     end: float = math.inf
+
+
+def _clips_within(spans: dict[int, Span], span: Span) -> list[int]:
+    """Return the clips that were cut from a span, or if there are none, all that lie in it."""
+    start, end = span
+    inside = [at for at, (a, b) in spans.items() if start <= a and b <= end + LISTED_PRECISION]
+    back_to_back = []
+    for at in inside:
+        if abs(spans[at][0] - start) < LISTED_PRECISION:
+            back_to_back.append(at)
+            start = spans[at][1]
+    return back_to_back or inside
 
 
 class _Finder:
@@ -85,12 +99,12 @@ class _Finder:
                 near = [at for at, (a, b) in spans.items() if a < end and start < b]
                 found = [Item(near[0], near[-1] + 1, *span)] if near else []
             elif self._layout.has_clips:
-                inside = (at for at, (a, b) in spans.items() if start <= a and b <= end + _ROUNDING)
-                found = [Item(at, at + 1) for at in inside]
+                found = [Item(at, at + 1) for at in _clips_within(spans, span)]
             else:
                 same = [Item(at, at + 1) for at in own if spans[at] == span]
                 around = (at for at, (a, b) in spans.items() if a <= start and end <= b)
-                found = same or [Item(at, at + 1, *span) for at in around][:1]
+                ahead = outputs.listed_ahead(own.start)
+                found = same or [Item(at, at + 1, start - ahead, end - ahead) for at in around][:1]
         if not found:
             raise UsageError(
                 f"no output of {outputs.names(own.start)[0]} has {start:g} to {end:g} s"
@@ -110,26 +124,38 @@ class ListedItems:
             table = read_table(listed, columns[:4])
             if not table.rows:
                 raise UsageError("it names no video")
-            self._bounds = span_fields(table, columns)
+            self._bounds = span_fields(table, with_obvious_times(table, columns))
             video = VideoField(table, columns.column, is_segmented=self._bounds is not None)
             mentions = dict(self._mentions(video, table.rows))
             every = [mention for own in mentions.values() for mention in own]
             finder = _Finder(outputs, header, file, every, columns.strip_prefix)
-            rows = [row for row, own in mentions.items() for _ in self._add(finder, row, own)]
-            if not rows:
+            origins = [
+                each for row, own in mentions.items() for each in self._add(finder, row, own)
+            ]
+            if not origins:
                 raise UsageError(f"none of its rows has an output. {''.join(self._faults)}")
+            if not self._bounds and Layout.parse(header.layout).is_listed:
+                self._check_rows_are_apart(origins, outputs)
+        if not self._bounds and not video.template:
+            warn_of_unused_times(table, file)
         if self.left_out:
             message = "%s: left out %s, such as %s"
             logger.warning(message, file, counted(self.left_out, "row"), self._faults[0])
-        skipped = (*OWN_KEYS, video.column, columns.segments_column)
-        values = {c: [row.get(c) for row in rows] for c in table.columns if c not in skipped}
-        if table.is_plain and self._bounds:  # Its fields are times, whatever they are called.
-            values = {c: own for c, own in values.items() if c not in self._bounds.columns}
-        if table.is_plain and any(captions := [getattr(row, "caption", "") for row in rows]):
-            values["caption"] = [caption.removeprefix("##").strip() for caption in captions]
+        fields = item_fields(table, origins, self._bounds, (video.column, columns.segments_column))
         self._fields = {
-            c: flat_column(own, is_from_text=table.is_text) for c, own in values.items()
+            name: flat_column(values, is_from_text=table.is_text) for name, values in fields.items()
         }
+
+    def _check_rows_are_apart(self, origins: Sequence[Origin], outputs: Outputs) -> None:
+        """Refuse rows that could each mean any segment of one video, which would mix labels."""
+        first_rows: dict[str, Row] = {}
+        for index, (before, origin) in enumerate(pairwise(origins), start=1):
+            source = outputs.names(self[index].first)[0]
+            if before.row is origin.row and first_rows.setdefault(source, origin.row) != origin.row:
+                raise UsageError(
+                    f"several rows name {source}, which the corpus holds in several segments; "
+                    "tell them apart with start_column and end_column"
+                )
 
     def _leave_out(self, row: Row, error: UsageError) -> None:
         if not row.may_be_header:
@@ -145,22 +171,29 @@ class ListedItems:
             except UsageError as error:
                 self._leave_out(row, error)
 
-    def _add(self, finder: _Finder, row: Row, mentions: list[Mention]) -> list[Item]:
-        """Add the items of a row, and return them."""
-        bounds, items = self._bounds, list[Item]()
+    def _add(self, finder: _Finder, row: Row, mentions: list[Mention]) -> list[Origin]:
+        """Add the items of a row, and return where each comes from."""
+        bounds, origins = self._bounds, list[Origin]()
         try:
             if not mentions:
                 raise UsageError("it names no video")
             for mention in mentions:
                 own = finder.outputs_of(mention, row)
-                for times in bounds.times(row) if bounds else [()]:
-                    items += finder.items(own, bounds.span(times) if bounds else None)
+                segments = bounds.times(row) if bounds else [()]
+                for number, times in enumerate(segments):
+                    try:
+                        span = bounds.span(times) if bounds else None
+                        items = finder.items(own, span)
+                    except UsageError as error:  # The row's other segments still count.
+                        self._leave_out(row, error)
+                        continue
+                    for item in items:
+                        self._ranges.extend(item[:2])
+                        self._spans.extend(item[2:])
+                        origins.append(Origin(row, span, number, len(segments)))
         except UsageError as error:
             self._leave_out(row, error)
-        for item in items:
-            self._ranges.extend(item[:2])
-            self._spans.extend(item[2:])
-        return items
+        return origins
 
     def __len__(self) -> int:
         return len(self._ranges) // 2

@@ -14,6 +14,7 @@ from vidprep.manifest.header import Header
 from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import Record
 from vidprep.media.container import Input, open_video
+from vidprep.media.timeline import ROUNDING
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_output
 from vidprep.sources.file_types import archive_kind, enclosing_archives
@@ -21,8 +22,10 @@ from vidprep.storage.ranges import ranged_file
 from vidprep.storage.store import WHOLE_FILE, Store
 
 Times = NDArray[np.float64]
-# Where a frame's time in the source comes from: the output's rate, its timestamps, or a stored map.
+# Where a frame's time in the source comes from: the output's rate, its timestamps, or stored times.
 _EVEN, _STAMPED = -1, -2
+# A rate that was rounded must not put a frame's own start into the frame before.
+_SLACK_FRAMES = 0.02
 
 
 class Outputs:
@@ -34,12 +37,13 @@ class Outputs:
         """These sources have a failed record. `failures` is their number."""
         self.failures = 0
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
-        self._hashes, self._timing, self._maps = array("I"), array("q"), array("i")
+        self._hashes, self._timing, self._times = array("I"), array("q"), array("d")
         self._rates, self._source_rates, self.starts = array("d"), array("f"), array("d")
         self.spans = array("d")
         """This holds each record's start and end in turn, unless the outputs are whole videos."""
         recipe = header.known_recipe()
-        self._is_mapped = recipe.spacing != "rate" or recipe.fps == "even"
+        self._ends_on_last_frame = recipe.spacing == "first-to-last"
+        self._has_every_frame, self._has_player_clock = not recipe.rate, recipe.clock == "player"
         self._is_cut, self._has_archives = header.layout != "whole", header.keep_archives
         for record in read_records(out):
             if record.after:
@@ -63,15 +67,13 @@ class Outputs:
         self._source_rates.append(record.before.fps)
         steps = {step["op"]: step for step in record.transforms}
         start, shown = steps.get("trim", {}).get("start", 0), record.source_frames
-        if (
-            shown and "fps" not in steps
-        ):  # With every frame kept, a segment begins with a whole one.
+        if shown and self._has_every_frame:  # Such a segment begins with a whole frame.
             first = shown[0] / record.before.fps
             start = first if 0 <= start - first + 0.001 < 1 / after.fps + 0.001 else start
         self.starts.append(start)
-        if shown and (self._is_mapped or "snap" in steps):
-            self._timing.append(len(self._maps))
-            self._maps.extend(shown)
+        if record.source_times or (shown and (self._ends_on_last_frame or "snap" in steps)):
+            self._timing.append(len(self._times))
+            self._times.extend(record.source_times or (n / record.before.fps for n in shown or ()))
         else:
             self._timing.append(_STAMPED if "variable-rate" in record.warnings else _EVEN)
         if self._is_cut:
@@ -91,17 +93,19 @@ class Outputs:
 
     def duration(self, at: int) -> float:
         """Return about how much of the source an output covers, in seconds."""
-        if self._timing[at] >= 0 and self._is_mapped:
+        if self._timing[at] >= 0 and self._ends_on_last_frame:
             return float(self.times(at)[-1] + 1 / self._source_rates[at] - self.starts[at])
         return self._frames[at] / self._rates[at]
+
+    def listed_ahead(self, at: int) -> float:
+        """Return how far the clock that a segment was listed by runs ahead of the picture's."""
+        return self.spans[2 * at] - self.starts[at] if self._has_player_clock else 0
 
     def times(self, at: int) -> Times:
         """Return the time in the source of each frame of an output."""
         count, timing = self._frames[at], self._timing[at]
         if timing >= 0:
-            return (
-                np.asarray(self._maps[timing : timing + count], np.float64) / self._source_rates[at]
-            )
+            return np.array(self._times[timing : timing + count])
         if timing == _EVEN:
             return self.starts[at] + np.arange(count, dtype=np.float64) / self._rates[at]
         with open_video(self._video(at)) as (_, stream):
@@ -110,9 +114,9 @@ class Outputs:
 
     def source_frames(self, at: int, times: Times) -> NDArray[np.int64]:
         """Return the source frame at each of an output's `times`, by the source's mean rate."""
-        if self._timing[at] == _STAMPED:
+        if self._has_every_frame:
             return np.arange(len(times))
-        return ((times + 0.0005) * self._source_rates[at] + 0.02).astype(np.int64)
+        return ((times + float(ROUNDING)) * self._source_rates[at] + _SLACK_FRAMES).astype(np.int64)
 
     def _video(self, at: int) -> Input:
         name, size = self.names(at)[1], self._bytes[at]

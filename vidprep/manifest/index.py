@@ -96,7 +96,7 @@ class ManifestIndex:
         self._read(SNAPSHOT)
         return self._read(journal.name, only_unlisted=snapshot_has_size_of(self._out, journal))
 
-    def load(self, *, closed_only: bool) -> None:
+    def load(self, *, warn: bool) -> None:
         """Read every journal, and manifest.jsonl too if no merged journal stands for it."""
         seen: set[str] = set()
         is_whole = False
@@ -107,11 +107,11 @@ class ManifestIndex:
                 seen.add(SNAPSHOT)
                 self._read(SNAPSHOT)
             for journal in journals:
-                is_closed = journal.is_closed(self._out)
-                if journal.name in seen or (closed_only and not is_closed):
+                if journal.name in seen:
                     continue
                 seen.add(journal.name)
-                if not self._read_journal(journal, warn=not closed_only):
+                is_closed = journal.is_closed(self._out)  # Asked first, or it could grow unread.
+                if not self._read_journal(journal, warn=warn):
                     is_whole = False
                 elif is_closed:
                     self.journals.append(journal)
@@ -178,13 +178,10 @@ class ManifestIndex:
 
 @contextmanager
 def open_index(
-    out: Store, *, closed_only: bool = False, only: ShardFilter | None = None
+    out: Store, *, warn: bool = True, only: ShardFilter | None = None
 ) -> Iterator[ManifestIndex]:
-    """Index a corpus's records, or `only` those that a shard needs.
-
-    `closed_only` leaves out the journals that a run may still write.
-    """
+    """Index a corpus's records, or `only` those that a shard needs. `warn` reports damage."""
     with scratch_database() as database:
         index = ManifestIndex(database, out, only)
-        index.load(closed_only=closed_only)
+        index.load(warn=warn)
         yield index

@@ -34,14 +34,12 @@ def leave(out: Store, shard: Shard, run_id: str) -> bool:
     Of two shards that end together, at least one sees that the other has.
     """
     if shard.total == 1:
-        for name in list(out.list_root(_STATE)):
-            out.tidy_away(name)
         return True
     if out.read(_state_file(shard)) != _ENDED.encode():
         out.write(_state_file(shard), _ENDED.encode(), run_id)
     journals = list_journals(out)
     if [each.state for each in journals] == ["base"] and snapshot_has_size_of(out, journals[0]):
-        return False
+        return shard.number == 0  # Only one shard pays for the hashes that reveal damage.
     states = [name for name in out.list_root(_STATE) if name.endswith(f"-of-{shard.total}")]
     sizes = [(each.state, stat.size) for each in journals if (stat := out.stat(each.name))]
     merged = sum(size for state, size in sizes if state == "base")

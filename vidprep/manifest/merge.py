@@ -40,7 +40,7 @@ def _merge(out: Store, run_id: str) -> set[str]:
     """Return the name of the merged journal, and those of its parts that could not be removed."""
     digest = hashlib.sha256()
     with (
-        open_index(out, closed_only=True) as index,
+        open_index(out, warn=False) as index,
         out.temporary_file(run_id) as base_path,
         out.temporary_file(run_id) as snapshot_path,
     ):
@@ -59,9 +59,12 @@ def _merge(out: Store, run_id: str) -> set[str]:
 
 
 def merge_journals(out: Store, run_id: str) -> None:
-    """Bring manifest.jsonl up to date, and repair it or the merged journal if one is damaged."""
-    closed = [journal for journal in list_journals(out) if journal.is_closed(out)]
-    if _is_current(out, closed) and not any(is_base_damaged(out, base) for base in closed):
+    """Bring manifest.jsonl up to date, and repair it or the merged journal if one is damaged.
+
+    An open journal is read too, since its run may have been killed on another machine. It stays.
+    """
+    journals = list_journals(out)
+    if _is_current(out, journals) and not any(is_base_damaged(out, base) for base in journals):
         return
     pause = 0.05
     while True:

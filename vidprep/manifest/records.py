@@ -52,6 +52,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     error: Failure | None = None
     reserved: str | None = None
     output_offset: int | None = None
+    source_times: list[float] | None = None
 
     @property
     def source_name(self) -> str:

@@ -42,9 +42,8 @@ class ShardFilter:
         source, name, span = finished.groups()
         if self._is_own(source):
             return True
-        if (
-            span != b"null"
-        ):  # Its base name is its folder, or for a clip its name without the times.
+        if span != b"null":
+            # Its base name is its folder, or for a clip its name without the times.
             folder, _, last = name.rpartition(b"/")
             name = _CLIP_SUFFIX.sub(b"", name) if b"_" in last else folder
         self._hashes[(code := hash(name)) % _BUCKETS].append(code)

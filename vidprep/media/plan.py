@@ -229,6 +229,16 @@ def plan_frames(
     return Plan(span, start, end, frames, ticks, timescale, tuple(transforms), tuple(warnings))
 
 
+def uneven_times(plan: Plan, timeline: Timeline) -> list[float] | None:
+    """Return each frame's time in the source, if neither the output nor a frame number tells it."""
+    is_moved = any(
+        step["op"] in ("retime", "snap") or "spacing" in step for step in plan.transforms
+    )
+    if not is_moved or timeline.constant_rate:
+        return None
+    return [round(float(timeline.ticks[number] * timeline.time_base), 4) for number in plan.frames]
+
+
 def _every_frame(timeline: Timeline, start: Fraction, end: Fraction) -> range:
     """Return the frames that last as long as a span, from the one on screen at its start."""
     start = max(start, Fraction(0))

@@ -17,7 +17,14 @@ from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Engine
 from vidprep.media.passes import Feeder, group_into_passes, is_worth_dividing
 from vidprep.media.picture import Picture, plan_picture
-from vidprep.media.plan import Plan, chunk_spans, plan_clips, plan_frames, plan_segment
+from vidprep.media.plan import (
+    Plan,
+    chunk_spans,
+    plan_clips,
+    plan_frames,
+    plan_segment,
+    uneven_times,
+)
 from vidprep.media.probe import Probe, probe
 from vidprep.media.snap import snapped, usable_keyframes
 from vidprep.media.timeline import Timeline
@@ -48,6 +55,7 @@ class Encoded:
     before: VideoInfo
     after: VideoInfo
     source_frames: list[int] | None
+    source_times: list[float] | None
     transforms: list[Transform]
     warnings: list[str]
     start_offset: float
@@ -170,6 +178,7 @@ def _encode(
                 before,
                 writer.check(),
                 None if is_same else numbers,
+                uneven_times(writer.plan, timeline),
                 writer.transforms,
                 sorted(warnings.union(writer.plan.warnings, writer.picture.warnings)),
                 source.start_offset,
