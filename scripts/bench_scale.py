@@ -34,7 +34,10 @@ os.wait()
 
 def finished_corpus(root: Path, clip: Path, count: int) -> None:
     """One real record, repeated. The files are sparse stand-ins of the right sizes."""
-    vidprep.compress(clip, root / "out")
+    (root / "src").mkdir(parents=True)
+    os.link(clip, root / "src/first.mp4")
+    vidprep.compress(root / "src", root / "out")
+    (root / "src/first.mp4").unlink()
     (record,) = vidprep.Manifest(root / "out")
     assert record.before and record.after
     for path in (root / "out").iterdir():
@@ -57,7 +60,7 @@ def finished_corpus(root: Path, clip: Path, count: int) -> None:
 def scale_row(root: Path, clip: Path, count: int, with_report: bool) -> list[object]:
     finished_corpus(root, clip, count)
     rerun = [*VIDPREP, "compress", root / "src", "-o", root / "out"]
-    cost_of(rerun)  # It notes the new source root, and warms the file system's cache.
+    cost_of(rerun)  # It warms the file system's cache.
     snapshot = (root / "out/manifest.jsonl").stat()
     costs = [
         cost_of(rerun),
