@@ -170,6 +170,7 @@ def test_lists_of_other_kinds(raw, out, tmp_path, caplog):
         ("a.txt", "a.mp4 1\na.mp4 4 5\n", ["1", "4 5"]),
         ("a.txt", "a.mp4 dog\na playing the guitar\n", ["dog", "playing the guitar"]),
         ("a.txt", "a.mp4\t1\n", [1]),
+        ("a.txt", "a.mp4 120 -1\n", [-1]),
         ("a.csv", "a.mp4,3\n", [3]),
     ]:
         assert fields(name, text) == [{"at": 60, "label": label} for label in labels]

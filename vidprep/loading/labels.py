@@ -12,6 +12,7 @@ from vidprep.media.description import Span
 logger = logging.getLogger("vidprep")
 _OWN_KEYS = ("frames", "source", "times", "replaced")
 _TIMES = re.compile(r"[\d.:]+ [\d.:]+")
+_FRAMES_AND_LABEL = re.compile(r"\d+ -?\d+")
 
 
 class Origin(NamedTuple):
@@ -52,8 +53,8 @@ def _plain_fields(table: Table, rows: list[Row], bounds: SpanFields | None) -> d
     """Return the label, which is all that follows a line's name and times, and the caption."""
     times = [table.columns.index(column) for column in bounds.columns] if bounds else []
     words = [[word for at, word in enumerate(row.words(), 1) if at not in times] for row in rows]
-    if not bounds and all(len(own) == 2 and "".join(own).isdecimal() for own in words):
-        words = [own[1:] for own in words]  # These lines are `path frames label`.
+    if not bounds and all(_FRAMES_AND_LABEL.fullmatch(" ".join(own)) for own in words):
+        words = [own[1:] for own in words]
     fields = {
         "label": [" ".join(own) for own in words],
         "caption": [row.caption.removeprefix("##").strip() for row in rows],
