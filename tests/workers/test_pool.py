@@ -1,7 +1,9 @@
 """Pool.map serves verify, bench and tune."""
 
+import gc
 import itertools
 import os
+import signal
 
 import psutil
 import pytest
@@ -32,3 +34,24 @@ def test_only_a_few_items_are_taken_ahead():
 def test_an_error_reaches_the_caller():
     with Pool(2) as pool, pytest.raises(vidprep.VideoError, match="ValueError"):
         list(pool.map(lambda child, text: child.call(int, text, timeout=60), "12x4"))
+
+
+def test_an_exception_from_a_signal_handler_comes_out_of_a_wait_as_it_is():
+    class Stop(BaseException):
+        pass
+
+    def stop(*_):
+        raise Stop
+
+    gc.disable()  # Python ignores an exception that is raised within a collection.
+    earlier = signal.signal(signal.SIGALRM, stop)
+    try:
+        with Pool(1) as pool:
+            for number in range(3000):
+                with pytest.raises(Stop):
+                    signal.setitimer(signal.ITIMER_REAL, 1e-5 + number * 1e-7)
+                    for _ in range(1_000_000):
+                        pool.wait(1e-6)
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+        gc.enable()

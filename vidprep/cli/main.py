@@ -93,6 +93,11 @@ def _stop_on_signals() -> None:
         signal.signal(signal.SIGHUP, stop)
 
 
+def _exit_stopped(stopped: _Signalled) -> None:
+    log(f"stopped by {signal.Signals(stopped.number).name}; finished work is kept")
+    sys.exit(128 + stopped.number)
+
+
 def _exit_status(error: Exception) -> int:
     if isinstance(error, StorageError | OSError) and not is_refusal(error):
         return 3
@@ -107,10 +112,11 @@ def main() -> None:
         _stop_on_signals()
         app(verify.with_default_model(sys.argv[1:]), prog_name="vidprep")
     except _Signalled as stopped:
-        log(f"stopped by {signal.Signals(stopped.number).name}; finished work is kept")
-        sys.exit(128 + stopped.number)
+        _exit_stopped(stopped)
     except (VidprepError, OSError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not is_refusal(error):
+            if isinstance(error.__context__, _Signalled):  # It came while a library held a lock.
+                _exit_stopped(error.__context__)
             raise
         log(f"error: {error}")
         sys.exit(_exit_status(error))

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from vidprep.errors import VideoError
@@ -62,7 +63,9 @@ class Executor(ABC):
     def __init__(self) -> None:
         self.finished: deque[tuple[Task, Any]] = deque()
         """Each finished task waits here with its result, until the caller takes it."""
-        self._has_news = threading.Event()
+        # It is free while there is news. An Event can break if a signal interrupts its wait.
+        self._news = threading.Lock()
+        self._news.acquire()
         self._fatal: BaseException | None = None
 
     def __enter__(self) -> Self:
@@ -97,10 +100,13 @@ class Executor(ABC):
         `is_last` says that no further task will be submitted.
         """
         if seconds and not self.finished:
-            self._has_news.wait(seconds)
-            self._has_news.clear()
+            self._news.acquire(timeout=seconds)
         if self._fatal:
             raise self._fatal
+
+    def _wake_owner(self) -> None:
+        with suppress(RuntimeError):  # It has not yet taken the last news.
+            self._news.release()
 
     def results(self, tasks: Iterable[Task | None]) -> Iterator[tuple[Task, Any] | None]:
         """Run tasks, taking only as many ahead as fit, and yield each with its result as it ends.

@@ -152,7 +152,7 @@ class Pool(Executor):
             self._fatal = self._fatal or error
         finally:
             child.close()
-            self._has_news.set()
+            self._wake_owner()
 
     def _run_next(self, child: Child) -> bool:
         """Run the next task, and return False if this worker should stop."""
@@ -197,7 +197,7 @@ class Pool(Executor):
                     ) from None
                 time.sleep(0.2)
             else:
-                self._has_news.set()
+                self._wake_owner()
                 return True
 
     def close(self) -> None:
