@@ -150,8 +150,10 @@ class ListedItems:
         """Refuse rows that could each mean any segment of one video, which would mix labels."""
         first_rows: dict[str, Row] = {}
         for index, (before, origin) in enumerate(pairwise(origins), start=1):
+            if before.row is not origin.row:  # Only a row of several items can be mixed up.
+                continue
             source = outputs.names(self[index].first)[0]
-            if before.row is origin.row and first_rows.setdefault(source, origin.row) != origin.row:
+            if first_rows.setdefault(source, origin.row) != origin.row:
                 raise UsageError(
                     f"several rows name {source}, which the corpus holds in several segments; "
                     "tell them apart with start_column and end_column"

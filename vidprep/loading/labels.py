@@ -64,9 +64,10 @@ def _plain_fields(table: Table, rows: list[Row], bounds: SpanFields | None) -> d
 
 def _for_each_segment(values: list[Any], origins: Sequence[Origin]) -> list[Any]:
     """Give each segment its own entry, if every row lists as many as it has segments."""
-    entries = []
+    entries, row, own = [], None, None
     for value, origin in zip(values, origins, strict=True):
-        own = parsed_cell(value)
+        if origin.row is not row:  # A row's segments follow each other, and share its cell.
+            row, own = origin.row, parsed_cell(value)
         if not isinstance(own, list | tuple) or len(own) != origin.segments:
             return values
         entries.append(own[origin.number])
