@@ -1,7 +1,7 @@
-"""The corpora that the release wrote, and the commands that made them.
+"""The corpora that each release wrote, and the commands that made them.
 
-`python -m release.stored FOLDER`, run in tests/ with a release's vidprep, makes them in FOLDER.
-The ones in format1/ are from commit 6cc723a, and must never be made again or edited.
+`python -m release.stored FOLDER`, run in tests/ with that release's vidprep, makes one of the
+folders of COMMANDS in the current folder. Those that are here must never be made again or edited.
 """
 
 import io
@@ -18,7 +18,7 @@ from videos import H264, make
 MTIME = 1_700_000_000
 """The modification time of every source, which git does not keep."""
 SEGMENTS = "--list cuts.csv --start-column start --end-column end"
-COMMANDS = {
+_FIRST = {
     "clip4clip": "src",
     "compact": "src --profile compact",
     "action": "src --profile action",
@@ -32,10 +32,22 @@ COMMANDS = {
     "failed": "damaged --max-failures 1",
     "killed": "many --jobs 1",
 }
+_SECOND = {
+    "whole": "src --copy-other",
+    "segments": f"src {SEGMENTS}",
+    "chunks": "src --chunk 1",
+    "clips": "src --fps 10 --clip-frames 5 --copy-other",
+    "fastest": "src --profile fastest",
+    "archives": "archives",
+    "kept": "archives --keep-archives",
+    "failed": "damaged --max-failures 1",
+}
+COMMANDS = {"format1": _FIRST, "0.2": _SECOND}
+"""format1/ is from vidprep 0.1 (commit 6cc723a), and 0.2/ from commit 87a0928."""
 
 
-def compress_words(name):
-    return ["compress", *shlex.split(COMMANDS[name]), "-o", f"out/{name}"]
+def compress_words(release, name):
+    return ["compress", *shlex.split(COMMANDS[release][name]), "-o", f"out/{name}"]
 
 
 def _make_sources():
@@ -60,7 +72,7 @@ def _make_sources():
 
 
 def _kill_after_the_first_record():
-    process = start(*compress_words("killed"))
+    process = start(*compress_words("format1", "killed"))
     out = Path("out/killed")
     wait_for(lambda: any(path.stat().st_size for path in out.glob(".vidprep-open-*")))
     process.kill()
@@ -71,8 +83,8 @@ if __name__ == "__main__":
     os.makedirs(sys.argv[1])
     os.chdir(sys.argv[1])
     _make_sources()
-    for corpus in COMMANDS:
+    for corpus in COMMANDS[sys.argv[1]]:
         if corpus == "killed":
             _kill_after_the_first_record()
         else:
-            run(*compress_words(corpus))
+            run(*compress_words(sys.argv[1], corpus))
