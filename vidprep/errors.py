@@ -35,6 +35,13 @@ class ReadError(VideoError):
     """The storage failed to give a video's bytes, which says nothing of the video itself."""
 
 
+class SourceChanged(ReadError):
+    """The bytes that were read are not those of the source that was listed."""
+
+    def __init__(self, kind: str = "changed", message: str | None = None) -> None:
+        super().__init__(kind, message or "it changed during the run; run again to take it anew")
+
+
 def cause(error: BaseException) -> str:
     """Return an error's own words, without the number and the path that OSError adds."""
     return str(getattr(error, "strerror", None) or error) or type(error).__name__

@@ -4,6 +4,10 @@ import os
 from urllib.parse import unquote_to_bytes
 
 
+class ListPath(str):
+    """The path of a list, whatever its extension, as `--list` gives it."""
+
+
 def is_utf8(name: str) -> bool:
     return name.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in name)
 

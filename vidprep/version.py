@@ -1,3 +1,3 @@
 """This is the one place where vidprep's version stands."""
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.3.0.dev0"

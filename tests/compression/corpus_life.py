@@ -4,6 +4,7 @@ test_corpus_life.py runs it in a process for which file permissions hold. To exp
 `python compression/corpus_life.py EXAMPLES SEED` in tests/, with that folder on PYTHONPATH.
 """
 
+import json
 import logging
 import os
 import shutil
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from helpers import archive, contents
@@ -32,14 +34,17 @@ from vidprep.export.pack import pack
 from vidprep.export.remap import remap
 
 ARCHIVE = "train/shard-000000.tar"
+MEMBERS = ["a.mp4", "b.mp4"]
 NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE]
 RECIPES = [{}, {"fps": 2}, {"chunk": 1}, {"keep_names": True}, {"keep_names": True, "chunk": 2}]
-FATES = st.permutations(["lock", None, "remove", 1, "touch", 2, "unlock"]).map(
-    lambda fates: fates[:5]
-)
+MISHAPS = ["touch", "remove", "lock", "unlock", "restart", "preallocate"]
+FATES = st.permutations([*MISHAPS, None, 1, 2]).map(lambda fates: fates[:5])
 """Each source is disturbed, emptied or replaced by a video."""
-VIDEOS = []
-"""Video n shows the frame numbers from 100 * n."""
+VIDEOS = {"mp4": [], "avi": [], "mkv": []}
+"""Video n shows FRAMES[n] frame numbers from 100 * n."""
+FRAMES = [25, 45, 65]
+UNFINISHED = "unfinished"
+BULK = [f"{n}.mp4" for n in range(12)]
 seen = Counter()
 
 
@@ -49,7 +54,10 @@ class CorpusLife(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp())
         self.src, self.out = self.root / "src", self.root / "out"
         self.files, self.content, self.unreadable = {}, {}, set()
-        """These hold each source file's bytes, and its video's number or None if it is bad."""
+        """Each source file's bytes, and its video's number, UNFINISHED, or None if it is empty."""
+        self.lengths = {}
+        """The number of source frames that each source's outputs were made from."""
+        self.may_shrink = set()
         self.good = {}
         """This maps each source to its outputs' hashes, as they were after the last step."""
         self.may_go, self.may_be_replaced = set(), set()
@@ -66,18 +74,24 @@ class CorpusLife(RuleBasedStateMachine):
         self.unreadable.discard(name)
 
     def _sources(self, names):
-        return {f"{name}/a.mp4" if name == ARCHIVE else name for name in names}
+        return {
+            source
+            for name in names
+            for source in ([f"{name}/{each}" for each in MEMBERS] if name == ARCHIVE else [name])
+        }
 
     @initialize(recipe=st.sampled_from(RECIPES), fates=FATES)
     def start(self, recipe, fates):
         for number, name in enumerate(NAMES[1:]):
-            self.add_or_change(name, number % len(VIDEOS))
+            self.add_or_change(name, number % len(FRAMES))
         self.change_caption("first")
         self.compress(recipe, overwrite=False, shard=None)
         # Hypothesis leaves some rules out of each example, so every example begins with them all.
         for step in (
             lambda: self.disturb_all_and_compress(fates, None, overwrite=False),
             lambda: self.prune(dry_run=False),
+            lambda: self.swap_the_archive_during_a_run(1),
+            lambda: self.swap_the_root("other names"),
             lambda: self.pack("packed"),
             lambda: self.remap("new.txt"),
         ):
@@ -85,14 +99,17 @@ class CorpusLife(RuleBasedStateMachine):
             step()
 
     @rule(name=st.sampled_from(NAMES), number=st.sampled_from([0, 1, 2, None]))
-    def add_or_change(self, name, number):
-        data = b"" if number is None else VIDEOS[number]
+    def add_or_change(self, name, number, order=1):
         if name == ARCHIVE:
-            data = archive(self.root / "scratch.tar", {"a.mp4": data}).read_bytes()
-        self._write(name, data)
+            # Its second member shows the next video, so that a mix-up of the two is seen.
+            data = [b""] * 2 if number is None else (VIDEOS["mp4"] * 2)[number : number + 2]
+            members = dict(list(zip(MEMBERS, data, strict=True))[::order])
+            self._write(name, archive(self.root / "scratch.tar", members).read_bytes())
+        else:
+            self._write(name, b"" if number is None else VIDEOS[name[-3:]][number])
         self.content[name] = number
 
-    @rule(name=st.sampled_from(NAMES), what=st.sampled_from(["touch", "remove", "lock", "unlock"]))
+    @rule(name=st.sampled_from(NAMES), what=st.sampled_from(MISHAPS))
     def disturb(self, name, what):
         path = self.src / name
         if name not in self.files:
@@ -103,6 +120,11 @@ class CorpusLife(RuleBasedStateMachine):
         elif what == "remove":
             path.unlink()
             del self.files[name], self.content[name]
+        elif what in ("restart", "preallocate"):
+            data = self.files[name]
+            start = data[: len(data) * 3 // 10]
+            self._write(name, start if what == "restart" else start.ljust(len(data), b"\0"))
+            self.content[name] = UNFINISHED
         elif what == "lock":
             path.chmod(0)
             self.unreadable.add(name)
@@ -125,18 +147,20 @@ class CorpusLife(RuleBasedStateMachine):
         overwrite=st.booleans(),
         shard=st.sampled_from([None, None, "0/2", "1/2"]),
     )
-    def compress(self, recipe, overwrite, shard):
+    def compress(self, recipe, overwrite, shard, progress=None):
         readable = {n: v for n, v in self.content.items() if n not in self.unreadable}
-        sound = self._sources(name for name in readable if readable[name] is not None)
-        self.may_be_replaced = sound
+        sound = self._sources(name for name in readable if isinstance(readable[name], int))
+        unfinished = self._sources(name for name in readable if readable[name] == UNFINISHED)
+        self.may_be_replaced = sound | unfinished
+        self.may_shrink = self.may_be_replaced if overwrite else sound
         self.may_go = self._sources(readable) - sound if overwrite else set()
         chosen = {} if recipe is None else {"profile": "clip4clip", **recipe}
+        settings = {"overwrite": overwrite, "shard": shard, "progress": progress, **chosen}
         with suppress(vidprep.UsageError):
-            result = vidprep.compress(
-                self.src, self.out, overwrite=overwrite, shard=shard, copy_other=True, **chosen
-            )
+            result = vidprep.compress(self.src, self.out, copy_other=True, **settings)
             seen.update(compressed=result.compressed, kept=result.kept)
-            if shard is None and "name-conflict" not in result.failures:
+            seen.update(changed=result.failures.get("changed", 0))
+            if shard is None and {"name-conflict", "changed"}.isdisjoint(result.failures):
                 self._check_is_current(sound)
 
     def _check_is_current(self, sources):
@@ -144,7 +168,49 @@ class CorpusLife(RuleBasedStateMachine):
         for source in sources:
             first = next(record for record in manifest if record.source == source)
             number = self.content[ARCHIVE if source.startswith(ARCHIVE) else source]
+            number = (number + (source == f"{ARCHIVE}/b.mp4")) % len(FRAMES)
             assert numbers(manifest.path(first))[0] == 100 * number
+
+    @rule(number=st.sampled_from(range(len(FRAMES))))
+    def swap_the_archive_during_a_run(self, number):
+        self.add_or_change(ARCHIVE, number)
+        swaps = []
+
+        def swap(progress):
+            if not progress.searching and not swaps:
+                swaps.append(self.add_or_change(ARCHIVE, number, order=-1))
+
+        self.compress(None, overwrite=False, shard=None, progress=swap)
+
+    @rule(other=st.sampled_from(["empty", "same names", "other names", "emptied folder"]))
+    def swap_the_root(self, other):
+        """Run both commands on a larger copy of the corpus, with something else mounted as SRC."""
+        with tempfile.TemporaryDirectory() as folder, suppress(vidprep.UsageError):
+            src, out = Path(folder, "src"), Path(folder, "out")
+            shutil.copytree(self.out, out)
+            names = [f"disk/{name}" for name in BULK]
+            names += [name for name in self.good if name in NAMES and name not in self.unreadable]
+            self._fill(src, names, 2)
+            header = json.loads((out / "vidprep.json").read_text())
+            (out / "vidprep.json").write_text(json.dumps(header | {"source": str(src)}))
+            vidprep.compress(src, out)
+            before = contents(out)
+            shutil.rmtree(src / "disk" if other == "emptied folder" else src)
+            (src / "disk" if other == "emptied folder" else src).mkdir()
+            self._fill(src, {"same names": names, "other names": ["new.mp4"]}.get(other, []), 0)
+            for command in (lambda: prune(out), lambda: vidprep.compress(src, out)):
+                try:
+                    command()
+                except (vidprep.UsageError, vidprep.StorageError):
+                    seen.update(refused=1)
+                at_risk = {name: own for name, own in before.items() if name.startswith("disk/")}
+                assert at_risk and contents(out).items() >= at_risk.items()
+
+    @staticmethod
+    def _fill(src, names, number):
+        for name in names:
+            (src / name).parent.mkdir(parents=True, exist_ok=True)
+            (src / name).write_bytes(VIDEOS[name[-3:]][number])
 
     @rule(fates=FATES, recipe=st.sampled_from(RECIPES), overwrite=st.booleans())
     def disturb_all_and_compress(self, fates, recipe, overwrite):
@@ -161,6 +227,9 @@ class CorpusLife(RuleBasedStateMachine):
     @rule(dry_run=st.booleans())
     def prune(self, dry_run):
         gone = self.good.keys() - self._sources(self.files)
+        # An empty folder may be a mount point.
+        folders = {source: (self.src / source.partition(".tar")[0]).parent for source in gone}
+        gone = {source for source in gone if any(folders[source].iterdir())}
         self.may_go = set() if dry_run else gone
         with suppress(vidprep.UsageError):
             result = prune(self.out, dry_run=dry_run)
@@ -194,28 +263,33 @@ class CorpusLife(RuleBasedStateMachine):
 
     @invariant()
     def no_good_output_has_gone(self):
-        files, good = contents(self.out), {}
+        files, good, lengths = contents(self.out), {}, {}
         for record in vidprep.Manifest(self.out):
             if record.status == "ok":
                 assert files.pop(record.output) == record.after.sha256
                 good.setdefault(record.source, {})[record.output] = record.after.sha256
+                lengths[record.source] = record.before.frames
         assert files.keys() <= {"b.txt"}
         for source, outputs in self.good.items():
+            if source in self.may_go:
+                continue
             if source in self.may_be_replaced:
+                assert source in self.may_shrink or lengths[source] >= self.lengths[source]
                 assert source in good
-            elif source not in self.may_go:
+            else:
                 assert good.get(source) == outputs
         if self.own_caption:
             assert (self.out / "b.txt").read_text() == self.own_caption
-        self.good, self.may_go, self.may_be_replaced = good, set(), set()
+        self.good, self.lengths = good, lengths
+        self.may_go, self.may_be_replaced, self.may_shrink = set(), set(), set()
 
 
 if __name__ == "__main__":
     logging.disable()
     with tempfile.TemporaryDirectory() as folder:
-        for n in range(3):
-            video = make(Path(folder, f"{n}.mp4"), frames=25 + 20 * n, first=100 * n, size=(96, 64))
-            VIDEOS.append(video.read_bytes())
+        for (n, frames), (extension, own) in product(enumerate(FRAMES), VIDEOS.items()):
+            path = Path(folder, f"{n}.{extension}")
+            own.append(make(path, frames=frames, first=100 * n, size=(96, 64)).read_bytes())
     budget = settings(
         max_examples=int(sys.argv[1]),
         stateful_step_count=20,

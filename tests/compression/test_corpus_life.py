@@ -11,4 +11,5 @@ def test_no_sequence_of_commands_loses_a_source_or_a_good_output():
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
-    assert {"compressed", "kept", "packed", "pruned", "remapped"} == set(done.stdout.split())
+    expected = {"changed", "compressed", "kept", "packed", "pruned", "refused", "remapped"}
+    assert expected == set(done.stdout.split())

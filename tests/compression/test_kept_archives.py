@@ -89,7 +89,7 @@ def test_a_rerun_follows_the_source_and_never_leaves_less(samples, src, out):
     assert vidprep.compress(src, out).kept == 1 and contents(out) == first
     archive(src / "x.tar", samples | {"./z.webm": b"", "./z.json": b"of another video"})
     assert vidprep.compress(src, out).kept == 1 and contents(out) == first
-    (src / "x.tar").write_bytes(bytes(20480))
+    archive(src / "x.tar", {})
     assert "lost all its videos" in run("compress", src, "-o", out, status=2).stderr
     assert contents(out) == first
     del samples["./z.webm"]

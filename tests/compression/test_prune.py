@@ -140,10 +140,3 @@ def test_a_caption_goes_with_its_own_video_and_goes_again_if_it_came_back(clip, 
         assert prune(out).side_files == ["a.txt"]
         assert sorted(contents(out)) == ["a.v2.mp4", "a.v2.txt"]
         assert vidprep.compress(src, out, copy_other=True).copied == 1
-
-
-def test_an_unknown_name_in_the_list_is_pointed_out(clip, src, out, tmp_path):
-    vidprep.compress(copies(clip, src, "a.mp4", "b.mp4"), out)
-    (tmp_path / "list.txt").write_text("a.mp4\nB.mp4\n")
-    done = run("prune", out, "--list", tmp_path / "list.txt", "--dry-run")
-    assert "1 name that the corpus does not know, such as B.mp4" in done.stderr

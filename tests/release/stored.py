@@ -46,6 +46,14 @@ COMMANDS = {"format1": _FIRST, "0.2": _SECOND}
 """format1/ is from vidprep 0.1 (commit 6cc723a), and 0.2/ from commit 87a0928."""
 
 
+EDITED = {
+    "whole": {},
+    "every-frame": {"fps": "source", "gop": 16},
+    "chunks": {"fps": 5, "chunk": 1},
+}
+"""vidprep 0.1 made 0.1-edited/ with size=48 and these, from cases of tests/differential.py."""
+
+
 def compress_words(release, name):
     return ["compress", *shlex.split(COMMANDS[release][name]), "-o", f"out/{name}"]
 

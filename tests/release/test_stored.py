@@ -52,7 +52,8 @@ def assert_manifest_holds(release, name):
 
 
 @pytest.mark.parametrize(
-    ("release", "expected"), [("format1", "0e75f8dabcb26884"), ("0.2", "1449b2e08e38c762")]
+    ("release", "expected"),
+    [("format1", "0e75f8dabcb26884"), ("0.2", "1449b2e08e38c762"), ("0.1-edited", "f2d45b730e2b8d55")],
 )
 def test_the_stored_files_are_as_the_release_left_them(release, expected):
     paths = sorted(path for path in Path().rglob("*") if path.is_file())
@@ -110,9 +111,8 @@ def test_remap_finds_every_output(release, name):
     listed, flags = Path("cuts.csv"), shlex.split(SEGMENTS)[2:]
     if name != "segments":
         listed, flags = Path("videos.txt"), []
-        listed.write_text(
-            "".join(f"{record['source']}\n" for record in stored_records(release, name))
-        )
+        sources = dict.fromkeys(record["source"] for record in stored_records(release, name))
+        listed.write_text("".join(f"{source}\n" for source in sources))
     words = ("remap", f"out/{name}", listed, "-o", new := Path(f"new-{listed}"), *flags)
     if name == "chunks":
         assert "split into chunks" in run(*words, status=2).stderr

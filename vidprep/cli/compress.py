@@ -73,9 +73,9 @@ def command(
         result = compress(**settings, progress=progress)
     show(result, _describe_plan if dry_run else describe, as_json=as_json)
     if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
-        if result.failed > result.kept:
+        if result.failed:
             suggest("status", result.out, "--failed")
-        elif not result.kept:
+        else:
             suggest("verify", result.out)
     raise typer.Exit(0 if result.ok else 1)
 

@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 
 from vidprep.cli import flags
 from vidprep.cli.flags import flag
+from vidprep.text import ListPath
 
 Flags = dict[str, Any]
 """Flags maps each keyword to its annotation. Every one defaults to None."""
@@ -86,7 +87,14 @@ RECIPE: Flags = {
     **_ENCODING,
 }
 LIST: Flags = {
-    "list": Annotated[str | None, flag("Take only the videos that this file names.", "FILE")],
+    "list": Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Take only the videos that this file names. Repeats, for their union.",
+            callback=lambda paths: [ListPath(path) for path in paths] if paths else None,
+        ),
+    ],
     "column": flags.Column,
     "start_column": flags.StartColumn,
     "end_column": flags.EndColumn,
@@ -142,7 +150,8 @@ def as_words(settings: dict[str, Any], *groups: Flags) -> list[str]:
     for name, value in given(settings).items():
         if any(name in group for group in groups):
             spelling = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
-            words += [spelling] if isinstance(value, bool) else [spelling, str(value)]
+            for each in value if isinstance(value, list) else [value]:
+                words += [spelling] if isinstance(each, bool) else [spelling, str(each)]
     return words
 
 

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 def command(
     out: flags.NearbyOut = None,
     source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
+    max_delete: Annotated[
+        int | None, flag("Up to N outputs may go, however large a share that is.", "N")
+    ] = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,
     **listing: Any,
@@ -23,7 +26,7 @@ def command(
     """Remove the outputs of sources that are gone.
 
     Their side files and records go too. With --list, so do the videos that it does not name.
-    It refuses to run if the source is unreachable or empty.
+    It refuses if the source is unreachable or empty, or if most outputs would go.
 
     \b
     Examples:
@@ -32,7 +35,7 @@ def command(
     """
     from vidprep.compression.prune import prune
 
-    result = prune(out, source=source, dry_run=dry_run, **listing)
+    result = prune(out, source=source, max_delete=max_delete, dry_run=dry_run, **listing)
     show(result, _describe, as_json=as_json)
 
 

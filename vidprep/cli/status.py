@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Annotated
 
 from vidprep.cli import flags
-from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest
+from vidprep.cli.terminal import say, say_list, say_totals, say_vanished, show, suggest
 from vidprep.units import counted
 
 if TYPE_CHECKING:
-    from vidprep.reporting.status import StatusResult
+    from vidprep.reporting.status import FailedVideo, StatusResult
 
 
 def command(
@@ -29,13 +29,17 @@ def command(
     show(status(out, failed=failed), _describe, as_json=as_json)
 
 
+def _failure(video: "FailedVideo") -> str:
+    span = f" [{video.span[0]:g}, {video.span[1]:g})" if video.span else ""
+    return f"{video.source}{span}: {video.kind}: {video.message}"
+
+
 def _describe(status: "StatusResult") -> None:
     from vidprep.recipe import keys_in_effect
 
     if status.failed_videos is not None:
         for video in status.failed_videos:
-            span = f" [{video.span[0]:g}, {video.span[1]:g})" if video.span else ""
-            say(f"{video.source}{span}: {video.kind}: {video.message}")
+            say(_failure(video) + (" (its earlier output stays)" if video.kept else ""))
         if not status.failed_videos:
             say("No video has failed.")
         return
@@ -58,5 +62,7 @@ def _describe(status: "StatusResult") -> None:
         say(f"{counted(status.unfinished_runs, 'run')} still at work, or killed and not resumed")
     sizes = status.bytes_before, status.bytes_after
     say_totals(*sizes, status.failures, status.failure_examples, status.warnings)
+    title = f"{counted(len(status.failed_redos), 'redo')} failed, and the earlier outputs stay"
+    say_list(title, list(map(_failure, status.failed_redos)))
     if status.failed:
         suggest("status", status.out, "--failed")

@@ -95,7 +95,7 @@ class Job:
     intact: frozenset[Span | None] = frozenset()
     """The replaced records with these spans still have their outputs."""
     touched: tuple[Record, ...] = ()
-    """These of the replaced records are done after all, if the source has kept its hash."""
+    """Replaced records that stay after all if a worker finds their source unchanged."""
     copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
     """A side file is copied to each of these names, which may have a previous record."""
     are_names_free: bool = False
@@ -110,6 +110,7 @@ class Job:
             recipe=run.recipe.digest,
             source_mtime=self.source.mtime,
             source_crc=self.source.crc,
+            archive_mtime=self._archive_mtime,
             written=time_after(self.previous_time),
             **fields,
         )
@@ -138,6 +139,18 @@ class Job:
             self, spans=tuple(s for s in self.spans if s not in served), replaces=replaces
         )
 
-    def refreshed(self, record: Record) -> Record:
-        written = time_after(self.previous_time)
-        return msgspec.structs.replace(record, source_mtime=self.source.mtime, written=written)
+    @property
+    def _archive_mtime(self) -> float | None:
+        return self.source.archive_mtime if self.source.archive else None
+
+    def refreshed(self, record: Record, sha256: str) -> Record:
+        """Return the record of an output that stays, with its source's present times and hash."""
+        # A record from vidprep 0.1 only gains fields, and so keeps its time.
+        written = time_after(self.previous_time) if record.source_sha256 else record.written
+        return msgspec.structs.replace(
+            record,
+            source_mtime=self.source.mtime,
+            archive_mtime=self._archive_mtime,
+            source_sha256=sha256,
+            written=written,
+        )

@@ -188,6 +188,7 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         offsets, outcome.copied = rewrite_tar(
             fetcher, run, archive.name, members, set(culprits), path
         )
+        fetcher.check_unchanged(archive)  # Or the videos of one tar would get another's captions.
         with path.open("rb") as written:
             sha256, size = sha256_of_file(written), path.stat().st_size
         publish_archive(run, archive.name, str(path), sha256, before, has_members=bool(old))

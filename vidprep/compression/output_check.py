@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from vidprep.compression.job import Run
 from vidprep.compression.layout import Layout
-from vidprep.compression.moved_root import is_same_dataset
 from vidprep.compression.naming import default_output_root
+from vidprep.compression.same_dataset import is_same_dataset
 from vidprep.errors import UsageError
 from vidprep.manifest.header import Header, read_header
 from vidprep.recipe import CODEC_KEYS, Recipe
@@ -76,6 +76,20 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
         for key in old
         if old[key] != new.get(key)
     ]
+
+
+def check_no_rival(run: Run) -> Header | None:
+    """Return OUT's header, unless another run has written one with other settings meanwhile."""
+    stored = read_header(run.out)
+    differences = recipe_differences(stored, header_for(run)) if stored else []
+    if stored and stored.keep_archives != run.options.keep_archives:
+        differences.append("only one of them keeps archives")
+    if differences:
+        raise UsageError(
+            f"another run has begun {run.out} with another recipe: {'; '.join(differences)}. "
+            "Give every shard the same settings, and add --overwrite to redo what differs"
+        )
+    return stored
 
 
 def _is_folder_of_sources(run: Run) -> bool:

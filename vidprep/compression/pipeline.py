@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Never
 
 from vidprep.checks import check_callback
+from vidprep.compression.bulk_change import check_most_sources_are_unchanged
 from vidprep.compression.clips import Captions
 from vidprep.compression.dispatch import Dispatcher
 from vidprep.compression.job import Run
@@ -23,11 +24,13 @@ from vidprep.compression.task import WORKER_MODULE
 from vidprep.errors import UsageError
 from vidprep.lists.reading import Listed
 from vidprep.lists.selection import Selected, VideoList
+from vidprep.manifest.failed_redos import FailedRedos
 from vidprep.manifest.header import read_header
 from vidprep.progress import Progress
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.root import open_source
 from vidprep.sources.source import Problem, Source
+from vidprep.sources.vanished import VanishedCheck
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.scratch_database import scratch_database
@@ -159,7 +162,7 @@ def compress(
         max_failures: A count, or a percentage such as "1%", beyond which `result.ok` is False.
         strict: Whether to decode every frame, and fail a video that is damaged.
         overwrite: Whether OUT may hold another recipe, another dataset or foreign files, and
-            whether a source that turns out bad loses its earlier output.
+            whether a source that turns out bad or cut off loses its earlier output.
         dry_run: Whether only to count what would be done.
         progress: A function that is called now and then with a Progress.
         misspelled: Any other keyword raises a UsageError that names the nearest valid one.
@@ -201,6 +204,8 @@ def _carry_out(
         open_resume(run) as resume,
         Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
     ):
+        check_most_sources_are_unchanged(run, fetcher, resume.index)
+        recorder.failed_redos = FailedRedos(resume.index.failed_redos())
         captions = Captions(database) if run.layout.has_clips and run.options.copy_other else None
         selection = Selection(fetcher, run.out, run.options, videos, captions)
         copied_lists = CopiedLists(run)
@@ -208,9 +213,12 @@ def _carry_out(
         def end_archive(archive: Source) -> None:
             if run.options.keep_archives and not run.options.dry_run:
                 recorder.open()
+                recorder.settle(archive.name)
                 recorder.archives.end(archive, resume.earlier_archive(archive.name))
 
         def start(item: Source | Problem, work: RemainingWork) -> None:
+            if not work.job:
+                recorder.settle(item.name)
             recorder.archives.add_found(item, work.outcome, has_job=bool(work.job))
             if work.job:
                 dispatcher.submit(work.job)  # Encode and publish, in a worker: see work.py.
@@ -222,8 +230,11 @@ def _carry_out(
         for found in selection.find(resume.mark_seen):  # Find.
             start(found.item, resume.remaining_work(found))  # Skip what is done.
             copied_lists.offer(found.item)
-        recorder.add(resume.resolved_failures(selection.shard, selection.list_name))
-        summary.vanished = resume.count_vanished(fetcher, selection.shard)
+        recorder.add(resume.resolved_failures(selection.shard, selection.list_names))
+        vanished = VanishedCheck(fetcher, whole_tars=run.options.keep_archives)
+        summary.vanished = resume.count_vanished(vanished, selection.shard)
+        for name in filter(vanished.is_gone, recorder.failed_redos.unsettled):
+            recorder.settle(name)
         recorder.add_video_count(*selection.video_count())  # For `status`.
         dispatcher.record_remaining_jobs()
         for caption, names in captions.copies(resume.index) if captions else ():

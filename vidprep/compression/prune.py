@@ -8,23 +8,27 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from vidprep.compression.clips import due_clips, stem_of_clip
-from vidprep.compression.layout import Layout
-from vidprep.compression.moved_root import is_same_dataset
+from vidprep.checks import at_least
+from vidprep.compression.bulk_change import is_bulk_change
+from vidprep.compression.clips import stem_of_clip
 from vidprep.compression.naming import base_name
+from vidprep.compression.prune_by_list import match_list
 from vidprep.compression.publish import delete_empty_folders, delete_file, delete_output
+from vidprep.compression.same_dataset import is_same_dataset
 from vidprep.errors import SourceRootGone, UsageError
 from vidprep.lists.fields import Columns
-from vidprep.lists.matching import Matcher
 from vidprep.lists.reading import Listed, list_file
 from vidprep.lists.selection import VideoList
+from vidprep.manifest.failed_redos import FailedRedos
 from vidprep.manifest.header import Header, open_corpus
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.journal import Journal
 from vidprep.manifest.merge import check_snapshot, merge_journals
 from vidprep.manifest.records import (
+    OK,
     PRUNED,
     RETIRED,
+    FailedRedo,
     Record,
     SideFileRecord,
     clip_step,
@@ -34,13 +38,12 @@ from vidprep.manifest.records import (
     was_found,
 )
 from vidprep.manifest.video_count import read_video_count, write_video_count
-from vidprep.media.description import Span
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import is_beside_one_of, is_video, without_extension
 from vidprep.sources.root import SourceRoot, open_source
 from vidprep.sources.shard import Shard
-from vidprep.sources.source import Problem, Source
+from vidprep.sources.source import Source
 from vidprep.sources.vanished import VanishedCheck, open_vanished_check
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
@@ -76,6 +79,7 @@ def prune(
     end_column: str | None = None,
     segments_column: str | None = None,
     strip_prefix: str | None = None,
+    max_delete: int | None = None,
     dry_run: bool = False,
 ) -> PruneResult:
     """Remove the outputs, side files and records of sources that are gone.
@@ -85,9 +89,13 @@ def prune(
     Args:
         out: The compressed corpus. The default is the one in the current folder.
         source: The sources, if they have moved.
-        list: The videos and segments that this does not name are removed too.
+        list: The videos and segments that this does not name are removed too. It may be
+            several files, for their union.
+        max_delete: The most outputs that are expected to go, however large a share that is.
+            Without it, more than half of them is refused, and those of an empty folder stay.
         dry_run: Whether only to say what would be removed.
     """
+    at_least(0, max_delete=max_delete)
     columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
     list = list if list_file(list) else None
     columns.check(list_file(list))
@@ -96,8 +104,6 @@ def prune(
         raise UsageError(f"{store} keeps its archives whole, so it cannot be pruned by a list")
     root, run_id = _open_root(header, source), new_run_id()
     videos = VideoList(list, root.whole.root, columns) if list is not None else None
-    if videos and videos.bad_rows:  # It may stand for an output that is to stay.
-        raise UsageError(f"{videos.bad_rows[0].name}: {videos.bad_rows[0].message}")
     check_snapshot(store)
     with (
         closing(Fetcher(root, run_id)) as fetcher,
@@ -106,16 +112,36 @@ def prune(
     ):
         if not is_same_dataset(fetcher, store, header):
             raise UsageError(f"{root.whole} does not hold the videos that {store} was made from")
-        is_gone = lru_cache(maxsize=1)(check.is_gone)
-        has_source = any(was_found(r) and not is_gone(r.source_name) for r in index.records())
+        has_source = any(was_found(r) and not check.is_gone(r.source_name) for r in index.records())
         if not has_source and not any(isinstance(e, Source) for e in Discovery(fetcher, store)):
             raise UsageError(f"the source {root.whole} holds no video, so nothing was pruned")
-        is_listed = _match_list(videos, index, header)
-        records = [r for r in index.records() if is_gone(r.source_name) or not is_listed(r)]
+        in_source = Discovery(fetcher, store, exclude=header.exclude)
+        is_listed = match_list(videos, index, header, in_source) if videos else lambda record: True
+        absences = _Absences(check, trusts_emptied_folders=max_delete is not None)
+        records = [
+            r for r in index.records() if not is_listed(r) or absences.is_gone(r.source_name)
+        ]
         losses = _Losses(index, records)
-        side_files = _side_files_to_prune(store, index, check, losses)
+        deleted = sum(record.status == OK for record in records)
+        if objection := _objection(deleted, deleted + losses.outputs_left, max_delete):
+            if not dry_run:
+                raise UsageError(objection)
+            logger.warning("%s", objection)
+        side_files = _side_files_to_prune(store, index, absences.is_gone, losses)
+        redos = FailedRedos(index.failed_redos())
+        settled = [
+            name for name in redos.unsettled if name in losses.sources or absences.is_gone(name)
+        ]
+        withdrawals = [line for name in settled for line in redos.settle(name)]
+    if folders := [*absences.emptied_folders]:
+        logger.warning(
+            "the outputs of %s stay, such as %s, since an unmounted disk looks the same; "
+            "to remove them, add --max-delete N",
+            counted(len(folders), "empty source folder"),
+            folders[0],
+        )
     if not dry_run:
-        _remove(store, root, records, side_files, losses, run_id)
+        _remove(store, root, records, side_files, withdrawals, losses, run_id)
     return PruneResult(
         out=str(store),
         dry_run=dry_run,
@@ -136,50 +162,35 @@ def _open_root(header: Header, source: Location | None) -> SourceRoot:
         raise SourceRootGone(f"the source {error}; if it has moved, give --source") from None
 
 
-def _match_list(
-    videos: VideoList | None, index: ManifestIndex, header: Header
-) -> Callable[[Record], bool]:
-    """Return a test of whether the list names a record. Refuse a list that may be mistaken."""
-    if videos is None:
-        return lambda record: True
-    names = dict.fromkeys(record.source_name for record in index.records() if was_found(record))
-    spans: dict[str, set[Span | None]] = {}
-    unknown = set()
-    for item, wanted, _ in videos.select(Source(name, 0, None) for name in names):
-        if isinstance(item, Problem) and item.kind == "ambiguous":
-            raise UsageError(f"{item.name} in the list is ambiguous: {item.message}")
-        if isinstance(item, Problem):
-            unknown.add(item.name)
-        spans.setdefault(item.name, set()).update(wanted)
-    if names and names.keys().isdisjoint(spans):
-        raise UsageError("the list names none of the corpus's sources, so nothing was pruned")
-    # A list from `remap` would otherwise lose every video whose extension has changed.
-    outputs: Matcher[None] = Matcher([(name,) for name in unknown], "/")
-    for record in index.records() if unknown else ():
-        outputs.offer(record.output_name or "", None)
-    if renamed := next((name for name in sorted(unknown) if outputs.match((name,))), None):
-        raise UsageError(f"{renamed} in the list is an output; give a list that names the sources")
+class _Absences:
+    """The sources that are gone, less those in an emptied folder unless that is to be trusted."""
 
-    if strangers := sorted(name for name in unknown if not index.records_of(name)):
-        logger.warning(
-            "the list has %s that the corpus does not know, such as %s",
-            counted(len(strangers), "name"),
-            strangers[0],
-        )
+    def __init__(self, check: VanishedCheck, *, trusts_emptied_folders: bool) -> None:
+        self._check, self._trusts = check, trusts_emptied_folders
+        self.is_gone = lru_cache(maxsize=1)(self._is_gone)
+        self.emptied_folders: dict[str, None] = {}
 
-    layout, recipe = Layout.parse(header.layout), header.known_recipe()
+    def _is_gone(self, source: str) -> bool:
+        if not self._check.is_gone(source):
+            return False
+        if not self._trusts and (folder := self._check.emptied_folder(source)):
+            self.emptied_folders[folder] = None
+            return False
+        return True
 
-    def is_listed(record: Record) -> bool:
-        if record.source_name not in spans:
-            return not was_found(record)  # Such as a folder that cannot be read.
-        wanted = spans[record.source_name]
-        if not layout.is_listed or record.span is None or None in wanted:
-            return True
-        if layout.has_clips and clip_step(record):
-            return any(record.span in due_clips(recipe, span, [record]) for span in wanted)
-        return record.span in wanted
 
-    return is_listed
+def _objection(deleted: int, outputs: int, max_delete: int | None) -> str | None:
+    """Return why so many of a corpus's outputs may not be deleted, or None if they may."""
+    if max_delete is None and is_bulk_change(deleted, outputs):
+        reason = "Check that the source is the right one and is all mounted, and any list too."
+    elif max_delete is not None and deleted > max_delete:
+        reason = f"That is more than --max-delete {max_delete}."
+    else:
+        return None
+    return (
+        f"prune would delete {deleted:,} of the {counted(outputs, 'output')}. {reason} "
+        f"If they are all to go, add --max-delete {deleted}"
+    )
 
 
 class _Losses:
@@ -198,10 +209,11 @@ class _Losses:
         self.outputs = {name for r in pruned if (name := r.output_name or base_name(r))}
         self.clips_left: set[str] = set()
         """These are the stems of the remaining clips."""
-        self.videos_left, last = 0, None
+        self.videos_left, self.outputs_left, last = 0, 0, None
         for record in index.records():
             if (record.source_name, record.span) not in keys:
                 self.videos_left, last = self.videos_left + (record.source != last), record.source
+                self.outputs_left += record.status == OK
                 self.sources.discard(record.source_name)
                 self.source_stems.discard(stem := without_extension(record.source_name))
                 if without_extension(stem) in pruned_stems:
@@ -213,7 +225,7 @@ class _Losses:
 
 
 def _side_files_to_prune(
-    out: Store, index: ManifestIndex, check: VanishedCheck, losses: _Losses
+    out: Store, index: ManifestIndex, is_gone: Callable[[str], bool], losses: _Losses
 ) -> list[SideFileRecord]:
     """Return the copies that lose their source or their video, and name those that must stay."""
     found = []
@@ -223,7 +235,7 @@ def _side_files_to_prune(
         is_orphan = is_orphan and without_extension(source) not in losses.longer_stems
         if clip := stem_of_clip(name, source):
             is_orphan = clip not in losses.clips_left
-        if is_orphan or check.is_gone(source):
+        if is_orphan or is_gone(source):
             if sha256_in(out, name) in (None, record.sha256):
                 found.append(record)
             else:
@@ -241,6 +253,7 @@ def _remove(
     root: SourceRoot,
     records: list[Record],
     side_files: list[SideFileRecord],
+    withdrawals: list[FailedRedo],
     losses: _Losses,
     run_id: str,
 ) -> None:
@@ -257,6 +270,7 @@ def _remove(
                 delete_output(out, root, record)
                 delete_empty_folders(out, name)
             journal.add([_retired(record)])
+        journal.add(withdrawals)
     finally:
         journal.finish()
     merge_journals(out, run_id)

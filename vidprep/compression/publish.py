@@ -2,7 +2,7 @@
 
 A good output goes only when its replacement is in place, or when the user asks: with `prune`, or
 with `--overwrite` once the source has been read and found bad. `conclude` applies the rule to a
-video, and `publish_side_file` to a side file.
+video, and `publish_side_file` to a side file. redo.py judges what counts as a replacement.
 """
 
 import errno
@@ -29,6 +29,7 @@ from vidprep.sources.root import SourceRoot
 from vidprep.storage.hashing import sha256_in, sha256_of_file
 from vidprep.storage.identity import is_same_place, leads_into, stays_in
 from vidprep.storage.local import LocalStore
+from vidprep.storage.ranges import BLOCK
 from vidprep.storage.store import Store
 from vidprep.storage.temporary import remove_file_or_folder, temporary_path
 from vidprep.text import escape, is_utf8
@@ -142,6 +143,9 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
         source_mtime=source.archive_mtime or source.mtime,
     )
     if in_out != in_source and in_out in (None, copied_last):
+        if in_out and not run.options.overwrite and _is_zeroed_copy(run.out, name, path):
+            warning = f"{name} keeps its copy, since its source now ends in zeros; see --overwrite"
+            return Outcome(warnings=[warning])
         _check_place(run.out, run.source, name)
         with _name_errors(run.out, name):
             run.out.publish(path, name)
@@ -152,6 +156,17 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
     if copied_last:  # Without a new record, every run says so until the user decides.
         return Outcome(warnings=[f"{name} has changed in the source and the output, {advice}"])
     return Outcome(side_files=[record], warnings=[f"{name} differs from its source, {advice}"])
+
+
+def _is_zeroed_copy(out: Store, name: str, path: str) -> bool:
+    """Tell whether a new file is OUT's with zeros for its end, as in a preallocated download."""
+    with out.storage_errors("read"), out.open(name) as old, open(path, "rb") as new:
+        while (block := new.read(BLOCK)) == (earlier := old.read(BLOCK)) and block:
+            heartbeat.beat()
+        is_same_size = old.seek(0, os.SEEK_END) == os.fstat(new.fileno()).st_size
+        rest = iter(lambda: new.read(BLOCK), b"")
+        is_start = earlier.startswith(block.rstrip(b"\0"))
+        return is_same_size and is_start and not any(each.strip(b"\0") for each in rest)
 
 
 def publish_archive(
@@ -201,21 +216,7 @@ def delete_empty_folders(out: Store, name: str) -> None:
         out.remove_empty_folder(name)
 
 
-def _check_not_cut_short(run: Run, job: Job, new: Record) -> None:
-    """Refuse to replace a whole video's outputs with those of a download that has started again."""
-    if run.options.overwrite or "truncated" not in new.warnings:
-        return
-    now = new.before
-    for old in job.replaces:
-        if old.span in job.intact and old.before and now and now.frames < old.before.frames:
-            message = (
-                f"the file is cut off after {now.frames:,} of its {old.before.frames:,} frames"
-            )
-            raise VideoError("damaged", message)
-
-
 def _publish_group(run: Run, job: Job, outputs: list[NewOutput]) -> None:
-    _check_not_cut_short(run, job, outputs[0].record)
     for output in outputs:
         _check_place(run.out, run.source, output.name)
         _check_replaceable(run, job, output.name)

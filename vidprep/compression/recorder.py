@@ -1,7 +1,7 @@
 """The recorder writes a run's header and records to OUT, and merges the manifest at its end."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -9,15 +9,17 @@ import msgspec
 
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.kept_archives import KeptArchives
-from vidprep.compression.output_check import header_for, recipe_differences
+from vidprep.compression.output_check import check_no_rival, header_for, recipe_differences
 from vidprep.compression.publish import conclude
 from vidprep.compression.result import Summary
 from vidprep.errors import StorageError, VideoError
+from vidprep.manifest.claim import claimed
+from vidprep.manifest.failed_redos import FailedRedos
 from vidprep.manifest.header import Header
 from vidprep.manifest.journal import Journal, list_journals
 from vidprep.manifest.last_shard import QUICK_MERGE_BYTES, leave, mark_at_work
 from vidprep.manifest.merge import merge_journals
-from vidprep.manifest.records import Record, SideFileRecord
+from vidprep.manifest.records import Record
 from vidprep.manifest.video_count import write_video_count
 from vidprep.sources.shard import Shard
 from vidprep.storage.own_files import HEADER, SNAPSHOT
@@ -36,6 +38,7 @@ class Recorder:
         self.archives = KeptArchives(run, self.add)
         self.on_records: Callable[[list[Record]], None] = lambda records: None
         """This hears of each new record of a video."""
+        self.failed_redos = FailedRedos([])
         self._is_open = self._is_at_work = False
 
     def __enter__(self) -> Self:
@@ -49,6 +52,7 @@ class Recorder:
             self.journal.finish()
             if leave(self._out, self._run.shard, self._run.id):
                 merge_journals(self._out, self._run.id)
+            check_no_rival(self._run)  # A claim may have been hidden, as by NFS's caches.
         else:
             self._save_after_interruption(storage_works=not isinstance(error, StorageError))
 
@@ -57,9 +61,19 @@ class Recorder:
         if self._is_open:
             return
         self._out.create()
+        if self._stored:
+            self._update_header(self._stored)
+        else:
+            run = self._run
+            with claimed(
+                self._out, f"{run.recipe.digest} {run.layout} {run.options.keep_archives}", run.id
+            ):
+                self._update_header(check_no_rival(run))
         self._is_open = True
         self._remove_temporary_files()
-        stored, wanted = self._stored, header_for(self._run)
+
+    def _update_header(self, stored: Header | None) -> None:
+        wanted = header_for(self._run)
         if stored and stored.source != wanted.source:
             logger.info("the source root was %s and is now %s", stored.source, wanted.source)
         is_same = stored and (stored.source, stored.exclude) == (wanted.source, wanted.exclude)
@@ -92,14 +106,8 @@ class Recorder:
 
     def add(self, outcome: Outcome) -> None:
         """Write an outcome's records, and count it."""
-        lines: list[Record | SideFileRecord] = [
-            *outcome.records,
-            *outcome.refreshed,
-            *outcome.side_files,
-        ]
-        if lines and not self._run.options.dry_run:
-            self.open()
-            self.journal.add(lines)
+        redos = self.failed_redos.add(outcome.failed_redos)
+        if self._write([*outcome.records, *outcome.refreshed, *outcome.side_files, *redos]):
             self.on_records(outcome.records)
         summary = self._summary
         summary.skipped += outcome.skipped
@@ -114,8 +122,21 @@ class Recorder:
         for warning in outcome.warnings:
             logger.warning("%s", warning)
 
+    def _write(self, lines: Sequence[msgspec.Struct]) -> bool:
+        if not lines or self._run.options.dry_run:
+            return False
+        self.open()
+        self.journal.add(lines)
+        return True
+
+    def settle(self, source: str) -> None:
+        """Withdraw a source's failed redo from an earlier run, since this run has dealt with it."""
+        if lines := self.failed_redos.settle(source):
+            self._write(lines)
+
     def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
         """Record what came of a job. An error means that its worker reached no outcome."""
+        self.settle(job.source.name)
         if isinstance(result, Outcome):
             self.archives.add_finished(job, result)
         elif job.source.is_video:  # The source was not read, so this deletes nothing.

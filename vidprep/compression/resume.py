@@ -19,8 +19,10 @@ from vidprep.compression.naming import (
     is_output_name,
     side_file_name,
 )
+from vidprep.errors import StorageError
+from vidprep.lists.entries import BAD_ROW
 from vidprep.lists.matching import Matcher
-from vidprep.lists.selection import BAD_ROW, Selected
+from vidprep.lists.selection import Selected
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.merge import check_snapshot
 from vidprep.manifest.records import (
@@ -36,13 +38,13 @@ from vidprep.manifest.records import (
 )
 from vidprep.manifest.shard_filter import ShardFilter
 from vidprep.media.description import Span
-from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import enclosing_archives
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.sources.vanished import VanishedCheck
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.scratch_database import DiskMap, scratch_database
+from vidprep.storage.store import Store
 from vidprep.text import unescape
 
 
@@ -67,12 +69,7 @@ class Resume:
             keep_names=run.recipe.keep_names,
             keep_archives=run.options.keep_archives,
         )
-        listing = (
-            (folder.prefix + name, str(stat.size))
-            for folder in run.out.walk()
-            for name, stat in folder.stats.items()
-        )
-        self._remote_sizes = DiskMap(database, "sizes", listing)
+        self._remote_sizes = DiskMap(database, "sizes", _sizes_in(run.out))
         self.holds_archive = lru_cache(maxsize=1)(self._holds_archive)
         self._reported: set[str] = set()
         self._missing = [(name,) for name in index.failed_with("missing")]
@@ -109,6 +106,16 @@ class Resume:
             and is_output_name(record.output_name, base, record.span, self._layout)
             and (record.strict or not self._run.options.strict)
         )
+
+    def _is_done(self, record: Record, source: Source) -> bool:
+        """Tell whether the times show that a source is as it was. If not, a worker compares it."""
+        if record.source_mtime != source.mtime:
+            return False
+        if not record.source_sha256:  # See first_release.py.
+            return self._run.options.dry_run
+        # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
+        has_own_proof = source.crc is not None or not source.archive
+        return has_own_proof or record.is_of_archive(source.archive_mtime)
 
     def _has_output(self, record: Record) -> bool:
         if record.status != OK or not record.after:
@@ -152,7 +159,7 @@ class Resume:
         current = [record for record in previous if record.status != RETIRED]
         intact = frozenset(record.span for record in current if self._has_output(record))
         fitting = [r for r in current if r.span in intact and self._fits(r, source, base)]
-        done = {record.span for record in fitting if _is_untouched(record, source)}
+        done = {record.span for record in fitting if self._is_done(record, source)}
         if self._layout.has_clips:
             return self._clips(Job(source, base, spans, intact=intact), fitting, done, previous)
         if seconds := self._layout.chunk_seconds:  # A video's chunks are redone together.
@@ -254,7 +261,7 @@ class Resume:
                 outcome.failed_redos.append(record)
         return RemainingWork(outcome=outcome)
 
-    def resolved_failures(self, shard: Shard, list_name: str | None) -> Outcome:
+    def resolved_failures(self, shard: Shard, list_names: list[str]) -> Outcome:
         """Retire the failures of folders that can now be read, and of videos that have arrived.
 
         No video's record replaces these, so call this once every source has been seen.
@@ -268,7 +275,7 @@ class Resume:
             is_member = any(map(was_found, self.index.records_of(name)))
             if not is_member:
                 resolved.append(name)
-        if list_name:  # Its bad rows may have been mended.
+        for list_name in list_names:  # Its bad rows may have been mended.
             bad_rows = self.index.failed_with(BAD_ROW)
             resolved += [name for name in bad_rows if name.startswith(f"{list_name}, ")]
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)
@@ -278,9 +285,9 @@ class Resume:
         """Note that discovery has found this source, whether or not the run selects it."""
         self.index.mark_seen(name)
 
-    def count_vanished(self, fetcher: Fetcher, shard: Shard) -> int:
+    def count_vanished(self, check: VanishedCheck, shard: Shard) -> int:
         """Count this shard's recorded sources that are gone, once every source has been seen."""
-        check, count = VanishedCheck(fetcher, whole_tars=self._run.options.keep_archives), 0
+        count = 0
         for name in self.index.unseen_sources():
             if shard.holds(next(iter(enclosing_archives(name)), name)):
                 records = self.index.records_of(name)
@@ -297,11 +304,11 @@ class Resume:
         ]
 
 
-def _is_untouched(record: Record, source: Source) -> bool:
-    """Tell whether the times show that a source is as it was. If not, its hash may still do so."""
-    # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
-    is_in_newer_tar = source.crc is None and source.archive_mtime > record.written
-    return record.source_mtime == source.mtime and not (is_in_newer_tar and record.source_sha256)
+def _sizes_in(out: Store) -> Iterator[tuple[str, str]]:
+    for folder in out.walk():
+        if folder.error:  # Its outputs would count as lost, and so as free to replace.
+            raise StorageError(f"cannot list {out}/{folder.prefix}: {folder.error}")
+        yield from ((folder.prefix + name, str(stat.size)) for name, stat in folder.stats.items())
 
 
 def _without_output(record: Record) -> Record:

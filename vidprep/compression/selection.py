@@ -48,8 +48,8 @@ class Selection:
         return self._discovery.others
 
     @property
-    def list_name(self) -> str | None:
-        return self._list.name if self._list else None
+    def list_names(self) -> list[str]:
+        return [each.name for each in self._list.lists] if self._list else []
 
     def on_archive_end(self, callback: Callable[[Source], None]) -> None:
         """Have `callback` hear of each archive, once all its members have been taken."""

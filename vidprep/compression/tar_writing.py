@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from vidprep.compression.job import Run
-from vidprep.errors import VideoError, cause
+from vidprep.errors import SourceChanged, VideoError, cause
 from vidprep.manifest.records import Record
-from vidprep.sources.archives import member_name
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import archive_kind, sample_key
+from vidprep.sources.file_types import archive_kind, member_name, sample_key
 from vidprep.sources.finding import SourceFinder
 from vidprep.sources.root import SourceRoot
 
@@ -33,7 +32,7 @@ class NewMember(NamedTuple):
 def _read_errors() -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, *ARCHIVE_ERRORS) as error:
+    except ARCHIVE_ERRORS as error:
         raise VideoError("damaged-archive", f"it cannot be read again: {cause(error)}") from None
 
 
@@ -103,5 +102,5 @@ def rewrite_tar(
             tar.addfile(info, whole)
             copied += not info.isdir()
     if offsets.keys() != outputs.keys():
-        raise VideoError("damaged-archive", "it changed while it was compressed")
+        raise SourceChanged
     return offsets, copied

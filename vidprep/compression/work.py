@@ -1,9 +1,14 @@
 """A worker does this with one source, under every executor: fetch, encode, publish."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from vidprep import heartbeat
+from vidprep.compression import first_release
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.naming import is_kept_member, output_name
 from vidprep.compression.publish import (
@@ -13,8 +18,9 @@ from vidprep.compression.publish import (
     publish_outputs,
     publish_side_file,
 )
-from vidprep.errors import VideoError, cause
-from vidprep.manifest.records import OK
+from vidprep.compression.redo import check_nothing_is_lost
+from vidprep.errors import SourceChanged, VideoError, cause
+from vidprep.manifest.records import OK, Record
 from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.transcode import Request, transcode
 from vidprep.sources.fetching import shared_fetcher
@@ -45,28 +51,56 @@ def do_job(run: Run, job: Job, threads: int) -> Outcome:
         raise
 
 
-def _hash_source(path: str) -> str:
+@contextmanager
+def _read_errors() -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
-            return sha256_of_file(file)
+        yield
     except OSError as error:
         kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
         raise VideoError(kind, f"cannot read the file: {cause(error)}") from None
 
 
+def _hash_source(path: str) -> str:
+    with _read_errors(), open(path, "rb") as file:
+        return sha256_of_file(file)
+
+
+class _Version(NamedTuple):
+    """The state of a local file. Any write changes it, and so does another file in its place."""
+
+    size: int
+    mtime: float
+    ctime: float
+
+
+def _version(path: str) -> _Version:
+    with _read_errors():
+        found = os.stat(path)
+    return _Version(found.st_size, found.st_mtime, found.st_ctime)
+
+
 def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
-    sha256 = _hash_source(path)  # Before encoding, so that a change meanwhile shows next time.
+    version = _version(path)
+    if path == run.source.store.local_path(job.source.name):  # Its listing may be hours old.
+        job = replace(job, source=replace(job.source, size=version.size, mtime=version.mtime))
+    sha256 = _hash_source(path)
     unchanged = [record for record in job.touched if record.source_sha256 == sha256]
     job = job.without(unchanged)
     outputs: list[NewOutput] = []
     errors: Errors = {}
     try:
         if job.spans:
-            outputs, errors = _encode(run, job, path, sha256, threads)
+            outputs, errors, confirmed = _encode_or_confirm(run, job, path, sha256, threads)
+            unchanged, job = unchanged + confirmed, job.without(confirmed)
+        if outputs and not run.options.overwrite:
+            check_nothing_is_lost(job, outputs[0].record, path)
+        if _version(path) != version:  # The file is opened several times.
+            raise SourceChanged
     except VideoError as error:
-        if error.kind == "crashed":  # The ffmpeg binary crashed, and gets a second try.
+        _discard(outputs)
+        if error.kind in ("crashed", "changed"):  # A crashed ffmpeg binary gets a second try.
             raise
-        errors = dict.fromkeys(job.spans, error)
+        outputs, errors = [], dict.fromkeys(job.spans, error)
     was_read = bool(errors) and _hash_source(path) == sha256
     heartbeat.finishing()
     if is_kept_member(job.source, run.options.keep_archives):
@@ -75,23 +109,45 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
     else:
         published = publish_outputs(run, job, outputs, errors)
         outcome = conclude(run, job, published, errors, was_read=was_read)
-    outcome.skipped, outcome.refreshed = len(unchanged), list(map(job.refreshed, unchanged))
+    outcome.skipped = len(unchanged)
+    outcome.refreshed = [job.refreshed(record, sha256) for record in unchanged]
     return outcome
 
 
-def _encode(
+def _discard(outputs: list[NewOutput]) -> None:
+    for output in outputs:
+        remove_file_or_folder(output.path)
+
+
+def _encode_or_confirm(
     run: Run, job: Job, path: str, sha256: str, threads: int
-) -> tuple[list[NewOutput], Errors]:
-    started, layout = _cpu_seconds(), run.layout
+) -> tuple[list[NewOutput], Errors, list[Record]]:
+    """Return a job's new outputs, its errors, and the records of vidprep 0.1 that prove right."""
     request = Request(
         path,
         run.recipe,
         run.engine or LibavEngine(),
         job.spans,
-        layout.chunk_seconds,
+        run.layout.chunk_seconds,
         run.options.strict,
         threads,
     )
+    unchecked = [old for old in job.touched if first_release.is_unchecked(old, job.source)]
+    if unchecked and first_release.passes_probe(request, unchecked):
+        rest = job.without(unchecked)
+        if not rest.spans:
+            return [], {}, unchecked
+        return *_encode(run, rest, replace(request, spans=rest.spans), sha256), unchecked
+    outputs, errors = _encode(run, job, request, sha256)
+    new = [output.record for output in outputs]
+    if unchecked and not errors and first_release.came_out_alike(unchecked, new):
+        _discard(outputs)
+        return [], {}, unchecked
+    return outputs, errors, []
+
+
+def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[NewOutput], Errors]:
+    started, layout = _cpu_seconds(), run.layout
     results = transcode(request, partial(temporary_path, run.out.temporary_folder, run.id))
     cpu_seconds = round((_cpu_seconds() - started) / len(results), 3)
     outputs, errors = [], {}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vidprep import extras
 from vidprep.checks import at_least, check_callback, unknown_name_error
+from vidprep.compression.mixture import check_unmixed
 from vidprep.errors import StorageError, UsageError
 from vidprep.export.samples import Sample, attach_side_files, read_samples
 from vidprep.manifest.header import open_corpus
@@ -177,6 +178,7 @@ def pack(
     (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
     if header.keep_archives:
         raise UsageError(f"{corpus} was made with --keep-archives, so it holds shards already")
+    check_unmixed(read_records(corpus), corpus, header)
     earlier = _earlier_pack(target, corpus, open_store(header.source_root), overwrite=overwrite)
     samples, failed = read_samples(corpus, shuffle=shuffle, keeps_views=not is_lmdb)
     if not samples:

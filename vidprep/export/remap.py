@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from vidprep.compression.layout import Layout
-from vidprep.compression.naming import has_layout
+from vidprep.compression.mixture import check_unmixed
 from vidprep.errors import StorageError, UsageError
 from vidprep.export import lerobot
 from vidprep.export.fields import Fields, field_names, frame_rates
@@ -20,7 +19,6 @@ from vidprep.lists.reading import errors_prefixed, read_bytes, read_table
 from vidprep.lists.table import Table
 from vidprep.manifest.header import open_corpus
 from vidprep.manifest.manifest import Manifest
-from vidprep.manifest.records import OK
 from vidprep.sources.file_types import is_video
 from vidprep.storage.identity import is_same_place
 from vidprep.storage.locations import Location, open_store
@@ -31,20 +29,6 @@ from vidprep.units import allowed_failures
 
 logger = logging.getLogger("vidprep")
 _BAD_ROWS_TO_SHOW = 3
-
-
-def _refuse_mixed(manifest: Manifest, out: Store, layout: Layout) -> None:
-    done = [record for record in manifest if record.status == OK]
-    mixtures: dict[str, set[object]] = {
-        "recipes": {record.recipe for record in done},
-        "layouts": {has_layout(record, layout) for record in done},
-    }
-    for what, kinds in mixtures.items():
-        if len(kinds) > 1:
-            raise UsageError(
-                f"{out} mixes {what}, so its frame numbers would be mixed too; "
-                "finish compress --overwrite, or prune what is left over"
-            )
 
 
 def _is_list_like(table: Table, fields: Fields, target: ResultFile) -> bool:
@@ -177,7 +161,7 @@ def remap(
     allowed_failures(max_failures, 0)
     target, source = _target(file, new, overwrite=overwrite), open_store(header.source_root)
     manifest = Manifest(out)
-    _refuse_mixed(manifest, store, Layout.parse(header.layout))
+    check_unmixed(manifest, store, header)
     suffixes = {os.path.splitext(name)[1].lower() for name in (file, new)}
     if len(suffixes) > 1 and suffixes & {".json", ".jsonl", ".parquet"}:
         logger.warning(

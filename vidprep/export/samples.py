@@ -1,7 +1,6 @@
 """This module collects the outputs that go into a pack, each with its side files."""
 
 import hashlib
-import logging
 import os
 from dataclasses import dataclass, field
 
@@ -18,8 +17,6 @@ from vidprep.sources.file_types import (
 )
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.store import Store
-
-logger = logging.getLogger("vidprep")
 
 
 @dataclass(slots=True)
@@ -52,7 +49,7 @@ def read_samples(
     out: Store, *, shuffle: bool, keeps_views: bool = False
 ) -> tuple[list[Sample], int]:
     """Return a sample for each output, and the number of failed records."""
-    samples, failed, recipes = [], 0, set()
+    samples, failed = [], 0
     incomplete = (
         {sample_key(r.source_name) for r in read_records(out) if r.error} if keeps_views else set()
     )
@@ -61,16 +58,11 @@ def read_samples(
         if is_view and sample_key(record.source_name) in incomplete:
             failed += 1
         elif (name := record.output_name) and record.after:
-            recipes.add(record.recipe)
             stem = without_extension(name if clip_step(record) else base_name(record) or name)
             key = sample_key(name) if is_view else None
             samples.append(Sample(name, record.after.bytes, record.after.sha256, stem, key))
         else:
             failed += 1
-    if len(recipes) > 1:
-        logger.warning(
-            "the corpus mixes %d recipes; compress or prune the earlier ones", len(recipes)
-        )
     if shuffle:
         samples.sort(
             key=lambda sample: hashlib.sha256(os.fsencode(sample.key or sample.output)).digest()

@@ -108,8 +108,8 @@ def scan(
         raise UsageError("--scenes and the list's times both cut videos; give only one")
     if request.recipe.clock == "player" and not options.cuts_segments:
         raise UsageError("--clock player is for the times in a list: add --start-column")
-    listed = open_store(options.list) if options.list else None
-    table = None if out is None else TableFile(out, root.whole, listed, overwrite=overwrite)
+    lists = [open_store(each.file) for each in videos.lists] if videos else []
+    table = None if out is None else TableFile(out, root.whole, lists, overwrite=overwrite)
     with ExitStack() as stack:
         stack.callback(remove_temporary_files, scratch_folder(), run_id)
         fetcher = stack.enter_context(closing(Fetcher(root, run_id)))

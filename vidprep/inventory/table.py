@@ -131,7 +131,7 @@ class TableFile:
     """A TableFile is where `-o` puts the table. It is checked before any work."""
 
     def __init__(
-        self, file: Location, source: Store, listed: Store | None, *, overwrite: bool
+        self, file: Location, source: Store, lists: list[Store], *, overwrite: bool
     ) -> None:
         self._target = target = ResultFile(file, "a table from scan", overwrite=overwrite)
         self.place, self._extension = target.place, os.path.splitext(target.place.root)[1].lower()
@@ -139,7 +139,7 @@ class TableFile:
             raise UsageError(f"the table {self.place} must end in {' or '.join(EXTENSIONS)}")
         if self._extension == ".parquet":
             extras.require("pyarrow", extra="parquet", purpose="a Parquet file")
-        if listed and target.is_same_as(listed):
+        if any(map(target.is_same_as, lists)):
             raise UsageError(f"{self.place} is the list itself, which is never overwritten")
         target.check_replaceable(source, None, is_own=bool(target.start) and self._is_own())
 

@@ -11,6 +11,7 @@ from typing import Any
 from vidprep.errors import UsageError
 from vidprep.lists.table import (
     KNOWN_COLUMNS,
+    LABEL_COLUMNS,
     SCAN_COLUMNS,
     Row,
     Table,
@@ -51,6 +52,12 @@ class _Line(Row):
     def set(self, column: str, value: Any) -> None:
         if str(value) != self.get(column):
             self.cells[self.positions[column]], self._is_changed = str(value), True
+
+    def later_lines(self, delimiter: str) -> Iterator[tuple[str, str]]:
+        """Yield what are cells of other rows, if a stray quote has joined those to this one."""
+        for line in split_lines(self._text)[1:]:
+            place = f"a line within the quotes that begin in {self.where}"
+            yield from ((place, _value(cell).strip('"')) for cell in line.split(delimiter))
 
     def render(self, delimiter: str) -> str:
         if not self._is_changed:
@@ -126,6 +133,16 @@ def _sniff(
     return delimiter, None if header < 0 else header
 
 
+def _leading_rows(lines: list[_Line], names: Collection[str]) -> list[_Line]:
+    """Return which of the titles and the header, which is the last of `lines`, may be rows."""
+    *titles, header = lines
+    titles = [line for line in titles if any(line.values) and not line.values[0].startswith("# ")]
+    for title in titles:
+        title.is_title_like_row = sum(map(bool, title.values)) >= sum(map(bool, header.values))
+    known = sum(key in names or key in LABEL_COLUMNS for key in map(column_key, header.values))
+    return titles if known > 1 else [*titles, header]
+
+
 def read_delimited(
     text: str, encode: Callable[[str], bytes], wanted: Collection[str], *, is_declared: bool
 ) -> Table | None:
@@ -154,16 +171,20 @@ def read_delimited(
     positions = {name: at for at, name in enumerate(columns)}
     rows = []
     for at, line in enumerate(lines):
-        values = line.values
+        values, line.positions = line.values, positions
         line.may_be_header = header is not None and (at <= header or values == titles)
         is_comment = values[0].startswith("# ") and not any(map(is_video, values))
         if any(values) and (is_in_doubt or not line.may_be_header) and not is_comment:
             if line.has_open_quote and len(values) < len(columns):
                 line.fault = "it has a quote that never closes, so its cells are unclear"
-            line.positions = positions
             rows.append(line)
+
+    leading = [] if header is None or is_in_doubt else _leading_rows(lines[: header + 1], names)
+
+    def unread() -> Iterator[tuple[str, str]]:
+        return (piece for line in lines for piece in line.later_lines(delimiter))
 
     def render() -> bytes:
         return encode(join_lines(row.render(delimiter) for line in lines for row in line.written()))
 
-    return Table(columns, rows, render, is_text=True)
+    return Table(columns, rows, render, is_text=True, leading_rows=leading, unread=unread)

@@ -16,11 +16,16 @@ from vidprep.lists.fields import template_fields
 from vidprep.lists.plain import read_plain
 from vidprep.lists.table import Table
 from vidprep.storage.locations import Location, open_store
+from vidprep.text import ListPath
 
 Listed: TypeAlias = Location | Iterable[Any]
-"""A list is a file, or in memory a DataFrame or any iterable of names or of rows."""
+"""A list is a file, or in memory a DataFrame or any iterable of names or of rows.
+
+A sequence of such files stands for their union.
+"""
 IN_MEMORY = "the list"
 
+_EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 _SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.:]+ [\d.:]+ ?##")
 _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
@@ -45,10 +50,27 @@ def read_bytes(file: Location) -> bytes:
         raise UsageError(f"cannot read it: {cause(error)}") from None
 
 
+def _is_path_of_list(value: Any) -> bool:
+    is_path = isinstance(value, str | os.PathLike)
+    return isinstance(value, ListPath) or (
+        is_path and os.fspath(value).lower().endswith(_EXTENSIONS)
+    )
+
+
+def each_list(listed: Listed | None) -> list[Listed]:
+    """Return the files of a union, or else the one list. No video is named like a list's file."""
+    if isinstance(listed, list | tuple) and listed and all(map(_is_path_of_list, listed)):
+        if len(listed) > 1 and not all(listed):
+            raise UsageError("an empty path was given for a list; is a variable unset?")
+        return list(listed)
+    return [] if listed is None else [listed]
+
+
 def list_file(listed: Listed | None) -> str | None:
-    """Return a list's path, or a name for one that is in memory, or None if there is no list."""
+    """Return the first list's path, a name for one in memory, or None if there is no list."""
+    listed = next(iter(each_list(listed)), None)
     if isinstance(listed, str | os.PathLike):
-        return os.fspath(listed) or None
+        return str(os.fspath(listed)) or None
     if listed is None or isinstance(listed, bytes | int | float):
         if listed:
             raise UsageError(f"list must be a path, names or rows, not {listed!r:.60}")

@@ -108,6 +108,15 @@ def _groups(document: Any) -> list[Any]:
     return [document]
 
 
+def _words(value: Any) -> Iterator[str]:
+    """Yield every key, string and whole number in a JSON value."""
+    if isinstance(value, dict | list):
+        for inner in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _words(inner)
+    elif isinstance(value, str | int):
+        yield str(value)
+
+
 def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
     document = json.loads(text)
     groups = [
@@ -129,8 +138,13 @@ def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
                 group.extend(item.value for item in kept)
         return encode(_dump(document, text))
 
+    def unread() -> Iterator[tuple[str, str]]:
+        for name, part in document.items() if groups[0][0] is not document else ():
+            if isinstance(part, dict | list) and all(part is not group for group, _ in groups):
+                yield from ((f"its part {name!r}", word) for word in _words(part))
+
     rows = [item for _, items in groups for item in items]
-    return Table(_columns(rows), rows, render)
+    return Table(_columns(rows), rows, render, unread=unread)
 
 
 def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:

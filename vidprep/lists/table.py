@@ -17,6 +17,10 @@ VIDEO_COLUMNS = (
     ("id", "name", "key"),
 )
 KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
+LABEL_COLUMNS = frozenset({
+    "label", "labels", "class", "category", "caption", "text", "sentence", "split", "start", "end",
+})  # fmt: skip
+"""Beside one of the KNOWN_COLUMNS, any of these proves that a line is the header."""
 SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
 """Any of these marks a table from `scan`, which a user may have saved without some columns."""
 _PLAIN_POSITIONS = {"start": "1", "end": "2"}
@@ -36,6 +40,8 @@ class Row:
     """This says why the row cannot be read, if it cannot."""
     may_be_header = False
     """Such a row counts only if it names a video that exists."""
+    is_title_like_row = False
+    """Whether it stands above the header, and has as many cells as a row."""
     caption = ""
     """This is what follows a plain line's fields, from `##` on."""
     copies: Sequence["Row"] = ()
@@ -82,6 +88,10 @@ class Table:
     """The file has lines of `path`, `path label` or `path frames label`."""
     is_text: bool = False
     """Its values are all strings, since the format has no types."""
+    leading_rows: Sequence[Row] = ()
+    """Lines that were taken for titles or a header, and are rows after all if they name a video."""
+    unread: Callable[[], Iterable[tuple[str, str]]] = tuple
+    """A function that gives text that no row was made of, each piece after its place."""
 
     @property
     def is_from_scan(self) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from vidprep.compression.mixture import unmixed
 from vidprep.errors import UsageError, VideoError, cause
 from vidprep.loading.columns import Texts
 from vidprep.manifest.header import Header
@@ -45,7 +46,7 @@ class Outputs:
         self._ends_on_last_frame = recipe.spacing == "first-to-last"
         self._has_every_frame, self._has_player_clock = not recipe.rate, recipe.clock == "player"
         self._is_cut, self._has_archives = header.layout != "whole", header.keep_archives
-        for record in read_records(out):
+        for record in unmixed(read_records(out), out, header):
             if record.after:
                 self._add(record)
             else:

@@ -2,25 +2,28 @@
 
 import logging
 import os
+import random
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from vidprep.manifest.integrity import is_base_damaged, is_for_snapshot, snapshot_has_size_of
 from vidprep.manifest.journal import JournalFile, list_journals
 from vidprep.manifest.records import (
+    FAILED_REDO_START,
     SIDE_FILE_START,
+    FailedRedo,
     Record,
     SideFileRecord,
+    decode_failed_redo,
     decode_record,
     decode_side_file,
     parse_lines,
 )
-from vidprep.manifest.shard_filter import ShardFilter
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.scratch_database import scratch_database
 from vidprep.storage.store import WHOLE_FILE, Store
@@ -30,16 +33,18 @@ from vidprep.text import unescape
 _SCHEMA = """
 CREATE TABLE records (source, start, end, written, failure, line);
 CREATE UNIQUE INDEX keys ON records (source, start, end);
+CREATE INDEX failed_redos ON records (source) WHERE start = -3;
 CREATE TABLE seen (source PRIMARY KEY) WITHOUT ROWID;
 """
-# The line breaks a tie, so that every run reaches the same result in any order of reading.
+# The line breaks a tie, so that every run reaches the same result in any order of reading. The
+# longer one wins, so that a record can gain fields and keep its time.
 _KEEP_THE_LATER = """
 INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
 SET (written, failure, line) = (excluded.written, excluded.failure, excluded.line)
-WHERE (excluded.written, excluded.line) > (written, line)
+WHERE (excluded.written, length(excluded.line), excluded.line) > (written, length(line), line)
 """
-# These stand in the key for a span, so that neither kind of record can replace the other.
-_WHOLE_VIDEO, _SIDE_FILE = (-1.0, -1.0), (-2.0, -2.0)
+# These stand in the key for a span, so that no kind of record can replace another.
+_WHOLE_VIDEO, _SIDE_FILE, _FAILED_REDO = (-1.0, -1.0), (-2.0, -2.0), (-3.0, -3.0)
 
 logger = logging.getLogger("vidprep")
 
@@ -49,15 +54,28 @@ def _row(line: bytes) -> tuple[Any, ...]:
     if line.startswith(SIDE_FILE_START):
         side = decode_side_file(line)
         return os.fsencode(unescape(side.side_file)), *_SIDE_FILE, side.written, None
+    if line.startswith(FAILED_REDO_START):
+        redo = decode_failed_redo(line)
+        name = os.fsencode(unescape(redo.failed_redo))
+        return name, *_FAILED_REDO, redo.written, None
     record = decode_record(line)
     key = os.fsencode(record.source_name), *(record.span or _WHOLE_VIDEO)
     return *key, record.written, record.error and record.error.kind
 
 
+class LineFilter(Protocol):
+    """A choice of the journals' lines, for an index that needs only some."""
+
+    def keeps(self, line: bytes) -> bool: ...
+
+    def may_be_held(self, name: str) -> bool:
+        """Tell whether a record that was passed over may hold this base name."""
+
+
 class ManifestIndex:
     """A ManifestIndex answers questions about a corpus's records without holding them in memory."""
 
-    def __init__(self, database: sqlite3.Connection, out: Store, only: ShardFilter | None) -> None:
+    def __init__(self, database: sqlite3.Connection, out: Store, only: LineFilter | None) -> None:
         database.executescript(_SCHEMA)
         self._database, self._out, self._only = database, out, only
         self.journals: list[JournalFile] = []
@@ -130,6 +148,17 @@ class ManifestIndex:
         """Yield the records of the manifest in the order of their keys."""
         return map(decode_record, filter(is_for_snapshot, self.lines()))
 
+    def records_at_random(self) -> Iterator[Record]:
+        """Yield the manifest's records in a fixed random order, reading only those taken."""
+        (rows,) = self._database.execute("SELECT max(rowid) FROM records").fetchone()
+        chance, taken = random.Random(0), set[int]()
+        while len(taken) < (rows or 0):
+            if (row := chance.randint(1, rows)) not in taken:
+                taken.add(row)
+                query = "SELECT line FROM records WHERE rowid = ?"
+                lines = (line for (line,) in self._database.execute(query, (row,)))
+                yield from map(decode_record, filter(is_for_snapshot, lines))
+
     def may_be_held_elsewhere(self, name: str) -> bool:
         """Tell whether a record of another shard, which this index lacks, may hold a base name."""
         return bool(self._only and self._only.may_be_held(name))
@@ -161,6 +190,11 @@ class ManifestIndex:
         rows = self._database.execute("SELECT line FROM records WHERE start = -2 ORDER BY source")
         return (record for (line,) in rows if (record := decode_side_file(line)).sha256)
 
+    def failed_redos(self) -> list[FailedRedo]:
+        """Return the notes of failed redos that have not been withdrawn."""
+        rows = self._database.execute("SELECT line FROM records WHERE start = -3 ORDER BY source")
+        return [redo for (line,) in rows if (redo := decode_failed_redo(line)).errors]
+
     def mark_seen(self, source: str) -> None:
         self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(source),))
 
@@ -178,9 +212,9 @@ class ManifestIndex:
 
 @contextmanager
 def open_index(
-    out: Store, *, warn: bool = True, only: ShardFilter | None = None
+    out: Store, *, warn: bool = True, only: LineFilter | None = None
 ) -> Iterator[ManifestIndex]:
-    """Index a corpus's records, or `only` those that a shard needs. `warn` reports damage."""
+    """Index a corpus's records, or `only` those that a filter keeps. `warn` reports damage."""
     with scratch_database() as database:
         index = ManifestIndex(database, out, only)
         index.load(warn=warn)

@@ -6,7 +6,7 @@ The merged journal's name holds a hash of its content, and the size of its manif
 from contextlib import suppress
 
 from vidprep.manifest.journal import JournalFile
-from vidprep.manifest.records import SIDE_FILE_START
+from vidprep.manifest.records import FAILED_REDO_START, SIDE_FILE_START
 from vidprep.storage.hashing import sha256_in, sha256_of
 from vidprep.storage.own_files import PREFIX, SNAPSHOT
 from vidprep.storage.store import Store
@@ -24,7 +24,8 @@ def _is_named_for(base: JournalFile, sha256: str | None) -> bool:
 
 def is_for_snapshot(line: bytes) -> bool:
     """Tell whether a line of a merged journal belongs in manifest.jsonl too."""
-    return not line.startswith(SIDE_FILE_START) and b'"status":"retired"' not in line
+    is_of_video = not line.startswith((SIDE_FILE_START, FAILED_REDO_START))
+    return is_of_video and b'"status":"retired"' not in line
 
 
 def is_base_damaged(out: Store, base: JournalFile) -> bool:
@@ -36,6 +37,12 @@ def is_base_damaged(out: Store, base: JournalFile) -> bool:
 def snapshot_has_size_of(out: Store, base: JournalFile) -> bool:
     stat = out.stat(SNAPSHOT)
     return stat is not None and base.name.endswith(f"-{stat.size}.jsonl")
+
+
+def holds_only_the_manifest(out: Store, journal: JournalFile) -> bool:
+    """Tell by its size whether a journal is a merged one with no line but manifest.jsonl's."""
+    stat = out.stat(journal.name) if journal.state == "base" else None
+    return stat is not None and journal.name.endswith(f"-{stat.size}.jsonl")
 
 
 def snapshot_matches(out: Store, base: JournalFile) -> bool:

@@ -53,6 +53,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     reserved: str | None = None
     output_offset: int | None = None
     source_times: list[float] | None = None
+    archive_mtime: float | None = None
+
+    def is_of_archive(self, mtime: float) -> bool:
+        """Tell whether a member's record was made from the archive that has this mtime."""
+        if self.archive_mtime is None:  # Releases up to 0.2 did not record it.
+            return mtime <= self.written
+        return mtime == self.archive_mtime
 
     @property
     def source_name(self) -> str:
@@ -82,7 +89,19 @@ class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A tar that `--keep-archives` wrote has such a record too, with its own size and hash."""
 
 
+class FailedRedo(msgspec.Struct, frozen=True):
+    """A journal's note of why a source that keeps earlier outputs could not be redone."""
+
+    failed_redo: str
+    """The source's name, percent-escaped. It comes first, so that it marks the line."""
+    written: float
+    errors: list[tuple[Span | None, Failure]]
+    """Each span that failed, with its cause. An empty list withdraws the source's last note."""
+
+
 SIDE_FILE_START = b'{"side_file":'
+FAILED_REDO_START = b'{"failed_redo":'
+decode_failed_redo = msgspec.json.Decoder(FailedRedo).decode
 decode_side_file = msgspec.json.Decoder(SideFileRecord).decode
 decode_record = msgspec.json.Decoder(Record).decode
 

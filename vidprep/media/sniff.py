@@ -2,9 +2,11 @@
 
 import io
 import struct
+from collections.abc import Iterator
 from typing import BinaryIO
 
 _MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip", b"styp")
+_MP4_DATA_BOXES = (b"mdat", b"moof", b"moov")
 _TS_PACKET = 188
 _NOT_VIDEO = (
     (b"version https://git-lfs", "lfs-pointer", "a Git LFS pointer; run `git lfs pull`"),
@@ -36,7 +38,8 @@ def is_cut_short(file: BinaryIO) -> bool:
     file.seek(0)
     head = file.read(2 * _TS_PACKET + 1)
     if is_mp4(head):
-        return _mp4_is_cut_short(file, size)
+        # Other boxes may be the trailers that phones append.
+        return any(end > size and name in _MP4_DATA_BOXES for name, end in mp4_boxes(file, size))
     if head[:4] == b"RIFF":
         declared = int.from_bytes(head[4:8], "little")
         return size < declared < 0xFFFFFFFF  # All ones: written to a pipe, so never filled in.
@@ -45,15 +48,14 @@ def is_cut_short(file: BinaryIO) -> bool:
     return False
 
 
-def _mp4_is_cut_short(file: BinaryIO, size: int) -> bool:
+def mp4_boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, int]]:
+    """Yield the name and the declared end of each outer box, until one declares no length."""
     position = 0
     while position + 16 <= size:
         file.seek(position)
         length, name, long_length = struct.unpack(">I4sQ", file.read(16))
         length = long_length if length == 1 else length
         if length < 8:
-            return False
+            return
         position += length
-        if position > size:
-            return name in (b"mdat", b"moof", b"moov")  # Phones append trailers of their own.
-    return False
+        yield name, position

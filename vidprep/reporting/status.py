@@ -1,13 +1,14 @@
 """This is `status`, which adds up a manifest and tells how far its job has come."""
 
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 from vidprep.compression.layout import Layout
 from vidprep.compression.naming import has_layout
 from vidprep.errors import StorageError, UsageError
+from vidprep.manifest.failed_redos import read_failed_redos
 from vidprep.manifest.header import Header, open_corpus
 from vidprep.manifest.journal import unfinished_runs
 from vidprep.manifest.merge import read_records
@@ -21,6 +22,7 @@ from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.locations import Location
 from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
+from vidprep.text import escape_if_needed, unescape
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class FailedVideo:
     span: Span | None
     kind: str
     message: str
+    kept: bool = False
+    """Whether it was a redo that failed, and the earlier output stays."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +60,8 @@ class StatusResult:
     failure_examples: dict[str, str]
     warnings: dict[str, int]
     failed_videos: list[FailedVideo] | None
+    failed_redos: list[FailedVideo] = field(default_factory=list)
+    """Failures of sources that keep their earlier outputs, and so count as done."""
 
 
 def _count_vanished(out: Store, header: Header) -> int | None:
@@ -86,6 +92,13 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
         other_layout += record.status == OK and not has_layout(record, layout)
         if failed and (error := record.error):
             failures.append(FailedVideo(record.source, record.span, error.kind, error.message))
+    redos = [
+        FailedVideo(
+            escape_if_needed(unescape(redo.failed_redo)), span, error.kind, error.message, kept=True
+        )
+        for redo in read_failed_redos(store)
+        for span, error in redo.errors
+    ]
     return StatusResult(
         out=str(store),
         source=header.source,
@@ -104,5 +117,6 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
         failures=dict(totals.failures.most_common()),
         failure_examples=totals.examples,
         warnings=dict(totals.warnings.most_common()),
-        failed_videos=failures if failed else None,
+        failed_videos=failures + redos if failed else None,
+        failed_redos=redos,
     )

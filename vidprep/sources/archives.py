@@ -2,7 +2,6 @@
 
 import calendar
 import logging
-import os
 import stat
 import tarfile
 import zipfile
@@ -12,11 +11,15 @@ from typing import IO, NamedTuple
 
 from vidprep.errors import cause
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import is_video
+from vidprep.sources.file_types import is_video, member_name
 from vidprep.sources.source import Problem, Source
+from vidprep.storage.store import Stat
 
 logger = logging.getLogger("vidprep")
 _UNSAFE = "its name is absolute or holds '..', so it would land outside the output"
+_END_MARKER = 2 * tarfile.BLOCKSIZE
+# tar pads to whole records. These sizes come from `tar -b`, and the default is tarfile.RECORDSIZE.
+_LARGE_RECORDS = [tarfile.BLOCKSIZE * 2**power for power in range(5, 13)]
 
 
 class _Member(NamedTuple):
@@ -26,10 +29,7 @@ class _Member(NamedTuple):
     mtime: float
     position: int
     crc: int | None = None
-
-
-def member_name(stored: str) -> str:
-    return "/".join(part for part in stored.split("/") if part != ".")
+    header_position: int = 0
 
 
 def _is_safe(member: str) -> bool:
@@ -38,18 +38,38 @@ def _is_safe(member: str) -> bool:
 
 
 def _tar_members(stream: IO[bytes]) -> Iterator[_Member]:
-    stream.seek(0)
+    last = None
     with tarfile.open(fileobj=stream, mode="r:") as tar:
-        while member := tar.next():
+        while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
-            if not member.isdir():
-                is_file = member.isreg() and not member.issparse()
-                yield _Member(member.name, is_file, member.size, member.mtime, member.offset_data)
-        # tarfile takes a damaged or missing header for the end. The real one is followed by zeros.
-        reached = stream.tell() - tar.offset
-        if reached < tarfile.BLOCKSIZE or stream.read(tarfile.BLOCKSIZE).strip(b"\0"):
-            raise tarfile.ReadError("a header is damaged, or the end is missing")
-        stream.read(tarfile.RECORDSIZE * 2)  # Reaches gzip's checksum.
+            if not info.isdir():
+                last, is_file = info, info.isreg() and not info.issparse()
+                yield _Member(
+                    info.name, is_file, info.size, info.mtime, info.offset_data, None, info.offset
+                )
+        _check_tar_end(stream, tar.offset, last)
+
+
+def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) -> None:
+    """Raise unless only the end marker and padding follow the members, which stop at `end`.
+
+    tarfile takes any damaged, missing or zeroed header for the end.
+    """
+    if stream.tell() - end < tarfile.BLOCKSIZE:
+        raise tarfile.ReadError("its end is missing")
+    # Reading to the very end also reaches gzip's checksum.
+    if stream.read(max(_LARGE_RECORDS) + _END_MARKER).strip(b"\0"):
+        raise tarfile.ReadError("a header is damaged, or data follow its end marker")
+    size, marked = stream.tell(), end + _END_MARKER
+    if size - marked < tarfile.RECORDSIZE:
+        return
+    if last and any(size == marked + -marked % record for record in _LARGE_RECORDS):
+        # Padding begins after a member, and the zeros of a download begin within one.
+        tail = min(last.size, tarfile.BLOCKSIZE)
+        stream.seek(last.offset_data + last.size - tail)
+        if not tail or any(stream.read(tail)):
+            return
+    raise tarfile.ReadError("it ends in more zeros than tar pads with: an unfinished download?")
 
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
@@ -63,10 +83,14 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
 
 
 def archive_members(
-    fetcher: Fetcher, archive: str, kind: str, mtime: float = 0, namesakes: tuple[str, ...] = ()
+    fetcher: Fetcher, archive: str, kind: str, listed: Stat, namesakes: tuple[str, ...] = ()
 ) -> Iterator[Source | Problem | None]:
-    """Yield an archive's members in their order, and None for each that is passed over."""
+    """Yield an archive's members in their order, and None for each that is passed over.
+
+    `listed` is the archive's size and mtime from before this call.
+    """
     seen: set[str] = set()
+    fetcher.close()  # A file that is still open may be older than `listed`.
     try:
         handle = fetcher.archive(archive, kind)
         for member in _zip_members(handle) if kind == "zip" else _tar_members(handle):
@@ -90,26 +114,31 @@ def archive_members(
                     is_video=wanted,
                     kind=kind,
                     archive=archive,
-                    archive_mtime=mtime,
+                    archive_mtime=listed.mtime,
+                    archive_size=listed.size,
                     namesakes=namesakes,
                     position=member.position,
+                    header_position=member.header_position,
                     crc=member.crc,
                 )
             seen.add(inner)
-    except (tarfile.TarError, *ARCHIVE_ERRORS) as error:
+    except ARCHIVE_ERRORS as error:
         where = f"after {len(seen)} of its members" if seen else "at all"
         yield Problem(archive, "damaged-archive", f"it cannot be read {where}: {cause(error)}")
+
+
+def lmdb_source(name: str, value: memoryview) -> Source:
+    # A value has no time of its own, so a checksum tells whether it has changed.
+    return Source(name, len(value), None, kind="lmdb", crc=zlib.crc32(value))
 
 
 def lmdb_members(
     fetcher: Fetcher, is_taken: Callable[[str], bool]
 ) -> Iterator[Source | Problem | None]:
-    for key, value in fetcher.archive("", "lmdb").cursor():
-        name = os.fsdecode(bytes(key))
+    for name, value in fetcher.lmdb_items():
         if name.startswith("__") and name.endswith("__"):  # Such as __keys__ and __len__.
             yield None
         elif not _is_safe(name) or name.startswith("."):
             yield Problem(name, "unsafe-member", "its key is not usable as a file name")
         elif is_taken(name):
-            # A value has no time of its own, so a checksum tells whether it has changed.
-            yield Source(name, len(value), None, kind="lmdb", crc=zlib.crc32(value))
+            yield lmdb_source(name, value)

@@ -21,7 +21,7 @@ from vidprep.sources.file_types import (
 )
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Problem, Source
-from vidprep.storage.store import Folder, Store
+from vidprep.storage.store import Folder, Stat, Store
 
 
 class _Namesakes:
@@ -125,11 +125,10 @@ class Discovery:
             kind = None if wanted or is_hidden else archive_kind(base)
             if kind and not is_excluded(name, self.exclude):
                 if self.shard.holds(name):
-                    stat = folder.stats.get(base) or store.stat(name)
-                    details = stat.mtime if stat else 0, namesakes.of(base)
-                    yield from self._members(archive_members(self.fetcher, name, kind, *details))
-                    size, mtime = stat or (0, 0)
-                    self.on_archive_end(Source(name, size, mtime, is_video=False))
+                    listed = folder.stats.get(base) or store.stat(name) or Stat(0, 0)
+                    members = archive_members(self.fetcher, name, kind, listed, namesakes.of(base))
+                    yield from self._members(members)
+                    self.on_archive_end(Source(name, *listed, is_video=False))
                 else:
                     self.archives_elsewhere += 1
                 continue

@@ -4,25 +4,28 @@ import errno
 import gzip
 import os
 import shutil
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from io import BytesIO
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from vidprep import extras, heartbeat
-from vidprep.errors import StorageError, UsageError, VideoError, cause
+from vidprep.errors import SourceChanged, StorageError, UsageError, VideoError, cause
+from vidprep.sources.file_types import member_name
 from vidprep.sources.root import SourceRoot
 from vidprep.sources.source import Source
 from vidprep.storage.hashing import sha256_of
-from vidprep.storage.store import WHOLE_FILE
+from vidprep.storage.store import WHOLE_FILE, Stat
 from vidprep.storage.temporary import scratch_folder, temporary_path
 from vidprep.units import show_bytes
 
 ARCHIVE_ERRORS = (
-    OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError
+    OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, NotImplementedError,
+    RuntimeError, ValueError,
 )  # fmt: skip
 _BLOCK = 4 << 20
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -31,7 +34,10 @@ _FULL_DISK_BYTES = 64 << 10
 
 
 class Fetcher:
-    """A Fetcher reads sources. It keeps the last archive open, since members come in a row."""
+    """A Fetcher reads sources. It keeps the last archive open, since members come in a row.
+
+    It raises SourceChanged for a source that is no longer the one that was listed.
+    """
 
     def __init__(self, root: SourceRoot, run_id: str) -> None:
         self.root, self._run_id = root, run_id
@@ -73,34 +79,75 @@ class Fetcher:
             raise UsageError(f"the LMDB {path} is truncated: it should hold {needed:,} bytes")
         return self._stack.enter_context(database.begin(buffers=True))
 
+    @contextmanager
+    def _lmdb(self) -> Iterator[Any]:
+        transaction = self.archive("", "lmdb")
+        import lmdb
+
+        try:
+            yield transaction
+        except lmdb.Error as error:
+            raise UsageError(f"the LMDB {self.root.whole} is damaged: {error}") from None
+
+    def lmdb_items(self) -> Iterator[tuple[str, memoryview]]:
+        with self._lmdb() as transaction:
+            yield from ((os.fsdecode(bytes(key)), value) for key, value in transaction.cursor())
+
+    def lmdb_value(self, name: str) -> memoryview | None:
+        with self._lmdb() as transaction:
+            value: memoryview | None = transaction.get(os.fsencode(name))
+        return value
+
+    def _open(self, source: Source, stack: ExitStack) -> IO[bytes]:
+        """Return a stream that stands at the first byte of a source."""
+        stream: IO[bytes]
+        if source.kind == "file":
+            ahead = min(source.size, WHOLE_FILE)
+            stream = stack.enter_context(self.root.store.open(source.name, ahead))
+            if stream.seek(0, os.SEEK_END) != source.size:
+                raise SourceChanged
+            stream.seek(0)
+            return stream
+        if source.kind == "lmdb":
+            value = bytes(self.lmdb_value(source.name) or b"")
+            if (len(value), zlib.crc32(value)) != (source.size, source.crc):
+                raise SourceChanged
+            return BytesIO(value)
+        handle = self.archive(source.archive, source.kind)
+        if source.kind == "zip":
+            stream = stack.enter_context(handle.open(_zip_entry(handle, source)))
+        else:
+            stream = cast(IO[bytes], handle)
+            _seek_tar_member(handle, source)
+        return stream
+
+    def check_unchanged(self, source: Source) -> None:
+        """Raise SourceChanged if a file, or a member's archive, has a new size or mtime."""
+        name, listed = source.name, Stat(source.size, source.mtime or 0)
+        if source.archive:
+            name, listed = source.archive, Stat(source.archive_size, source.archive_mtime)
+        if self.root.store.stat(name) not in (listed, None):
+            raise SourceChanged
+
     def _blocks(self, source: Source) -> Iterator[bytes]:
-        kind = "unreadable" if source.kind == "file" else "damaged-archive"
+        left, fault = source.size, None
         try:
             with ExitStack() as stack:
-                stream: IO[bytes]
-                if source.kind == "file":
-                    ahead = min(source.size, WHOLE_FILE)
-                    stream = stack.enter_context(self.root.store.open(source.name, ahead))
-                else:
-                    handle = self.archive(source.archive, source.kind)
-                    if source.kind == "zip":
-                        stream = stack.enter_context(
-                            handle.open(handle.infolist()[source.position])
-                        )
-                    elif source.kind == "lmdb":
-                        stream = BytesIO(handle.get(os.fsencode(source.name), b""))
-                    else:
-                        stream = handle
-                        _seek(stream, source.position, is_slow=source.kind == "tar.gz")
-                left = source.size
+                stream = self._open(source, stack)
                 while left and (block := stream.read(min(left, _BLOCK))):
                     left -= len(block)
                     heartbeat.beat()
                     yield block
         except ARCHIVE_ERRORS as error:
-            raise VideoError(kind, f"cannot read it: {cause(error)}") from None
-        if left:
-            raise VideoError(kind, f"its last {left:,} bytes are missing")
+            fault = f"cannot read it: {cause(error)}"
+        if left and not fault:
+            fault = f"its last {left:,} bytes are missing"
+        # Unless a checksum vouches for them, bytes from several reads may be of two versions.
+        took_several_reads = source.archive or source.size > _BLOCK
+        if (fault and source.archive) or (took_several_reads and source.crc is None):
+            self.check_unchanged(source)
+        if fault:
+            raise VideoError("unreadable" if source.kind == "file" else "damaged-archive", fault)
 
     def read(self, source: Source) -> bytes:
         return b"".join(self._blocks(source))
@@ -148,9 +195,30 @@ def shared_fetcher(root: SourceRoot, run_id: str) -> Fetcher:
     return Fetcher(root, run_id)
 
 
-def _seek(stream: IO[bytes], position: int, *, is_slow: bool) -> None:
-    if is_slow:  # gzip gets there by reading, which must not look like a stall.
-        for step in range(stream.tell() if stream.tell() <= position else 0, position, _BLOCK):
+def _is_named(source: Source, stored: str) -> bool:
+    return source.name == f"{source.archive}/{member_name(stored)}"
+
+
+def _zip_entry(archive: zipfile.ZipFile, source: Source) -> zipfile.ZipInfo:
+    for info in archive.infolist()[source.position : source.position + 1]:
+        is_same = (info.file_size, info.CRC) == (source.size, source.crc)
+        if is_same and _is_named(source, info.filename.replace("\\", "/")):
+            return info
+    raise SourceChanged
+
+
+def _seek_tar_member(stream: IO[bytes], source: Source) -> None:
+    """Go to a member's data by way of its header, which shows that it still lies there."""
+    if stream.tell() == source.position:  # The listing has just read that header.
+        return
+    if source.kind == "tar.gz":  # gzip gets there by reading, which must not look like a stall.
+        start = stream.tell() if stream.tell() <= source.header_position else 0
+        for step in range(start, source.header_position, _BLOCK):
             stream.seek(step)
             heartbeat.beat()
-    stream.seek(position)
+    stream.seek(source.header_position)
+    with tarfile.open(fileobj=stream, mode="r:") as tar:
+        info = tar.next()
+    if not info or not _is_named(source, info.name) or info.size != source.size:
+        raise SourceChanged
+    stream.seek(info.offset_data)

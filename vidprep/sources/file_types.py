@@ -50,6 +50,11 @@ def archive_kind(name: str) -> str | None:
     return next((kind for suffix, kind in _ARCHIVES.items() if ending.endswith(suffix)), None)
 
 
+def member_name(stored: str) -> str:
+    """Return the name of an archive's member without any `./`."""
+    return "/".join(part for part in stored.split("/") if part != ".")
+
+
 def without_extension(name: str) -> str:
     return name[:-7] if name.lower().endswith(".tar.gz") else os.path.splitext(name)[0]
 

@@ -21,8 +21,11 @@ class Source:
     archive: str = ""
     archive_mtime: float = 0.0
     """A member may change and keep its own size and mtime, but not its archive's."""
+    archive_size: int = 0
     position: int = 0
     """This is a member's offset in a tar, or its index in a zip."""
+    header_position: int = 0
+    """The offset of a tar member's header."""
     crc: int | None = None
     namesakes: tuple[str, ...] = ()
     """Beside it, or beside its archive, these have similar names. A folder's ends in a slash."""

@@ -1,6 +1,6 @@
 """This module tells which recorded sources are gone from SRC, for `prune` and for counting."""
 
-import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -9,6 +9,7 @@ from vidprep.sources.archives import archive_members
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import archive_kind, enclosing_archives
 from vidprep.storage.scratch_database import DiskMap, scratch_database
+from vidprep.storage.store import FolderState, Stat
 
 
 class VanishedCheck:
@@ -25,29 +26,44 @@ class VanishedCheck:
         self._fetcher, self._store, self._present = fetcher, fetcher.root.store, present
         self._stat = lru_cache(maxsize=4)(self._store.stat)
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
+        self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
         self._members = lru_cache(maxsize=1)(self._list_members)
 
     def is_gone(self, name: str, *, last_seen: float = 0) -> bool:
         """Tell whether a source is gone. An archive unchanged since `last_seen` is not opened."""
         if self._fetcher.root.is_lmdb:
-            return self._fetcher.archive("", "lmdb").get(os.fsencode(name)) is None
+            return self._fetcher.lmdb_value(name) is None
         if self._present and self._present.get(name) is not None:
+            return False
+        if self._nearest_folder(name)[1] == "unreadable":
             return False
         for archive in enclosing_archives(name):
             if stat := self._stat(archive):
                 if self._whole_tars and archive_kind(archive) != "zip":
                     return False
-                members = self._members(archive) if stat.mtime >= last_seen else None
+                members = self._members(archive, stat) if stat.mtime >= last_seen else None
                 return members is not None and name not in members
             if self._is_absent(archive):
                 return True
         return self._store.is_absent(name)
 
-    def _list_members(self, archive: str) -> set[str] | None:
-        """Return the names in an archive, or None if it cannot be read to its end."""
-        members = archive_members(self._fetcher, archive, archive_kind(archive) or "")
-        names = {member.name for member in members if member}
-        return None if archive in names else names
+    def emptied_folder(self, name: str) -> str | None:
+        """Return the folder around a gone source if it is wholly empty, as a mount point is."""
+        folder, state = self._nearest_folder(name)
+        return folder if state == "empty" else None
+
+    def _nearest_folder(self, name: str) -> tuple[str, FolderState]:
+        """Return the innermost folder of a name that still exists. The root counts as filled."""
+        while name := posixpath.dirname(name):
+            if (state := self._folder_state(name)) != "absent":
+                return name, state
+        return "", "filled"
+
+    def _list_members(self, archive: str, stat: Stat) -> set[str] | None:
+        """Return the names in an archive, or None if it holds none or is damaged."""
+        members = archive_members(self._fetcher, archive, archive_kind(archive) or "", stat)
+        names = {member.name if member else "" for member in members}
+        return None if archive in names or not names else names
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from vidprep.errors import StorageError, cause
-from vidprep.storage.store import Folder, Stat, Store
+from vidprep.storage.store import Folder, FolderState, Stat, Store
 from vidprep.storage.temporary import remove_file_or_folder
 
 UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
@@ -110,6 +110,15 @@ class LocalStore(Store):
         except OSError:
             pass
         return False
+
+    def folder_state(self, name: str) -> FolderState:
+        try:
+            with os.scandir(self.local_path(name)) as entries:
+                return "filled" if next(entries, None) else "empty"
+        except (FileNotFoundError, NotADirectoryError):
+            return "absent"
+        except OSError:
+            return "unreadable"
 
     def open(self, name: str, ahead: int = 0) -> BinaryIO:
         return open(self.local_path(name), "rb")

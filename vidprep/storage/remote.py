@@ -13,10 +13,13 @@ from vidprep import heartbeat
 from vidprep.errors import StorageError, UsageError, cause
 from vidprep.storage.connection import Connection, connection_to, error_code
 from vidprep.storage.ranges import BLOCK, ranged_file
-from vidprep.storage.store import Folder, Stat, Store
+from vidprep.storage.store import Folder, FolderState, Stat, Store
 from vidprep.storage.temporary import scratch_folder
 
 _PART = 16 << 20
+# These list a whole tree at once, and raise if they cannot. Others are listed folder by folder,
+# since fsspec's own walk takes a folder that it cannot list for an empty one.
+_FLAT_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 _TIME_KEYS = ("LastModified", "last_modified", "last_commit", "mtime", "updated", "modify")
 
 
@@ -92,18 +95,29 @@ class RemoteStore(Store):
     def _key(self, name: str) -> str:
         return self._path(name).partition("/")[2]
 
+    def _entries(self, folder: str) -> dict[str, dict[str, Any]]:
+        """Return the details of each entry of one folder, by its name there."""
+        self._refuse_the_web()
+        path = self._path(folder).rstrip("/")
+        found = self._remote.read(lambda system: system.ls(path or "/", detail=True))
+        paths = {info["name"].rstrip("/"): info for info in found}
+        return {own.rpartition("/")[2]: paths[own] for own in sorted(paths) if own != path}
+
     def _listing(self, prefix: str = "", *, deep: bool) -> Iterator[tuple[str, Stat]]:
         """Yield names and their stats in sorted order. From S3 they come a page at a time."""
         self._refuse_the_web()
         if not self._remote.is_s3:
-            depth, found = {} if deep else {"maxdepth": 1, "withdirs": True}, {}
+            found = {}
             with self.storage_errors("read"), suppress(FileNotFoundError):
-                found = self._remote.read(
-                    lambda fs: fs.find(self._remote.path, detail=True, **depth)
-                )
-            for path, info in sorted(found.items()):
-                if path.startswith(self._path(prefix)) and path != self._path(""):
-                    yield path.removeprefix(self._path("")), _stat(info)
+                if deep:
+                    paths = self._remote.read(lambda fs: fs.find(self._remote.path, detail=True))
+                    found = {path.removeprefix(self._path("")): paths[path] for path in paths}
+                    found.pop(self._remote.path, None)
+                else:
+                    found = self._entries("")
+            yield from (
+                (name, _stat(found[name])) for name in sorted(found) if name.startswith(prefix)
+            )
             return
         start = len(self._key(""))
         query = {"Prefix": self._key(prefix), **({} if deep else {"Delimiter": "/"})}
@@ -126,6 +140,34 @@ class RemoteStore(Store):
     def walk(self, *, avoid: Store | None = None) -> Iterator[Folder]:
         is_inside = avoid and avoid.root.startswith(self.root + "/")
         avoided = avoid.root.removeprefix(self.root) + "/" if avoid and is_inside else "//"
+        is_flat = self._remote.scheme in _FLAT_SCHEMES
+        return self._walk_flat(avoided) if is_flat else self._walk_folders(avoided)
+
+    def _walk_folders(self, avoided: str) -> Iterator[Folder]:
+        pending = [""]
+        while pending:
+            folder = self._list(pending.pop())
+            below = (f"{folder.prefix}{name}/" for name in folder.folders if name[0] != ".")
+            pending += sorted((name for name in below if f"/{name}" != avoided), reverse=True)
+            yield folder
+
+    def _list(self, prefix: str) -> Folder:
+        folder = Folder(prefix)
+        try:
+            entries = self._entries(prefix)
+        except (OSError, StorageError) as error:
+            if prefix or isinstance(error, PermissionError):
+                return Folder(prefix, error=cause(error))
+            if isinstance(error, FileNotFoundError):  # The root comes with its first file.
+                return folder
+            raise
+        for name, info in entries.items():
+            (folder.folders if info["type"] == "directory" else folder.files).append(name)
+        # The listed size of a link is not that of its file.
+        folder.stats = {name: _stat(e) for name, e in entries.items() if e["type"] == "file"}
+        return folder
+
+    def _walk_flat(self, avoided: str) -> Iterator[Folder]:
         # One flat listing: in sorted order, names that agree up to their first dot are neighbours.
         groups = groupby(self._listing(deep=True), lambda item: item[0].partition(".")[0])
         batches = chain(((stem, list(batch)) for stem, batch in groups), [("", [])])
@@ -166,7 +208,23 @@ class RemoteStore(Store):
         return None
 
     def is_absent(self, name: str) -> bool:
-        return self.stat(name) is None
+        try:
+            self._info(name)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False
+
+    def folder_state(self, name: str) -> FolderState:
+        if self._remote.scheme in _FLAT_SCHEMES:
+            return "filled"
+        with suppress(OSError, StorageError):
+            return "filled" if self._entries(name) else "empty"
+        # Some back ends answer "not found" for a folder that is only forbidden.
+        try:
+            info = self._remote.read(lambda system: system.info(self._path(name)))
+        except OSError as error:
+            return "absent" if isinstance(error, FileNotFoundError) else "unreadable"
+        return "absent" if info["type"] == "file" else "unreadable"
 
     def read_range(self, name: str, start: int, end: int) -> bytes:
         path = self._path(name)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from vidprep.errors import StorageError, cause
 from vidprep.storage.ranges import BLOCK
@@ -21,6 +21,9 @@ _NAME_BEFORE_AT = r"(?:abfss?|az|adl|wasbs?|sftp|ssh|ftp|smb)://[^/:@]*"
 
 
 _warn_once = cache(logging.getLogger("vidprep").warning)
+
+
+FolderState = Literal["absent", "unreadable", "empty", "filled"]
 
 
 class Stat(NamedTuple):
@@ -87,6 +90,10 @@ class Store(ABC):
     @abstractmethod
     def is_absent(self, name: str) -> bool:
         """Return True only if it is certain that nothing has this name."""
+
+    @abstractmethod
+    def folder_state(self, name: str) -> FolderState:
+        """Tell what listing a folder shows. Where folders are only parts of names, it is filled."""
 
     @abstractmethod
     def open(self, name: str, ahead: int = BLOCK) -> BinaryIO:

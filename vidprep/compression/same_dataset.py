@@ -19,11 +19,14 @@ from vidprep.storage.store import Store
 _SOURCES_TO_COMPARE = 32
 
 
-def _is_recorded_content(fetcher: Fetcher, source: Source, record: Record) -> bool:
+def is_recorded_content(fetcher: Fetcher, source: Source, record: Record) -> bool:
+    """Tell whether a source has the size and the checksums that its record states."""
     if not record.before or (record.before.bytes, record.source_crc) != (source.size, source.crc):
         return False
+    if record.source_sha256 is None or source.crc is not None:
+        return True
     with suppress(VideoError):
-        return record.source_sha256 is None or record.source_sha256 == fetcher.sha256(source)
+        return record.source_sha256 == fetcher.sha256(source)
     return False
 
 
@@ -47,7 +50,7 @@ def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
 
         for found in Discovery(fetcher, out, is_listed=lambda name: bool(done_record(name))):
             if isinstance(found, Source) and (record := done_record(found.name)):
-                is_same = _is_recorded_content(fetcher, found, record)
+                is_same = is_recorded_content(fetcher, found, record)
                 same, different = same + is_same, different + (not is_same)
                 if same + different == _SOURCES_TO_COMPARE:
                     break

@@ -1,0 +1,104 @@
+"""Which records `prune --list` may remove. Any doubt about the list stops it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import NoReturn
+
+from vidprep.compression.clips import due_clips
+from vidprep.compression.layout import Layout
+from vidprep.errors import UsageError
+from vidprep.lists.matching import Matcher
+from vidprep.lists.selection import VideoList
+from vidprep.manifest.header import Header
+from vidprep.manifest.index import ManifestIndex
+from vidprep.manifest.records import PRUNED, Record, clip_step, was_found
+from vidprep.media.description import Span
+from vidprep.sources.discovery import Discovery
+from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.source import Problem, Source
+from vidprep.units import counted
+
+# What spreadsheets make of ids such as -abc, 1234567890123456 and 1-2.
+_SPREADSHEET_VALUE = re.compile(r"#[A-Z/0]+[?!]?|[\d.,]+E[+-]\d+|\d\d?-[A-Z][a-z]{2}")
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise UsageError(f"{reason}, so nothing was pruned")
+
+
+def _sources(recorded: dict[str, None], in_source: Discovery) -> Iterator[Source]:
+    """Yield the recorded sources, and the videos in SRC that have not been compressed."""
+    yield from (Source(name, 0, None) for name in recorded)
+    yield from (
+        each for each in in_source if isinstance(each, Source) and each.name not in recorded
+    )
+
+
+def _number(name: str) -> float | None:
+    base = name.rpartition("/")[2]
+    with suppress(ValueError):
+        return float(without_extension(base) if is_video(base) else base)
+    return None
+
+
+def _check_names(unmatched: list[str], index: ManifestIndex, left_out: Iterable[str]) -> None:
+    """Refuse names that fit no source, unless the corpus knows them as missing or pruned."""
+    # A list from `remap` would otherwise lose every video whose extension has changed.
+    outputs: Matcher[None] = Matcher([(name,) for name in unmatched], "/")
+    for record in index.records():
+        outputs.offer(record.output_name or "", None)
+    if renamed := next((name for name in unmatched if outputs.match((name,))), None):
+        raise UsageError(f"{renamed} in the list is an output; give a list that names the sources")
+    pruned: Matcher[None] = Matcher([(name,) for name in unmatched], "/")
+    for name in index.failed_with(PRUNED):
+        pruned.offer(name, None)
+    numbers = set(map(_number, left_out)) - {None}
+
+    def is_known(name: str) -> bool:
+        # `compress` records a name that a spreadsheet has changed as missing too.
+        may_be_changed = _number(name) in numbers or _SPREADSHEET_VALUE.fullmatch(name)
+        return bool(index.records_of(name) or pruned.match((name,))) and not may_be_changed
+
+    if unknown := [name for name in unmatched if not is_known(name)]:
+        count = counted(len(unknown), "name")
+        _refuse(f"the list has {count} that the corpus does not know, such as {unknown[0]}")
+
+
+def match_list(
+    videos: VideoList, index: ManifestIndex, header: Header, in_source: Discovery
+) -> Callable[[Record], bool]:
+    """Return a test of whether the list names a record, or raise if it may have been misread."""
+    if videos.bad_rows:
+        raise UsageError(f"{videos.bad_rows[0].name}: {videos.bad_rows[0].message}")
+    recorded = dict.fromkeys(record.source_name for record in index.records() if was_found(record))
+    in_source.on_other = videos.offer_other
+    spans: dict[str, set[Span | None]] = {}
+    unmatched = []
+    for item, wanted, _ in videos.select(_sources(recorded, in_source)):
+        if isinstance(item, Problem) and item.kind == "ambiguous":
+            raise UsageError(f"{item.name} in the list is ambiguous: {item.message}")
+        if isinstance(item, Problem) and item.kind == "missing":
+            unmatched.append(item.name)
+        spans.setdefault(item.name, set()).update(wanted)
+    if recorded and recorded.keys().isdisjoint(spans):
+        _refuse("the list names none of the corpus's sources")
+    layout, recipe = Layout.parse(header.layout), header.known_recipe()
+
+    def is_listed(record: Record) -> bool:
+        if record.source_name not in spans:
+            return not was_found(record)  # Such as a folder that cannot be read.
+        wanted = spans[record.source_name]
+        if not layout.is_listed or record.span is None or None in wanted:
+            return True
+        if layout.has_clips and clip_step(record):
+            return any(record.span in due_clips(recipe, span, [record]) for span in wanted)
+        return record.span in wanted
+
+    left_out = {record.source_name for record in index.records() if not is_listed(record)}
+    if unmatched:
+        _check_names(unmatched, index, left_out)
+    for entries in videos.lists:
+        if doubt := next(entries.doubts(left_out), None):
+            _refuse(f"{entries.file}: {doubt}")
+    return is_listed

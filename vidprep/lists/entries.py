@@ -1,0 +1,177 @@
+"""The entries of one list: the videos and segments that its rows name, matched to sources."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from vidprep.errors import UsageError
+from vidprep.lists.fields import Columns, Mention, VideoField, frame_files, span_fields
+from vidprep.lists.hints import NEARLY_ALL, NearMatches
+from vidprep.lists.matching import Matcher, Readings, describe_ambiguity, folder_within
+from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
+from vidprep.lists.table import Row, Table
+from vidprep.media.description import Span
+from vidprep.sources.file_types import is_image, is_video
+from vidprep.sources.source import Problem, Source
+from vidprep.text import escape_if_needed, printable
+
+logger = logging.getLogger("vidprep")
+BAD_ROW = "bad-row"
+
+
+@dataclass
+class Entry:
+    """One listed video, with the spans that its rows ask for."""
+
+    name: str
+    spans: dict[Span | None, None] = field(default_factory=dict)
+    may_be_header: bool = True
+
+
+class Entries:
+    """The entries of one list. Offer it every source, and then ask for the `remaining` matches."""
+
+    def __init__(self, listed: Listed, root: str, columns: Columns) -> None:
+        self.file = file = list_file(listed) or ""
+        self._entries: dict[Readings, Entry] = {}
+        self._images: set[Readings] = set()
+        self.name = escape_if_needed(os.path.basename(file))
+        self.bad_rows: list[Problem] = []
+        self.broken: list[Problem] = []
+        """Videos that the table from `scan` lists as broken, and so without shots."""
+        self._nameless_row: str | None = None
+        self._titles_like_rows: list[tuple[str, Readings]] = []
+        self.has_segments = False
+        with errors_prefixed(file):
+            table = read_table(listed, columns[:4])
+            column = self._read_rows(table, root, columns) if table.rows else None
+            if self.bad_rows and all(entry.may_be_header for entry in self._entries.values()):
+                first = self.bad_rows[0]
+                raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
+            if not self._entries:
+                raise UsageError("it names no video")
+        self._unread = table.unread
+        folder = "" if file == IN_MEMORY else folder_within(file, root)
+        prefix = columns.strip_prefix
+        self._matcher: Matcher[Source | Problem] = Matcher(
+            self._entries, root, folder=folder, prefix=prefix
+        )
+        self._new_matcher = partial(Matcher[None], root=root, folder=folder, prefix=prefix)
+        self._near = NearMatches([entry.name for entry in self._entries.values()], column)
+
+    def _read_rows(self, table: Table, root: str, columns: Columns) -> str | None:
+        """Take in every row, and return the column that names the videos, if one does."""
+        bounds, video = span_fields(table, columns), None
+        self.has_segments = bounds is not None
+        if not bounds and {"source", "start", "end"} <= set(table.columns):
+            logger.warning(
+                "%s has times, which count only with --start-column and --end-column", self.name
+            )
+        # A list of one video's scenes need not name it.
+        with suppress(*([UsageError] if bounds and is_video(root) and not columns.column else [])):
+            video = VideoField(table, columns.column, is_segmented=bounds is not None)
+        only = Mention(name := os.path.basename(root), (name,))
+        for row in (*table.rows, *table.leading_rows):
+            with self._noting_faults(row):
+                if video and video.column:
+                    self._images.update((name,) for name in frame_files(row.get(video.column)))
+                    if not bounds and is_image(name := str(row.get(video.column))):
+                        # It may be the id of a video such as 1.png.mp4, and counts only if it is.
+                        self._entries.setdefault((name,), Entry(name, {None: None}))
+                mentions = video.mentions(row) if video else [only]
+                self._account_for(row, mentions, table)
+                for mention in mentions:
+                    if problem := bounds and bounds.problem(row):
+                        self.broken.append(Problem(mention.name.removeprefix("./"), *problem))
+                        continue
+                    for times in bounds.times(row) if bounds else [()]:
+                        with self._noting_faults(row):
+                            self._add(mention, bounds.span(times) if bounds else None, row)
+        return video.column if video else None
+
+    def _account_for(self, row: Row, mentions: list[Mention], table: Table) -> None:
+        if row.is_title_like_row:
+            self._titles_like_rows += [(row.where, mention.readings) for mention in mentions]
+        is_nameless = not (mentions or row.may_be_header or self._nameless_row)
+        if is_nameless and not any(frame_files(row.get(column)) for column in table.columns):
+            self._nameless_row = row.where
+
+    def _add(self, mention: Mention, span: Span | None, row: Row) -> None:
+        entry = self._entries.setdefault(mention.readings, Entry(mention.name))
+        entry.spans[span] = None
+        entry.may_be_header &= row.may_be_header
+
+    @contextmanager
+    def _noting_faults(self, row: Row) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            name = printable(f"{self.name}, {row.where}")
+            if not row.may_be_header and name not in (bad.name for bad in self.bad_rows[-1:]):
+                self.bad_rows.append(Problem(name, BAD_ROW, str(error)))
+
+    @cached_property
+    def _not_videos(self) -> Matcher[None]:
+        return self._new_matcher([*self._entries, *self._images])
+
+    def offer_other(self, name: str) -> None:
+        """Take note of a folder of frames or an excluded video, which a list may name as well."""
+        self._not_videos.offer(name, None)
+
+    def offer_side_file(self, name: str) -> None:
+        if self._images:
+            self.offer_other(name)
+
+    def lists_exactly(self, name: str) -> bool:
+        return self._matcher.lists_exactly(name) and not is_image(name)
+
+    def offer(self, item: Source | Problem) -> list[Entry]:
+        """Match a video, and return the entries that mean it whatever is offered later."""
+        self._near.offer(item.name)
+        return [self._entries[readings] for readings in self._matcher.offer(item.name, item)]
+
+    def _unmatched(self) -> list[Readings]:
+        return [readings for readings in self._entries if not self._matcher.match(readings)]
+
+    def remaining(self) -> Iterator[tuple[Source | Problem, Entry]]:
+        """Yield each entry with its source, or with why it has none."""
+        missing = {
+            each
+            for each in self._unmatched()
+            if not (self._entries[each].may_be_header or self._not_videos.match(each))
+        }
+        why = "it is listed, but is not in the source"
+        certain = sum(not entry.may_be_header for entry in self._entries.values())
+        if missing and len(missing) >= NEARLY_ALL * certain and (hint := self._near.hint()):
+            why += f". Nearly all names are missing: {hint}"
+        for readings, entry in self._entries.items():
+            match = self._matcher.match(readings)
+            if readings in missing:
+                yield Problem(entry.name, "missing", why), entry
+            elif match and len(match.sources) > 1:
+                yield Problem(entry.name, "ambiguous", describe_ambiguity(match)), entry
+            elif match:
+                yield next(iter(match.sources.values())), entry
+
+    def named_others(self) -> set[str]:
+        """Return the images, folders of frames and excluded videos that the list names."""
+        matches = map(self._not_videos.match, (*self._unmatched(), *self._images))
+        return {name for match in matches if match for name in match.sources}
+
+    def doubts(self, left_out: Iterable[str]) -> Iterator[str]:
+        """Yield the reasons to fear that the list was meant to name a source that is `left_out`."""
+        if self._nameless_row:
+            yield f"{self._nameless_row} names no video where the other rows do"
+        for where, readings in self._titles_like_rows:
+            if not self._matcher.match(readings):
+                yield f"{where} may be a title or a row, and {readings[0]} is no known video"
+        places = {(text,): where for where, text in self._unread() if text}
+        matcher = self._new_matcher(places)
+        for source in left_out if places else ():
+            matcher.offer(source, None)
+        for readings, where in places.items():
+            if match := matcher.match(readings):
+                yield f"{where} is not read as a row, but names {next(iter(match.sources))}"

@@ -1,0 +1,58 @@
+"""Failed redos, which only the journals hold, since the manifest keeps the earlier record."""
+
+from vidprep.manifest.index import open_index
+from vidprep.manifest.integrity import holds_only_the_manifest
+from vidprep.manifest.journal import list_journals
+from vidprep.manifest.records import FAILED_REDO_START, FailedRedo, Record, time_after
+from vidprep.storage.store import Store
+from vidprep.text import escape, unescape
+
+
+class FailedRedos:
+    """A run's account of failed redos. Its methods return the journal lines to write."""
+
+    def __init__(self, earlier: list[FailedRedo]) -> None:
+        self._earlier = {unescape(each.failed_redo): each.written for each in earlier}
+        self._new: dict[str, FailedRedo] = {}
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The sources whose redo failed in an earlier run, and has not been tried in this one."""
+        return list(self._earlier)
+
+    def settle(self, source: str) -> list[FailedRedo]:
+        """Withdraw an earlier run's failure."""
+        if source not in self._earlier:
+            return []
+        written = time_after(self._earlier.pop(source))
+        line = self._new[source] = FailedRedo(escape(source), written, [])
+        return [line]
+
+    def add(self, failures: list[Record]) -> list[FailedRedo]:
+        lines = {}
+        for record in failures:
+            assert record.error
+            source = record.source_name
+            self.settle(source)
+            last = self._new.get(source) or FailedRedo(escape(source), 0, [])
+            last.errors.append((record.span, record.error))
+            lines[source] = self._new[source] = FailedRedo(
+                last.failed_redo, time_after(last.written), last.errors
+            )
+        return list(lines.values())
+
+
+class _OnlyFailedRedos:
+    def keeps(self, line: bytes) -> bool:
+        return line.startswith(FAILED_REDO_START)
+
+    def may_be_held(self, name: str) -> bool:
+        return True
+
+
+def read_failed_redos(out: Store) -> list[FailedRedo]:
+    journals = list_journals(out)
+    if all(holds_only_the_manifest(out, each) for each in journals):
+        return []
+    with open_index(out, warn=False, only=_OnlyFailedRedos()) as index:
+        return index.failed_redos()

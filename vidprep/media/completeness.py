@@ -1,0 +1,75 @@
+"""Evidence of whether a video file is all there, or is a download that has not finished."""
+
+import io
+import struct
+from typing import BinaryIO
+
+from vidprep.media import sniff
+from vidprep.media.container import open_video, packets_of
+
+_EBML_HEADER, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_ZEROS = bytes(64)
+
+
+def reaches_declared_end(path: str) -> bool:
+    """Tell whether a file states its own length, as MP4, Matroska and AVI do, and has that length.
+
+    In other containers, a cut between two frames leaves no trace.
+    """
+    with open(path, "rb") as file:
+        head = file.read(12)
+        size = file.seek(0, io.SEEK_END)
+        if head.startswith(_EBML_HEADER):
+            return _matroska_is_complete(file, size)
+        if head.startswith(b"RIFF") and head.endswith(b"AVI "):
+            return _avi_ends_with_its_index(file, size) and _has_every_indexed_packet(path)
+        return sniff.is_mp4(head) and _mp4_is_complete(file, size)
+
+
+def _mp4_is_complete(file: BinaryIO, size: int) -> bool:
+    names = {name for name, end in sniff.mp4_boxes(file, size) if end <= size}
+    # Nothing counts the fragments of a fragmented file, but their index comes after the last.
+    return {b"moov", b"mdat"} <= names and (b"moof" not in names or b"mfra" in names)
+
+
+def _avi_ends_with_its_index(file: BinaryIO, size: int) -> bool:
+    position, names = 12, []
+    while position + 8 <= size:
+        file.seek(position)
+        name, length = struct.unpack("<4sI", file.read(8))
+        if not name.isalnum():
+            return False
+        names.append(name)
+        position += 8 + length + length % 2
+    # Beyond a gigabyte, further RIFF parts follow the first index, and nothing counts them.
+    return position == size and b"idx1" in names and b"RIFF" not in names
+
+
+def _has_every_indexed_packet(path: str) -> bool:
+    """Tell whether no packet is missing, which an AVI's demuxer would pass over in silence."""
+    with open_video(path) as (container, stream):
+        indexed = len(stream.index_entries)
+        return indexed == sum(1 for _ in packets_of(container, stream))
+
+
+def _matroska_is_complete(file: BinaryIO, size: int) -> bool:
+    file.seek(len(_EBML_HEADER))
+    file.seek(_element_size(file) or 0, io.SEEK_CUR)
+    length = _element_size(file) if file.read(len(_SEGMENT)) == _SEGMENT else None
+    return length is not None and file.tell() + length <= size
+
+
+def _element_size(file: BinaryIO) -> int | None:
+    """Read the size of a Matroska element. It is None in a file that was written as a stream."""
+    first = file.read(1)
+    more_bytes = 8 - int.from_bytes(first).bit_length()
+    unknown = 2 ** (7 * more_bytes + 7) - 1
+    size = int.from_bytes(first + file.read(more_bytes)) & unknown
+    return None if size == unknown else size
+
+
+def has_zeroed_frames(path: str) -> bool:
+    """Tell whether a frame's data end in zeros, which some decoders take without an error."""
+    with open_video(path) as (container, stream):
+        ends = (memoryview(packet)[-len(_ZEROS) :] for packet in packets_of(container, stream))
+        return any(end == _ZEROS[: len(end)] for end in ends if len(end) > 4)
