@@ -53,7 +53,11 @@ def assert_manifest_holds(release, name):
 
 @pytest.mark.parametrize(
     ("release", "expected"),
-    [("format1", "0e75f8dabcb26884"), ("0.2", "1449b2e08e38c762"), ("0.1-edited", "f2d45b730e2b8d55")],
+    [
+        ("format1", "0e75f8dabcb26884"),
+        ("0.2", "1449b2e08e38c762"),
+        ("0.1-edited", "f2d45b730e2b8d55"),
+    ],
 )
 def test_the_stored_files_are_as_the_release_left_them(release, expected):
     paths = sorted(path for path in Path().rglob("*") if path.is_file())
