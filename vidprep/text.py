@@ -5,7 +5,10 @@ from urllib.parse import unquote_to_bytes
 
 
 class ListPath(str):
-    """The path of a list, whatever its extension, as `--list` gives it."""
+    """The path of a list, whatever its extension, as `--list` gives it.
+
+    It is here so that the CLI can make one without importing the readers of lists.
+    """
 
 
 def is_utf8(name: str) -> bool:

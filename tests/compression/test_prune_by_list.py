@@ -33,9 +33,13 @@ def kept_by(name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", 'id,caption\na,"Hello, he said\nb,a dog\nc,a pizza of 12"\n', "begin in line 2"),
+        ("a.csv", 'id,caption\na,"Hello, he said\nb,a dog\nc,a pizza of 12"\n', "begins in line 2"),
         ("a.csv", 'id,caption,n\na,"Hello,1\nb,a dog,2\n', "never closes"),
         ("a.jsonl", '{"video": "a.mp4"}\n{"path": "c.mp4"}\n', "line 2 names no video"),
+        ("a.csv", 'caption,video\n"x,a.mp4\ny",b.mp4\n', "names a.mp4"),
+        ("a.csv", "video,label\na.mp4,1\nb.mp4,2c.mp4,3\n", "line 3 has more cells"),
+        ("a.json", '{"videos": ["a"], "videos": ["b"]}', "first of two keys"),
+        ("a.json", '{"train": [{"video": "a.mp4"}], "val": [{"path": "b"}]}', "its part 'val'"),
         ("a.csv", "id,label\na,x\n,b\n", "line 3 names no video"),
         ("a.csv", "id,label\na,x\n7,x\n", "does not know, such as 7"),
         ("a.txt", "7\nid\na\n", "line 1 may be a title or a row"),
@@ -59,27 +63,28 @@ def test_a_list_that_may_be_misread_prunes_nothing(name, text, message):
         ("a.csv", "Training set\n\nid,label\na,1\n# b is left out\nid,label\nc,2\n", ["a", "c"]),
         ("a.csv", 'id,caption\na,"two\nlines"\nb,one\n', ["a", "b"]),
         ("a.json", '[{"video": "a.mp4"}, {"image": "x.jpg"}]', ["a"]),
-        ("a.json", '{"info": {"year": 2020}, "videos": [{"id": "b"}]}', ["b"]),
+        ("a.json", '{"videos": [{"video": "a.mp4"}], "classes": [{"id": 7, "name": "x"}]}', ["a"]),
+        ("a.json", '{"info": {"version": "007"}, "videos": [{"id": "b"}]}', ["b"]),
     ],
 )
 def test_a_list_keeps_what_it_names(name, text, kept):
     assert kept_by(name, text) == kept
 
 
-def test_names_that_are_missing_pruned_or_not_yet_compressed_are_known(clip):
-    Path("all.txt").write_text("".join(f"{name}\n" for name in [*IDS, "never"]))
-    assert counts(vidprep.compress("src", "out", list="all.txt")) == (0, 8, 1)
+def test_names_that_are_pruned_or_not_yet_compressed_are_known(clip):
+    vidprep.compress("src", "out")
     Path("src/c.mp4").unlink(), copies(clip, Path("src"), "new.mp4", "frames/1.jpg")
     assert vidprep.prune("out").outputs == ["c.mp4"]
-    assert kept_by("some.txt", "a\nc\nnever\nnew\nframes\n") == ["a"]
+    assert kept_by("some.txt", "a\nc\nnew\nframes\n") == ["a"]
 
 
-@pytest.mark.parametrize("changed", ["7", "#NAME?", "1.23E+15"])
-def test_an_id_that_a_spreadsheet_changed_stays_unknown_though_it_was_recorded(changed):
-    Path("a.csv").write_text(text := f"id,label\na,x\n{changed},x\n")
-    assert vidprep.compress("src", "out", list="a.csv").failures == {"missing": 1}
-    with pytest.raises(vidprep.UsageError, match="does not know"):
-        kept_by("a.csv", text)
+def test_a_name_that_was_recorded_as_missing_may_still_be_garbled():
+    Path("all.txt").write_text("".join(f"{name}\n" for name in [*IDS, "7"]))
+    assert counts(vidprep.compress("src", "out", list="all.txt")) == (0, 8, 1)
+    assert vidprep.prune("out", list="all.txt").outputs == []
+    with pytest.raises(vidprep.UsageError, match=r"such as 7.*--max-delete"):
+        kept_by("some.txt", "a\n7\n")
+    assert len(vidprep.prune("out", list="some.txt", max_delete=7).outputs) == 7
 
 
 def test_repeated_lists_are_their_union_in_every_command():

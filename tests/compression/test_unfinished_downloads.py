@@ -116,6 +116,44 @@ def test_a_download_that_gets_further_replaces_what_it_gave_before(videos, src, 
     assert lengths[0] < lengths[1] < lengths[2] == 12
 
 
+@pytest.mark.parametrize("name", ["faststart.mp4", "mpeg4.mp4", "b.mkv", "f.ts"])
+def test_a_longer_download_with_a_hole_does_not_replace_a_sound_start(videos, src, out, name):
+    write(src, {name: cut(videos[name], 0.6)})
+    assert vidprep.compress(src, out).compressed == 1
+    before = contents(out)
+    write(src, {name: with_a_hole(videos[name])})
+    assert vidprep.compress(src, out).kept == 1 and contents(out) == before
+
+
+def test_a_hole_within_a_frame_is_noticed(src, out):
+    data = bytearray(make(src / "a.avi", "-c:v mjpeg -q:v 1", size=(384, 256)).read_bytes())
+    vidprep.compress(src, out)
+    start, size = packet_places(src / "a.avi")[10]
+    data[start + size // 2 : start + size // 2 + 1024] = bytes(1024)
+    (src / "a.avi").write_bytes(data)
+    assert vidprep.compress(src, out).kept == 1
+
+
+def test_zeros_that_are_only_stuffing_are_no_damage(src, out, tmp_path):
+    whole = make(
+        tmp_path / "a.mkv", "-c:v mpeg2video -b:v 2M -minrate 2M -maxrate 2M -bufsize 200k"
+    )
+    for edit in ("-metadata title=one", "-metadata title=two", "-t 0.5"):
+        ffmpeg("-i", whole, edit, "-c copy -fflags +bitexact", src / "a.mkv")
+        assert counts(vidprep.compress(src, out)) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("place", ["offset", "offset_data"])
+def test_a_kept_tar_keeps_a_last_caption_that_is_lost_in_the_padding(clip, src, out, place):
+    data = archive(src / "x.tar", {"0.mp4": clip.read_bytes(), "0.txt": b"words"}).read_bytes()
+    vidprep.compress(src, out, keep_archives=True)
+    before = contents(out)
+    with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+        end = getattr(tar.getmember("0.txt"), place)
+    (src / "x.tar").write_bytes(data[:end].ljust(len(data), b"\0"))
+    assert "damaged-archive" in vidprep.compress(src, out).failures and contents(out) == before
+
+
 @pytest.mark.parametrize("kind", ["x.tar", "x.tar.gz", "x.zip", "kept.tar", "lmdb"])
 def test_a_member_that_was_packed_unfinished_keeps_its_output(videos, src, out, kind):
     def pack(data):
@@ -162,7 +200,7 @@ def test_zeros_that_begin_exactly_at_a_header_are_damage_too(clip, src, out):
     assert counts(result) == (3, 0, 1) and "zeros" in result.failure_examples["damaged-archive"]
 
 
-@pytest.mark.parametrize("blocks", [1, 20, 128, 2048])
+@pytest.mark.parametrize("blocks", [1, 20, 126, 128, 8192])
 def test_a_tars_own_padding_is_no_damage(clip, src, out, tmp_path, blocks):
     folder = copies(clip, tmp_path / "videos", "a.mp4")
     subprocess.run(["tar", f"-b{blocks}", "-cf", src / "x.tar", "-C", folder, "."], check=True)
@@ -190,8 +228,9 @@ def test_an_lmdb_with_a_zeroed_tail_loses_nothing(clip, src, out, share):
 def test_a_side_file_whose_end_is_zeroed_keeps_its_copy(clip, src, out, caplog):
     (caption := copies(clip, src, "a.mp4") / "a.txt").write_text("a whole caption")
     vidprep.compress(src, out, copy_other=True)
-    caption.write_bytes(preallocated(caption.read_bytes()))
-    assert vidprep.compress(src, out, copy_other=True).copied == 0
+    for data in (preallocated(caption.read_bytes()), b""):
+        caption.write_bytes(data)
+        assert vidprep.compress(src, out, copy_other=True).copied == 0
     assert (out / "a.txt").read_text() == "a whole caption" and "zeros" in caplog.text
     caption.write_text("a whole")
     assert vidprep.compress(src, out, copy_other=True).copied == 1

@@ -17,7 +17,8 @@ def command(
     out: flags.NearbyOut = None,
     source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
     max_delete: Annotated[
-        int | None, flag("Up to N outputs may go, however large a share that is.", "N")
+        int | None,
+        flag("Up to N outputs may go, even most of them or those of an empty folder.", "N"),
     ] = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,

@@ -36,16 +36,3 @@ def passes_probe(request: Request, records: Sequence[Record]) -> bool:
     }
     every_frame = list(range(len(timeline.ticks)))
     return all(planned.get(old.span) == (old.source_frames or every_frame) for old in records)
-
-
-def came_out_alike(old: Sequence[Record], new: Sequence[Record]) -> bool:
-    """Tell whether encoding a source again gave the same files, of the same source frames."""
-
-    def essentials(records: Sequence[Record]) -> dict[object, object]:
-        return {
-            each.span: (each.before.frames, each.source_frames, each.after.sha256)
-            for each in records
-            if each.before and each.after
-        }
-
-    return essentials(old) == essentials(new)

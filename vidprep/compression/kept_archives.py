@@ -32,6 +32,7 @@ from vidprep.sources.source import Problem, Source
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.temporary import remove_file_or_folder
 from vidprep.text import escape
+from vidprep.units import counted
 
 
 class EarlierArchive(NamedTuple):
@@ -174,7 +175,12 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     for name in [name for name in done if sample_key(name) in culprits]:
         outcome.skipped -= name not in new and outcome.skipped > 0
         new[name] = _left_out(done.pop(name), culprits[sample_key(name)])
-    for name in old.keys() - current.keys():  # It has gone from the source's tar.
+    if gone := sorted(old.keys() - current.keys()):
+        count = counted(len(gone), "video")
+        outcome.warnings.append(
+            f"{archive.name} loses {count} as its source has, such as {gone[0]}"
+        )
+    for name in gone:
         new[name] = new_record(name, status=RETIRED, written=time_after(old[name].written))
     outcome.records = [new[name] for name in sorted(new)]
     outcome.refreshed = [record for record in outcome.refreshed if record.source_name in done]
@@ -191,7 +197,15 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         fetcher.check_unchanged(archive)  # Or the videos of one tar would get another's captions.
         with path.open("rb") as written:
             sha256, size = sha256_of_file(written), path.stat().st_size
-        publish_archive(run, archive.name, str(path), sha256, before, has_members=bool(old))
+        publish_archive(
+            run,
+            archive.name,
+            str(path),
+            sha256,
+            before,
+            has_members=bool(old),
+            source_bytes=archive.size,
+        )
     _note_offsets(outcome, done, offsets)
     record = SideFileRecord(
         side_file=escape(archive.name),

@@ -92,7 +92,8 @@ def prune(
         list: The videos and segments that this does not name are removed too. It may be
             several files, for their union.
         max_delete: The most outputs that are expected to go, however large a share that is.
-            Without it, more than half of them is refused, and those of an empty folder stay.
+            Without it, more than half of them is refused, and so is a list with missing videos,
+            and the outputs of an empty source folder stay.
         dry_run: Whether only to say what would be removed.
     """
     at_least(0, max_delete=max_delete)
@@ -115,9 +116,10 @@ def prune(
         has_source = any(was_found(r) and not check.is_gone(r.source_name) for r in index.records())
         if not has_source and not any(isinstance(e, Source) for e in Discovery(fetcher, store)):
             raise UsageError(f"the source {root.whole} holds no video, so nothing was pruned")
+        is_expected = max_delete is not None
         in_source = Discovery(fetcher, store, exclude=header.exclude)
-        is_listed = match_list(videos, index, header, in_source) if videos else lambda record: True
-        absences = _Absences(check, trusts_emptied_folders=max_delete is not None)
+        is_listed = match_list(videos, index, header, in_source, trusts_missing=is_expected)
+        absences = _Absences(check, trusts_emptied_folders=is_expected)
         records = [
             r for r in index.records() if not is_listed(r) or absences.is_gone(r.source_name)
         ]

@@ -1,8 +1,6 @@
 """Which records `prune --list` may remove. Any doubt about the list stops it."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from vidprep.compression.clips import due_clips
@@ -15,16 +13,12 @@ from vidprep.manifest.index import ManifestIndex
 from vidprep.manifest.records import PRUNED, Record, clip_step, was_found
 from vidprep.media.description import Span
 from vidprep.sources.discovery import Discovery
-from vidprep.sources.file_types import is_video, without_extension
 from vidprep.sources.source import Problem, Source
 from vidprep.units import counted
 
-# What spreadsheets make of ids such as -abc, 1234567890123456 and 1-2.
-_SPREADSHEET_VALUE = re.compile(r"#[A-Z/0]+[?!]?|[\d.,]+E[+-]\d+|\d\d?-[A-Z][a-z]{2}")
-
 
 def _refuse(reason: str) -> NoReturn:
-    raise UsageError(f"{reason}, so nothing was pruned")
+    raise UsageError(f"{reason}, so nothing was pruned. Mend the list, or give one of names alone")
 
 
 def _sources(recorded: dict[str, None], in_source: Discovery) -> Iterator[Source]:
@@ -35,15 +29,8 @@ def _sources(recorded: dict[str, None], in_source: Discovery) -> Iterator[Source
     )
 
 
-def _number(name: str) -> float | None:
-    base = name.rpartition("/")[2]
-    with suppress(ValueError):
-        return float(without_extension(base) if is_video(base) else base)
-    return None
-
-
-def _check_names(unmatched: list[str], index: ManifestIndex, left_out: Iterable[str]) -> None:
-    """Refuse names that fit no source, unless the corpus knows them as missing or pruned."""
+def _check_names(unmatched: list[str], index: ManifestIndex, *, trusts_missing: bool) -> None:
+    """Refuse names that fit no source, since each may be the garbled name of one that stays."""
     # A list from `remap` would otherwise lose every video whose extension has changed.
     outputs: Matcher[None] = Matcher([(name,) for name in unmatched], "/")
     for record in index.records():
@@ -52,23 +39,34 @@ def _check_names(unmatched: list[str], index: ManifestIndex, left_out: Iterable[
         raise UsageError(f"{renamed} in the list is an output; give a list that names the sources")
     pruned: Matcher[None] = Matcher([(name,) for name in unmatched], "/")
     for name in index.failed_with(PRUNED):
-        pruned.offer(name, None)
-    numbers = set(map(_number, left_out)) - {None}
-
-    def is_known(name: str) -> bool:
-        # `compress` records a name that a spreadsheet has changed as missing too.
-        may_be_changed = _number(name) in numbers or _SPREADSHEET_VALUE.fullmatch(name)
-        return bool(index.records_of(name) or pruned.match((name,))) and not may_be_changed
-
-    if unknown := [name for name in unmatched if not is_known(name)]:
-        count = counted(len(unknown), "name")
-        _refuse(f"the list has {count} that the corpus does not know, such as {unknown[0]}")
+        if any(map(was_found, index.records_of(name))):
+            pruned.offer(name, None)
+    unknown = [name for name in unmatched if not pruned.match((name,))]
+    # `compress` records a garbled name as missing too, so such a record proves nothing.
+    if strangers := [name for name in unknown if not index.records_of(name)]:
+        count = counted(len(strangers), "name")
+        _refuse(f"the list has {count} that the corpus does not know, such as {strangers[0]}")
+    if unknown and not trusts_missing:
+        raise UsageError(
+            f"the list has {counted(len(unknown), 'name')} for which no video was ever found, such "
+            f"as {unknown[0]}, so nothing was pruned. If they are spelled right, add --max-delete N"
+        )
 
 
 def match_list(
-    videos: VideoList, index: ManifestIndex, header: Header, in_source: Discovery
+    videos: VideoList | None,
+    index: ManifestIndex,
+    header: Header,
+    in_source: Discovery,
+    *,
+    trusts_missing: bool,
 ) -> Callable[[Record], bool]:
-    """Return a test of whether the list names a record, or raise if it may have been misread."""
+    """Return a test of whether the list names a record, or raise if it may have been misread.
+
+    With `trusts_missing`, names that `compress` recorded as missing are taken to be spelled right.
+    """
+    if videos is None:
+        return lambda record: True
     if videos.bad_rows:
         raise UsageError(f"{videos.bad_rows[0].name}: {videos.bad_rows[0].message}")
     recorded = dict.fromkeys(record.source_name for record in index.records() if was_found(record))
@@ -97,7 +95,7 @@ def match_list(
 
     left_out = {record.source_name for record in index.records() if not is_listed(record)}
     if unmatched:
-        _check_names(unmatched, index, left_out)
+        _check_names(unmatched, index, trusts_missing=trusts_missing or not left_out)
     for entries in videos.lists:
         if doubt := next(entries.doubts(left_out), None):
             _refuse(f"{entries.file}: {doubt}")

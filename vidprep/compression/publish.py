@@ -143,8 +143,10 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
         source_mtime=source.archive_mtime or source.mtime,
     )
     if in_out != in_source and in_out in (None, copied_last):
-        if in_out and not run.options.overwrite and _is_zeroed_copy(run.out, name, path):
-            warning = f"{name} keeps its copy, since its source now ends in zeros; see --overwrite"
+        size = os.path.getsize(path)
+        may_be_download = in_out and previous and size in (0, previous.source_bytes)
+        if may_be_download and not run.options.overwrite and _is_start_of(path, run.out, name):
+            warning = f"{name} is now empty or ends in zeros, so its copy is kept; see --overwrite"
             return Outcome(warnings=[warning])
         _check_place(run.out, run.source, name)
         with _name_errors(run.out, name):
@@ -158,15 +160,14 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
     return Outcome(side_files=[record], warnings=[f"{name} differs from its source, {advice}"])
 
 
-def _is_zeroed_copy(out: Store, name: str, path: str) -> bool:
-    """Tell whether a new file is OUT's with zeros for its end, as in a preallocated download."""
+def _is_start_of(path: str, out: Store, name: str) -> bool:
+    """Tell whether a new file is only the start of a longer one in OUT, and then perhaps zeros."""
     with out.storage_errors("read"), out.open(name) as old, open(path, "rb") as new:
         while (block := new.read(BLOCK)) == (earlier := old.read(BLOCK)) and block:
             heartbeat.beat()
-        is_same_size = old.seek(0, os.SEEK_END) == os.fstat(new.fileno()).st_size
-        rest = iter(lambda: new.read(BLOCK), b"")
-        is_start = earlier.startswith(block.rstrip(b"\0"))
-        return is_same_size and is_start and not any(each.strip(b"\0") for each in rest)
+        start, rest = block.rstrip(b"\0"), iter(lambda: new.read(BLOCK), b"")
+        is_start = earlier.startswith(start) and len(earlier.rstrip(b"\0")) > len(start)
+        return is_start and not any(each.strip(b"\0") for each in rest)
 
 
 def publish_archive(
@@ -177,6 +178,7 @@ def publish_archive(
     earlier: SideFileRecord | None,
     *,
     has_members: bool,
+    source_bytes: int,
 ) -> None:
     """Put a kept tar in place, unless a user has written or changed the file that has its name."""
     _check_place(run.out, run.source, name)
@@ -189,6 +191,15 @@ def publish_archive(
     if not is_ours and sha256_in(run.out, name) not in (sha256, earlier and earlier.sha256):
         message = f"{name} in the output is not as vidprep wrote it; delete it, or see --overwrite"
         raise VideoError("name-conflict", message)
+    # A zeroed tail that is no longer than a tar's padding shows only here.
+    if (
+        present
+        and earlier
+        and earlier.source_bytes == source_bytes
+        and _is_start_of(path, run.out, name)
+    ):
+        message = "it has kept its size, but zeros have taken the place of its end; see --overwrite"
+        raise VideoError("damaged-archive", message)
     with _name_errors(run.out, name):
         run.out.publish(path, name)
 

@@ -18,7 +18,7 @@ from vidprep.compression.publish import (
     publish_outputs,
     publish_side_file,
 )
-from vidprep.compression.redo import check_nothing_is_lost
+from vidprep.compression.redo import came_out_alike, check_nothing_is_lost
 from vidprep.errors import SourceChanged, VideoError, cause
 from vidprep.manifest.records import OK, Record
 from vidprep.media.libav_engine import LibavEngine
@@ -93,7 +93,7 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
             outputs, errors, confirmed = _encode_or_confirm(run, job, path, sha256, threads)
             unchanged, job = unchanged + confirmed, job.without(confirmed)
         if outputs and not run.options.overwrite:
-            check_nothing_is_lost(job, outputs[0].record, path)
+            check_nothing_is_lost(job, [output.record for output in outputs], path)
         if _version(path) != version:  # The file is opened several times.
             raise SourceChanged
     except VideoError as error:
@@ -140,7 +140,7 @@ def _encode_or_confirm(
         return *_encode(run, rest, replace(request, spans=rest.spans), sha256), unchecked
     outputs, errors = _encode(run, job, request, sha256)
     new = [output.record for output in outputs]
-    if unchecked and not errors and first_release.came_out_alike(unchecked, new):
+    if unchecked and not errors and came_out_alike(unchecked, new):
         _discard(outputs)
         return [], {}, unchecked
     return outputs, errors, []

@@ -53,11 +53,13 @@ class _Line(Row):
         if str(value) != self.get(column):
             self.cells[self.positions[column]], self._is_changed = str(value), True
 
-    def later_lines(self, delimiter: str) -> Iterator[tuple[str, str]]:
-        """Yield what are cells of other rows, if a stray quote has joined those to this one."""
-        for line in split_lines(self._text)[1:]:
-            place = f"a line within the quotes that begin in {self.where}"
-            yield from ((place, _value(cell).strip('"')) for cell in line.split(delimiter))
+    def cells_within_quotes(self, delimiter: str) -> Iterator[tuple[str, str]]:
+        """Yield (where, cell) for each line that the quotes span, read as if they were stray."""
+        lines = split_lines(self._text)
+        for line in lines if len(lines) > 1 else ():
+            cells = (_value(cell).strip('"') for cell in line.split(delimiter))
+            place = f"the quoted text that begins in {self.where}"
+            yield from ((place, cell) for cell in cells if cell not in self.values)
 
     def render(self, delimiter: str) -> str:
         if not self._is_changed:
@@ -177,12 +179,13 @@ def read_delimited(
         if any(values) and (is_in_doubt or not line.may_be_header) and not is_comment:
             if line.has_open_quote and len(values) < len(columns):
                 line.fault = "it has a quote that never closes, so its cells are unclear"
+            line.has_extra_cells = any(values[len(columns) :])
             rows.append(line)
 
     leading = [] if header is None or is_in_doubt else _leading_rows(lines[: header + 1], names)
 
     def unread() -> Iterator[tuple[str, str]]:
-        return (piece for line in lines for piece in line.later_lines(delimiter))
+        return (piece for line in lines for piece in line.cells_within_quotes(delimiter))
 
     def render() -> bytes:
         return encode(join_lines(row.render(delimiter) for line in lines for row in line.written()))

@@ -42,7 +42,9 @@ class Entries:
         self.bad_rows: list[Problem] = []
         self.broken: list[Problem] = []
         """Videos that the table from `scan` lists as broken, and so without shots."""
-        self._nameless_row: str | None = None
+        self._nameless_rows: list[Row] = []
+        self._parts_with_names: set[str] = set()
+        self._overlong_row: str | None = None
         self._titles_like_rows: list[tuple[str, Readings]] = []
         self.has_segments = False
         with errors_prefixed(file):
@@ -53,7 +55,7 @@ class Entries:
                 raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
             if not self._entries:
                 raise UsageError("it names no video")
-        self._unread = table.unread
+        self._unread, self._columns = table.unread, table.columns
         folder = "" if file == IN_MEMORY else folder_within(file, root)
         prefix = columns.strip_prefix
         self._matcher: Matcher[Source | Problem] = Matcher(
@@ -95,9 +97,14 @@ class Entries:
     def _account_for(self, row: Row, mentions: list[Mention], table: Table) -> None:
         if row.is_title_like_row:
             self._titles_like_rows += [(row.where, mention.readings) for mention in mentions]
-        is_nameless = not (mentions or row.may_be_header or self._nameless_row)
-        if is_nameless and not any(frame_files(row.get(column)) for column in table.columns):
-            self._nameless_row = row.where
+        if row.has_extra_cells:
+            self._overlong_row = self._overlong_row or row.where
+        if mentions:
+            self._parts_with_names.add(row.part)
+        elif not row.may_be_header and not any(
+            frame_files(row.get(each)) for each in table.columns
+        ):
+            self._nameless_rows.append(row)
 
     def _add(self, mention: Mention, span: Span | None, row: Row) -> None:
         entry = self._entries.setdefault(mention.readings, Entry(mention.name))
@@ -163,12 +170,19 @@ class Entries:
 
     def doubts(self, left_out: Iterable[str]) -> Iterator[str]:
         """Yield the reasons to fear that the list was meant to name a source that is `left_out`."""
-        if self._nameless_row:
-            yield f"{self._nameless_row} names no video where the other rows do"
+        unread = list(self._unread())
+        for row in self._nameless_rows:
+            if row.part in self._parts_with_names:
+                yield f"{row.where} names no video where the other rows do"
+            # Its part lists something else, such as classes, or names videos by another key.
+            cells = (row.get(column) for column in self._columns)
+            unread += [(f"its part {row.part!r}", cell) for cell in cells if isinstance(cell, str)]
+        if self._overlong_row:
+            yield f"{self._overlong_row} has more cells than the other rows"
         for where, readings in self._titles_like_rows:
             if not self._matcher.match(readings):
                 yield f"{where} may be a title or a row, and {readings[0]} is no known video"
-        places = {(text,): where for where, text in self._unread() if text}
+        places = {(text,): where for where, text in unread if text}
         matcher = self._new_matcher(places)
         for source in left_out if places else ():
             matcher.offer(source, None)

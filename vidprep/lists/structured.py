@@ -8,6 +8,7 @@ from typing import Any
 from vidprep import extras
 from vidprep.errors import UsageError
 from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+from vidprep.sources.file_types import is_video
 
 
 def _same_column(name: str) -> str:
@@ -108,13 +109,36 @@ def _groups(document: Any) -> list[Any]:
     return [document]
 
 
-def _words(value: Any) -> Iterator[str]:
-    """Yield every key, string and whole number in a JSON value."""
-    if isinstance(value, dict | list):
-        for inner in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from _words(inner)
-    elif isinstance(value, str | int):
+def _possible_names(value: Any, key: str = "video") -> Iterator[str]:
+    """Yield what may name a video in a JSON value: its keys, items of lists, and name fields."""
+    if isinstance(value, dict):
+        for own, inner in value.items():
+            yield own
+            if not isinstance(inner, int):
+                yield from _possible_names(inner, own)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _possible_names(inner)
+    elif isinstance(value, str | int) and (
+        column_key(key) in KNOWN_COLUMNS or is_video(str(value))
+    ):
         yield str(value)
+
+
+def _shadowed(text: str) -> list[tuple[str, str]]:
+    """Return (where, text) for what a JSON reader drops, because a later key is the same."""
+    found: list[tuple[str, str]] = []
+
+    def note(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        kept = dict(pairs)
+        for key, value in pairs:
+            if kept[key] != value:
+                names = _possible_names({key: value})
+                found.extend((f"the first of two keys {key!r}", name) for name in names)
+        return kept
+
+    json.loads(text, object_pairs_hook=note)
+    return found
 
 
 def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
@@ -138,10 +162,16 @@ def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
                 group.extend(item.value for item in kept)
         return encode(_dump(document, text))
 
+    parts = {} if groups[0][0] is document else document
+    for name, part in parts.items():
+        for item in (item for group, items in groups if group is part for item in items):
+            item.part = name
+
     def unread() -> Iterator[tuple[str, str]]:
-        for name, part in document.items() if groups[0][0] is not document else ():
+        yield from _shadowed(text)
+        for name, part in parts.items():
             if isinstance(part, dict | list) and all(part is not group for group, _ in groups):
-                yield from ((f"its part {name!r}", word) for word in _words(part))
+                yield from ((f"its part {name!r}", each) for each in _possible_names(part))
 
     rows = [item for _, items in groups for item in items]
     return Table(_columns(rows), rows, render, unread=unread)

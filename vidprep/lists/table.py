@@ -42,6 +42,9 @@ class Row:
     """Such a row counts only if it names a video that exists."""
     is_title_like_row = False
     """Whether it stands above the header, and has as many cells as a row."""
+    has_extra_cells = False
+    part = ""
+    """In a JSON object that holds several lists of rows, the key of this row's."""
     caption = ""
     """This is what follows a plain line's fields, from `##` on."""
     copies: Sequence["Row"] = ()
@@ -91,7 +94,7 @@ class Table:
     leading_rows: Sequence[Row] = ()
     """Lines that were taken for titles or a header, and are rows after all if they name a video."""
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
-    """A function that gives text that no row was made of, each piece after its place."""
+    """A function that yields (where, text) for text that may name a video outside any row."""
 
     @property
     def is_from_scan(self) -> bool:

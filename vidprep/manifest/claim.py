@@ -31,13 +31,14 @@ def claimed(out: Store, settings: str, run_id: str) -> Iterator[None]:
     """Keep runs with other `settings` from writing OUT's first header during the block."""
     digest = hashlib.sha256(settings.encode()).hexdigest()[:16]
     name = f"{_CLAIM}{digest}-{run_id}"
+    out.write(name, b"", run_id)
     try:
         for longest in _LONGEST_PAUSES:
-            out.write(name, b"", run_id)
             if not _has_rival(out, digest):
                 break
             out.tidy_away(name)
             time.sleep(random.uniform(longest / 2, longest))
+            out.write(name, b"", run_id)
         yield
     finally:
         out.tidy_away(name)

@@ -4,11 +4,12 @@ import io
 import struct
 from typing import BinaryIO
 
+from vidprep import heartbeat
 from vidprep.media import sniff
 from vidprep.media.container import open_video, packets_of
 
 _EBML_HEADER, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
-_ZEROS = bytes(64)
+_ZEROS = bytes(512)
 
 
 def reaches_declared_end(path: str) -> bool:
@@ -69,7 +70,16 @@ def _element_size(file: BinaryIO) -> int | None:
 
 
 def has_zeroed_frames(path: str) -> bool:
-    """Tell whether a frame's data end in zeros, which some decoders take without an error."""
+    """Tell whether a frame's data are all zeros, which some decoders take without an error."""
     with open_video(path) as (container, stream):
-        ends = (memoryview(packet)[-len(_ZEROS) :] for packet in packets_of(container, stream))
-        return any(end == _ZEROS[: len(end)] for end in ends if len(end) > 4)
+        return any(not bytes(packet).strip(b"\0") for packet in packets_of(container, stream))
+
+
+def has_zeroed_block(path: str) -> bool:
+    """Tell whether a file has a block of zeros, which may be a hole or mere padding."""
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            heartbeat.beat()
+            if _ZEROS in data:
+                return True
+    return False

@@ -19,7 +19,7 @@ logger = logging.getLogger("vidprep")
 _UNSAFE = "its name is absolute or holds '..', so it would land outside the output"
 _END_MARKER = 2 * tarfile.BLOCKSIZE
 # tar pads to whole records. These sizes come from `tar -b`, and the default is tarfile.RECORDSIZE.
-_LARGE_RECORDS = [tarfile.BLOCKSIZE * 2**power for power in range(5, 13)]
+_LARGE_RECORDS = [tarfile.BLOCKSIZE * blocks for blocks in (126, *(2**n for n in range(5, 14)))]
 
 
 class _Member(NamedTuple):
@@ -69,7 +69,9 @@ def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) ->
         stream.seek(last.offset_data + last.size - tail)
         if not tail or any(stream.read(tail)):
             return
-    raise tarfile.ReadError("it ends in more zeros than tar pads with: an unfinished download?")
+    raise tarfile.ReadError(
+        "it ends in more zeros than tar pads with; finish its download, or pack it without tar -b"
+    )
 
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
