@@ -5,8 +5,10 @@ import os
 import shlex
 import struct
 import subprocess
+import tempfile
 from bisect import bisect_right
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -53,11 +55,20 @@ def ffmpeg(*arguments, data=None):
     return done.stdout
 
 
-def make(path, options=H264, *, frames=30, fps=30, size=(192, 128), first=0, scene=0):
-    path.parent.mkdir(parents=True, exist_ok=True)
+@functools.lru_cache(maxsize=512)
+def _encode(suffix, options, frames, fps, size, first, scene):
     data = b"".join(picture(n, size, scene).tobytes() for n in range(first, first + frames))
     source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r {fps} -i -"
-    ffmpeg(source, options, "-threads 1", path, data=data)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"video{suffix}")
+        ffmpeg(source, options, "-threads 1", path, data=data)
+        return path.read_bytes()
+
+
+def make(path, options=H264, *, frames=30, fps=30, size=(192, 128), first=0, scene=0):
+    """Write a video to `path`. Each distinct video is encoded only once in a process."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_encode(path.suffix, options, frames, fps, size, first, scene))
     return path
 
 
