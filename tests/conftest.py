@@ -1,10 +1,25 @@
 import importlib
 import os
+from contextlib import nullcontext
 
 import pytest
 from videos import make
+from worker_reuse import fresh_workers, reused_workers
 
 import vidprep
+
+
+@pytest.fixture(scope="session", autouse=True)
+def reuse_workers():
+    with reused_workers():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def start_fresh_workers_if_marked(request):
+    is_marked = request.node.get_closest_marker("fresh_workers")
+    with fresh_workers() if is_marked else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -33,10 +48,6 @@ def corpus(tmp_path_factory):
     make(root / "src/sub/c.mp4", frames=90, size=(448, 252), scene=3)
     assert vidprep.compress(root / "src", root / "out").compressed == 3
     return root
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "needs(*modules): it needs these optional packages")
 
 
 def pytest_runtest_setup(item):

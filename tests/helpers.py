@@ -16,19 +16,28 @@ from pathlib import Path
 
 import psutil
 import pytest
+from in_process import run_in_process
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "vidprep"]
 _POWERS = "-dac_override,-dac_read_search"
-UNPRIVILEGED = ["setpriv", f"--bounding-set={_POWERS}", f"--inh-caps={_POWERS}"] * (
-    os.geteuid() == 0
-)
-"""Behind this prefix, file permissions hold even for root."""
+_DROP_POWERS = ["setpriv", f"--bounding-set={_POWERS}", f"--inh-caps={_POWERS}"]
+UNPRIVILEGED = _DROP_POWERS if os.geteuid() == 0 else []
+"""A command prefix that makes file permissions hold even for root."""
 
 
-def run(*words, status=0, prefix=(), **options):
-    command = [*prefix, *COMMAND, *map(str, words)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+def run(*words, status=0, cwd=None, prefix=None, **options):
+    """Run the command, check its exit status, and return its output.
+
+    It runs in this process, unless it gets a `prefix` or options of `subprocess.run` such as `env`.
+    """
+    arguments = [str(word) for word in words]
+    if prefix is None and not options:
+        done = run_in_process(arguments, cwd)
+    else:
+        command = [*(prefix or []), *COMMAND, *arguments]
+        options |= {"cwd": cwd, "capture_output": True, "text": True, "timeout": 240}
+        done = subprocess.run(command, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -7,6 +7,7 @@ from videos import make
 import vidprep
 
 
+@pytest.mark.fresh_workers
 def test_bench_measures_each_combination(corpus):
     flags = (
         "--reader",

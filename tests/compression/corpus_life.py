@@ -27,6 +27,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from videos import make, numbers
+from worker_reuse import reused_workers
 
 import vidprep
 from vidprep.compression.prune import prune
@@ -298,5 +299,6 @@ if __name__ == "__main__":
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(int(sys.argv[2]))(CorpusLife), settings=budget)
+    with reused_workers():
+        run_state_machine_as_test(seed(int(sys.argv[2]))(CorpusLife), settings=budget)
     sys.stdout.write(" ".join(sorted(+seen)))

@@ -17,6 +17,7 @@ def test_it_adds_no_folder_of_its_own(corpus):
     assert os.listdir(corpus / "out/sub") == ["c.mp4"]
 
 
+@pytest.mark.fresh_workers
 @pytest.mark.parametrize("jobs", [1, 3, 12])
 def test_the_bytes_do_not_depend_on_jobs(corpus, out, jobs):
     """With 12, the spare cores go to each video's decoder."""

@@ -8,7 +8,7 @@ from helpers import ROOT, UNPRIVILEGED
 
 def test_no_sequence_of_commands_loses_a_source_or_a_good_output():
     command = [*UNPRIVILEGED, sys.executable, Path(__file__).with_name("corpus_life.py"), "12", "0"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
     expected = {"changed", "compressed", "kept", "packed", "pruned", "refused", "remapped"}

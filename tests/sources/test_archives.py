@@ -18,6 +18,7 @@ def scratch(tmp_path, monkeypatch):
     return tmp_path / "scratch"
 
 
+@pytest.mark.fresh_workers
 @pytest.mark.parametrize("name", ["part.tar", "part.tar.gz", "part.zip"])
 def test_an_archive_gives_the_folders_bytes(corpus, src, out, scratch, name):
     members = {video: (corpus / "src" / video).read_bytes() for video in contents(corpus / "src")}

@@ -29,6 +29,7 @@ from videos import H264, SLOWLY, endless, make, shorten
 
 import vidprep
 
+pytestmark = pytest.mark.fresh_workers
 ALL_WELL = {"long.mp4": None, "short1.mp4": None, "short2.mp4": None}
 
 

@@ -11,6 +11,8 @@ import pytest
 import vidprep
 from vidprep.workers.pool import Pool
 
+pytestmark = pytest.mark.fresh_workers
+
 
 def test_results_come_in_order_from_child_processes():
     def negate(child, number):
