@@ -88,10 +88,10 @@ class Case:
     description: str
     frames: list
     times: list
-    """This holds each frame's time in seconds, or None."""
+    """Each frame's time in seconds, or None where it has none."""
     spans: list
     sound: int | None
-    """Only so many frames come before junk, which has no one right decode. None means all."""
+    """Number of frames before the first junk, whose decode is undefined; None without junk."""
 
 
 def _encoded(folder, codec, structure, rate, frames, first):
@@ -157,7 +157,8 @@ def plain_decode(path):
                     frames.append(frame.to_ndarray(format="rgb24"))
                     times.append(None if frame.pts is None else frame.pts * frame.time_base)
             except av.FFmpegError:
-                errors += [len(frames)] * bool(frames)
+                if frames:
+                    errors.append(len(frames))
     return frames, times, errors
 
 

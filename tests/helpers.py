@@ -1,4 +1,4 @@
-"""Running the real command, and looking at what it left."""
+"""Helpers that run the command and inspect the files that it writes."""
 
 import hashlib
 import io
@@ -125,7 +125,7 @@ def read_with(reader, path, indices, size):
 
 
 def worker_encoding(source, process, spared=()):
-    """Wait for a worker under this process to be encoding this source, and return it."""
+    """Wait for a worker under `process` that encodes `source` and is not `spared`; return it."""
 
     def find():
         for child in process.children(recursive=True):

@@ -110,7 +110,7 @@ def difference(one, other):
 
 
 SLOWLY = ("--fps", 1000, "--preset", "veryslow")
-"""With these flags, an `endless` video takes hours to compress, so no test can see it finish."""
+"""Flags with which an `endless` video takes hours to compress, so that no test sees it finish."""
 
 
 def endless(path, size="640:480"):

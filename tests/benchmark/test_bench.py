@@ -35,10 +35,8 @@ def test_bench_measures_each_combination(corpus):
 
 
 def test_bench_pairs_by_name_and_leaves_out_what_a_reader_cannot_read(corpus, src, out):
-    (
-        copies(corpus / "src/a.mp4", src, "a.mp4"),
-        copies(corpus / "out/a.mp4", out, "a.mp4", "av1.mp4"),
-    )
+    copies(corpus / "src/a.mp4", src, "a.mp4")
+    copies(corpus / "out/a.mp4", out, "a.mp4", "av1.mp4")
     make(src / "av1.mkv", "-c:v libaom-av1 -usage realtime -cpu-used 8 -pix_fmt yuv420p")
     (result,) = vidprep.bench(out, source=src, sampler="clip:4x2", seconds=900).results
     assert (result.clips, list(result.unreadable), result.payback_epochs) == (1, ["av1.mkv"], None)

@@ -1,3 +1,5 @@
+"""The command line: help, exit statuses, the terminal and the demo."""
+
 import os
 import pty
 import subprocess

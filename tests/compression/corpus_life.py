@@ -1,4 +1,4 @@
-"""A seeded state machine lives with one corpus, and checks after every step that nothing is lost.
+"""A seeded state machine that changes one corpus, and checks after each step that nothing is lost.
 
 test_corpus_life.py runs it in a process for which file permissions hold. To explore further, run
 `python compression/corpus_life.py EXAMPLES SEED` in tests/, with that folder on PYTHONPATH.
@@ -40,7 +40,7 @@ NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE]
 RECIPES = [{}, {"fps": 2}, {"chunk": 1}, {"keep_names": True}, {"keep_names": True, "chunk": 2}]
 MISHAPS = ["touch", "remove", "lock", "unlock", "restart", "preallocate"]
 FATES = st.permutations([*MISHAPS, None, 1, 2]).map(lambda fates: fates[:5])
-"""Each source is disturbed, emptied or replaced by a video."""
+"""One change for each of NAMES: a mishap, None for an empty file, or a new video's number."""
 VIDEOS = {"mp4": [], "avi": [], "mkv": []}
 """Video n shows FRAMES[n] frame numbers from 100 * n."""
 FRAMES = [25, 45, 65]
@@ -60,7 +60,7 @@ class CorpusLife(RuleBasedStateMachine):
         """The number of source frames that each source's outputs were made from."""
         self.may_shrink = set()
         self.good = {}
-        """This maps each source to its outputs' hashes, as they were after the last step."""
+        """The hashes of each source's outputs after the last step."""
         self.may_go, self.may_be_replaced = set(), set()
         self.own_caption, self.clock = None, 1e9
 

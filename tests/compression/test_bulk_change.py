@@ -90,7 +90,8 @@ def test_new_times_deleted_sources_and_a_minority_of_changes_need_no_flag(clip, 
 def test_prune_deletes_most_outputs_only_when_told_how_many(clip, src, out):
     vidprep.compress(copies(clip, src, *NAMES), out)
     before = contents(out), records(out)
-    shutil.rmtree(src), copies(clip, src, "another.mp4")
+    shutil.rmtree(src)
+    copies(clip, src, "another.mp4")
     for flags in ((), ("--max-delete", 13)):
         refusal = run("prune", out, *flags, status=2).stderr
         assert "14 of the 14 outputs" in refusal and "add --max-delete 14" in refusal
@@ -116,7 +117,9 @@ def test_an_emptied_folder_keeps_its_outputs(clip, src, out, caplog, scheme):
     copies(clip, src, "a.mp4", "disk/b.mp4", "disk/b.txt", "disk/sub/c.mp4", "deleted/d.mp4")
     archive(src / "disk/x.tar", {"e.mp4": clip.read_bytes()})
     vidprep.compress(f"{scheme}{src}", out, copy_other=True)
-    shutil.rmtree(src / "deleted"), shutil.rmtree(src / "disk"), (src / "disk").mkdir()
+    shutil.rmtree(src / "deleted")
+    shutil.rmtree(src / "disk")
+    (src / "disk").mkdir()
     assert vidprep.prune(out).outputs == ["deleted/d.mp4"] and len(contents(out)) == 5
     assert "1 empty source folder stay, such as disk" in caplog.text
     vidprep.prune(out, max_delete=3)

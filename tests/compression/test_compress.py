@@ -64,7 +64,8 @@ def test_another_recipe_needs_overwrite_and_is_redone_once(corpus, out):
 
 
 def test_someone_elses_folder_needs_overwrite_and_loses_nothing(clip, src, out):
-    copies(clip, src, "a.mp4"), copies(clip, out, "theirs.mp4")
+    copies(clip, src, "a.mp4")
+    copies(clip, out, "theirs.mp4")
     with pytest.raises(vidprep.UsageError, match=r"did not write, such as theirs\.mp4"):
         vidprep.compress(src, out)
     assert vidprep.compress(src, out, overwrite=True).compressed == 1

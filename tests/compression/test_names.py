@@ -77,10 +77,12 @@ def test_an_untidy_tree(clip, src, tmp_path):
 
 def test_an_unreadable_folder_is_a_failure_until_it_is_mended(clip, src, out):
     copies(clip, src, "a.mp4", "locked/b.mp4", "locked.mp4")
-    (src / "locked").chmod(0), (src / "locked.mp4").chmod(0)
+    (src / "locked").chmod(0)
+    (src / "locked.mp4").chmod(0)
     run("compress", src, "-o", out, status=1, prefix=UNPRIVILEGED)
     assert kinds(out) == {"a.mp4": None, "locked": "unreadable-folder", "locked.mp4": "unreadable"}
-    (src / "locked").chmod(0o755), (src / "locked.mp4").chmod(0o644)
+    (src / "locked").chmod(0o755)
+    (src / "locked.mp4").chmod(0o644)
     assert vidprep.compress(src, out).ok
     assert kinds(out) == {"a.mp4": None, "locked/b.mp4": None, "locked.mp4": None}
 
@@ -144,7 +146,7 @@ def test_members_keep_their_names_when_a_folder_appears_beside_their_archive(cli
 
 
 def test_two_records_of_one_output_are_told_apart(clip, src, out, tmp_path):
-    """Two shards of the release could write them."""
+    """Two shards of vidprep 0.1 could each record the same output."""
     archive(src / "x.tar", {"a.mp4": make(tmp_path / "a.mp4", first=100).read_bytes()})
     vidprep.compress(copies(clip, src, "x/a.mp4"), tmp_path / "apart")
     shutil.copytree(tmp_path / "apart", out, ignore=shutil.ignore_patterns(".*", "x.tar"))

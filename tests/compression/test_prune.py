@@ -16,7 +16,8 @@ def test_a_takedown_removes_the_output_the_caption_and_the_record(clip, src, out
     for name in ("a.txt", "x/b.en.txt", "labels.csv"):
         (src / name).write_text(name)
     vidprep.compress(src, out, copy_other=True)
-    (src / "x/b.avi").unlink(), (src / "bad.mp4").unlink()
+    (src / "x/b.avi").unlink()
+    (src / "bad.mp4").unlink()
     for words in (("status", out), ("compress", src, "-o", out)):
         assert f"2 videos. To remove their outputs: vidprep prune {out}" in run(*words).stdout
     before = contents(out), records(out)
@@ -37,7 +38,8 @@ def test_a_takedown_removes_the_output_the_caption_and_the_record(clip, src, out
 
 def test_pack_names_prune_when_a_source_and_its_output_are_gone(clip, src, out, tmp_path):
     vidprep.compress(copies(clip, src, "a.mp4", "b.mp4"), out)
-    (src / "b.mp4").unlink(), (out / "b.mp4").unlink()
+    (src / "b.mp4").unlink()
+    (out / "b.mp4").unlink()
     assert "vidprep prune" in run("pack", out, tmp_path / "shards", status=1).stderr
     prune(out)
     assert run_json("pack", out, tmp_path / "shards")["videos"] == 1
@@ -48,7 +50,8 @@ def test_members_go_with_their_archive_or_alone_but_not_with_its_damage(clip, sr
     for name in ("cut.tar", "gone.zip", "less.tar"):
         archive(src / name, {"a.mp4": data, "b.mp4": data, "b.cls": b"1"})
     vidprep.compress(src, out, copy_other=True, chunk=1)
-    os.truncate(src / "cut.tar", 100), (src / "gone.zip").unlink()
+    os.truncate(src / "cut.tar", 100)
+    (src / "gone.zip").unlink()
     archive(src / "less.tar", {"a.mp4": data})
     assert run_json("status", out)["vanished"] == vidprep.compress(src, out).vanished == 3
     assert prune(out).sources == ["gone.zip/a.mp4", "gone.zip/b.mp4", "less.tar/b.mp4"]
@@ -62,7 +65,8 @@ def test_a_key_that_left_an_lmdb(clip, out, tmp_path):
     import lmdb
 
     with lmdb.open(str(tmp_path / "db")) as database, database.begin(write=True) as writing:
-        writing.put(b"a", clip.read_bytes()), writing.put(b"b", clip.read_bytes())
+        writing.put(b"a", clip.read_bytes())
+        writing.put(b"b", clip.read_bytes())
     vidprep.compress(tmp_path / "db", out)
     with lmdb.open(str(tmp_path / "db")) as database, database.begin(write=True) as writing:
         writing.delete(b"b")
@@ -75,7 +79,8 @@ def test_what_only_cannot_be_reached_is_not_gone(clip, src, out, tmp_path):
     (src / "linked").symlink_to(copies(clip, tmp_path / "disk", "c.mp4"))
     (src / "d.mp4").symlink_to(tmp_path / "disk/c.mp4")
     vidprep.compress(src, out)
-    shutil.rmtree(tmp_path / "disk"), (src / "locked").chmod(0)
+    shutil.rmtree(tmp_path / "disk")
+    (src / "locked").chmod(0)
     result = run_json("prune", out, prefix=UNPRIVILEGED)
     (src / "locked").chmod(0o755)
     assert result["sources"] == [] and len(contents(out)) == 4
@@ -125,8 +130,10 @@ def test_a_list_that_may_be_a_mistake_prunes_nothing(clip, src, out, tmp_path, t
 def test_files_that_the_user_changed_or_added_stay_and_are_named(clip, src, out, caplog):
     copies(clip, src, "a.mp4", "b.mp4").joinpath("b.txt").write_text("b")
     vidprep.compress(src, out, copy_other=True)
-    (out / "b.txt").write_text("mine"), (out / "b.json").write_text("{}")
-    (src / "b.mp4").unlink(), (src / "b.txt").unlink()
+    (out / "b.txt").write_text("mine")
+    (out / "b.json").write_text("{}")
+    (src / "b.mp4").unlink()
+    (src / "b.txt").unlink()
     prune(out)
     assert sorted(contents(out)) == ["a.mp4", "b.json", "b.txt"]
     assert "b.txt stays" in caplog.text and "b.json stays" in caplog.text

@@ -73,7 +73,8 @@ def test_a_list_keeps_what_it_names(name, text, kept):
 
 def test_names_that_are_pruned_or_not_yet_compressed_are_known(clip):
     vidprep.compress("src", "out")
-    Path("src/c.mp4").unlink(), copies(clip, Path("src"), "new.mp4", "frames/1.jpg")
+    Path("src/c.mp4").unlink()
+    copies(clip, Path("src"), "new.mp4", "frames/1.jpg")
     assert vidprep.prune("out").outputs == ["c.mp4"]
     assert kept_by("some.txt", "a\nc\nnew\nframes\n") == ["a"]
 
@@ -88,7 +89,8 @@ def test_a_name_that_was_recorded_as_missing_may_still_be_garbled():
 
 
 def test_repeated_lists_are_their_union_in_every_command():
-    Path("train").write_text("a.mp4 1\nb.mp4 2\n"), Path("val.csv").write_text("id\nb\nc\n")
+    Path("train").write_text("a.mp4 1\nb.mp4 2\n")
+    Path("val.csv").write_text("id\nb\nc\n")
     lists = ("--list", "train", "--list", "val.csv")
     assert run_json("compress", "src", "-o", "new", *lists)["compressed"] == 3
     assert "--list train --list val.csv" in run("scan", "src", *lists).stdout

@@ -111,7 +111,8 @@ def test_a_root_that_goes_mid_run_stops_it(clip, src, out, tmp_path, leaves_moun
 
 def test_a_failed_redo_records_its_failure_if_the_output_is_lost_too(clip, src, out):
     vidprep.compress(copies(clip, src, "a.mp4"), out)
-    os.truncate(out / "a.mp4", 10), os.truncate(src / "a.mp4", 0)
+    os.truncate(out / "a.mp4", 10)
+    os.truncate(src / "a.mp4", 0)
     assert (vidprep.compress(src, out).kept, kinds(out)) == (0, {"a.mp4": "empty"})
     assert counts(vidprep.compress(copies(clip, src, "a.mp4"), out)) == (1, 0, 0)
 
@@ -250,7 +251,8 @@ def test_a_folder_that_both_sides_link_to_keeps_its_sources(
     (src / name_in_source).symlink_to(tmp_path / "disk")
     if name_in_source != "train":
         copies(clip, src, "train/a.mp4")
-    out.mkdir(), (out / "train").symlink_to(tmp_path / "disk")
+    out.mkdir()
+    (out / "train").symlink_to(tmp_path / "disk")
     assert vidprep.compress(src, out, overwrite=True).failures == {"name-conflict": 1}
     assert contents(tmp_path / "disk") == before
 

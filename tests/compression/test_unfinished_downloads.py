@@ -45,7 +45,7 @@ def preallocated(data, share=0.3):
 
 
 def with_a_hole(data):
-    """As a torrent leaves it."""
+    """Zero the middle third, as in an unfinished torrent."""
     third = len(data) // 3
     return data[:third] + bytes(third) + data[2 * third :]
 

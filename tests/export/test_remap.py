@@ -1,3 +1,5 @@
+"""remap rewrites a list so that its names and frame numbers fit the outputs."""
+
 import json
 
 import pytest

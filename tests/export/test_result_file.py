@@ -25,7 +25,8 @@ def project(clip, src, out, tmp_path, monkeypatch):
 def test_a_video_an_archive_or_a_database_is_never_replaced(clip, src, tmp_path, command):
     import lmdb
 
-    lmdb.open("db").close(), lmdb.open("features", subdir=False).close()
+    lmdb.open("db").close()
+    lmdb.open("features", subdir=False).close()
     archive(tmp_path / "t.tar", {"a": b"a"}).rename("shard")
     before = contents(copies(clip, tmp_path, "clip.bin"))
     for name in ("src/a.avi", "db/data.mdb", "features", "shard", "clip.bin"):

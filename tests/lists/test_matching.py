@@ -46,5 +46,6 @@ def test_only_a_full_path_is_certain_before_all_sources_are_seen():
 def test_the_first_reading_that_fits_wins_and_the_match_tells_how():
     readings = ("raw/clip 2 5", "raw/clip 2", "raw/clip")
     matcher = Matcher([readings], "/data/raw")
-    matcher.offer("clip.mp4", "short"), matcher.offer("clip 2.mp4", "long")
+    matcher.offer("clip.mp4", "short")
+    matcher.offer("clip 2.mp4", "long")
     assert matcher.match(readings) == ("raw/clip 2", True, "root", {"clip 2.mp4": "long"})

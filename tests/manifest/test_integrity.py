@@ -17,7 +17,7 @@ DAMAGE = {
 
 @pytest.fixture(scope="module")
 def lived_in(clip, tmp_path_factory):
-    """This corpus has a side file, and a record that only the manifest can still give."""
+    """A corpus with a side file, and a record whose source is gone and so cannot be redone."""
     root = tmp_path_factory.mktemp("integrity")
     copies(clip, root / "src", "a.mp4", "b.mp4", "a.txt")
     vidprep.compress(root / "src", root / "out", copy_other=True)

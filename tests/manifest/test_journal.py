@@ -15,7 +15,7 @@ from vidprep.storage.locations import open_store
 from vidprep.storage.run_id import new_run_id
 
 ELSEWHERE = "00000000-1-00000000"
-"""This is the id of a run on another machine."""
+"""The id of a run on another machine."""
 
 
 class FakeTime:
@@ -63,7 +63,9 @@ def test_a_record_is_visible_as_soon_as_it_is_added(local):
 
 def test_a_run_without_records_leaves_no_journal(store):
     journal = Journal(store, new_run_id())
-    journal.add([]), journal.rotate(), journal.finish()
+    journal.add([])
+    journal.rotate()
+    journal.finish()
     assert states(store) == []
 
 
@@ -108,10 +110,13 @@ def test_parts_that_another_run_merged_are_not_lost_in_a_join(store, clock):
 
 def test_a_merge_leaves_the_open_journal_of_a_live_run(local, tmp_path):
     live, ended = Journal(local, new_run_id()), Journal(local, new_run_id())
-    live.add([record("a")]), ended.add([record("b")]), ended.finish()
+    live.add([record("a")])
+    ended.add([record("b")])
+    ended.finish()
     merge_journals(local, new_run_id())
     assert states(local) == ["base", "open"] and len(records(tmp_path)) == 2
-    live.add([record("c")]), live.finish()
+    live.add([record("c")])
+    live.finish()
     merge_journals(local, new_run_id())
     assert [each["source"] for each in records(tmp_path)] == ["a", "b", "c"]
 

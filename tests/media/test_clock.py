@@ -75,7 +75,7 @@ def test_with_only_dts_a_gap_falls_where_the_frame_leaves_the_decoder():
 def test_only_a_broadcast_stream_has_its_long_gaps_closed(is_broadcast, third):
     timeline = clock([0, 40, 60_000, 60_040], is_broadcast=is_broadcast).timeline_from_packets(0)
     assert times(timeline)[:-1] == [0, 40, third, third + 40]
-    assert timeline.warnings == ("timestamp-jump",) * is_broadcast
+    assert timeline.warnings == (("timestamp-jump",) if is_broadcast else ())
 
 
 def test_a_backward_step_needs_a_decode_and_is_closed():

@@ -111,6 +111,7 @@ def test_read_frames_starts_no_thread_and_keeps_no_file(corpus):
     for name in ("src/a.mp4", "out/a.mp4") * 10:
         vidprep.read_frames(corpus / name, [9, 1])
     wait_for(lambda: most)
-    stop.set(), watcher.join()
+    stop.set()
+    watcher.join()
     assert max(most) <= before
     assert not [file for file in me.open_files() if str(corpus) in file.path]

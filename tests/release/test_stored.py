@@ -123,7 +123,9 @@ def test_remap_finds_every_output(release, name):
         return
     run(*words)
     names = [line.partition(",")[0] for line in new.read_text().splitlines()]
-    assert names[name == "segments" :] == stored_outputs(release, name)
+    if name == "segments":
+        assert names.pop(0) == "path"
+    assert names == stored_outputs(release, name)
 
 
 @each_corpus
@@ -132,7 +134,8 @@ def test_the_command_that_made_it_redoes_nothing(release, name):
     before = contents(out)
     result = run_json(*compress_words(release, name))
     assert (result["skipped"], result["copied"]) == (len(outputs), 0)
-    assert (result["compressed"], result["failed"]) == (2 * (name == "killed"), name == "failed")
+    assert result["compressed"] == (2 if name == "killed" else 0)
+    assert result["failed"] == (1 if name == "failed" else 0)
     for file in before.keys() - ({"b.mp4"} if name == "killed" else set()):
         assert (contents(out)[file], (out / file).stat().st_mtime) == (before[file], MTIME)
     if name != "failed":  # Its failure is tried again, and so has a new record.

@@ -29,9 +29,11 @@ def videos(tmp_path_factory):
 def put(path, members, how):
     """Write an archive under an old time, as rsync does by a rename and `cp -p` in place."""
     new = archive(path.with_name(f".{path.name}"), members)
-    os.utime(new, (MTIME, MTIME + path.exists() * (how != "same time")))
+    is_later = path.exists() and how != "same time"
+    os.utime(new, (MTIME, MTIME + 1 if is_later else MTIME))
     if how == "in place":
-        shutil.copy2(new, path), new.unlink()
+        shutil.copy2(new, path)
+        new.unlink()
     else:
         new.replace(path)
 
@@ -128,6 +130,8 @@ def test_a_file_that_is_replaced_while_it_is_encoded_gives_no_output(src, out, t
     video, other = make(src / "a.mp4"), make(tmp_path / "other.mp4", first=100)
     process = start("compress", src, "-o", out, *SLOWLY)
     worker = worker_encoding(video, process)
-    worker.suspend(), other.replace(video), worker.resume()
+    worker.suspend()
+    other.replace(video)
+    worker.resume()
     process.communicate(timeout=200)
     assert (process.returncode, kinds(out), contents(out)) == (1, {"a.mp4": "changed"}, {})

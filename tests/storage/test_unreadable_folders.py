@@ -26,7 +26,8 @@ def test_it_fails_and_nothing_in_it_is_pruned(clip, src, out, root, mode):
     copies(clip, src, "a.mp4", "locked/b.mp4", "locked/sub/c.mp4", "open/d.mp4", "open/e.mp4")
     words, user = ("compress", f"{root}/src", "-o", out, "--jobs", 1), {"prefix": UNPRIVILEGED}
     assert run_json(*words, **user)["compressed"] == 5
-    (src / "locked").chmod(mode), (src / "open/e.mp4").unlink()
+    (src / "locked").chmod(mode)
+    (src / "open/e.mp4").unlink()
     result = run_json(*words, status=1, **user)
     assert (result["failures"], result["vanished"]) == ({"unreadable-folder": 1}, 1)
     pruned = run_json("prune", out, "--source", f"{root}/src", "--max-delete", 9, **user)

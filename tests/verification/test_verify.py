@@ -1,3 +1,5 @@
+"""verify passes right outputs, and names what is wrong with the others."""
+
 import json
 import os
 import shutil
@@ -54,9 +56,9 @@ def audit(corpus, tmp_path_factory):
 def test_it_names_each_mistake_without_a_manifest(audit, name):
     video, words = audit[f"{name}.mp4"], MISTAKES[name][1]
     assert video["ok"] is (words is None)
-    problems = (
-        video["problems"][:1] if name == "shifted" else video["problems"]
-    )  # It ends early too.
+    problems = video["problems"]
+    if name == "shifted":  # It ends early too.
+        problems = problems[:1]
     assert [words in problem for problem in problems] == ([True] if words else [])
 
 

@@ -215,9 +215,11 @@ def test_it_runs_unguarded_in_a_thread_and_a_daemon_and_leaks_nothing(clip, src,
             return threading.active_count(), me.num_fds(), me.children()
         fork = multiprocessing.get_context("fork")
         daemon = fork.Process(target=once, args=["daemon"], daemon=True)
-        daemon.start(), daemon.join()
+        daemon.start()
+        daemon.join()
         thread = threading.Thread(target=once, args=["thread"])
-        thread.start(), thread.join()
+        thread.start()
+        thread.join()
         before = held()
         for n in range(50):
             once(n)
