@@ -12,6 +12,7 @@ X265 = (
     "-c:v libx265 -preset ultrafast -crf 16 -x265-params log-level=none:pools=none:frame-threads=1"
 )
 VPX = "-deadline realtime -cpu-used 8 -b:v 1M"
+AV1 = "-c:v libaom-av1 -usage realtime -cpu-used 8 -crf 10"
 
 
 @dataclass
@@ -43,9 +44,33 @@ def _uneven(gaps):
     return encoded(options, fps=50, shown=due(times, times[-1] + Fraction(20, 1000), 3))
 
 
-def _edit_list(path):
-    whole = make(_scratch(path, "whole.mp4"), frames=75)
-    ffmpeg("-ss 0.5 -i", whole, "-c copy", path)
+def _edit_list(options=H264, **expected):
+    """A video cut by stream copy, whose edit list hides the frames before frame 15."""
+
+    def build(path):
+        whole = make(_scratch(path, "whole.mp4"), options, frames=75)
+        ffmpeg("-ss 0.5 -i", whole, "-c copy", path)
+
+    return Kind(build, [n + 15 for n in USUAL], first=15, **expected)
+
+
+def _vp9_size_change(path):
+    options = f"-c:v libvpx-vp9 {VPX} -pix_fmt yuv420p"
+    one = make(_scratch(path, "1.ivf"), options)
+    two = make(_scratch(path, "2.ivf"), options, first=30, size=(288, 192))
+    (script := _scratch(path, "parts.txt")).write_text(f"file '{one}'\nfile '{two}'\n")
+    ffmpeg("-f concat -safe 0 -i", script, "-c copy", path)
+
+
+def _missing_stamps(path):
+    """A transport stream in which four packets have no timestamps."""
+    data = bytearray(make(path, frames=60).read_bytes())
+    for position, _ in packet_places(path)[5::15]:
+        header = data.index(b"\0\0\1\xe0", position)
+        length = data[header + 8]
+        data[header + 7] = 0
+        data[header + 9 : header + 9 + length] = b"\xff" * length
+    path.write_bytes(data)
 
 
 def _spliced(second_offset, second_size=(192, 128)):
@@ -124,6 +149,11 @@ _BT2020 = "-colorspace bt2020nc -color_primaries bt2020"
 HDR = tagged("bt2020", f"{_BT2020} -color_trc smpte2084", "yuv420p10le")
 INTERLACED = f"{H264} -flags +ildct+ilme -x264-params tff=1"
 
+
+def _to_bt2020(transfer):
+    return f"-vf scale=out_color_matrix=bt2020 -pix_fmt yuv420p10le {_BT2020} -color_trc {transfer}"
+
+
 _IN_MILLISECONDS = [Fraction(round(n * 1001 / 30), 1000) for n in range(150)]
 
 KINDS = {
@@ -145,12 +175,21 @@ KINDS = {
     "odd.webm": encoded(f"-c:v libvpx-vp9 {VPX} -pix_fmt yuv420p", source=(193, 129)),
     "anamorphic.mp4": encoded(f"-vf setsar=2 {H264}"),
     "size-change.ts": Kind(_spliced(101, (288, 192)), USUAL),
+    "size-change.ivf": Kind(_vp9_size_change, USUAL),
+    "interlaced.h264": encoded(INTERLACED, fps=25, warnings=("interlaced",)),
     "interlaced.mp4": encoded(INTERLACED, warnings=("interlaced",)),
     # Time
     "late-start.mkv": encoded(f"{H264} -output_ts_offset 8.7"),
     "late-start.mp4": encoded(f"{H264} -output_ts_offset 3"),
     "negative-start.ts": encoded(f"{H264} -output_ts_offset -2 -avoid_negative_ts disabled"),
-    "edit-list.mp4": Kind(_edit_list, [n + 15 for n in USUAL], first=15),
+    "edit-list.mp4": _edit_list(),
+    "edit-list-open-gop.mp4": _edit_list(
+        f"{H264} -x264-params open-gop=1:keyint=11:bframes=3:b-adapt=0"
+    ),
+    "edit-list-hlg.mp4": _edit_list(
+        f"{_to_bt2020('arib-std-b67')} {X265}:keyint=12:open-gop=1:bframes=4", warnings=("hdr",)
+    ),
+    "missing-stamps.ts": Kind(_missing_stamps, USUAL),
     "no-timestamps.h264": encoded(),
     "b-frames.avi": encoded(),
     "packed-b-frames.avi": encoded("-c:v libxvid -q:v 2 -bf 2"),
@@ -170,6 +209,7 @@ KINDS = {
     "bt2020.mp4": encoded(tagged("bt2020", _BT2020)),
     "10-bit.mp4": encoded(tagged("bt601", pixels="yuv420p10le")),
     "hdr.mp4": encoded(HDR, warnings=("hdr",)),
+    "hdr-av1.mp4": encoded(f"{_to_bt2020('smpte2084')} {AV1}", warnings=("hdr",)),
     "422.mp4": encoded(tagged("bt601", pixels="yuv422p")),
     "444.mp4": encoded(tagged("bt601", pixels="yuv444p")),
     "grey.mkv": encoded("-c:v ffv1 -pix_fmt gray"),
@@ -179,10 +219,12 @@ KINDS = {
         "-vf 'split[a][b];[a]palettegen[p];[b][p]paletteuse' -c:v png", frames=21
     ),
     "alpha.mov": encoded("-c:v qtrle -pix_fmt argb"),
+    "alpha.webm": encoded(f"-c:v libvpx-vp9 {VPX} -pix_fmt yuva420p"),
     # Containers
+    "mpeg1.mpg": encoded("-c:v mpeg1video -q:v 2 -bf 2 -g 12", fps=25),
     "fragmented.mp4": encoded(f"{H264} -g 15 -movflags frag_keyframe+empty_moov"),
     "capitals.MOV": encoded(),
-    "av1.mkv": encoded("-c:v libaom-av1 -usage realtime -cpu-used 8 -crf 10 -pix_fmt yuv420p"),
+    "av1.mkv": encoded(f"{AV1} -pix_fmt yuv420p"),
     "mjpeg.avi": encoded("-c:v mjpeg -q:v 2"),
     "flash.flv": encoded("-q:v 2", fps=25),
     "windows.wmv": encoded("-q:v 2", fps=25),

@@ -9,12 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, ROOT, copies, kinds, run, run_json
+from helpers import COMMAND, copies, run, run_json
 
 import vidprep
 from vidprep.cli.verify import with_default_model
 
-SAMPLES = ROOT.parent / "shared/videos"
 COMMANDS = "compress status verify bench doctor tune report remap pack prune demo".split()  # noqa: SIM905
 
 
@@ -105,11 +104,3 @@ def test_the_base_install_needs_no_ffmpeg_and_the_demo_runs(tmp_path):
 
 def test_the_public_names_all_exist():
     assert all(getattr(vidprep, name) for name in vidprep.__all__)
-
-
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample videos are absent")
-def test_the_real_awkward_videos(out):
-    result = vidprep.compress(SAMPLES / "awkward", out)
-    assert {name: kind for name, kind in kinds(out).items() if kind} == {"broken.mp4": "unreadable"}
-    assert (result.compressed, result.other_files) == (26, 1)
-    assert [(v.source, v.problems) for v in vidprep.verify(out, frames=2).videos if not v.ok] == []
