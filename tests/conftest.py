@@ -1,8 +1,10 @@
 import importlib
 import os
+import subprocess
 from contextlib import nullcontext
 
 import pytest
+from helpers import copies
 from videos import make
 from worker_reuse import fresh_workers, reused_workers
 
@@ -47,6 +49,18 @@ def corpus(tmp_path_factory):
     make(root / "src/b.mkv", frames=75, fps=25, size=(256, 384), scene=2)
     make(root / "src/sub/c.mp4", frames=90, size=(448, 252), scene=3)
     assert vidprep.compress(root / "src", root / "out").compressed == 3
+    return root
+
+
+@pytest.fixture(scope="session")
+def plain(tmp_path_factory):
+    """Twenty videos, four of them in a tar, and the outputs of one plain run."""
+    root = tmp_path_factory.mktemp("scale")
+    for n in range(4):
+        clip = make(root / f"src/{n}.avi", first=100 * n)
+        copies(clip, root / "src", f"{n}.mp4", f"class{n}/a.mp4", f"class{n}/b.mp4")
+    subprocess.run(["tar", "cf", "t.tar", "class0", "class1"], cwd=root / "src", check=True)
+    assert vidprep.compress(root / "src", root / "out").compressed == 20
     return root
 
 

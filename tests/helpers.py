@@ -52,6 +52,11 @@ def start(*words, **options):
     return psutil.Popen([*COMMAND, *map(str, words)], **pipes, **options)
 
 
+def slow_cases(*values):
+    """Mark these values of a test's parameter as slow."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def records(out):
     lines = (Path(out) / "manifest.jsonl").read_bytes().splitlines()
     return [json.loads(line) for line in lines]
@@ -83,6 +88,13 @@ def contents(folder):
 
 def temporaries(folder):
     return list(Path(folder).glob(".vidprep-tmp-*"))
+
+
+def assert_same(out, plain):
+    """Check that `out` has the files and records of the `plain` fixture's run."""
+    assert contents(out) == contents(plain / "out")
+    assert timeless(out) == timeless(plain / "out")
+    assert not temporaries(out)
 
 
 def wait_for(condition, seconds=60):

@@ -93,6 +93,7 @@ def test_charades_sta(follow, clip, tmp_path):
     assert kinds(tmp_path / "charades_clips")["charades_sta_train.txt, line 100"] == "bad-row"
 
 
+@pytest.mark.slow
 @pytest.mark.needs("datasets", "torchcodec")
 def test_videofolder(follow, clip, tmp_path):
     for split in ("train", "test"):

@@ -94,6 +94,7 @@ def test_a_terminal_gets_a_bar(corpus, out):
     assert b"/3 [" in shown and b"video/s" in shown
 
 
+@pytest.mark.slow
 def test_the_base_install_needs_no_ffmpeg_and_the_demo_runs(tmp_path):
     result = run_json(
         "demo", "-o", tmp_path, env=os.environ | {"PATH": str(Path(sys.executable).parent)}

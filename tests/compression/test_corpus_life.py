@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from helpers import ROOT, UNPRIVILEGED
 
 
+@pytest.mark.slow
 def test_no_sequence_of_commands_loses_a_source_or_a_good_output():
     command = [*UNPRIVILEGED, sys.executable, Path(__file__).with_name("corpus_life.py"), "12", "0"]
     environment = os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}

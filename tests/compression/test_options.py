@@ -87,6 +87,7 @@ def test_each_setting_is_a_documented_keyword_and_a_flag():
     assert [name for name in keywords if f"  {name}: " not in vidprep.compress.__doc__] == []
 
 
+@pytest.mark.slow
 @pytest.mark.needs("mypy")
 def test_a_type_checker_catches_a_wrong_keyword(tmp_path):
     calls = ["fps=3, crop=True, shard=(0, 2)", "fps=[]", "dry_run='false'", "sise=2"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from itertools import product
 
 import pytest
 from helpers import (
@@ -15,6 +16,7 @@ from helpers import (
     records,
     run,
     run_json,
+    slow_cases,
     start,
     temporaries,
     with_mounts,
@@ -53,9 +55,13 @@ def test_a_download_that_starts_again_costs_no_output(src, out, layout):
     assert run_json(*words)["compressed"] == 0 and contents(out) == before[0]
 
 
-@pytest.mark.parametrize("old", LAYOUTS)
-@pytest.mark.parametrize("new", LAYOUTS)
-def test_overwrite_removes_outputs_only_for_a_replacement_or_a_bad_source(src, out, old, new):
+ROUND_TRIP = [("whole", "chunks"), ("chunks", "segments"), ("segments", "whole")]
+OTHER_CHANGES = [change for change in product(LAYOUTS, LAYOUTS) if change not in ROUND_TRIP]
+
+
+@pytest.mark.parametrize("change", [*ROUND_TRIP, *slow_cases(*OTHER_CHANGES)], ids="-".join)
+def test_overwrite_removes_outputs_only_for_a_replacement_or_a_bad_source(src, out, change):
+    old, new = change
     video = make(src / "a.avi", frames=60)
     run("compress", src, "-o", out, "--keep-names", *LAYOUTS[old])
     redo = ("compress", src, "-o", out, "--keep-names", "--fps", 2, "--overwrite", *LAYOUTS[new])

@@ -6,7 +6,18 @@ import subprocess
 import tarfile
 
 import pytest
-from helpers import COMMAND, archive, contents, copies, counts, kinds, records, run, run_json
+from helpers import (
+    COMMAND,
+    archive,
+    contents,
+    copies,
+    counts,
+    kinds,
+    records,
+    run,
+    run_json,
+    slow_cases,
+)
 from videos import H264, ffmpeg, make, numbers, packet_places
 
 import vidprep
@@ -64,7 +75,7 @@ def write(src, files):
         (src / name).write_bytes(data)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", ["whole", *slow_cases("chunks", "clips")])
 def test_no_container_loses_its_outputs(videos, src, out, layout):
     write(src, videos)
     assert vidprep.compress(src, out, **LAYOUTS[layout]).ok
@@ -208,7 +219,7 @@ def test_a_tars_own_padding_is_no_damage(clip, src, out, tmp_path, blocks):
 
 
 @pytest.mark.needs("lmdb")
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("share", [0.5, *slow_cases(0.1, 0.9)])
 def test_an_lmdb_with_a_zeroed_tail_loses_nothing(clip, src, out, share):
     import lmdb
 

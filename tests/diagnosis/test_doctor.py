@@ -1,8 +1,10 @@
 """doctor predicts what a job needs, and names the setting to change."""
 
+import pytest
 from helpers import run_json
 
 
+@pytest.mark.slow  # It loads every reader, and torch with them.
 def test_doctor_predicts_a_job_that_runs_out_of_threads_and_names_the_setting():
     job = ("--gpus", 8, "--workers", 40, "--threads", 16, "--batch-memory", "1kB")
     result = run_json("doctor", *job, status=1, prefix=["prlimit", "--nproc=5000"])

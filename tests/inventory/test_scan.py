@@ -90,6 +90,7 @@ def test_a_scan_that_is_stopped_keeps_what_it_has_found(mixed, tmp_path):
     assert scan(mixed, tmp_path / "t.csv", sample=0).skipped == 3
 
 
+@pytest.mark.slow
 @pytest.mark.needs("distributed")
 def test_under_dask(mixed, tmp_path):
     from distributed import Client

@@ -288,6 +288,7 @@ for method, workers in [(None, 0), ("fork", 2), ("spawn", 1)]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.needs("torch")
 def test_a_dataloader_gives_the_same_for_any_workers_and_stays_flat(corpus):
     command = [sys.executable, "-c", IN_A_DATALOADER, corpus / "out"]
@@ -302,6 +303,7 @@ def test_a_dataloader_gives_the_same_for_any_workers_and_stays_flat(corpus):
         assert memory[-1] < memory[1] * 1.05
 
 
+@pytest.mark.slow
 @pytest.mark.needs("torch")
 def test_the_example_and_an_error_from_a_worker(corpus, out):
     command = [sys.executable, ROOT / "examples/torch_dataset.py", out]

@@ -82,6 +82,7 @@ def test_a_join_of_parts_without_and_with_b_frames(src, out, tmp_path, engine, n
     assert vidprep.verify(out).ok
 
 
+@pytest.mark.slow
 def test_too_little_memory_is_a_failure_that_is_tried_again(src, out):
     make(src / "a.mp4", f"-vf scale=3840:2160 {H264} -refs 4 -bf 3", frames=24)
     failures = []

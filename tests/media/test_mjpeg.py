@@ -44,7 +44,7 @@ def fastest(request, tmp_path_factory):
         "pyav",
         "vidprep",
         pytest.param("opencv", marks=pytest.mark.needs("cv2")),
-        pytest.param("torchcodec", marks=pytest.mark.needs("torchcodec")),
+        pytest.param("torchcodec", marks=[pytest.mark.slow, pytest.mark.needs("torchcodec")]),
     ],
 )
 def test_colours_are_right_in_every_reader(fastest, reader):

@@ -13,7 +13,7 @@ from vidprep.media.sizes import output_size
 from vidprep.profiles import load_recipe
 from vidprep.workers.child import Child
 
-pytestmark = pytest.mark.needs("qwen_vl_utils", "torchcodec")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("qwen_vl_utils", "torchcodec")]
 
 
 @pytest.fixture(scope="module")

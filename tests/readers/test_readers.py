@@ -16,10 +16,14 @@ from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 
 
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=pytest.mark.needs(READERS[name][0])) for name in READERS],
-)
+def reader_case(name):
+    marks = [pytest.mark.needs(READERS[name][0])]
+    if name == "torchcodec":  # It loads torch.
+        marks.append(pytest.mark.slow)
+    return pytest.param(name, marks=marks)
+
+
+@pytest.fixture(scope="module", params=[reader_case(name) for name in READERS])
 def read(request):
     with Child() as child:
         yield lambda *arguments: child.call(read_with, request.param, *arguments, timeout=120)

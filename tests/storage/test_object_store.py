@@ -10,7 +10,7 @@ import pytest
 from helpers import archive, contents, records, run, run_json
 from s3_server import SECRET, Server
 
-pytestmark = pytest.mark.needs("moto", "s3fs")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("moto", "s3fs")]
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,12 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, UNPRIVILEGED, contents, copies, kinds, run, run_json
+from helpers import ROOT, UNPRIVILEGED, contents, copies, kinds, run, run_json, slow_cases
 
 pytestmark = pytest.mark.needs("fsspec", "asyncssh", "paramiko")
 
 
-@pytest.fixture(params=["local", "sftp"])
+@pytest.fixture(params=["local", *slow_cases("sftp")])
 def root(request, tmp_path):
     """The URL of tmp_path."""
     if request.param == "local":

@@ -72,6 +72,7 @@ def test_tune_predicts_motion_jpeg_from_bt709(src, out, tmp_path):
     assert vidprep.verify(out).psnr == pytest.approx(result["pick"]["psnr"], abs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.needs("torch", "transformers")
 def test_a_floor_on_the_cosine_holds_in_verify(clip, out, tmp_path):
     floor = "--embed", "facebook/dinov2-small", "--min-cosine", 0.97

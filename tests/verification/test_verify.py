@@ -109,6 +109,7 @@ def test_failed_records_are_left_alone_and_decords_trouble_is_told(src, out):
     assert "decord cannot read the source" in result.videos[0].notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("torch", "transformers")
 def test_embeddings(corpus):
     embed = run_json("verify", corpus / "out", "--frames", 2, "--embed", "facebook/dinov2-small")[

@@ -78,6 +78,7 @@ def test_a_video_that_crashes_twice_is_recorded(slow, out):
     assert kinds(out) == ALL_WELL | {"long.mp4": "crashed"} and not temporaries(out)
 
 
+@pytest.mark.slow
 def test_a_stalled_worker_is_killed(slow, out):
     process = start("compress", slow, "-o", out, *SLOWLY, "-j2", "--stall-timeout", 5)
     (worker := worker_encoding(slow / "long.mp4", process)).suspend()
@@ -85,6 +86,7 @@ def test_a_stalled_worker_is_killed(slow, out):
     assert kinds(out) == ALL_WELL | {"long.mp4": "stalled"} and is_gone(worker)
 
 
+@pytest.mark.slow
 def test_a_video_that_advances_is_never_cut_off(slow, out):
     process = start("compress", slow, "-o", out, *SLOWLY, "-j2", "--stall-timeout", 5)
     worker = worker_encoding(slow / "long.mp4", process)

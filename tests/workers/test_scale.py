@@ -1,51 +1,27 @@
-"""Shards, Dask and the DAG examples: the same bytes wherever it runs."""
+"""Shards and the Slurm and Snakemake examples give the bytes of a plain run."""
 
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from helpers import (
     ROOT,
+    assert_same,
     contents,
     copies,
-    kinds,
     records,
     run,
     run_json,
     start,
-    temporaries,
-    timeless,
-    worker_encoding,
 )
-from videos import SLOWLY, endless, make, shorten
 
 import vidprep
 from vidprep.manifest import last_shard
 from vidprep.sources.shard import parse_shard
 from vidprep.storage.locations import open_store
 from vidprep.storage.run_id import new_run_id
-from vidprep.workers.executor import Call
-
-
-@pytest.fixture(scope="module")
-def plain(tmp_path_factory):
-    root = tmp_path_factory.mktemp("scale")
-    for n in range(4):
-        clip = make(root / f"src/{n}.avi", first=100 * n)
-        copies(clip, root / "src", f"{n}.mp4", f"class{n}/a.mp4", f"class{n}/b.mp4")
-    subprocess.run(["tar", "cf", "t.tar", "class0", "class1"], cwd=root / "src", check=True)
-    assert vidprep.compress(root / "src", root / "out").compressed == 20
-    return root
-
-
-def assert_same(out, plain):
-    assert contents(out) == contents(plain / "out")
-    assert timeless(out) == timeless(plain / "out")
-    assert not temporaries(out)
 
 
 @pytest.mark.parametrize("shards", ["0/4 1/4 2/4 3/4", "0/1 0/1 1/2 1/2"])
@@ -105,6 +81,7 @@ def test_the_slurm_example(plain, out):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.needs("snakemake")
 def test_the_snakemake_example(plain, out, tmp_path):
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "examples/Snakefile", "--cores", "2"]
@@ -117,76 +94,6 @@ def test_the_snakemake_example(plain, out, tmp_path):
         assert_same(target, plain)
     results = [path.read_text() for path in tmp_path.glob("steps/*/verified.json")]
     assert ['"failed": 0' in text for text in results] == [True, True]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    from distributed import LocalCluster
-
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        **local,
-    ) as cluster:
-        yield cluster
-
-
-@pytest.mark.needs("distributed")
-def test_dask_equals_a_plain_run(plain, out, tmp_path, cluster):
-    run("compress", plain / "src", "-o", out, "--scheduler", cluster.scheduler_address)
-    assert_same(out, plain)
-    with cluster.get_client() as client:
-        vidprep.compress(plain / "src", tmp_path / "again", scheduler=client)
-        assert client.submit(abs, -1).result() == 1
-    assert_same(tmp_path / "again", plain)
-
-
-@pytest.mark.needs("distributed")
-def test_killing_a_dask_worker_loses_nothing(src, out, cluster):
-    copies(make(src / "0.mp4", frames=2), src, "1.mp4", "2.mp4")
-    long = endless(src / "long.mp4")
-    process = start("compress", src, "-o", out, *SLOWLY, "--scheduler", cluster.scheduler_address)
-    dask_worker = worker_encoding(long, psutil.Process()).parent()
-    assert dask_worker.pid in [worker.pid for worker in cluster.workers.values()]
-    shorten(long)
-    dask_worker.kill()
-    assert "4 compressed" in process.communicate(timeout=120)[0]
-    assert set(kinds(out).values()) == {None} and not temporaries(out)
-    assert {r["output"]: r["after"]["sha256"] for r in records(out)} == contents(out)
-
-
-@pytest.mark.needs("distributed")
-def test_a_cluster_without_workers_and_a_lost_scheduler_get_a_line_each(plain, out):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
-    command = [sys.executable, "-m", "dask", "scheduler", "--host", address, "--no-dashboard"]
-    command += ["--dashboard-address", "127.0.0.1:0"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
-        try:
-            process = start("compress", plain / "src", "-o", out, "--scheduler", address)
-            first = process.stderr.readline()
-        finally:
-            scheduler.kill()
-    said = [
-        line for line in process.communicate(timeout=60)[1].splitlines() if " of 20 " not in line
-    ]
-    assert "has no workers" in first and process.returncode == 1
-    assert len(said) == 1 and "the Dask scheduler has gone" in said[0], "\n".join(said)
-
-
-@pytest.mark.needs("distributed")
-def test_a_task_that_is_always_refused_ends_the_run(cluster):
-    from vidprep.workers.cluster import Cluster
-
-    task = Call("builtins:exec", "raise BlockingIOError", timeout=60, subject=None)
-    with (
-        Cluster(cluster.scheduler_address, memory=None, run_id="0") as executor,
-        pytest.raises(vidprep.VidprepError, match="refused a process again and again"),
-    ):
-        list(executor.results([task]))
 
 
 def test_a_shard_does_not_take_a_name_that_another_shards_record_holds(clip, src, tmp_path):
