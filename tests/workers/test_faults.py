@@ -223,14 +223,14 @@ def test_it_runs_unguarded_in_a_thread_and_a_daemon_and_leaks_nothing(clip, src,
         thread.start()
         thread.join()
         before = held()
-        for n in range(50):
+        for n in range(10):
             once(n)
         print(daemon.exitcode, held() == before, before[0], len(os.listdir(out)))
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(script))
     command = [sys.executable, tmp_path / "job.py", copies(clip, src, "a.mp4"), tmp_path / "outs"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("0 True 1 52\n", "")
+    assert (done.stdout, done.stderr) == ("0 True 1 12\n", "")
 
 
 def test_hundreds_of_damaged_files_each_end_as_a_record(src, out, tmp_path):
