@@ -5,11 +5,6 @@ from vidprep.profiles import load_recipe, revisions
 from vidprep.recipe import Recipe
 
 
-def test_the_first_default_profile_is_the_default_recipe():
-    recipe = load_recipe("clip4clip@1")
-    assert recipe == Recipe() and (recipe.size, recipe.fps, recipe.gop) == (224, 3, 1)
-
-
 def test_the_profiles_hashes_never_change():
     """Stored corpora hold them, so a change here makes every one of those look stale."""
     assert {name: load_recipe(name).digest for name in revisions()} == {

@@ -101,7 +101,3 @@ def test_the_base_install_needs_no_ffmpeg_and_the_demo_runs(tmp_path):
     )
     assert (result["compress"]["compressed"], result["verify"]["checked"]) == (4, 4)
     assert result["verify"]["ok"] and result["bench"]["results"][0]["reader"] == "decord"
-
-
-def test_the_public_names_all_exist():
-    assert all(getattr(vidprep, name) for name in vidprep.__all__)

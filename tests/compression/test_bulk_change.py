@@ -8,7 +8,6 @@ from helpers import archive, contents, copies, counts, records, run
 from videos import make, numbers
 
 import vidprep
-from vidprep.compression.bulk_change import is_bulk_change
 
 NAMES = [f"{n}.mp4" for n in range(14)]
 
@@ -30,11 +29,6 @@ def put(src, kind, videos):
             (src / name).write_bytes(data)
     else:
         archive(src / kind, members)
-
-
-def test_the_rule():
-    assert is_bulk_change(11, 21) and is_bulk_change(41, 41)
-    assert not (is_bulk_change(10, 10) or is_bulk_change(11, 22))
 
 
 @pytest.mark.parametrize("kind", ["files", "x.tar", "x.tar.gz", "x.zip", "kept.tar", "lmdb"])

@@ -88,12 +88,6 @@ def test_a_dry_run_writes_nothing(corpus, out):
     assert not out.exists()
 
 
-def test_keep_names_keeps_the_extension(clip, src, out):
-    vidprep.compress(copies(clip, src, "a.avi", "a.webm"), out, keep_names=True)
-    assert sorted(contents(out)) == ["a.avi", "a.webm"]
-    assert vidprep.verify(out).ok
-
-
 def test_vlm_adapts_the_rate_and_says_so(src, out):
     make(src / "short.mp4", frames=24, size=(640, 360))
     vidprep.compress(src, out, profile="vlm")

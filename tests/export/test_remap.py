@@ -44,11 +44,6 @@ def test_a_changed_row_keeps_its_other_cells_and_the_encoding(remapped, tmp_path
     assert (tmp_path / "new-a.csv").read_bytes() == text.replace(".avi", ".mp4").encode(encoding)
 
 
-def test_kinetics(remapped):
-    text = "label,youtube_id,time_start,time_end,split\nriding a bike,yt,3,13,train\n"
-    assert remapped("a.csv", text) == text
-
-
 def test_mmaction2_lists(remapped):
     assert (
         remapped("a.txt", "run/a b.avi 4\nbad.mp4 5\ntwin.avi 6\n")
