@@ -117,6 +117,11 @@ def endless(path, size="640:480"):
     return make(path, f"-vf scale={size} {H264} -preset ultrafast", frames=30, fps="1/10")
 
 
+def brief(path):
+    """Write a video that is compressed in a moment, even with SLOWLY."""
+    return make(path, frames=2, size=(48, 32))
+
+
 def shorten(path):
-    """Replace an endless video by a short one, without disturbing whoever has it open."""
-    os.replace(make(path.with_name(f".{path.name}"), frames=2), path)
+    """Replace an endless video by a brief one, without disturbing whoever has it open."""
+    os.replace(brief(path.with_name(f".{path.name}")), path)

@@ -17,7 +17,7 @@ from helpers import (
     temporaries,
     wait_for,
 )
-from videos import SLOWLY, endless, numbers
+from videos import SLOWLY, brief, endless, numbers
 
 import vidprep
 
@@ -113,9 +113,10 @@ def test_shards_and_prune_take_whole_tars(samples, src, out, tmp_path):
     assert sorted(contents(out)) == ["0.tar", "1.tar", "2.tar"] and len(kinds(out)) == 9
 
 
-def test_a_stopped_run_leaves_no_part_of_a_tar(clip, src, out, tmp_path):
+def test_a_stopped_run_leaves_no_part_of_a_tar(src, out, tmp_path):
+    quick = brief(tmp_path / "quick.mp4").read_bytes()
     slow = endless(tmp_path / "slow.mp4").read_bytes()
-    archive(src / "x.tar", {"0.mp4": clip.read_bytes(), "1.mp4": slow})
+    archive(src / "x.tar", {"0.mp4": quick, "1.mp4": slow})
     process = start("compress", src, "-o", out, "--keep-archives", "--jobs", 1, *SLOWLY)
     try:
         wait_for(lambda: len(temporaries(out)) == 2)

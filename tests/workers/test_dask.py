@@ -17,7 +17,7 @@ from helpers import (
     temporaries,
     worker_encoding,
 )
-from videos import SLOWLY, endless, make, shorten
+from videos import SLOWLY, brief, endless, shorten
 
 import vidprep
 from vidprep.workers.executor import Call
@@ -49,7 +49,7 @@ def test_dask_equals_a_plain_run(plain, out, tmp_path, cluster):
 
 
 def test_killing_a_dask_worker_loses_nothing(src, out, cluster):
-    copies(make(src / "0.mp4", frames=2), src, "1.mp4", "2.mp4")
+    copies(brief(src / "0.mp4"), src, "1.mp4", "2.mp4")
     long = endless(src / "long.mp4")
     process = start("compress", src, "-o", out, *SLOWLY, "--scheduler", cluster.scheduler_address)
     dask_worker = worker_encoding(long, psutil.Process()).parent()

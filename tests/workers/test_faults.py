@@ -25,7 +25,7 @@ from helpers import (
     with_mounts,
     worker_encoding,
 )
-from videos import H264, SLOWLY, endless, make, shorten
+from videos import H264, SLOWLY, brief, endless, make, shorten
 
 import vidprep
 
@@ -36,7 +36,7 @@ ALL_WELL = {"long.mp4": None, "short1.mp4": None, "short2.mp4": None}
 @pytest.fixture
 def slow(src):
     endless(src / "long.mp4")
-    return copies(make(src / "short1.mp4", frames=2), src, "short2.mp4")
+    return copies(brief(src / "short1.mp4"), src, "short2.mp4")
 
 
 @pytest.fixture(autouse=True)
