@@ -165,6 +165,7 @@ KINDS = {
     "variable.mkv": _uneven([(3, 273), (30, 1000)]),
     "pyramid.mp4": encoded(f"{H264} -x264-params bframes=7:b-adapt=0:b-pyramid=normal:keyint=24"),
     "open-gop.mp4": encoded(f"{H264} -x264-params open-gop=1:keyint=11:bframes=3:b-adapt=0"),
+    "open-gop-after-idr.mp4": encoded(f"{H264} -x264-params open-gop=1:keyint=2:b-adapt=0"),
     "open-gop.mpg": encoded("-c:v mpeg2video -q:v 2 -bf 2 -g 12"),
     "intra-refresh.mp4": encoded(f"{H264} -x264-params intra-refresh=1:keyint=8"),
     "hevc.mp4": encoded(f"{X265}:keyint=12:open-gop=1:bframes=4 -pix_fmt yuv420p"),
