@@ -19,7 +19,8 @@ from measure import VIDPREP, cost_of, ffmpeg, print_table, videos_in
 from PIL import Image
 
 import vidprep
-from vidprep.media.libav_engine import LibavEngine
+from vidprep.corpus.layout import Layout
+from vidprep.media.engine import Decoding, Engine
 from vidprep.media.picture import plan_picture
 from vidprep.media.plan import plan_frames
 from vidprep.media.transcode import Request, with_true_timeline
@@ -45,15 +46,16 @@ class Lossless:
 
 def write_lossless(source: Path, target: Path) -> None:
     """Write the baseline's frames, scaled as it scales them, with no further loss."""
-    recipe, engine = load_recipe(BASELINE), LibavEngine()
+    recipe, engine = load_recipe(BASELINE), Engine()
 
     def write(probe, timeline) -> None:
         plan, picture = plan_frames(timeline, recipe), plan_picture(probe.format, recipe)
         writer = Writer(str(target), plan, picture, Lossless(), None)
-        for number, frame in engine.pictures(probe, timeline, sorted(set(plan.frames)), picture, 1):
+        wanted = sorted(set(plan.frames))
+        for number, frame in engine.pictures(Decoding(probe, timeline, picture), wanted):
             writer.offer(number, frame)
 
-    with_true_timeline(Request(str(source), recipe, engine), write)
+    with_true_timeline(Request(str(source), Layout(recipe), engine), write)
 
 
 @cache

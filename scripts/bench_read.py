@@ -11,7 +11,7 @@ from measure import cost_of, ffmpeg, print_table, spread, videos_in
 import vidprep
 from vidprep.benchmark.timing import Reading, load_reader, match_by_time, time_reading
 from vidprep.profiles import DEFAULT_PROFILE, profile_names
-from vidprep.readers.registry import READERS
+from vidprep.readers.libraries import READERS
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 

@@ -7,23 +7,20 @@ import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from measure import VIDPREP, print_table
-from msgspec.structs import replace
 
 import vidprep
 from vidprep.profiles import load_recipe
 from vidprep.readers.samplers import parse_sampler
 from vidprep.recipe import Recipe
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import open_source
-from vidprep.storage.run_id import new_run_id
-from vidprep.tuning.corpus_sample import CorpusSample
-from vidprep.tuning.quality import coarser, hardest_clips
-from vidprep.tuning.search import GOPS
-from vidprep.tuning.trials import Clip, TrialRunner
+from vidprep.sources.source import open_source
+from vidprep.tuning.search import GOPS, coarser, hardest_clips
+from vidprep.tuning.trials import Clip, CorpusSample, TrialRunner
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
@@ -49,7 +46,7 @@ def highest_crf(runner: TrialRunner, recipe: Recipe, hardest: list[Clip], floor:
 def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recipe, float]:
     start = load_recipe(options.profile)
     with ExitStack() as stack:
-        fetcher = stack.enter_context(closing(Fetcher(open_source(options.folder), new_run_id())))
+        fetcher = stack.enter_context(Fetcher(open_source(options.folder)))
         pool = stack.enter_context(Pool(usable_cores()))
         runner = TrialRunner(pool, scratch, "decord", parse_sampler(options.sampler), seed=1)
         runner.decode(CorpusSample(fetcher, 1000, 0), start, fetcher, stack)

@@ -48,7 +48,7 @@ def test_a_written_profile_reads_back(tmp_path, name, encoding):
         ("", "is empty"),
         ("format = 2", "format 2"),
         ("size = ", "cannot read the profile"),
-        ('crop = "yes"', "crop must be true or false"),
+        ('crop = "yes"', "crop must be a boolean, true or false"),
     ],
 )
 def test_a_bad_profile_names_its_fault(tmp_path, text, message):

@@ -1,4 +1,4 @@
-"""This module lets `python -m vidprep` run the command line."""
+"""The entry point for `python -m vidprep`."""
 
 from vidprep.cli.main import main
 

@@ -1,8 +1,15 @@
-"""These are the errors that vidprep raises."""
+"""The errors that vidprep raises, and the logger for everything less than an error."""
+
+import logging
+import threading
+import traceback
+from typing import Self
+
+logger = logging.getLogger("vidprep")
 
 
 class VidprepError(Exception):
-    """Every error that vidprep raises on purpose derives from this one."""
+    """The base class of every error that vidprep raises on purpose."""
 
 
 class UsageError(VidprepError, ValueError):
@@ -34,6 +41,12 @@ class VideoError(VidprepError):
 class ReadError(VideoError):
     """The storage failed to give a video's bytes, which says nothing of the video itself."""
 
+    @classmethod
+    def of(cls, error: OSError, what: str) -> Self:
+        """Convert an OSError. `what` begins the message."""
+        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+        return cls(kind, f"{what}: {cause(error)}")
+
 
 class SourceChanged(ReadError):
     """The bytes that were read are not those of the source that was listed."""
@@ -52,4 +65,8 @@ class ProcessRefused(VidprepError):
 
 
 def is_refusal(error: BaseException) -> bool:
-    return isinstance(error, BlockingIOError) or "can't start new thread" in str(error)
+    """Tell whether an error means that the system grants no further process or thread."""
+    # Python has no class for a refused thread, so the place where it was raised has to tell.
+    places = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_thread = isinstance(error, RuntimeError) and places[-1:] == [threading.Thread.start.__code__]
+    return is_thread or isinstance(error, BlockingIOError)

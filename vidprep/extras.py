@@ -1,4 +1,4 @@
-"""These functions import optional packages late, and name the extra that a missing one is in."""
+"""Late imports of optional packages, with an error that names the extra to install."""
 
 import importlib
 import importlib.util

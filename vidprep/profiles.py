@@ -1,4 +1,4 @@
-"""A profile is a recipe in a TOML file. A built-in one has revisions, which never change."""
+"""Profiles: recipes in TOML files. A built-in one has numbered revisions, which never change."""
 
 import os
 import tomllib
@@ -7,9 +7,9 @@ from typing import Any
 
 import webencodings
 
-from vidprep.checks import checked, unknown_name_error
 from vidprep.errors import UsageError, cause
 from vidprep.recipe import PROFILE_FORMAT, Recipe, check_keys_agree, for_its_codec, with_settings
+from vidprep.settings import checked, unknown_name_error
 
 DEFAULT_PROFILE = "clip4clip"
 FIRST_RELEASE = "@1"

@@ -1,11 +1,11 @@
-"""Long commands report how far they are through this type."""
+"""The value with which long commands report how far they are."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Progress says how far a run is, in videos. `total` grows until the search has ended."""
+    """How far a run is, in videos. `total` grows for as long as the run is `searching` for more."""
 
     done: int
     total: int
@@ -13,4 +13,4 @@ class Progress:
     skipped: int
     searching: bool
     underway: float = 0.0
-    """This adds up the finished shares of the videos that are being compressed."""
+    """The sum of the finished fractions, each from 0 to 1, of the videos now being compressed."""

@@ -1,86 +1,165 @@
-"""A recipe holds the settings that shape an output."""
+"""The recipe: the settings that shape an output, each declared once with its range and help."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
-import msgspec
-
-from vidprep.checks import unknown_name_error
 from vidprep.errors import UsageError
+from vidprep.settings import (
+    SWITCH,
+    Values,
+    declared_settings,
+    number,
+    one_of,
+    option,
+    setting,
+    text,
+    unknown_name_error,
+    whole,
+)
 
 PROFILE_FORMAT = 1
 MAX_SIDE = 16384
 EVERY_FRAME = ("source", "even")
-"""These values of `fps` keep every frame: with the source's timing, or evenly timed."""
-CODEC_KEYS = {"h264": ("gop", "crf", "preset", "fast_decode", "tune_for"), "mjpeg": ("qscale",)}
-"""Each codec has these keys of its own, which mean nothing to another."""
+"""The values of `fps` that keep every frame: with the source's timing, or evenly timed."""
+CODECS = ("h264", "mjpeg")
+PRESETS = (
+    "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
+)  # fmt: skip
 _SIZE_KEYS = {
     "size": ("min_pixels", "total_pixels", "fit"),
     "max_pixels": ("fit",),
     "shape": ("min_pixels", "total_pixels", "multiple", "crop"),
 }
-"""Each of these keys sets the picture's size, and has no use for the keys beside it."""
-PRESETS = (
-    "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
-)  # fmt: skip
+"""The three keys that set the picture's size, each with the other keys that it resets."""
 
 
-class Recipe(msgspec.Struct, frozen=True, kw_only=True):
-    """A Recipe has a value for every key. docs/compress.md describes them.
+def _is_rate(value: Any) -> bool:
+    try:
+        return Fraction(1, 1000) <= Fraction(str(value)) <= 1000
+    except (ValueError, ZeroDivisionError):
+        return value in EVERY_FRAME
 
-    A key that is added later must default to what vidprep did without it. The digest leaves
-    defaults out, so that stored corpora then keep theirs.
+
+def _shapes(value: str) -> list[tuple[int, int]]:
+    """Parse sizes such as "832x480,480x832". Return an empty list if one is malformed."""
+    found = [re.fullmatch(r"\s*(\d{1,5})[xX](\d{1,5})\s*", part) for part in value.split(",")]
+    return [(int(each[1]), int(each[2])) for each in found if each] if all(found) else []
+
+
+def _is_shape(value: Any) -> bool:
+    shapes = _shapes(value) if type(value) is str else []
+    return bool(shapes) and all(_SIDE.holds(side) for shape in shapes for side in shape)
+
+
+_SIDE, _PIXELS = whole(2, MAX_SIDE, even=True), whole(4, MAX_SIDE**2)
+_SIZE = Values(
+    lambda value: value == "source" or _SIDE.holds(value),
+    f"{_SIDE.words}, or 'source'",
+    "N|source",
+    int | str,
+)
+_RATE = Values(
+    _is_rate,
+    "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001, or 'even'",
+    "R|source|even",
+)
+_SHAPE = Values(
+    _is_shape,
+    f"WIDTHxHEIGHT or several, such as 832x480,480x832, each side {_SIDE.words}",
+    "WxH[,WxH...]",
+)
+_PRESET = one_of("auto", *PRESETS)._replace(placeholder="NAME")
+_FILTERS = text("an ffmpeg filter chain", "FILTERS")
+_picture, _frames = partial(setting, "Picture"), partial(setting, "Frames and cuts")
+_encoding = partial(setting, "Encoding")
+_h264, _mjpeg = partial(_encoding, codec="h264"), partial(_encoding, codec="mjpeg")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings that shape an output, with a value for every key.
+
+    A new key must default to what vidprep did without it. The digest leaves defaults out, so that
+    stored corpora then keep their digests.
     """
 
-    size: int | str | None = 224
-    max_pixels: int | None = None
-    multiple: int = 2
-    crop: bool = False
-    fps: int | float | str = 3
-    min_frames: int | None = None
-    max_frames: int | None = None
-    gop: int = 1
-    crf: int | float = 23
-    preset: str = "auto"
-    fast_decode: bool = True
-    keep_audio: bool = False
-    keep_names: bool = False
-    square_pixels: bool = False
-    deinterlace: bool = False
-    tonemap: bool = False
-    vf: str | None = None
-    clock: str = "video"
-    snap: int | float = 0
-    codec: str = "h264"
-    tune_for: str = "psnr"
-    qscale: int = 2
-    min_pixels: int | None = None
-    total_pixels: int | None = None
-    spacing: str = "rate"
-    frame_multiple: int = 1
-    keep_duration: bool = False
-    shape: str | None = None
-    fit: str = "cover"
-    clip_frames: int | None = None
+    size: int | str | None = _picture(224, _SIZE, "The short side, in pixels.")
+    max_pixels: int | None = _picture(None, _PIXELS, "Width x height, in place of size.")
+    multiple: int = _picture(2, whole(2, 512, even=True), "Make both sides multiples.")
+    crop: bool = _picture(False, SWITCH, "Keep only the centre square.")
+    fps: int | float | str = _frames(
+        3, _RATE, "A rate; or keep every frame, timed as in the source or evenly."
+    )
+    min_frames: int | None = _frames(
+        None, whole(1, 10_000), "Raise a short video's rate to give so many frames."
+    )
+    max_frames: int | None = _frames(
+        None, whole(1, 10**7), "Lower a long video's rate to give so many frames."
+    )
+    gop: int = _h264(1, whole(1, 100_000), "Frames from one keyframe to the next.")
+    # Below 1, x264 turns lossless, in a profile that many decoders lack.
+    crf: int | float = _h264(23, number(1, 51), "H.264's quality, from 1 (best) to 51.")
+    preset: str = _h264("auto", _PRESET, "x264's preset: auto, ultrafast ... veryslow.")
+    fast_decode: bool = _h264(True, SWITCH, "Write larger files that decode faster.")
+    keep_audio: bool = _encoding(False, SWITCH, "Keep the sound, as AAC.")
+    keep_names: bool = _encoding(False, SWITCH, "Keep .avi and so on; content is MP4.")
+    square_pixels: bool = _picture(False, SWITCH, "Correct non-square pixels.")
+    deinterlace: bool = _picture(False, SWITCH, "Deinterlace frames flagged so.")
+    tonemap: bool = _picture(False, SWITCH, "Map HDR to SDR. Needs the ffmpeg engine.")
+    vf: str | None = _picture(None, _FILTERS, "Extra filters. Needs the ffmpeg engine.")
+    clock: str = _frames(
+        "video", one_of("video", "player"), "Listed times count from frame 0, or as players do."
+    )
+    snap: int | float = _frames(
+        0, number(0, 3600, "SECONDS"), "Take a keyframe if one is this near."
+    )
+    codec: str = _encoding("h264", one_of(*CODECS), "mjpeg is larger, and reads faster.")
+    tune_for: str = _h264("psnr", one_of("psnr", "model"), "What x264 spends bits on.")
+    qscale: int = _mjpeg(2, whole(1, 31), "Motion JPEG's quality, from 1 (best) to 31.")
+    min_pixels: int | None = _picture(
+        None, _PIXELS, "Enlarge a smaller picture to this width x height."
+    )
+    total_pixels: int | None = _picture(
+        None, whole(4, 10**15), "The most pixels in all frames together."
+    )
+    spacing: str = _frames("rate", one_of("rate", "first-to-last"), "Where the kept frames lie.")
+    frame_multiple: int = _frames(
+        1, whole(1, 1000), "Round a first-to-last count down to a multiple."
+    )
+    keep_duration: bool = _frames(
+        False, SWITCH, "Time first-to-last frames to last as the source does."
+    )
+    shape: str | None = _picture(None, _SHAPE, "An exact size; of several, the nearest in aspect.")
+    fit: str = _picture("cover", one_of("cover", "pad"), "Crop to the shape, or add black bars.")
+    clip_frames: int | None = _frames(
+        None, whole(1, 100_000), "Cut into clips of exactly so many frames."
+    )
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
-        """Return each width and height that `shape` allows."""
+        """Each width and height that `shape` allows."""
         return _shapes(self.shape or "")
 
     @property
     def rate(self) -> Fraction | None:
-        """Return the output's frame rate, or None if every frame is kept."""
+        """The output's frame rate, or None if every frame is kept."""
         return None if self.fps in EVERY_FRAME else Fraction(str(self.fps))
 
     @property
     def has_fixed_rate(self) -> bool:
         adapts = self.min_frames or self.max_frames or self.spacing != "rate"
         return self.rate is not None and not adapts
+
+    @property
+    def clip_seconds(self) -> Fraction:
+        assert self.clip_frames and self.rate
+        return self.clip_frames / self.rate
 
     @property
     def x264_preset(self) -> str:
@@ -96,7 +175,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:16]
 
     def as_dict(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self)
+        return dict(vars(self))
 
     def as_toml(self) -> str:
         settings = {"format": PROFILE_FORMAT, **keys_in_effect(self.as_dict())}
@@ -105,87 +184,19 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-KEYS: tuple[str, ...] = Recipe.__struct_fields__
+KEYS = declared_settings(Recipe)
+CODEC_KEYS = {codec: [key for key in KEYS if KEYS[key].codec == codec] for codec in CODECS}
 
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a recipe's keys that have a value, without those that mean nothing in it."""
+    """Return a recipe's keys that have a value, without those that have no effect in it."""
     own = settings.get("codec", Recipe().codec)
     unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
-    unused |= set() if settings.get("shape") else {"fit"}
+    if not settings.get("shape"):
+        unused.add("fit")
     return {
         key: value for key, value in settings.items() if value is not None and key not in unused
     }
-
-
-def _whole(low: int, high: int, step: int = 1) -> tuple[Callable[[Any], bool], str]:
-    kind = "an even" if step == 2 else "a whole"
-    return (
-        lambda value: type(value) is int and low <= value <= high and value % step == 0,
-        f"{kind} number from {low} to {high}",
-    )
-
-
-def _is_rate(value: Any) -> bool:
-    try:
-        rate = Fraction(str(value))
-    except (ValueError, ZeroDivisionError):
-        return value in EVERY_FRAME
-    return Fraction(1, 1000) <= rate <= 1000
-
-
-def _shapes(value: str) -> list[tuple[int, int]]:
-    """Read sizes such as "832x480,480x832", and return none if one is malformed."""
-    found = [re.fullmatch(r"\s*(\d{1,5})[xX](\d{1,5})\s*", part) for part in value.split(",")]
-    return [(int(each[1]), int(each[2])) for each in found if each] if all(found) else []
-
-
-def _is_shape(value: Any) -> bool:
-    shapes = _shapes(value) if type(value) is str else []
-    return bool(shapes) and all(_is_side(side) for shape in shapes for side in shape)
-
-
-def _number(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
-    return (
-        lambda value: type(value) in (int, float) and low <= value <= high,
-        f"from {low} to {high}",
-    )
-
-
-def _one_of(*names: str) -> tuple[Callable[[Any], bool], str]:
-    return lambda value: value in names, " or ".join(names)
-
-
-_is_side, _SIDES = _whole(2, MAX_SIDE, step=2)
-_SWITCH = (lambda value: type(value) is bool, "true or false")
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "size": (lambda value: value == "source" or _is_side(value), f"{_SIDES}, or 'source'"),
-    "max_pixels": _whole(4, MAX_SIDE**2),
-    "multiple": _whole(2, 512, step=2),
-    "fps": (
-        _is_rate,
-        "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001, or 'even'",
-    ),
-    "min_frames": _whole(1, 10_000),
-    "max_frames": _whole(1, 10_000_000),
-    "gop": _whole(1, 100_000),
-    # Below 1, x264 turns lossless, in a profile that many decoders lack.
-    "crf": _number(1, 51),
-    "preset": (lambda value: value in ("auto", *PRESETS), "auto or one of " + ", ".join(PRESETS)),
-    "clock": _one_of("video", "player"),
-    "snap": _number(0, 3600),
-    "codec": _one_of(*CODEC_KEYS),
-    "tune_for": _one_of("psnr", "model"),
-    "qscale": _whole(1, 31),
-    "min_pixels": _whole(4, MAX_SIDE**2),
-    "total_pixels": _whole(4, 10**15),
-    "spacing": _one_of("rate", "first-to-last"),
-    "frame_multiple": _whole(1, 1000),
-    "shape": (_is_shape, f"WIDTHxHEIGHT or several, such as 832x480,480x832, each side {_SIDES}"),
-    "fit": _one_of("cover", "pad"),
-    "clip_frames": _whole(1, 100_000),
-    "vf": (lambda value: type(value) is str and bool(value.strip()), "an ffmpeg filter chain"),
-}
 
 
 def _plain_rate(value: Any) -> int | float | str:
@@ -200,13 +211,9 @@ def _plain_rate(value: Any) -> int | float | str:
 
 def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     """Return a recipe with these keys changed, after checking each."""
-    for key, value in settings.items():
-        if key not in KEYS:
-            raise unknown_name_error("recipe key", key, KEYS)
-        is_valid, valid = _RULES.get(key, _SWITCH)
-        if not is_valid(value):
-            raise UsageError(f"{key} must be {valid}, not {value!r}")
-    changes = dict(settings)
+    if unknown := [key for key in settings if key not in KEYS]:
+        raise unknown_name_error("recipe key", unknown[0], KEYS)
+    changes = {key: KEYS[key].checked(key, value) for key, value in settings.items()}
     if len(sizes := [key for key in _SIZE_KEYS if key in changes]) > 1:
         raise UsageError(f"{sizes[0]} and {sizes[1]} both set the picture's size; give only one")
     if sizes:  # It replaces the profile's way of setting the size, with all that goes with that.
@@ -222,17 +229,17 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     for key in changes.keys() & {"crf", "snap"}:
         if changes[key] == int(changes[key]):
             changes[key] = int(changes[key])
-    return msgspec.structs.replace(recipe, **changes)
+    return replace(recipe, **changes)
 
 
 def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
-    """Check the recipe in a corpus's header, before a run continues with it."""
+    """Check the keys of a stored recipe, in which None means unset, and return it."""
     given = {key: value for key, value in settings.items() if value is not None}
     return with_settings(Recipe(), given)
 
 
 def for_its_codec(recipe: Recipe) -> Recipe:
-    """Return a recipe with other codecs' keys at their defaults, so that they count for nothing."""
+    """Return the recipe with other codecs' keys at their defaults, so its digest ignores them."""
     return stored_recipe(keys_in_effect(recipe.as_dict()))
 
 
@@ -242,7 +249,7 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
         if codec != recipe.codec and (idle := [key for key in keys if key in flags]):
             raise UsageError(
                 f"{idle[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
-                f"{', '.join(CODEC_KEYS[recipe.codec])}; or add --codec {codec}"
+                f"{', '.join(CODEC_KEYS[recipe.codec])}; or add {option('codec', codec)}"
             )
     if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
         raise UsageError(
@@ -267,7 +274,7 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
     if recipe.shape and (recipe.crop or recipe.multiple != 2):
         raise UsageError("shape is an exact size, so it takes neither crop nor multiple; see fit")
     if not recipe.shape and ("fit" in flags or recipe.fit != "cover"):
-        raise UsageError("fit says how a picture gets its shape: add --shape")
+        raise UsageError(f"fit says how a picture gets its shape: add {option('shape')}")
     if recipe.clip_frames and not recipe.has_fixed_rate:
         raise UsageError("clip_frames needs a fixed fps, without min_frames, max_frames or spacing")
     side = recipe.size if isinstance(recipe.size, int) else MAX_SIDE

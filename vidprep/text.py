@@ -1,14 +1,14 @@
-"""These functions make any file name safe to store or to print."""
+"""Text for people: file names that are safe to store or print, sizes, times and counts."""
 
 import os
+import re
 from urllib.parse import unquote_to_bytes
 
+from vidprep.errors import UsageError
 
-class ListPath(str):
-    """The path of a list, whatever its extension, as `--list` gives it.
-
-    It is here so that the CLI can make one without importing the readers of lists.
-    """
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?)")
+_MAX_SECONDS = 10**9
 
 
 def is_utf8(name: str) -> bool:
@@ -39,3 +39,56 @@ def printable(text: str) -> str:
 
 def escape_if_needed(name: str) -> str:
     return name if is_utf8(name) else escape(name)
+
+
+def allowed_failures(max_failures: int | str, total: int) -> float:
+    """Read a count, or a percentage of `total`."""
+    match = re.fullmatch(r"(\d{1,15})|(\d+(?:\.\d+)?)%", str(max_failures).strip())
+    if not match or float(match[2] or 0) > 100:
+        raise UsageError(
+            f"max_failures must be a count or a percentage such as 2%, not {max_failures!r}"
+        )
+    return int(match[1]) if match[1] else float(match[2]) * total / 100 + 1e-9
+
+
+def parse_bytes(value: float | str, setting: str) -> int:
+    """Read a size. `8GB` is decimal; `8GiB`, and `8G` as Slurm and Docker use it, are binary."""
+    text = str(value).strip()
+    match = _SIZE.fullmatch(text)
+    if not match or not float(match[1]):
+        raise UsageError(f"{setting} must be a size such as 500MB or 8GiB, not {value!r}")
+    base = 1000 if text[-1] in "bB" and not match[3] else 1024
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    return int(float(match[1]) * base**power)
+
+
+def parse_seconds(value: object) -> float | None:
+    """Read seconds, `MM:SS` or `HH:MM:SS.mmm`, and return None for anything else."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value) if 0 <= value < _MAX_SECONDS else None
+    match = _CLOCK.fullmatch(str(value).strip())
+    # A bare 1,500 may be a thousand and a half or one and a half.
+    if not match or re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[0]):
+        return None
+    hours, minutes, seconds = (float(part.replace(",", ".") or 0) for part in match.groups(""))
+    total = hours * 3600 + minutes * 60 + seconds
+    return round(total, 6) if total < _MAX_SECONDS else None
+
+
+def show_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def show_seconds(seconds: float) -> str:
+    for limit, length, unit in ((120, 1, "s"), (7200, 60, "min"), (172800, 3600, "h")):
+        if seconds < limit:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds / 86400:.1f} days"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,3 +1,3 @@
-"""This is the one place where vidprep's version stands."""
+"""vidprep's version."""
 
 __version__ = "0.3.0.dev0"

@@ -40,7 +40,7 @@ def test_bench_pairs_by_name_and_leaves_out_what_a_reader_cannot_read(corpus, sr
     make(src / "av1.mkv", "-c:v libaom-av1 -usage realtime -cpu-used 8 -pix_fmt yuv420p")
     (result,) = vidprep.bench(out, source=src, sampler="clip:4x2", seconds=900).results
     assert (result.clips, list(result.unreadable), result.payback_epochs) == (1, ["av1.mkv"], None)
-    assert result.unreadable["av1.mkv"].endswith("--reader pyav can read it")
+    assert result.unreadable["av1.mkv"].endswith("reader='pyav' can read it")
     assert (result.before.bytes, result.after.bytes) == tuple(
         (f / "a.mp4").stat().st_size for f in (src, out)
     )

@@ -16,8 +16,7 @@ from itertools import product
 from pathlib import Path
 
 from helpers import archive, contents
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, seed, settings, strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,

@@ -37,7 +37,7 @@ def test_another_dataset_at_the_same_path_replaces_nothing(clip, other, src, out
     vidprep.compress(src, out, keep_archives=kind == "kept.tar")
     before = contents(out), records(out)
     put(src, kind, dict.fromkeys([*NAMES, "new.mp4"], other) | {"0.mp4": clip})
-    with pytest.raises(vidprep.UsageError, match=r"13 of the 14 outputs.*--overwrite"):
+    with pytest.raises(vidprep.UsageError, match=r"13 of the 14 outputs.*overwrite=True"):
         vidprep.compress(src, out)
     assert (contents(out), records(out)) == before
     assert counts(vidprep.compress(src, out, overwrite=True)) == (14, 1, 0)
@@ -99,7 +99,7 @@ def test_a_list_is_held_to_the_same_rule(clip, src, out):
     vidprep.compress(copies(clip, src, *NAMES), out)
     with pytest.raises(vidprep.UsageError, match="11 of the 14"):
         vidprep.prune(out, list=NAMES[:3])
-    with pytest.raises(vidprep.UsageError, match="more than --max-delete 0"):
+    with pytest.raises(vidprep.UsageError, match="more than max_delete=0"):
         vidprep.prune(out, list=NAMES[1:], max_delete=0)
     assert len(vidprep.prune(out, list=NAMES[:4]).outputs) == 10
 

@@ -75,7 +75,7 @@ def test_no_clip_reaches_beyond_its_segment(video, src, out, tmp_path):
     errors = [r["error"]["kind"] for r in records(out) if r["error"]]
     assert errors == ["too-short", "span-out-of-range"] and vidprep.verify(out).ok
     assert counts(vidprep.compress(src, out, list=listed, **CUT)) == (0, 3, 2)
-    with pytest.raises(vidprep.UsageError, match="give its --list"):
+    with pytest.raises(vidprep.UsageError, match="give its `list`"):
         vidprep.compress(src, out)
 
 

@@ -182,6 +182,7 @@ def test_a_half_changed_corpus_is_reported_and_not_remapped(corpus, out, tmp_pat
     vidprep.compress(corpus / "src", out, overwrite=True, list=listed, **change)
     assert f"Still of an earlier {what}: 2" in run("status", out).stdout
     problems = [problem for video in vidprep.verify(out).videos for problem in video.problems]
-    assert problems == [f"it was made with another {what}; finish compress --overwrite"] * 2
+    advice = "finish compress with overwrite=True"
+    assert problems == [f"it was made with another {what}; {advice}"] * 2
     refusal = run("remap", out, listed, "-o", tmp_path / "new.txt", status=2).stderr
     assert f"mixes {what}s" in refusal and not (tmp_path / "new.txt").exists()

@@ -128,7 +128,7 @@ def test_a_stopped_run_leaves_no_part_of_a_tar(src, out, tmp_path):
 
 def test_what_is_refused(samples, src, out):
     archive(src / "x.tar", samples)
-    with pytest.raises(vidprep.UsageError, match="takes no --list, --chunk"):
+    with pytest.raises(vidprep.UsageError, match="takes no `list`, `chunk`"):
         vidprep.compress(src, out, keep_archives=True, chunk=1)
     vidprep.compress(src, out)
     with pytest.raises(vidprep.UsageError, match="holds unpacked archives"):

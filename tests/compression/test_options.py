@@ -7,11 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, run
 
 import vidprep
 from vidprep.cli.compress import command
-from vidprep.compression.options import SETTINGS
+from vidprep.compression.options import OPTIONS
+from vidprep.recipe import KEYS
 
 
 @pytest.mark.parametrize(
@@ -23,25 +24,25 @@ from vidprep.compression.options import SETTINGS
         ({"fps": 0}, "fps must be 'source' or a rate"),
         ({"fps": "nan"}, "fps must be"),
         ({"crf": 52}, "crf must be from 1 to 51"),
-        ({"preset": "quick"}, "one of ultrafast"),
+        ({"preset": "quick"}, "preset must be auto, ultrafast"),
         ({"min_frames": 9, "max_frames": 4}, "above max_frames"),
         ({"fps": []}, "fps must be"),
-        ({"dry_run": "false"}, "dry_run must be True or False, not 'false'"),
+        ({"dry_run": "false"}, "dry_run must be a boolean, true or false, not 'false'"),
+        ({"overwrite": 0}, "overwrite must be a boolean"),
         ({"list": b"a.csv"}, "list must be a path"),
-        ({"list": 3}, "list must be a path"),
+        ({"list": False}, "list must be a path"),
         ({"list": "a.csv", "column": 1}, "column must be a name"),
-        ({"stall_timeout": "60"}, "stall_timeout must be above 0"),
+        ({"stall_timeout": "60"}, "stall_timeout must be from 0.001"),
         ({"profile": 3}, "profile must be"),
         ({"progress": True}, "progress must be a function"),
         ({"jobs": 0}, "jobs must be"),
-        ({"job": 2}, "did you mean 'jobs'"),
-        ({"engine": "gst"}, "choose from: libav, ffmpeg"),
+        ({"engine": "gst"}, "engine must be libav or ffmpeg"),
         ({"tonemap": True}, "needs the ffmpeg engine"),
         ({"shard": "4/4"}, "from 0 to N-1"),
         ({"max_failures": "many"}, "count or a percentage"),
         ({"max_memory": "lots"}, "a size such as"),
-        ({"column": "id"}, "add --list"),
-        ({"chunk": 15, "fps": "source"}, "needs a fixed --fps"),
+        ({"column": "id"}, "add `list`"),
+        ({"chunk": 15, "fps": "source"}, "needs a fixed `fps`"),
         ({"chunk": 15, "fps": 29.97}, "whole frames"),
     ],
 )
@@ -73,17 +74,21 @@ def test_values_from_numpy_argparse_and_config_libraries_are_taken(corpus, out):
 
     settings = {"shard": (np.int64(0), 1), "max_memory": 8e9, "stall_timeout": np.float64(9)}
     assert (
-        vidprep.compress(
-            Text(corpus / "src"), out, dry_run=1, overwrite=0, list=False, **settings
-        ).pending
-        == 3
+        vidprep.compress(Text(corpus / "src"), out, dry_run=np.bool_(True), **settings).pending == 3
     )
+
+
+def test_a_message_names_flags_to_the_command_and_keywords_to_python(corpus, out):
+    said = run("compress", corpus / "src", "-o", out, "--tonemap", status=2).stderr
+    assert "--tonemap needs the ffmpeg engine: add --engine ffmpeg" in said
+    with pytest.raises(vidprep.UsageError, match=r"`tonemap` needs .* add engine='ffmpeg'"):
+        vidprep.compress(corpus / "src", out, tonemap=True)
 
 
 def test_each_setting_is_a_documented_keyword_and_a_flag():
     keywords = inspect.signature(vidprep.compress).parameters
     flags = inspect.signature(command).parameters
-    assert [name for name in SETTINGS if name not in keywords or name not in flags] == []
+    assert [name for name in KEYS | OPTIONS if name not in keywords or name not in flags] == []
     assert [name for name in keywords if f"  {name}: " not in vidprep.compress.__doc__] == []
 
 

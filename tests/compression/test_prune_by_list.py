@@ -83,7 +83,7 @@ def test_a_name_that_was_recorded_as_missing_may_still_be_garbled():
     Path("all.txt").write_text("".join(f"{name}\n" for name in [*IDS, "7"]))
     assert counts(vidprep.compress("src", "out", list="all.txt")) == (0, 8, 1)
     assert vidprep.prune("out", list="all.txt").outputs == []
-    with pytest.raises(vidprep.UsageError, match=r"such as 7.*--max-delete"):
+    with pytest.raises(vidprep.UsageError, match=r"such as 7.*max_delete=N"):
         kept_by("some.txt", "a\n7\n")
     assert len(vidprep.prune("out", list="some.txt", max_delete=7).outputs) == 7
 

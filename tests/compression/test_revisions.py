@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from helpers import ROOT, contents, counts, run
+from helpers import contents, counts, run
 
 import vidprep
-from vidprep.profiles import load_recipe
 
 
 def made_with(out):
@@ -61,8 +60,3 @@ def test_an_unknown_revision_is_refused_with_those_that_exist(clip, out):
 def test_another_name_keeps_an_older_corpus_at_its_revision(clip, out, first, due):
     vidprep.compress(clip, out, profile=first)
     assert vidprep.compress(clip, out, profile="compact", overwrite=True).profile == due
-
-
-def test_the_released_profiles_keep_their_paths():
-    for name in ("action", "clip4clip", "compact", "vlm"):
-        assert load_recipe(ROOT / f"configs/{name}.toml") == load_recipe(f"{name}@1")

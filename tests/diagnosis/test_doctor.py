@@ -18,8 +18,7 @@ def test_doctor_predicts_a_job_that_runs_out_of_threads_and_names_the_setting():
 
 
 def test_doctor_judges_memory_and_shared_memory():
-    from vidprep.diagnosis.doctor import Loader, find_problems, predict
-    from vidprep.diagnosis.machine import Machine
+    from vidprep.diagnosis.doctor import Loader, Machine, find_problems, predict
 
     loader = Loader(gpus=2, workers=8, reader="decord", threads=1, open_videos=1, batch_bytes=10**7)
     job = predict(loader, 2, 10**8)

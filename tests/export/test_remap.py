@@ -7,8 +7,8 @@ from helpers import copies, kinds, run, run_json
 from videos import H264, make, numbers
 
 import vidprep
-from vidprep.export.paths import listed_output_name
 from vidprep.export.remap import remap
+from vidprep.export.rows import listed_output_name
 from vidprep.lists.matching import Matcher
 
 
@@ -71,7 +71,7 @@ def test_every_spelling_of_a_video_in_chat_data(remapped, caplog):
     text = json.dumps([{"videos": ["video7.avi"]}, {"video": "video7.avi"}, chat])
     assert json.loads(remapped("a.json", text)) == json.loads(text.replace(".avi", ".mp4"))
     remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n")
-    assert "--column positive" in caplog.text
+    assert "column='positive'" in caplog.text
 
 
 def test_a_video_that_was_once_missing_keeps_its_rows(remapped, clip, src, out, tmp_path):
@@ -151,7 +151,7 @@ def test_segments_follow_their_columns_and_chunks_are_refused(remapped, small, t
     vidprep.compress(source, cut, list=tmp_path / "cuts.csv", start_column="s", end_column="e")
     with pytest.raises(vidprep.UsageError, match="frame 52 lies outside the segment"):
         remapped("a.csv", early, cut, start_column="s", end_column="e", frame_columns=["frame"])
-    for out, message in ((cut, "give --start-column"), (chunked, "split into chunks")):
+    for out, message in ((cut, "give `start_column`"), (chunked, "split into chunks")):
         with pytest.raises(vidprep.UsageError, match=message):
             remapped("b.csv", text, out)
 

@@ -70,7 +70,7 @@ def test_a_template_and_a_named_column(planned):
 @pytest.mark.parametrize(
     ("name", "data", "settings", "message"),
     [
-        ("a.csv", "left,right\n007,7\n", {}, "Give --column with one of: left, right"),
+        ("a.csv", "left,right\n007,7\n", {}, "Give `column` with one of: left, right"),
         ("a.csv", CSV, {"column": "film"}, "no column 'film'; its columns are: video_id, caption"),
         ("a.json", '[{"video": ', {}, "not valid JSON"),
         ("a.xlsx", b"PK\x03\x04", {}, "save a spreadsheet as CSV"),

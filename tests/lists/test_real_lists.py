@@ -95,8 +95,8 @@ def test_a_first_row_is_a_header_only_if_it_names_no_video(compress, out, first)
 @pytest.mark.parametrize(
     ("name", "text", "hint", "settings"),
     [
-        ("a.json", '{"database": {"abc": {"n": 1}}}', "--column 'v_{key}'", {"column": "v_{key}"}),
-        ("a.txt", "~/clips/777.mkv 3\n", "--strip-prefix '~/clips'", {"strip_prefix": "~/clips"}),
+        ("a.json", '{"database": {"abc": {"n": 1}}}', "column='v_{key}'", {"column": "v_{key}"}),
+        ("a.txt", "~/clips/777.mkv 3\n", "strip_prefix='~/clips'", {"strip_prefix": "~/clips"}),
         ("a.txt", "777.avi\n", "the nearest file to 777.avi is 777.mkv", None),
     ],
 )

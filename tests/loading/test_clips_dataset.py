@@ -259,7 +259,7 @@ def test_replacing_gives_up_if_all_are_bad(corpus, out):
         ({"sampler": 8}, "sampler must be"),
         ({"on_error": "skip"}, "raise, replace"),
         ({"list": []}, "names no video"),
-        ({"list": ""}, "must be a path"),
+        ({"list": ""}, "an empty path"),
         ({"seed": None}, "seed must be"),
     ],
 )

@@ -12,7 +12,7 @@ from vidprep.manifest.journal import Journal, list_journals, unfinished_runs
 from vidprep.manifest.merge import merge_journals, read_records
 from vidprep.manifest.records import Record
 from vidprep.storage.locations import open_store
-from vidprep.storage.run_id import new_run_id
+from vidprep.storage.own_files import new_run_id
 
 ELSEWHERE = "00000000-1-00000000"
 """The id of a run on another machine."""
@@ -102,9 +102,9 @@ def test_parts_that_another_run_merged_are_not_lost_in_a_join(store, clock):
         clock.now += 301
         journal.rotate()
         if name == "09":
-            merge_journals(store, new_run_id())
+            merge_journals(store)
     journal.finish()
-    merge_journals(store, new_run_id())
+    merge_journals(store)
     assert (sources(store), states(store)) == (names, ["base"])
 
 
@@ -113,28 +113,28 @@ def test_a_merge_leaves_the_open_journal_of_a_live_run(local, tmp_path):
     live.add([record("a")])
     ended.add([record("b")])
     ended.finish()
-    merge_journals(local, new_run_id())
+    merge_journals(local)
     assert states(local) == ["base", "open"] and len(records(tmp_path)) == 2
     live.add([record("c")])
     live.finish()
-    merge_journals(local, new_run_id())
+    merge_journals(local)
     assert [each["source"] for each in records(tmp_path)] == ["a", "b", "c"]
 
 
 def test_a_merge_takes_the_journal_of_a_run_that_died_here(local):
-    script = "from vidprep.storage.run_id import new_run_id; print(new_run_id())"
+    script = "from vidprep.storage.own_files import new_run_id; print(new_run_id())"
     dead = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
-    local.write(f".vidprep-open-{dead}-0.jsonl", b'{"source":"a","status":"ok"}\n{"sou', dead)
-    merge_journals(local, new_run_id())
+    local.write(f".vidprep-open-{dead}-0.jsonl", b'{"source":"a","status":"ok"}\n{"sou')
+    merge_journals(local)
     assert (sources(local), states(local)) == (["a"], ["base"])
 
 
 def test_a_journal_from_another_machine_is_merged_at_once_and_removed_after_hours(local, tmp_path):
     journal = Journal(local, ELSEWHERE)
     journal.add([record("a")])
-    merge_journals(local, new_run_id())
+    merge_journals(local)
     assert "open" in states(local) and len(records(tmp_path)) == 1
     os.utime(next(tmp_path.glob(".vidprep-open-*")), (1, 1))
-    merge_journals(local, new_run_id())
+    merge_journals(local)
     journal.finish()  # Its writer wakes up to find it gone.
     assert (sources(local), states(local)) == (["a"], ["base"])

@@ -4,12 +4,12 @@ from fractions import Fraction
 from itertools import accumulate
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from videos import due
 
+from vidprep.corpus.layout import Chunks
 from vidprep.errors import VideoError
-from vidprep.media.plan import chunk_spans, plan_frames
+from vidprep.media.plan import plan_frames, plan_spans
 from vidprep.media.sizes import output_size
 from vidprep.media.timeline import Timeline
 from vidprep.profiles import load_recipe
@@ -53,9 +53,7 @@ def test_a_span_starts_its_own_count(timeline, fps, share, length):
 @given(timelines(), st.sampled_from([1, 3, 30]), st.integers(1, 5))
 def test_chunks_join_up_to_the_whole(timeline, fps, seconds):
     recipe = load_recipe(fps=fps)
-    chunks = [
-        plan_frames(timeline, recipe, span) for span in chunk_spans(timeline, recipe, seconds)
-    ]
+    chunks = plan_spans(timeline, Chunks(recipe, seconds), None, 0)
     assert [n for chunk in chunks for n in chunk.frames] == list(
         plan_frames(timeline, recipe).frames
     )

@@ -84,7 +84,7 @@ def test_a_shape_goes_with_filters_and_tiny_sources(src, out):
         ({"shape": "832x480,"}, "WIDTHxHEIGHT"),
         ({"shape": "64x64", "size": 64}, "size and shape both"),
         ({"shape": "64x64", "crop": True}, "neither crop"),
-        ({"fit": "pad"}, "add --shape"),
+        ({"fit": "pad"}, "add `shape`"),
         ({"clip_frames": 8, "fps": "source"}, "needs a fixed fps"),
         ({"clip_frames": 8, "max_frames": 9}, "needs a fixed fps"),
     ],

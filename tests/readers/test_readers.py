@@ -11,7 +11,7 @@ from videos import decoded, difference, ffmpeg, number_of, picture
 
 import vidprep
 from vidprep import extras
-from vidprep.readers.registry import READERS, check_reader
+from vidprep.readers.libraries import READERS, check_reader
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 

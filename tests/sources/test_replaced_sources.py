@@ -11,7 +11,7 @@ import vidprep
 from vidprep.errors import SourceChanged
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import open_source
+from vidprep.sources.source import open_source
 
 MTIME = 1_700_000_000
 

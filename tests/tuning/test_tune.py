@@ -5,8 +5,7 @@ from helpers import copies, run, run_json
 from videos import H264, make
 
 import vidprep
-from vidprep.media.libav_engine import LibavEngine
-from vidprep.media.transcode import Request
+from vidprep.inventory.excerpt import libav_request
 from vidprep.profiles import load_recipe
 
 
@@ -37,7 +36,7 @@ def test_tune_scales_an_excerpt_up_to_the_whole_video(corpus, tmp_path, monkeypa
     monkeypatch.setattr(decoded_sample, "_MAX_BYTES", 1)
     recipe = load_recipe(fps=10)
     excerpt = decoded_sample.decode_sample(
-        Request(str(corpus / "src/a.mp4"), recipe, LibavEngine()), str(tmp_path / "raw")
+        libav_request(str(corpus / "src/a.mp4"), recipe, [None]), str(tmp_path / "raw")
     )
     assert list(excerpt.plan.frames) == list(range(36, 84, 3))
     encoding = decoded_sample.encode(excerpt, recipe, str(tmp_path / "part.mp4"))

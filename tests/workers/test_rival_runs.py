@@ -7,9 +7,8 @@ import pytest
 from helpers import copies, records
 
 import vidprep
-from vidprep.manifest.claim import claimed
+from vidprep.manifest.header import claimed
 from vidprep.storage.locations import open_store
-from vidprep.storage.run_id import new_run_id
 
 NAMES = [f"{n}.mp4" for n in range(6)]
 
@@ -50,9 +49,9 @@ def test_claims_of_other_settings_never_overlap(tmp_path):
     def claim(settings):
         for _ in range(10):
             barrier.wait(60)
-            with claimed(store, settings, new_run_id()):
+            with claimed(store, settings):
                 inside.add(settings)
-                store.write(settings, b"", new_run_id())
+                store.write(settings, b"")
                 most.append(len(inside))
                 inside.remove(settings)
 

@@ -18,10 +18,10 @@ from helpers import (
 )
 
 import vidprep
-from vidprep.manifest import last_shard
+from vidprep.manifest import shard_notes
 from vidprep.sources.shard import parse_shard
 from vidprep.storage.locations import open_store
-from vidprep.storage.run_id import new_run_id
+from vidprep.storage.own_files import new_run_id
 
 
 @pytest.mark.parametrize("shards", ["0/4 1/4 2/4 3/4", "0/1 0/1 1/2 1/2"])
@@ -111,9 +111,9 @@ def test_a_shard_does_not_take_a_name_that_another_shards_record_holds(clip, src
 
 
 def test_the_merge_is_left_to_the_last_shard_out(plain, out, monkeypatch):
-    monkeypatch.setattr(last_shard, "QUICK_MERGE_BYTES", 0)
+    monkeypatch.setattr(shard_notes, "QUICK_MERGE_BYTES", 0)
     done = vidprep.compress(plain / "src", out, shard="0/3").compressed
-    last_shard.mark_at_work(open_store(out), parse_shard("1/3"), new_run_id())
+    shard_notes.mark_at_work(open_store(out), parse_shard("1/3"), new_run_id())
     more = vidprep.compress(plain / "src", out, shard="2/3").compressed
     assert more and (len(records(out)), vidprep.status(out).done) == (done, done + more)
     vidprep.compress(plain / "src", out, list=[records(out)[0]["source"]])

@@ -1,1 +1,1 @@
-"""This package measures what decoding costs a loader, for `vidprep bench`."""
+"""The measurement of what decoding costs a loader, for `vidprep bench`."""

@@ -1,4 +1,4 @@
-"""This is `bench`, which measures what decoding costs a loader before and after compression."""
+"""`bench`, which measures what decoding costs a loader before and after compression."""
 
 import itertools
 import statistics
@@ -11,14 +11,14 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from vidprep.benchmark.timing import Reading, Timing, load_reader, match_by_time, time_reading
-from vidprep.checks import at_least, check_seed, checked
+from vidprep.corpus.frame_times import source_frames
+from vidprep.corpus.pairing import PairedCorpus, VideoPair
 from vidprep.errors import UsageError, VideoError
 from vidprep.manifest import result_cache
-from vidprep.pairing.corpus import PairedCorpus, VideoPair
 from vidprep.readers.cropping import Size
-from vidprep.readers.libraries import short_message
-from vidprep.readers.registry import check_reader, default_reader
+from vidprep.readers.libraries import check_reader, default_reader, short_message
 from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler
+from vidprep.settings import at_least, check_seed, checked, option
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
 from vidprep.workers.child import Child
@@ -34,7 +34,7 @@ _MODULE = "vidprep.benchmark.timing"
 
 @dataclass(frozen=True, kw_only=True)
 class Side:
-    """A Side measures the sources or the outputs. Memory and threads cover all its workers."""
+    """The reading cost of either the sources or the outputs. Memory and threads sum all workers."""
 
     cpu_ms_per_clip: float
     clips_per_second: float
@@ -49,7 +49,7 @@ class Side:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """A Measurement compares both sides for one reader, sampler and number of workers."""
+    """The reading costs before and after compression, for one reader, sampler and worker count."""
 
     reader: str
     sampler: str
@@ -60,18 +60,18 @@ class Measurement:
     before: Side
     after: Side
     speedup: float
-    """This is the CPU for a clip before compression, over the CPU after it."""
+    """CPU time to read a clip from its source, divided by CPU time to read it from its output."""
     speedup_range: tuple[float, float]
-    """These are the lowest and the highest speed-up of the rounds."""
+    """The lowest and the highest speed-up among the rounds."""
     payback_epochs: float | None
     """After this many epochs, the CPU saved equals the CPU that compressing took."""
     unreadable: dict[str, str]
-    """These sources were left out on both sides, each for the reason given."""
+    """The reason why each unreadable video was left out of the timing, by its source's name."""
 
 
 @dataclass(frozen=True)
 class BenchResult:
-    """A BenchResult has a Measurement for each combination of reader, sampler and workers."""
+    """The result of `bench`: one Measurement for each reader, sampler and number of workers."""
 
     results: list[Measurement]
 
@@ -87,7 +87,7 @@ class _Clip:
 
 
 class _SampledClips:
-    """This class fetches the sample's files, each only when there is time to read it."""
+    """The sampled videos, whose files are fetched to local paths only when they are to be timed."""
 
     def __init__(self, corpus: PairedCorpus, pairs: list[VideoPair], stack: ExitStack) -> None:
         self._corpus, self.pairs, self._stack = corpus, pairs, stack
@@ -104,7 +104,7 @@ class _SampledClips:
                 self._stack.enter_context(corpus.local_output(output)),
             )
             if record and (after := record.after):
-                numbers = record.source_frames or range(after.frames)
+                numbers = source_frames(record)
                 fps, size = after.fps, (after.width, after.height)
             else:
                 numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
@@ -115,7 +115,7 @@ class _SampledClips:
 
 
 Round = tuple[list[Timing], float]
-"""A Round holds each clip's timing, and the seconds that all of them took."""
+"""One pass over the sampled clips: each clip's timing, and the wall seconds of the whole pass."""
 
 
 def _side(rounds: list[Round], warm_up: list[Timing], workers: int, size: int) -> Side:
@@ -136,7 +136,7 @@ def _side(rounds: list[Round], warm_up: list[Timing], workers: int, size: int) -
 
 
 class _Trial:
-    """A _Trial times one reader, sampler and number of workers, with a pool for each side."""
+    """The timing of one reader, sampler and worker count, on the sources and on the outputs."""
 
     def __init__(
         self, pools: Sequence[Pool], reader: str, sampler: Sampler, threads: int, seconds: float
@@ -169,7 +169,7 @@ class _Trial:
             try:
                 self._add(clips.fetch(pair, self._pools[0].children[0], self._timeout), seed)
             except VideoError as error:
-                slow = "it took longer than --seconds allows"
+                slow = f"it took longer than {option('seconds')} allows"
                 self._unreadable[escape_if_needed(pair.source)] = (
                     slow if error.kind == "stalled" else short_message(error)
                 )
@@ -212,7 +212,7 @@ class _Trial:
             with suppress(VideoError):
                 trial = replace(reading, reader=other, indices=reading.indices[:1])
                 child.call(time_reading, trial, timeout=self._timeout)
-                message += f"; --reader {other} can read it"
+                message += f"; {option('reader', other)} can read it"
                 break
         raise VideoError("unreadable", message)
 

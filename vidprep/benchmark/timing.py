@@ -1,4 +1,4 @@
-"""These functions time one read of one clip. They run in a child process, one for each reader."""
+"""Measurement of a video reader's time, threads and memory. Each reader runs in a child process."""
 
 import gc
 import importlib
@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,18 +16,18 @@ from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.backends import BACKENDS
 from vidprep.readers.cropping import Size
-from vidprep.readers.registry import READERS
+from vidprep.readers.libraries import READERS
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A Reading is what a loader does for one training sample."""
+    """One loader read to measure: which frames of which video, with which reader."""
 
     reader: str
     path: str
     indices: Sequence[int]
     size: Size | None
-    """Frames are delivered at this size, or with None at the video's own."""
+    """Width and height to deliver the frames at, or None for the video's own."""
     threads: int = 1
     seeks_each_frame: bool = False
 
@@ -73,7 +72,7 @@ def load_reader(name: str) -> None:
 
 
 def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
-    """Return this process's threads and memory while it holds a video open so many times."""
+    """Return this process's thread count and peak bytes with `open_videos` readers open."""
     with ExitStack() as stack:
         for _ in range(open_videos):
             opened = BACKENDS[reading.reader](reading.path, reading.size, reading.threads)
@@ -82,17 +81,8 @@ def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
 
 
 def match_by_time(source: str, output: str) -> tuple[list[int], float, Size]:
-    """Return the source frame numbers, the rate and the size of an output that has no record."""
+    """Return each output frame's source frame number, by time, and the output's fps and size."""
     probed = probe(output)
-    before, after, source_format = (
-        true_timeline(probe(source)),
-        true_timeline(probed),
-        probed.format,
-    )
-    numbers = [before.number_at(Fraction(tick) * after.time_base) for tick in after.ticks]
-    size = (
-        (source_format.height, source_format.width)
-        if source_format.orientation.transpose
-        else (source_format.width, source_format.height)
-    )
-    return numbers, float(after.fps), size
+    before, after = true_timeline(probe(source)), true_timeline(probed)
+    numbers = [before.number_at(tick * after.time_base) for tick in after.ticks]
+    return numbers, float(after.fps), probed.shown_size

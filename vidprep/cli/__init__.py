@@ -1,1 +1,1 @@
-"""This package is the command line. Commands import the library late, so --help is quick."""
+"""The command line. Commands import the library late, so that --help is quick."""

@@ -1,15 +1,18 @@
-"""This is the `vidprep bench` command."""
+"""The `vidprep bench` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flags import flag
+from vidprep.cli.flags import flag, keywords
 from vidprep.cli.terminal import say, show, table
 from vidprep.errors import UsageError
-from vidprep.units import counted, show_bytes
+from vidprep.text import counted, show_bytes
 
 if TYPE_CHECKING:
-    from vidprep.benchmark.bench import BenchResult, Side
+    from vidprep.benchmark.bench import Side
 
 _HEADER = (
     "", "CPU ms/clip", "clips/s", "frames/s", "CPU", "p50 ms", "p95 ms",
@@ -18,6 +21,7 @@ _HEADER = (
 
 
 def command(
+    context: typer.Context,
     out: flags.NearbyOut = None,
     source: flags.Source = None,
     reader: Annotated[list[str] | None, flag(f"{flags.READER_NAMES}. Repeats.", "NAME")] = None,
@@ -39,25 +43,11 @@ def command(
       vidprep bench dataset_compressed --reader decord --reader torchcodec --sampler clip:16x4
       vidprep bench --workers 1,2,4 --threads 0
     """
-    from vidprep.benchmark.bench import bench
-    from vidprep.readers.samplers import DEFAULT_SAMPLER
-
     try:
         counts = [int(count) for count in workers.split(",")]
     except ValueError:
         raise UsageError(f"workers must be counts such as 1,2,4, not {workers!r}") from None
-    result = bench(
-        out,
-        source=source,
-        reader=reader,
-        sampler=sampler or DEFAULT_SAMPLER,
-        workers=counts,
-        threads=threads,
-        sample=sample,
-        seconds=seconds,
-        seed=seed,
-    )
-    show(result, describe, as_json=as_json)
+    show(vidprep.bench(**keywords(context, workers=counts)), describe, as_json=as_json)
 
 
 def _row(name: str, side: "Side") -> tuple[object, ...]:
@@ -74,7 +64,7 @@ def _row(name: str, side: "Side") -> tuple[object, ...]:
     )
 
 
-def describe(result: "BenchResult") -> None:
+def describe(result: "vidprep.BenchResult") -> None:
     say("This times decoding alone, from the page cache: no storage, augmentation or model.")
     for each in result.results:
         say()

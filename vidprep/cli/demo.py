@@ -1,9 +1,10 @@
-"""This is the `vidprep demo` command."""
+"""The `vidprep demo` command."""
 
 from typing import Annotated
 
 import typer
 
+import vidprep
 from vidprep.cli import bench, compress, flags, verify
 from vidprep.cli.terminal import log, progress_display, say, show
 
@@ -21,7 +22,6 @@ def command(
       vidprep demo
       vidprep demo -o demo/
     """
-    import vidprep
     from vidprep.diagnosis.demo import demo_clips
 
     log("making a few clips")

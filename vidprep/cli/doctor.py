@@ -1,4 +1,4 @@
-"""This is the `vidprep doctor` command."""
+"""The `vidprep doctor` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,11 +7,10 @@ import typer
 from vidprep.cli import flags
 from vidprep.cli.flags import flag
 from vidprep.cli.terminal import say, show, table
-from vidprep.units import counted, show_bytes
+from vidprep.text import counted, parse_bytes, show_bytes
 
 if TYPE_CHECKING:
-    from vidprep.diagnosis.doctor import Diagnosis
-    from vidprep.diagnosis.machine import TaskLimit
+    from vidprep.diagnosis.doctor import Diagnosis, TaskLimit
 
 
 def command(
@@ -37,8 +36,7 @@ def command(
       vidprep doctor --gpus 8 --workers 4 --reader decord --video dataset/a.mp4
     """
     from vidprep.diagnosis.doctor import Loader, doctor
-    from vidprep.readers.registry import default_reader
-    from vidprep.units import parse_bytes
+    from vidprep.readers.libraries import default_reader
 
     loader = None
     if any(value is not None for value in (gpus, workers, reader, video)):

@@ -1,8 +1,20 @@
-"""Several commands share these arguments and flags, so that they mean the same everywhere."""
+"""Arguments and flags that several commands share, most of them derived from declared settings."""
 
+import inspect
+import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from vidprep.compression.options import OPTIONS
+from vidprep.lists.listing import COLUMNS, ListPath
+from vidprep.recipe import KEYS
+from vidprep.settings import SWITCH, Setting
+
+Flags = dict[str, Any]
+"""The typer annotation of each flag, by its keyword. Every such flag defaults to None."""
 
 
 def flag(help: str, metavar: str | None = None, *names: str) -> Any:
@@ -33,9 +45,6 @@ ReplaceFile = Annotated[
     bool, switch("--overwrite", "Let -o replace a file of another kind, or one in the source.")
 ]
 Seed = Annotated[int, flag("Fixes the random sample.", "N")]
-Jobs = Annotated[
-    int | None, flag("Workers. Default: the cores that this process may use.", "N", "--jobs", "-j")
-]
 Embed = Annotated[
     str | None,
     flag("Also compare embeddings. Default model: openai/clip-vit-base-patch32.", "[MODEL]"),
@@ -44,17 +53,96 @@ MinCosine = Annotated[
     float | None, flag("The floor for the frames' mean cosine. Needs --embed.", "COSINE")
 ]
 Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
-Column = Annotated[
-    str | None,
-    flag("The field that names the video, or a template such as {id}_{start:06d}.", "NAME"),
-]
-StartColumn = Annotated[
-    str | None, flag("The field with each segment's start: seconds or HH:MM:SS.mmm.", "NAME")
-]
-EndColumn = Annotated[str | None, flag("The field with each segment's end.", "NAME")]
-StripPrefix = Annotated[
-    str | None, flag("The folder at the start of the listed paths that stands for SRC.", "PATH")
-]
-Exclude = Annotated[
-    list[str] | None, flag("Count these as other files, not as videos. Repeats.", "GLOB")
-]
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"[+-]?\d+", text.strip()) else text
+
+
+def _annotation(name: str, setting: Setting) -> Any:
+    kind, placeholder = setting.values.typed_as, setting.values.placeholder
+    if kind == int | str:
+        option = typer.Option(metavar=placeholder, help=setting.help, parser=_number_or_word)
+        return Annotated[Any, option]
+    names = ["--jobs", "-j"] if name == "jobs" else []
+    # Only a switch of the recipe gets a --no-NAME, to turn off what a profile turns on.
+    if setting.values is SWITCH and name not in KEYS:
+        names = [f"--{name.replace('_', '-')}"]
+    return Annotated[kind | None, flag(setting.help, placeholder, *names)]
+
+
+def flags_for(*names: str) -> Flags:
+    """Derive the flags of these declared settings."""
+    return {name: _annotation(name, _SETTINGS[name]) for name in names}
+
+
+_SETTINGS = KEYS | COLUMNS | OPTIONS
+_PROFILE = flag(
+    "clip4clip (the default), compact, faithful, fastest, action, vlm, qwen2.5-vl, qwen3-vl, "
+    "generation, or a TOML file.",
+    "NAME[@N]|FILE",
+)
+_LIST = typer.Option(
+    metavar="FILE",
+    help="Take only the videos that this file names. Repeats, for their union.",
+    callback=lambda paths: [ListPath(path) for path in paths] if paths else None,
+)
+RECIPE: Flags = {"profile": Annotated[str | None, _PROFILE], **flags_for(*KEYS)}
+LIST: Flags = {"list": Annotated[list[str] | None, _LIST], **flags_for(*COLUMNS)}
+SCHEDULER: Flags = {"scheduler": Annotated[str | None, flag("Run on a Dask cluster.", "ADDRESS")]}
+_TOPICS = {"list": "Which files", "scheduler": "Workers"} | {
+    name: setting.topic for name, setting in _SETTINGS.items()
+}
+
+
+def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these groups of flags, which it receives in its `**settings`."""
+
+    def extend(command: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        added = (
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for group in groups
+            for name, kind in group.items()
+        )
+        vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+        command.__annotations__ |= {name: kind for group in groups for name, kind in group.items()}
+        return command
+
+    return extend
+
+
+def keywords(context: typer.Context, **replaced: Any) -> dict[str, Any]:
+    """Return a command's arguments and flags as keywords for its function, but for unset ones."""
+    given = (context.params | replaced).items()
+    return {name: value for name, value in given if value not in (None, ()) and name != "as_json"}
+
+
+def as_words(settings: dict[str, Any], *groups: Flags) -> list[str]:
+    """Spell the typed flags of these groups, for a command that the user may run next."""
+    words = []
+    for name, value in settings.items():
+        if any(name in group for group in groups):
+            spelling = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [spelling] if isinstance(each, bool) else [spelling, str(each)]
+    return words
+
+
+class GroupedCommand(TyperCommand):
+    """A command whose --help lists its flags under topics, if it takes a recipe's flags."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters = self.get_params(ctx)
+        if not any(each.name == "profile" for each in parameters):
+            super().format_options(ctx, formatter)
+            return
+        sections: dict[str, list[Any]] = {"Arguments": [], "Options": []}
+        for each in parameters:
+            other = "Arguments" if each.param_type_name == "argument" else "Options"
+            if record := each.get_help_record(ctx):
+                sections.setdefault(_TOPICS.get(each.name or "", other), []).append(record)
+        for topic, records in sections.items():
+            with formatter.section(topic):
+                formatter.write_dl(records)

@@ -5,30 +5,20 @@ import os
 import signal
 import sys
 import time
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from vidprep.cli import (
-    bench,
-    compress,
-    demo,
-    doctor,
-    pack,
-    prune,
-    remap,
-    report,
-    scan,
-    status,
-    tune,
-    verify,
-)
-from vidprep.cli.flag_groups import GroupedCommand
+from vidprep import settings
+from vidprep.cli.flags import GroupedCommand
 from vidprep.cli.terminal import log, start_logging
+from vidprep.cli.verify import with_default_model
 from vidprep.errors import StorageError, UsageError, VidprepError, is_refusal
 from vidprep.version import __version__
 from vidprep.workers.limits import SINGLE_THREADED
 
+_COMMANDS = "scan compress status verify bench doctor tune report remap pack prune demo"
 _CLEAN_UP_SECONDS = 2
 
 app = typer.Typer(
@@ -37,9 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_COMMANDS = scan, compress, status, verify, bench, doctor, tune, report, remap, pack, prune, demo
-for _module in _COMMANDS:
-    app.command(_module.__name__.rpartition(".")[2], cls=GroupedCommand)(_module.command)
+for _name in _COMMANDS.split():
+    app.command(_name, cls=GroupedCommand)(import_module(f"vidprep.cli.{_name}").command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -107,10 +96,11 @@ def _exit_status(error: Exception) -> int:
 def main() -> None:
     os.environ.update(SINGLE_THREADED)
     gc.set_threshold(50_000)  # By default it would walk the heap again and again during imports.
+    settings.names_flags = True
     start_logging()
     try:
         _stop_on_signals()
-        app(verify.with_default_model(sys.argv[1:]), prog_name="vidprep")
+        app(with_default_model(sys.argv[1:]), prog_name="vidprep")
     except _Signalled as stopped:
         _exit_stopped(stopped)
     except (VidprepError, OSError, RuntimeError) as error:
@@ -121,4 +111,5 @@ def main() -> None:
         log(f"error: {error}")
         sys.exit(_exit_status(error))
     finally:
+        settings.names_flags = False
         gc.freeze()  # Nothing is gained by collecting on the way out.

@@ -1,17 +1,18 @@
-"""This is the `vidprep pack` command."""
+"""The `vidprep pack` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import typer
+
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flags import flag, switch
+from vidprep.cli.flags import flag, keywords, switch
 from vidprep.cli.terminal import progress_display, say, show
-from vidprep.units import counted, show_bytes
-
-if TYPE_CHECKING:
-    from vidprep.export.pack import PackResult
+from vidprep.text import counted, show_bytes
 
 
 def command(
+    context: typer.Context,
     out: flags.Out,
     dest: Annotated[str, flags.argument("DEST", "A new or empty folder.")],
     format: Annotated[str, flag("The kind of pack.", "webdataset|lmdb")] = "webdataset",
@@ -31,22 +32,12 @@ def command(
       vidprep pack dataset_compressed shards/ --format webdataset --shard-size 1000 --shuffle
       vidprep pack dataset_compressed videos.lmdb --format lmdb
     """
-    from vidprep.export.pack import pack
-
     with progress_display() as progress:
-        result = pack(
-            out,
-            dest,
-            format=format,
-            shard_size=shard_size,
-            shuffle=shuffle,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        result = vidprep.pack(**keywords(context), progress=progress)
     show(result, _describe, as_json=as_json)
 
 
-def _describe(result: "PackResult") -> None:
+def _describe(result: "vidprep.PackResult") -> None:
     sides = f" and {counted(result.side_files, 'side file')}" if result.side_files else ""
     say(
         f"Packed {counted(result.videos, 'video')}{sides} into "

@@ -1,15 +1,12 @@
-"""This is the `vidprep prune` command."""
+"""The `vidprep prune` command."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flag_groups import LIST, with_flags
-from vidprep.cli.flags import flag, switch
+from vidprep.cli.flags import LIST, flag, switch, with_flags
 from vidprep.cli.terminal import say, say_list, show
-from vidprep.units import counted, show_bytes
-
-if TYPE_CHECKING:
-    from vidprep.compression.prune import PruneResult
+from vidprep.text import counted, show_bytes
 
 
 @with_flags(LIST)
@@ -34,13 +31,11 @@ def command(
       vidprep prune --dry-run
       vidprep prune dataset_compressed --list train.csv
     """
-    from vidprep.compression.prune import prune
-
-    result = prune(out, source=source, max_delete=max_delete, dry_run=dry_run, **listing)
+    result = vidprep.prune(out, source=source, max_delete=max_delete, dry_run=dry_run, **listing)
     show(result, _describe, as_json=as_json)
 
 
-def _describe(result: "PruneResult") -> None:
+def _describe(result: "vidprep.PruneResult") -> None:
     if not result.sources and not result.side_files:
         say(f"Nothing to prune in {result.out}")
         return

@@ -1,24 +1,22 @@
-"""This is the `vidprep remap` command."""
+"""The `vidprep remap` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flags import flag
+from vidprep.cli.flags import flag, flags_for, keywords, with_flags
 from vidprep.cli.terminal import say, say_list, show, table
-from vidprep.units import counted
-
-if TYPE_CHECKING:
-    from vidprep.export.rows import RemapResult
+from vidprep.text import counted
 
 
+@with_flags(flags_for("column", "start_column", "end_column", "strip_prefix"))
 def command(
     context: typer.Context,
     out: flags.Out,
     file: Annotated[str, flags.argument("FILE", "A list, or CSV, TSV, JSON, JSON Lines, Parquet.")],
     new: Annotated[str, flag("The file to write.", "NEW", "--out", "-o")],
-    column: flags.Column = None,
     frame_columns: Annotated[
         list[str] | None, flag("The fields that hold frame numbers.", "NAME,NAME...")
     ] = None,
@@ -44,11 +42,9 @@ def command(
     max_failures: Annotated[
         str, flag("Drop so many rows that cannot be translated.", "N|N%")
     ] = "0",
-    strip_prefix: flags.StripPrefix = None,
-    start_column: flags.StartColumn = None,
-    end_column: flags.EndColumn = None,
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
+    **_: Any,
 ) -> None:
     """Rewrite a list or an annotation file for the output.
 
@@ -61,13 +57,10 @@ def command(
       vidprep remap dataset_compressed train.txt -o train_small.txt --count-column frames
       vidprep remap epic_compressed train.csv -o new.csv --frame-columns start_frame,stop_frame
     """
-    from vidprep.export.remap import remap
-
-    settings = {name: value for name, value in context.params.items() if name != "as_json"}
-    show(remap(**settings), _describe, as_json=as_json)
+    show(vidprep.remap(**keywords(context)), _describe, as_json=as_json)
 
 
-def _describe(result: "RemapResult") -> None:
+def _describe(result: "vidprep.RemapResult") -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.file}")
     counts = [
         (result.renamed, "Paths changed"),

@@ -1,10 +1,11 @@
-"""This is the `vidprep report` command."""
+"""The `vidprep report` command."""
 
 from typing import Annotated
 
+import vidprep
 from vidprep.cli import flags
 from vidprep.cli.terminal import say, show
-from vidprep.units import show_bytes
+from vidprep.text import show_bytes
 
 
 def command(
@@ -29,7 +30,5 @@ def command(
       vidprep report dataset_compressed -o report.html
       vidprep report scan.csv -o scan.html
     """
-    from vidprep.reporting.page import report
-
-    result = report(out, file, source=source, overwrite=overwrite)
+    result = vidprep.report(out, file, source=source, overwrite=overwrite)
     show(result, lambda _: say(f"Wrote {file} ({show_bytes(result.bytes)})"), as_json=as_json)

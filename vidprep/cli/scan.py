@@ -1,26 +1,24 @@
-"""This is the `vidprep scan` command."""
+"""The `vidprep scan` command."""
 
 from collections import Counter
 from collections.abc import Mapping
 from textwrap import shorten
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flag_groups import LIST, RECIPE, WORKERS, as_words, given, with_flags
-from vidprep.cli.flags import flag, switch
-from vidprep.cli.start_up import load_joblib_without_numpy
+from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, switch
 from vidprep.cli.terminal import progress_display, say, show, suggest, table, with_range
-from vidprep.units import counted, show_bytes, show_seconds
-
-if TYPE_CHECKING:
-    from vidprep.inventory.result import ScanResult
+from vidprep.text import counted, show_bytes, show_seconds
 
 _COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 110
 
 
-@with_flags(RECIPE, LIST, WORKERS)
+@flags.with_flags(
+    RECIPE, LIST, flags_for("exclude", "jobs", "shard", "max_memory", "stall_timeout"), SCHEDULER
+)
 def command(
     context: typer.Context,
     src: flags.Src,
@@ -42,7 +40,6 @@ def command(
     ] = None,
     sample: Annotated[int, flag("Predict from this many rows; 0 for none.", "N")] = 16,
     seed: flags.Seed = 0,
-    exclude: flags.Exclude = None,
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
     **_: Any,
@@ -58,12 +55,9 @@ def command(
       vidprep scan dataset/ --content --drop broken,duplicate,black -o keep.csv
       vidprep scan films/ --scenes --profile generation --drop broken -o shots.csv
     """
-    from vidprep.inventory.scan import scan
-
-    load_joblib_without_numpy()
-    settings = given({name: value for name, value in context.params.items() if name != "as_json"})
+    settings = flags.keywords(context)
     with progress_display() as progress:
-        result = scan(**settings, progress=progress)
+        result = vidprep.scan(**settings, progress=progress)
     show(result, _describe, as_json=as_json)
     if not as_json:
         _advise(result, settings)
@@ -71,10 +65,10 @@ def command(
 
 def _counts(counts: Mapping[str, int], limit: int | None = None) -> str:
     shown = [f"{name} ({count:,})" for name, count in Counter(counts).most_common(limit)]
-    return ", ".join(shown + ["..."] * (len(counts) > len(shown)))
+    return ", ".join(shown) + (", ..." if len(counts) > len(shown) else "")
 
 
-def _describe(result: "ScanResult") -> None:
+def _describe(result: "vidprep.ScanResult") -> None:
     parts = f" in {counted(result.parts, 'part')}" if result.parts else ""
     earlier = f"; {result.skipped:,} already scanned" if result.skipped else ""
     say(
@@ -95,15 +89,10 @@ def _describe(result: "ScanResult") -> None:
     table(((f"{n:,}", kind, shorten(examples[kind], _MESSAGE_LETTERS)) for kind, n in kinds), "r")
     if rest := result.broken - sum(count for _, count in kinds):
         say(f"  and {rest:,} of other kinds")
-    across = result.duplicates_across_folders
-    say(
-        f"Duplicates: {result.duplicates:,}"
-        + (
-            f", of which {across:,} across top folders, which leaks between splits"
-            if across
-            else ""
-        )
-    )
+    line = f"Duplicates: {result.duplicates:,}"
+    if across := result.duplicates_across_folders:
+        line += f", of which {across:,} across top folders, which leaks between splits"
+    say(line)
     table((copy, "=", original) for copy, original in result.across_folders_examples[:_PAIRS])
     if result.dropped:
         say(f"Dropped: {_counts(result.dropped)}")
@@ -117,14 +106,14 @@ def _describe(result: "ScanResult") -> None:
         say(f"Not counted: {counted(result.missing_shards, 'other shard')}")
 
 
-def _advise(result: "ScanResult", settings: dict[str, Any]) -> None:
+def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
     if result.missing_shards and result.table:
         say("The last shard to end gives the command to run")
         return
     if result.rows == result.broken_rows:
         say("No row is left to compress")
         return
-    words = ["compress", settings["src"], *as_words(settings, RECIPE)]
+    words = ["compress", settings["src"], *flags.as_words(settings, RECIPE)]
     words += ["--engine", "ffmpeg"] if settings.get("vf") or settings.get("tonemap") else []
     failing = result.broken_rows
     if result.table:
@@ -132,7 +121,6 @@ def _advise(result: "ScanResult", settings: dict[str, Any]) -> None:
     else:
         if result.dropped or settings["scenes"]:
             say("To compress only these rows, scan with -o FILE. This takes whole videos:")
-        words += as_words(settings, LIST, {"shard": None})
-        words += [word for glob in settings.get("exclude", ()) for word in ("--exclude", glob)]
+        words += flags.as_words(settings, LIST, flags_for("shard", "exclude"))
         failing = result.broken
     suggest(*words, *(["--max-failures", str(failing)] if failing else []))

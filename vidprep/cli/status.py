@@ -1,13 +1,15 @@
-"""This is the `vidprep status` command."""
+"""The `vidprep status` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
+import vidprep
 from vidprep.cli import flags
 from vidprep.cli.terminal import say, say_list, say_totals, say_vanished, show, suggest
-from vidprep.units import counted
+from vidprep.recipe import keys_in_effect
+from vidprep.text import counted
 
 if TYPE_CHECKING:
-    from vidprep.reporting.status import FailedVideo, StatusResult
+    from vidprep.reporting.status import FailedVideo
 
 
 def command(
@@ -24,9 +26,7 @@ def command(
       vidprep status
       vidprep status dataset_compressed --failed
     """
-    from vidprep.reporting.status import status
-
-    show(status(out, failed=failed), _describe, as_json=as_json)
+    show(vidprep.status(out, failed=failed), _describe, as_json=as_json)
 
 
 def _failure(video: "FailedVideo") -> str:
@@ -34,9 +34,7 @@ def _failure(video: "FailedVideo") -> str:
     return f"{video.source}{span}: {video.kind}: {video.message}"
 
 
-def _describe(status: "StatusResult") -> None:
-    from vidprep.recipe import keys_in_effect
-
+def _describe(status: "vidprep.StatusResult") -> None:
     if status.failed_videos is not None:
         for video in status.failed_videos:
             say(_failure(video) + (" (its earlier output stays)" if video.kept else ""))
@@ -60,8 +58,7 @@ def _describe(status: "StatusResult") -> None:
         say(f"The whole job: {status.videos:,} of {counted(status.total, 'video')} ({share:.0%})")
     if status.unfinished_runs:
         say(f"{counted(status.unfinished_runs, 'run')} still at work, or killed and not resumed")
-    sizes = status.bytes_before, status.bytes_after
-    say_totals(*sizes, status.failures, status.failure_examples, status.warnings)
+    say_totals(status)
     title = f"{counted(len(status.failed_redos), 'redo')} failed, and the earlier outputs stay"
     say_list(title, list(map(_failure, status.failed_redos)))
     if status.failed:

@@ -1,23 +1,22 @@
-"""Results go to stdout, and progress and logs to stderr. Names are always shown as plain text."""
+"""Printing: results to stdout, progress and logs to stderr, with control characters escaped."""
 
 import logging
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from vidprep.text import printable
-from vidprep.units import counted, show_bytes, show_seconds
+from vidprep.errors import logger
+from vidprep.text import counted, printable, show_bytes, show_seconds
 
 if TYPE_CHECKING:
-    from vidprep.progress import Progress
+    from vidprep import CompressResult, Progress, StatusResult
 
 _FIRST_LINE_SECONDS = 5
 _LINE_SECONDS = 30
 _LISTED = 20
-_FEW_VIDEOS = 100
 _bar: Any = None
 
 
@@ -47,7 +46,6 @@ class _Handler(logging.Handler):
 
 
 def start_logging() -> None:
-    logger = logging.getLogger("vidprep")
     logger.handlers, logger.propagate = [_Handler()], False
     logger.setLevel(logging.INFO)
 
@@ -76,20 +74,16 @@ def table(rows: Iterable[Sequence[object]], align: str = "") -> None:
         say(("  " + "  ".join(padded)).rstrip())
 
 
-def say_totals(
-    before: int,
-    after: int,
-    failures: Mapping[str, int],
-    examples: Mapping[str, str],
-    warnings: Mapping[str, int],
-) -> None:
-    if before:
+def say_totals(result: "CompressResult | StatusResult") -> None:
+    """Print a result's sizes, warnings and failures."""
+    if before := result.bytes_before:
+        after = result.bytes_after
         say(f"Size: {show_bytes(before)} -> {show_bytes(after)} ({after / before:.0%})")
-    if warnings:
-        say("Warnings: " + ", ".join(f"{name} ({count:,})" for name, count in warnings.items()))
-    if failures:
+    if warnings := result.warnings.items():
+        say("Warnings: " + ", ".join(f"{name} ({count:,})" for name, count in warnings))
+    if failures := result.failures.items():
         say("Failures by cause, each with an example:")
-        table(((f"{count:,}", kind, examples[kind]) for kind, count in failures.items()), "r")
+        table(((f"{n:,}", kind, result.failure_examples[kind]) for kind, n in failures), "r")
 
 
 def with_range(value: float, bounds: tuple[float, float], spell: Callable[[float], str]) -> str:
@@ -104,7 +98,7 @@ def suggest(*words: str) -> None:
 def _remarks(progress: "Progress") -> list[str]:
     remarks = [f"{progress.skipped:,} already done"] if progress.skipped else []
     remarks += [f"{progress.failed:,} failed"] if progress.failed else []
-    return remarks + ["still searching"] * progress.searching
+    return [*remarks, "still searching"] if progress.searching else remarks
 
 
 @contextmanager
@@ -122,7 +116,7 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
     def update(progress: "Progress") -> None:
         bar.total = progress.total or None
         bar.set_postfix_str(", ".join(_remarks(progress)), refresh=False)
-        bar.n = round(progress.done + progress.underway, 2)
+        bar.n = progress.done
         bar.update(0)
 
     try:
@@ -149,12 +143,7 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
             return
         done = progress.done + progress.underway
         due, rate = now + _LINE_SECONDS, done / (now - started)
-        shown = (
-            f"{done:.2f}"
-            if progress.underway and progress.total < _FEW_VIDEOS
-            else f"{progress.done:,}"
-        )
-        parts = [f"{shown} of {progress.total:,} videos", f"{rate:.2f} a second"]
+        parts = [f"{progress.done:,} of {progress.total:,} videos", f"{rate:.2f} a second"]
         if rate and not progress.searching:
             parts.append(f"about {show_seconds((progress.total - done) / rate)} left")
         log(", ".join([*parts, *_remarks(progress)]))

@@ -1,23 +1,22 @@
-"""This is the `vidprep tune` command."""
+"""The `vidprep tune` command."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flag_groups import LIST, RECIPE, as_words, with_flags
-from vidprep.cli.flags import flag
+from vidprep.cli.flags import LIST, RECIPE, as_words, flag, flags_for, keywords, with_flags
 from vidprep.cli.terminal import say, show, suggest, table, with_range
-from vidprep.units import counted, show_bytes, show_seconds
+from vidprep.text import counted, show_bytes, show_seconds
 
 if TYPE_CHECKING:
     from vidprep.tuning.search import Candidate
-    from vidprep.tuning.tune import TuneResult
 
 _HEADER = ("", "encoding", "CPU ms/clip", "size", "mean dB", "worst dB")
 
 
-@with_flags(RECIPE, LIST)
+@with_flags(RECIPE, LIST, flags_for("jobs"))
 def command(
     context: typer.Context,
     src: flags.Src,
@@ -37,7 +36,6 @@ def command(
     ] = None,
     sample: Annotated[int, flag("Try it on this many videos.", "N")] = 24,
     seed: flags.Seed = 0,
-    jobs: flags.Jobs = None,
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
     **_: Any,
@@ -52,11 +50,8 @@ def command(
       vidprep tune dataset/ --min-psnr 38 -o mine.toml
       vidprep tune kinetics/ --profile action --sampler clip:16x4 --max-size 30% -o k400.toml
     """
-    from vidprep.tuning.tune import tune
-
-    settings = {name: value for name, value in context.params.items() if name != "as_json"}
-    settings["embed"] = embed == "" or embed
-    result = tune(**settings)
+    settings = keywords(context, embed=embed == "" or embed)
+    result = vidprep.tune(**settings)
     show(result, _describe, as_json=as_json)
     if result.ok and out and not as_json:
         suggest("compress", src, "--profile", out, *as_words(settings, LIST))
@@ -72,7 +67,7 @@ def _encoding(candidate: "Candidate") -> str:
     )
 
 
-def _describe(result: "TuneResult") -> None:
+def _describe(result: "vidprep.TuneResult") -> None:
     say(
         f"{result.reader}, {result.sampler}, on {result.sampled:,} of "
         f"{counted(result.videos, 'video')}; each must reach {result.min_psnr:.1f} dB"
@@ -80,11 +75,12 @@ def _describe(result: "TuneResult") -> None:
     )
     rows: list[tuple[object, ...]] = [(*_HEADER, "cosine" if result.pick.cosine else "", "")]
     for each in result.candidates:
-        mark = "" if each != result.pick else "pick" if result.ok else "nearest"
-        remarks = ["the profile"] * each.is_start + ["estimated"] * each.is_estimate + each.misses
+        mark = "pick" if result.ok else "nearest"
+        notes = {"the profile": each.is_start, "estimated": each.is_estimate}
+        remarks = [*(note for note, applies in notes.items() if applies), *each.misses]
         rows.append(
             (
-                mark,
+                mark if each == result.pick else "",
                 _encoding(each),
                 f"{each.cpu_ms_per_clip:.1f}",
                 f"{each.bytes / result.source_bytes:.1%}",
@@ -101,16 +97,11 @@ def _describe(result: "TuneResult") -> None:
     size = with_range(future.bytes, future.bytes_range, show_bytes)
     seconds = with_range(future.compress_seconds, future.compress_seconds_range, show_seconds)
     say("Predicted for the whole corpus:")
+    speedup = f"{future.speedup:.1f} times" if future.speedup else "the sources cannot be read"
     table(
         [
             ("Size", f"{show_bytes(result.source_bytes)} -> {size}"),
-            (
-                "Compressing",
-                f"{seconds} on {counted(future.cores, 'core')}",
-            ),
-            (
-                "Speed-up",
-                f"{future.speedup:.1f} times" if future.speedup else "the sources cannot be read",
-            ),
+            ("Compressing", f"{seconds} on {counted(future.cores, 'core')}"),
+            ("Speed-up", speedup),
         ]
     )

@@ -1,18 +1,18 @@
-"""This is the `vidprep verify` command."""
+"""The `vidprep verify` command."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flags import flag
+from vidprep.cli.flags import flag, flags_for, keywords, with_flags
 from vidprep.cli.terminal import progress_display, say, say_list, show, table
-from vidprep.units import counted
+from vidprep.text import counted
 
 if TYPE_CHECKING:
     from vidprep.verification.embed import EmbedResult
-    from vidprep.verification.verify import VerifyResult
 
 _WORST = 3
 
@@ -32,7 +32,9 @@ def _is_corpus_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json"))
 
 
+@with_flags(flags_for("jobs"))
 def command(
+    context: typer.Context,
     out: flags.NearbyOut = None,
     source: flags.Source = None,
     sample: Annotated[int | None, flag("Check only this many videos. Default: all.", "N")] = None,
@@ -44,8 +46,8 @@ def command(
     embed: flags.Embed = None,
     min_cosine: flags.MinCosine = None,
     seed: flags.Seed = 0,
-    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
+    **_: Any,
 ) -> None:
     """Check that the frames are still equivalent.
 
@@ -58,27 +60,14 @@ def command(
       vidprep verify dataset_compressed --sample 200 --min-psnr 36 --embed
       vidprep verify made_by_another_tool/ --source dataset/
     """
-    from vidprep.verification.verify import verify
-
+    settings = keywords(context, embed=embed == "" or embed)
     with progress_display() as progress:
-        result = verify(
-            out,
-            source=source,
-            sample=sample,
-            frames=frames,
-            reader=reader,
-            min_psnr=min_psnr,
-            embed=embed == "" or embed,
-            min_cosine=min_cosine,
-            seed=seed,
-            jobs=jobs,
-            progress=progress,
-        )
+        result = vidprep.verify(**settings, progress=progress)
     show(result, describe, as_json=as_json)
     raise typer.Exit(0 if result.ok else 1)
 
 
-def describe(result: "VerifyResult") -> None:
+def describe(result: "vidprep.VerifyResult") -> None:
     from vidprep.verification.verify import worst_first
 
     verdict = "PASSED" if result.ok else "FAILED"

@@ -1,1 +1,1 @@
-"""This package carries out one run of `vidprep compress`. Start at pipeline.py."""
+"""One run of `vidprep compress`, and `prune`. Start at pipeline.py."""

@@ -1,4 +1,4 @@
-"""The dispatcher feeds a run's jobs to an executor, and hands their outcomes to the recorder."""
+"""The sending of a run's jobs to workers, and of their outcomes to the recorder."""
 
 import os
 import pickle
@@ -7,21 +7,21 @@ import time
 from contextlib import suppress
 from typing import IO, Self
 
-from vidprep.compression.job import Job, Run
+from vidprep.compression.job import Job, RemainingWork, Run
 from vidprep.compression.recorder import Recorder
 from vidprep.compression.result import Summary
-from vidprep.compression.task import JobTask
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.sources.fetching import Fetcher
-from vidprep.storage.temporary import scratch_folder
-from vidprep.workers.executor import Executor
+from vidprep.storage.own_files import scratch_folder
+from vidprep.workers.executor import Call, Executor
 from vidprep.workers.limits import usable_cores
 
+WORKER_MODULE = "vidprep.compression.work"
 _POLL_SECONDS = 0.1
 
 
 class _Backlog:
-    """The backlog queues jobs on disk, so that the search can run ahead in flat memory."""
+    """A queue of jobs in a temporary file, so that finding sources can run ahead in flat memory."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
@@ -51,7 +51,7 @@ class _Backlog:
 
 
 class Dispatcher:
-    """A Dispatcher keeps the workers busy. However its block ends, finished jobs are recorded."""
+    """The feeder of jobs to an executor. On leaving its block, it records the finished ones."""
 
     def __init__(
         self, run: Run, executor: Executor, fetcher: Fetcher, recorder: Recorder, summary: Summary
@@ -73,19 +73,22 @@ class Dispatcher:
         with suppress(StorageError):  # Jobs are left only if another error is on its way out.
             self._record_outcomes()
 
-    def submit(self, job: Job) -> None:
-        """Have a worker encode and publish this job, as soon as one is free."""
+    def start(self, work: RemainingWork) -> None:
+        """Record what is settled of a source, and have a worker do its job once one is free."""
+        self._recorder.add_found(work)
+        if (job := work.job) is None:
+            return
         if self._run.options.dry_run:
             self._summary.add_planned(job)
             return
         self._recorder.begin_work()
         self._summary.videos_started += job.source.is_video
         if job.source.kind == "tar.gz" and self._executor.is_local:
-            self._start_from_copy(job)
+            self._submit_copy(job)
         elif self._backlog.count or self._running >= self._executor.capacity:
             self._backlog.put(job)
         else:
-            self._start(job)
+            self._submit(job)
 
     def record_finished_jobs(self) -> None:
         """Record the jobs that have finished so far, without waiting for any."""
@@ -98,11 +101,17 @@ class Dispatcher:
         while self._running or self._backlog.count:
             self._poll(_POLL_SECONDS)
 
-    def _start(self, job: Job) -> None:
+    def _submit(self, job: Job) -> None:
         self._running += 1
-        self._executor.submit(JobTask(self._run, job))
+        run, function = self._run, f"{WORKER_MODULE}:do_job"
+        # Large videos go first, so that the run does not end on one. But a tar waits for its last.
+        priority = 0 if run.layout.keeps_tars else job.source.size
+        timeout = run.options.stall_timeout
+        self._executor.submit(
+            Call(function, (run, job), timeout, job, priority, takes_threads=True)
+        )
 
-    def _start_from_copy(self, job: Job) -> None:
+    def _submit_copy(self, job: Job) -> None:
         """Start a job on a copy of its source, because a gzip stream is read only once."""
         while self._copies >= self._max_copies:
             self._poll(_POLL_SECONDS)
@@ -114,18 +123,18 @@ class Dispatcher:
             self._recorder.add_finished(job, error)
         else:
             self._copies += 1
-            self._start(job)
+            self._submit(job)
 
     def _record_outcomes(self) -> None:
         finished = self._executor.finished
         while finished:
             # Taken off only afterwards: if a signal comes between, it is recorded twice, not never.
             task, outcome = finished[0]
-            assert isinstance(task, JobTask)
-            self._recorder.add_finished(task.job, outcome)
+            assert isinstance(task, Call)
+            self._recorder.add_finished(task.subject, outcome)
             finished.popleft()
             self._running -= 1
-            if copy := task.job.source.copy:
+            if copy := task.subject.source.copy:
                 self._copies -= 1
                 with suppress(OSError):
                     os.unlink(copy)
@@ -134,7 +143,7 @@ class Dispatcher:
         self._executor.wait(seconds, is_last=not self._searching and not self._backlog.count)
         self._record_outcomes()
         while self._backlog.count and self._running < self._executor.capacity:
-            self._start(self._backlog.take())
+            self._submit(self._backlog.take())
         self._recorder.journal.rotate()
         self._next_poll = time.monotonic() + _POLL_SECONDS
         self._summary.report_progress(searching=self._searching, underway=self._executor.underway)

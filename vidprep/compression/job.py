@@ -1,28 +1,25 @@
-"""A Run and a Job are the plain data that a worker is sent."""
+"""The plain data that passes between the parent process and a worker: a run, a job, an outcome."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 
-from vidprep.compression.layout import Layout
-from vidprep.compression.naming import base_name
+from vidprep import settings
 from vidprep.compression.options import Options
+from vidprep.corpus.layout import Layout
+from vidprep.corpus.naming import base_name
 from vidprep.errors import VideoError
 from vidprep.manifest.records import (
-    FAILED,
     Record,
     SideFileRecord,
-    failure,
-    new_record,
+    failed_record,
     requested_span,
     time_after,
 )
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
-from vidprep.sources.root import SourceRoot
-from vidprep.sources.shard import Shard, parse_shard
-from vidprep.sources.source import Source
+from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.store import Store
 
 if TYPE_CHECKING:
@@ -31,21 +28,31 @@ if TYPE_CHECKING:
 
 @dataclass
 class Outcome:
-    """An Outcome is what came of one source."""
+    """The result of handling one source: the records to write, and counts for the summary."""
 
     records: list[Record] = field(default_factory=list)
-    """These are written to the manifest."""
+    """New records for the manifest."""
     failed_redos: list[Record] = field(default_factory=list)
-    """These failures are counted but not written, so that the earlier records stay."""
+    """Failures of outputs that already exist. They are reported, but the earlier records stay."""
     skipped: int = 0
-    """This many of the source's outputs were already done."""
+    """The number of the source's outputs that were already done."""
     refreshed: list[Record] = field(default_factory=list)
-    """These records of skipped outputs are written again, with the source's new mtime."""
+    """Records of skipped outputs that are written again, with the source's new mtime."""
     side_files: list[SideFileRecord] = field(default_factory=list)
     copied: int = 0
     warnings: list[str] = field(default_factory=list)
     unpublished: dict[str, str] = field(default_factory=dict)
-    """This maps each member of a kept tar to the temporary file that holds its output."""
+    """The temporary file of each output that waits to go into a kept tar, by its source's name."""
+
+    @classmethod
+    def of_failures(cls, failures: list[Record], kept: list[Record], layout: Layout) -> Self:
+        """Split a source's failures into new records, and failed redos of its `kept` outputs."""
+        served = {layout.segment_of(old) for old in kept} | {old.span for old in kept}
+        outcome = cls()
+        for record in failures:
+            is_redo = kept and (record.span is None or record.span in served or None in served)
+            (outcome.failed_redos if is_redo else outcome.records).append(record)
+        return outcome
 
     def extend(self, other: "Outcome") -> None:
         """Add another outcome to this one."""
@@ -61,35 +68,33 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Run:
-    """A Run holds what all the jobs of one call of `compress` share."""
+    """The settings and places that all jobs of one call of `compress` share."""
 
     id: str
     source: SourceRoot
     out: Store
-    recipe: Recipe
+    layout: Layout
     options: Options
     engine: "Engine | None" = None
-    """None stands for libav, so that the parent process need not import it."""
+    """The ffmpeg engine, or None for the built-in one, so that the parent need not import PyAV."""
     profile: str | None = None
+    names_flags: bool = field(default_factory=lambda: settings.names_flags)
+    """How the caller spells settings, so that the workers' messages do the same."""
 
     @property
-    def shard(self) -> Shard:
-        return parse_shard(self.options.shard)
-
-    @property
-    def layout(self) -> Layout:
-        return self.options.layout(self.recipe)
+    def recipe(self) -> Recipe:
+        return self.layout.recipe
 
 
 @dataclass
 class Job:
-    """A Job is the work that one source needs: encoding some of its spans, or copying it."""
+    """The work that one source needs: encoding some of its spans, or copying it as a side file."""
 
     source: Source
     name: str
-    """This is a video's base name, or a side file's own name."""
+    """The base name of a video's outputs, or a side file's own name."""
     spans: tuple[Span | None, ...] = (None,)
-    """None stands for the whole video, whether or not it is then cut into chunks or clips."""
+    """The segments to encode. None is the whole video, even for chunks or clips."""
     replaces: tuple[Record, ...] = ()
     """The job's records take the place of these."""
     intact: frozenset[Span | None] = frozenset()
@@ -103,30 +108,24 @@ class Job:
     previous_time: float = 0.0
     """The source's latest record was written at this time."""
 
-    def new_record(self, run: Run, span: Span | None, **fields: Any) -> Record:
-        return new_record(
-            self.source.name,
-            span=span,
-            recipe=run.recipe.digest,
-            source_mtime=self.source.mtime,
-            source_crc=self.source.crc,
-            archive_mtime=self._archive_mtime,
-            written=time_after(self.previous_time),
-            **fields,
-        )
+    def source_fields(self, run: Run) -> dict[str, Any]:
+        """Return the fields of a new record that identify the recipe and the source's version."""
+        source = self.source
+        return {
+            "recipe": run.recipe.digest,
+            "source_mtime": source.mtime,
+            "source_crc": source.crc,
+            "archive_mtime": self._archive_mtime,
+        }
 
     @property
     def holds_its_name(self) -> bool:
         return any(base_name(previous) == self.name for previous in self.replaces)
 
     def failed_record(self, run: Run, span: Span | None, error: VideoError) -> Record:
-        return self.new_record(
-            run,
-            span,
-            status=FAILED,
-            error=failure(error.kind, error.message),
-            reserved=self.name if self.holds_its_name else None,
-        )
+        reserved = self.name if self.holds_its_name else None
+        fields = self.source_fields(run) | {"reserved": reserved}
+        return failed_record(self.source.name, span, error, self.previous_time, **fields)
 
     def without(self, done: list[Record]) -> "Job":
         """Return what is left of this job if these of its touched records are done."""
@@ -135,9 +134,8 @@ class Job:
         if done and None in self.spans:  # These are the whole video, or all of its parts.
             return replace(self, spans=(), replaces=replaces)
         served = set(map(requested_span, done))
-        return replace(
-            self, spans=tuple(s for s in self.spans if s not in served), replaces=replaces
-        )
+        left = tuple(span for span in self.spans if span not in served)
+        return replace(self, spans=left, replaces=replaces)
 
     @property
     def _archive_mtime(self) -> float | None:
@@ -154,3 +152,12 @@ class Job:
             source_sha256=sha256,
             written=written,
         )
+
+
+class RemainingWork(NamedTuple):
+    """What one source still needs, after comparing it with its previous records."""
+
+    item: Source | Problem
+    job: Job | None
+    outcome: Outcome
+    """Skips and failures that are known without encoding."""

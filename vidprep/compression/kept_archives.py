@@ -1,42 +1,52 @@
-"""With `--keep-archives`, this module gathers the outputs of a tar's members into a new tar.
+"""With `keep_archives`, the gathering of a tar's outputs and other members into a new tar.
 
 Workers encode the members like any other videos, and leave their outputs in temporary files. The
 records wait here until the whole tar is in place, so the manifest never names a member that is not.
 """
 
-from collections.abc import Callable
-from contextlib import closing
+import copy
+import gzip
+import hashlib
+import io
+import posixpath
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from vidprep.compression.job import Job, Outcome, Run
-from vidprep.compression.naming import is_kept_member
+from vidprep.compression.job import Job, Outcome, RemainingWork, Run
 from vidprep.compression.publish import publish_archive
-from vidprep.compression.tar_writing import NewMember, rewrite_tar
-from vidprep.errors import VideoError
+from vidprep.compression.stored import Stored
+from vidprep.errors import SourceChanged, VideoError, cause
 from vidprep.manifest.records import (
     FAILED,
     OK,
     RETIRED,
     Record,
     SideFileRecord,
+    failed_record,
     failure,
-    new_record,
+    retired,
     time_after,
 )
-from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_archives, sample_key
-from vidprep.sources.source import Problem, Source
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
+from vidprep.sources.file_types import archive_kind, enclosing_tar, member_name, sample_key
+from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.hashing import sha256_of_file
-from vidprep.storage.temporary import remove_file_or_folder
-from vidprep.text import escape
-from vidprep.units import counted
+from vidprep.storage.own_files import remove_file_or_folder
+from vidprep.text import counted, escape
+
+_FAULTS_IN_ARCHIVES = ("damaged-archive", "unsafe-member", "name-conflict")
 
 
 class EarlierArchive(NamedTuple):
-    """An EarlierArchive is what earlier runs recorded of one tar in OUT."""
+    """What earlier runs recorded of one tar in OUT, and whether it still has that size."""
 
     record: SideFileRecord | None
     members: list[Record]
@@ -50,30 +60,26 @@ class _Gathering:
     running: int = 0
     is_damaged: bool = False
     end: tuple[Source, EarlierArchive] | None = None
-    """This is set once all members have been found."""
+    """The source's tar and its earlier state in OUT. None until all its members have been found."""
 
 
 class KeptArchives:
-    """KeptArchives takes outcomes on their way to `record`, and holds those of a tar's members."""
+    """A stage before `record` that holds a tar's members' outcomes until the tar is written."""
 
-    def __init__(self, run: Run, record: Callable[[Outcome], None]) -> None:
-        self._run, self._record = run, record
+    def __init__(self, run: Run, stored: Stored, record: Callable[[Outcome], None]) -> None:
+        self._run, self._stored, self._record = run, stored, record
         self._open: dict[str, _Gathering] = {}
 
     def _archive_of(self, item: Source | Problem) -> str | None:
         if isinstance(item, Source):
-            return item.archive if is_kept_member(item, self._run.options.keep_archives) else None
-        if self._run.options.keep_archives and item.kind in (
-            "damaged-archive",
-            "unsafe-member",
-            "name-conflict",
-        ):
-            names = enclosing_archives(f"{item.name}/")
-            return next((name for name in names if archive_kind(name) != "zip"), None)
+            return item.archive if self._run.layout.keeps_in_tar(item) else None
+        if self._run.layout.keeps_tars and item.kind in _FAULTS_IN_ARCHIVES:
+            return enclosing_tar(f"{item.name}/")
         return None
 
-    def add_found(self, item: Source | Problem, outcome: Outcome, *, has_job: bool) -> None:
+    def add_found(self, work: RemainingWork) -> None:
         """Take what is settled of a source that has just been found."""
+        item, job, outcome = work
         if (archive := self._archive_of(item)) is None or self._run.options.dry_run:
             self._record(outcome)
             return
@@ -83,7 +89,7 @@ class KeptArchives:
             self._record(outcome)
             return
         gathering.videos.add(item.name)
-        gathering.running += has_job
+        gathering.running += bool(job)
         gathering.outcome.extend(outcome)
 
     def add_finished(self, job: Job, outcome: Outcome) -> None:
@@ -94,11 +100,14 @@ class KeptArchives:
         self._open[archive].running -= 1
         self._write_if_ready(archive)
 
-    def end(self, archive: Source, earlier: EarlierArchive) -> None:
+    def end(self, archive: Source) -> None:
         """Take note that all members of an archive have been found."""
-        if archive_kind(archive.name) != "zip":
-            self._open.setdefault(archive.name, _Gathering()).end = archive, earlier
-            self._write_if_ready(archive.name)
+        name, index = archive.name, self._stored.index
+        if archive_kind(name) != "zip":
+            members = [each for each in index.records_from(f"{name}/") if each.status != RETIRED]
+            earlier = EarlierArchive(index.side_file(name), members, self._stored.has_tar(name))
+            self._open.setdefault(name, _Gathering()).end = archive, earlier
+            self._write_if_ready(name)
 
     def _write_if_ready(self, name: str) -> None:
         gathering = self._open[name]
@@ -118,26 +127,15 @@ class KeptArchives:
 
 def _failed(run: Run, name: str, earlier: EarlierArchive, error: VideoError) -> Outcome:
     """Return the outcome of a tar that could not be written. An earlier one stays."""
-    record = new_record(
-        name,
-        status=FAILED,
-        recipe=run.recipe.digest,
-        written=time_after(0),
-        error=failure("damaged-archive", error.message),
-    )
+    problem = Problem(name, "damaged-archive", error.message)
+    record = failed_record(name, None, problem, 0, recipe=run.recipe.digest)
     return Outcome(failed_redos=[record]) if earlier.is_intact else Outcome([record])
 
 
 def _left_out(record: Record, culprit: str) -> Record:
     error = failure("sample-left-out", f"{culprit} failed, so its whole sample is left out")
-    return replace(
-        record,
-        status=FAILED,
-        output=None,
-        after=None,
-        error=error,
-        written=time_after(record.written),
-    )
+    written = time_after(record.written)
+    return replace(record, status=FAILED, output=None, after=None, error=error, written=written)
 
 
 def _note_offsets(outcome: Outcome, done: dict[str, Record], offsets: dict[str, int]) -> None:
@@ -161,10 +159,8 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     current = {name: new.get(name) or old.get(name) for name in gathering.videos}
     done = {name: record for name, record in current.items() if record and record.status == OK}
     before = earlier.record
-    is_untouched = before and (before.source_bytes, before.source_mtime) == (
-        archive.size,
-        archive.mtime,
-    )
+    recorded = (before.source_bytes, before.source_mtime) if before else None
+    is_untouched = recorded == (archive.size, archive.mtime)
     if old and not current:  # As with the zeros of a download that has only begun.
         raise VideoError("damaged-archive", "it has lost all its videos")
     if outcome.failed_redos and not is_untouched:
@@ -173,39 +169,31 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         return Outcome(failed_redos=outcome.failed_redos, warnings=[warning])
     culprits = {sample_key(name): name for name in sorted(current.keys() - done.keys())}
     for name in [name for name in done if sample_key(name) in culprits]:
-        outcome.skipped -= name not in new and outcome.skipped > 0
+        if name not in new and outcome.skipped:
+            outcome.skipped -= 1
         new[name] = _left_out(done.pop(name), culprits[sample_key(name)])
     if gone := sorted(old.keys() - current.keys()):
         count = counted(len(gone), "video")
         outcome.warnings.append(
             f"{archive.name} loses {count} as its source has, such as {gone[0]}"
         )
-    for name in gone:
-        new[name] = new_record(name, status=RETIRED, written=time_after(old[name].written))
+    new |= {name: retired(old[name]) for name in gone}
     outcome.records = [new[name] for name in sorted(new)]
     outcome.refreshed = [record for record in outcome.refreshed if record.source_name in done]
     has_same_members = done.keys() == {name for name, record in old.items() if record.status == OK}
     if earlier.is_intact and is_untouched and has_same_members and done.keys().isdisjoint(new):
         return outcome
     members = {
-        name: NewMember(record, outcome.unpublished.get(name)) for name, record in done.items()
+        name: _NewMember(record, outcome.unpublished.get(name)) for name, record in done.items()
     }
-    with closing(Fetcher(run.source, run.id)) as fetcher, run.out.temporary_file(run.id) as path:
-        offsets, outcome.copied = rewrite_tar(
+    with Fetcher(run.source, run.id) as fetcher, run.out.temporary_file() as path:
+        offsets, outcome.copied = _rewrite_tar(
             fetcher, run, archive.name, members, set(culprits), path
         )
         fetcher.check_unchanged(archive)  # Or the videos of one tar would get another's captions.
         with path.open("rb") as written:
             sha256, size = sha256_of_file(written), path.stat().st_size
-        publish_archive(
-            run,
-            archive.name,
-            str(path),
-            sha256,
-            before,
-            has_members=bool(old),
-            source_bytes=archive.size,
-        )
+        publish_archive(run, archive, str(path), sha256, before, has_members=bool(old))
     _note_offsets(outcome, done, offsets)
     record = SideFileRecord(
         side_file=escape(archive.name),
@@ -218,3 +206,86 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     )
     outcome.side_files.append(record)
     return outcome
+
+
+class _NewMember(NamedTuple):
+    """An output for a new tar: from the temporary file `path`, or else from the earlier tar."""
+
+    record: Record
+    path: str | None
+
+
+@contextmanager
+def _read_errors() -> Iterator[None]:
+    try:
+        yield
+    except ARCHIVE_ERRORS as error:
+        raise VideoError("damaged-archive", f"it cannot be read again: {cause(error)}") from None
+
+
+def _open_output(member: _NewMember, earlier: SourceFinder) -> IO[bytes]:
+    if member.path:
+        return open(member.path, "rb")
+    name, after = member.record.output_name or "", member.record.after
+    data = earlier.read(found) if (found := earlier.find(name)) else b""
+    if not after or hashlib.sha256(data).hexdigest() != after.sha256:
+        raise VideoError("damaged-archive", f"{name} in the output has changed; delete that tar")
+    return io.BytesIO(data)
+
+
+def _members(fetcher: Fetcher, name: str) -> Iterator[tuple[tarfile.TarInfo, Any]]:
+    """Yield each member of a source's tar, with a function that opens it."""
+    with _read_errors():
+        stream = fetcher.archive(name, archive_kind(name) or "")
+        stream.seek(0)
+        with tarfile.open(fileobj=stream, mode="r:") as tar:
+            for info in tar:
+                yield info, partial(tar.extractfile, info)
+
+
+def _rewrite_tar(
+    fetcher: Fetcher,
+    run: Run,
+    name: str,
+    outputs: dict[str, _NewMember],
+    left_out: set[str],
+    path: Path,
+) -> tuple[dict[str, int], int]:
+    """Write the new tar without the samples that are `left_out`.
+
+    Return where in it each source's output begins, and the number of its other files.
+    """
+    offsets, copied = dict[str, int](), 0
+    with ExitStack() as stack:
+        earlier = stack.enter_context(SourceFinder(SourceRoot(run.out, run.out)))
+        file: Any = stack.enter_context(path.open("wb"))
+        if archive_kind(name) == "tar.gz":  # With no name and no time, the bytes are reproducible.
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT))
+        for original, content in _members(fetcher, name):
+            source, info = f"{name}/{member_name(original.name)}", copy.copy(original)
+            if source in offsets or (sample_key(source) in left_out and not info.isdir()):
+                continue
+            if output := outputs.get(source):
+                assert output.record.output_name and output.record.after
+                base = posixpath.basename(output.record.output_name)
+                info.name = posixpath.join(posixpath.dirname(info.name), base)
+                info.size = output.record.after.bytes
+                info.pax_headers = {
+                    k: v for k, v in info.pax_headers.items() if k not in ("path", "size")
+                }
+                with _open_output(output, earlier) as data:
+                    tar.addfile(info, data)
+                offsets[source] = tar.offset - info.size - -info.size % tarfile.BLOCKSIZE
+                continue
+            with _read_errors():
+                whole = io.BytesIO(content().read()) if info.isreg() else None
+                target = f"{name}/{member_name(info.linkname)}"
+                if info.islnk() and sample_key(target) in left_out:  # The link would lead nowhere.
+                    whole = io.BytesIO(content().read())
+                    info.type, info.linkname, info.size = tarfile.REGTYPE, "", len(whole.getvalue())
+            tar.addfile(info, whole)
+            copied += not info.isdir()
+    if offsets.keys() != outputs.keys():
+        raise SourceChanged
+    return offsets, copied

@@ -1,4 +1,4 @@
-"""These functions choose the executor and the engine of a run from its options."""
+"""The choice of a run's executor (local pool or Dask) and engine (libav or ffmpeg)."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ from vidprep import extras
 from vidprep.compression.options import Options
 from vidprep.recipe import Recipe
 from vidprep.storage.store import Store
-from vidprep.units import parse_bytes
+from vidprep.text import parse_bytes
 from vidprep.workers.executor import Executor
 from vidprep.workers.limits import usable_cores, usable_memory
 from vidprep.workers.pool import Pool
@@ -28,7 +28,8 @@ def open_executor(
         cores, memory = options.jobs or usable_cores(), memory or int(usable_memory() * 0.8)
         is_remote = any(store.local_path("") is None for store in stores)
         uses_s3 = any(store.root.startswith("s3") for store in stores) and extras.installed("s3fs")
-        return Pool(cores, module, *["s3fs"] * uses_s3, memory=memory, transfers=is_remote)
+        modules = [module, "s3fs"] if uses_s3 else [module]
+        return Pool(cores, *modules, memory=memory, transfers=is_remote)
     from vidprep.workers.cluster import Cluster
 
     return Cluster(scheduler, module, memory=memory, run_id=run_id)

@@ -1,26 +1,23 @@
-"""These checks keep a run out of an OUT that holds its sources, or somebody else's work."""
+"""Checks that keep a run out of an OUT that holds its sources, or somebody else's work."""
 
-import logging
 import os
 from contextlib import suppress
 
 from vidprep.compression.job import Run
-from vidprep.compression.layout import Layout
-from vidprep.compression.naming import default_output_root
 from vidprep.compression.same_dataset import is_same_dataset
-from vidprep.errors import UsageError
+from vidprep.corpus.layout import stored_layout
+from vidprep.corpus.naming import default_output_root
+from vidprep.errors import UsageError, logger
 from vidprep.manifest.header import Header, read_header
 from vidprep.recipe import CODEC_KEYS, Recipe
+from vidprep.settings import option
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import SourceRoot
-from vidprep.storage.identity import is_same_place, lies_in, shows_files_of
+from vidprep.sources.source import SourceRoot
 from vidprep.storage.local import LocalStore
-from vidprep.storage.locations import Location, open_store
+from vidprep.storage.locations import Location, is_same_place, lies_in, open_store, shows_files_of
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, is_utf8
-
-logger = logging.getLogger("vidprep")
 
 
 def check_root_is_there(src: Location, out: Location | None) -> None:
@@ -61,7 +58,7 @@ def header_for(run: Run) -> Header:
         profile=run.profile and escape_if_needed(os.path.basename(run.profile)),
         recipe=run.recipe.as_dict(),
         layout=str(run.layout),
-        keep_archives=run.options.keep_archives,
+        keep_archives=run.layout.keeps_tars,
         exclude=run.options.exclude,
     )
 
@@ -82,12 +79,12 @@ def check_no_rival(run: Run) -> Header | None:
     """Return OUT's header, unless another run has written one with other settings meanwhile."""
     stored = read_header(run.out)
     differences = recipe_differences(stored, header_for(run)) if stored else []
-    if stored and stored.keep_archives != run.options.keep_archives:
+    if stored and stored.keep_archives != run.layout.keeps_tars:
         differences.append("only one of them keeps archives")
     if differences:
         raise UsageError(
             f"another run has begun {run.out} with another recipe: {'; '.join(differences)}. "
-            "Give every shard the same settings, and add --overwrite to redo what differs"
+            f"Give every shard the same settings; {option('overwrite', True)} redoes what differs"
         )
     return stored
 
@@ -107,7 +104,7 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
     # Listed before the header is read, because another shard writes its header first.
     visible = (name for name in run.out.list_root() if name[0] != "." and name != "lost+found")
     occupant = next(visible, None)
-    stored = read_header(run.out)
+    stored, overwrite = read_header(run.out), option("overwrite", True)
     if occupant and not stored and _is_folder_of_sources(run):
         raise UsageError(
             f"the output {run.out} is a folder of the source, and holds {occupant}; "
@@ -115,31 +112,28 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
         )
     if run.options.overwrite:
         may_replace = occupant and not run.options.dry_run
-        if may_replace and shows_files_of(run.source.store, run.out, run.id):
+        if may_replace and shows_files_of(run.source.store, run.out):
             raise _overlap_error(run.source, run.out)
         if stored and (differences := recipe_differences(stored, header_for(run))):
-            logger.warning("--overwrite redoes %s: %s", run.out, "; ".join(differences))
+            logger.warning("%s redoes %s: %s", overwrite, run.out, "; ".join(differences))
         return stored
     if stored is None and occupant:
         raise UsageError(
             f"{run.out} holds files that vidprep did not write, such as {occupant}; "
-            "choose another folder, or add --overwrite"
+            f"choose another folder, or add {overwrite}"
         )
     if stored and (differences := recipe_differences(stored, header_for(run))):
-        lacks_list = Layout.parse(stored.layout).is_listed and not run.layout.is_listed
-        advice = (
-            "To resume it, give its --list and columns again. Otherwise choose"
-            if lacks_list
-            else "Choose"
-        )
+        advice = "Choose"
+        if stored_layout(stored).is_listed and not run.layout.is_listed:
+            advice = f"To resume it, give its {option('list')} and columns again. Otherwise choose"
         raise UsageError(
             f"{run.out} was made with another recipe: {'; '.join(differences)}. "
-            f"{advice} another folder, or add --overwrite to redo it"
+            f"{advice} another folder, or add {overwrite} to redo it"
         )
     if stored and not is_same_dataset(fetcher, run.out, stored):
         raise UsageError(
             f"{run.out} was made from {stored.source}, and {run.source.whole} holds other videos. "
-            "Choose another folder, or repeat its recipe and add --overwrite: outputs of the same "
+            f"Choose another folder, or repeat its recipe and add {overwrite}: outputs of the same "
             "names are then replaced, and the other videos count as gone"
         )
     return stored

@@ -1,20 +1,20 @@
 """Which records `prune --list` may remove. Any doubt about the list stops it."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NoReturn
 
-from vidprep.compression.clips import due_clips
-from vidprep.compression.layout import Layout
+from vidprep.corpus.layout import Layout
 from vidprep.errors import UsageError
+from vidprep.lists.entries import VideoList
 from vidprep.lists.matching import Matcher
-from vidprep.lists.selection import VideoList
-from vidprep.manifest.header import Header
 from vidprep.manifest.index import ManifestIndex
-from vidprep.manifest.records import PRUNED, Record, clip_step, was_found
+from vidprep.manifest.records import PRUNED, Record, was_found
 from vidprep.media.description import Span
+from vidprep.settings import option
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.source import Problem, Source
-from vidprep.units import counted
+from vidprep.text import counted
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -49,14 +49,15 @@ def _check_names(unmatched: list[str], index: ManifestIndex, *, trusts_missing: 
     if unknown and not trusts_missing:
         raise UsageError(
             f"the list has {counted(len(unknown), 'name')} for which no video was ever found, such "
-            f"as {unknown[0]}, so nothing was pruned. If they are spelled right, add --max-delete N"
+            f"as {unknown[0]}, so nothing was pruned. If they are spelled right, add "
+            + option("max_delete", ...)
         )
 
 
 def match_list(
     videos: VideoList | None,
     index: ManifestIndex,
-    header: Header,
+    layout: Layout,
     in_source: Discovery,
     *,
     trusts_missing: bool,
@@ -81,17 +82,18 @@ def match_list(
         spans.setdefault(item.name, set()).update(wanted)
     if recorded and recorded.keys().isdisjoint(spans):
         _refuse("the list names none of the corpus's sources")
-    layout, recipe = Layout.parse(header.layout), header.known_recipe()
+
+    @lru_cache(maxsize=1)
+    def listed_spans(source: str) -> set[Span | None]:
+        known = next((each for each in index.records_of(source) if each.before), None)
+        return spans[source].union(*(layout.due(span, known) for span in spans[source]))
 
     def is_listed(record: Record) -> bool:
         if record.source_name not in spans:
             return not was_found(record)  # Such as a folder that cannot be read.
-        wanted = spans[record.source_name]
-        if not layout.is_listed or record.span is None or None in wanted:
+        if not layout.is_listed or record.span is None or None in spans[record.source_name]:
             return True
-        if layout.has_clips and clip_step(record):
-            return any(record.span in due_clips(recipe, span, [record]) for span in wanted)
-        return record.span in wanted
+        return record.span in listed_spans(record.source_name)
 
     left_out = {record.source_name for record in index.records() if not is_listed(record)}
     if unmatched:

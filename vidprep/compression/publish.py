@@ -1,4 +1,4 @@
-"""This module alone puts files into OUT and deletes them from it, by one rule.
+"""The only code that puts files into OUT or deletes them from it.
 
 A good output goes only when its replacement is in place, or when the user asks: with `prune`, or
 with `--overwrite` once the source has been read and found bad. `conclude` applies the rule to a
@@ -14,24 +14,25 @@ from typing import NamedTuple
 
 from vidprep import heartbeat
 from vidprep.compression.job import Job, Outcome, Run
-from vidprep.compression.naming import base_name
+from vidprep.corpus.naming import base_name
 from vidprep.errors import ReadError, VideoError, cause
 from vidprep.manifest.records import (
-    RETIRED,
     Record,
     SideFileRecord,
     requested_span,
     reserved_name,
+    retired,
     time_after,
 )
 from vidprep.media.description import Span, has_signature
-from vidprep.sources.root import SourceRoot
+from vidprep.settings import option
+from vidprep.sources.source import Source, SourceRoot
 from vidprep.storage.hashing import sha256_in, sha256_of_file
-from vidprep.storage.identity import is_same_place, leads_into, stays_in
 from vidprep.storage.local import LocalStore
+from vidprep.storage.locations import is_same_place, leads_into, stays_in
+from vidprep.storage.own_files import remove_file_or_folder, temporary_path
 from vidprep.storage.ranges import BLOCK
 from vidprep.storage.store import Store
-from vidprep.storage.temporary import remove_file_or_folder, temporary_path
 from vidprep.text import escape, is_utf8
 
 _NAME_CLASHES = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOTEMPTY)
@@ -46,7 +47,7 @@ Errors = dict[Span | None, VideoError]
 
 
 class NewOutput(NamedTuple):
-    """A NewOutput is a finished temporary file, and the record that it gets once it is in place."""
+    """A finished output in a temporary file, and the record that it gets once it is in place."""
 
     path: str
     record: Record
@@ -85,8 +86,7 @@ def conclude(
     """
     new_names = {record.output_name for record in published}
     first_error = None if published else next(iter(errors.values()), None)
-    kept: set[Span | None] = set()
-    kept_requests: set[Span | None] = set()
+    kept = []
     for old in job.replaces:
         if not old.output_name or old.output_name in new_names:
             continue
@@ -94,16 +94,12 @@ def conclude(
         if error is None or (run.options.overwrite and was_read and _is_bad(error, old, errors)):
             delete_output(run.out, run.source, old)
         elif old.span in job.intact:
-            kept.add(old.span)
-            kept_requests.add(requested_span(old))
-    outcome = Outcome(list(published))
-    for span, error in errors.items():
-        is_redo = span in kept | kept_requests or not kept_requests <= errors.keys()
-        failures = outcome.failed_redos if is_redo else outcome.records
-        failures.append(job.failed_record(run, span, error))
-    current = kept | {record.span for record in outcome.records}
-    stale = [old.span for old in job.replaces if old.span not in current]
-    outcome.records += [job.new_record(run, span, status=RETIRED) for span in stale]
+            kept.append(old)
+    failures = [job.failed_record(run, span, error) for span, error in errors.items()]
+    outcome = Outcome.of_failures(failures, kept, run.layout)
+    outcome.records[:0] = published
+    current = {record.span for record in (*kept, *outcome.records)}
+    outcome.records += [retired(old) for old in job.replaces if old.span not in current]
     return outcome
 
 
@@ -120,7 +116,7 @@ def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
     outcome = Outcome()
     *others, last = job.copies
     for name in others:
-        with run.out.temporary_file(run.id) as another:
+        with run.out.temporary_file() as another:
             shutil.copyfile(path, another)
             outcome.extend(_publish_copy(run, job, name, str(another)))
     outcome.extend(_publish_copy(run, job, last, path))
@@ -146,8 +142,8 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
         size = os.path.getsize(path)
         may_be_download = in_out and previous and size in (0, previous.source_bytes)
         if may_be_download and not run.options.overwrite and _is_start_of(path, run.out, name):
-            warning = f"{name} is now empty or ends in zeros, so its copy is kept; see --overwrite"
-            return Outcome(warnings=[warning])
+            warning = f"{name} is now empty or ends in zeros, so its copy is kept"
+            return Outcome(warnings=[f"{warning}; see {option('overwrite', True)}"])
         _check_place(run.out, run.source, name)
         with _name_errors(run.out, name):
             run.out.publish(path, name)
@@ -172,15 +168,15 @@ def _is_start_of(path: str, out: Store, name: str) -> bool:
 
 def publish_archive(
     run: Run,
-    name: str,
+    source: Source,
     path: str,
     sha256: str,
     earlier: SideFileRecord | None,
     *,
     has_members: bool,
-    source_bytes: int,
 ) -> None:
     """Put a kept tar in place, unless a user has written or changed the file that has its name."""
+    name = source.name
     _check_place(run.out, run.source, name)
     present = None if run.options.overwrite else run.out.stat(name)
     if earlier and earlier.sha256:  # One that is merely cut short is mended.
@@ -189,17 +185,13 @@ def publish_archive(
         is_ours = not present or has_members
     # One with the new bytes and no record of them is from a run that was killed.
     if not is_ours and sha256_in(run.out, name) not in (sha256, earlier and earlier.sha256):
-        message = f"{name} in the output is not as vidprep wrote it; delete it, or see --overwrite"
-        raise VideoError("name-conflict", message)
+        message = f"{name} in the output is not as vidprep wrote it; delete it"
+        raise VideoError("name-conflict", f"{message}, or see {option('overwrite', True)}")
     # A zeroed tail that is no longer than a tar's padding shows only here.
-    if (
-        present
-        and earlier
-        and earlier.source_bytes == source_bytes
-        and _is_start_of(path, run.out, name)
-    ):
-        message = "it has kept its size, but zeros have taken the place of its end; see --overwrite"
-        raise VideoError("damaged-archive", message)
+    has_same_size = earlier and earlier.source_bytes == source.size
+    if present and has_same_size and _is_start_of(path, run.out, name):
+        message = "it has kept its size, but zeros have taken the place of its end"
+        raise VideoError("damaged-archive", f"{message}; see {option('overwrite', True)}")
     with _name_errors(run.out, name):
         run.out.publish(path, name)
 
@@ -242,9 +234,12 @@ def _publish_group(run: Run, job: Job, outputs: list[NewOutput]) -> None:
 
 def _is_blocked(run: Run, job: Job) -> bool:
     """Tell whether a file has the name that a job's folder needs, or a folder that of its file."""
-    path = run.out.local_path(job.name)
-    is_in_the_way = os.path.isdir if run.layout.kind == "whole" else os.path.isfile
-    return path is not None and not run.layout.has_clips and is_in_the_way(path)
+    if (path := run.out.local_path(job.name)) is None:
+        return False
+    name = run.layout.name_pattern(job.name)
+    if name.startswith(f"{job.name}/"):
+        return os.path.isfile(path)
+    return name == job.name and os.path.isdir(path)
 
 
 def _replace_other_layout(run: Run, job: Job, outputs: list[NewOutput]) -> None:
@@ -282,9 +277,8 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
     if _leaves_out(run.out, name):
         raise VideoError("name-conflict", f"a link in the output leads {name} to another file")
     if not run.options.overwrite:
-        raise VideoError(
-            "name-conflict", f"{name} exists, and vidprep did not write it; see --overwrite"
-        )
+        message = f"{name} exists, and vidprep did not write it; see {option('overwrite', True)}"
+        raise VideoError("name-conflict", message)
 
 
 def _check_place(out: Store, source: SourceRoot, name: str) -> None:

@@ -1,44 +1,41 @@
-"""The recorder writes a run's header and records to OUT, and merges the manifest at its end."""
+"""The writing of a run's header and records to OUT, and the merge of the manifest at its end."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
 import msgspec
 
-from vidprep.compression.job import Job, Outcome, Run
+from vidprep.compression.job import Job, Outcome, RemainingWork, Run
 from vidprep.compression.kept_archives import KeptArchives
 from vidprep.compression.output_check import check_no_rival, header_for, recipe_differences
 from vidprep.compression.publish import conclude
 from vidprep.compression.result import Summary
-from vidprep.errors import StorageError, VideoError
-from vidprep.manifest.claim import claimed
+from vidprep.compression.stored import Stored
+from vidprep.errors import StorageError, VideoError, logger
 from vidprep.manifest.failed_redos import FailedRedos
-from vidprep.manifest.header import Header
+from vidprep.manifest.header import Header, claimed
 from vidprep.manifest.journal import Journal, list_journals
-from vidprep.manifest.last_shard import QUICK_MERGE_BYTES, leave, mark_at_work
 from vidprep.manifest.merge import merge_journals
-from vidprep.manifest.records import Record
-from vidprep.manifest.video_count import write_video_count
+from vidprep.manifest.records import RETIRED, was_found
+from vidprep.manifest.shard_notes import QUICK_MERGE_BYTES, leave, mark_at_work, write_video_count
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import enclosing_archives
 from vidprep.sources.shard import Shard
-from vidprep.storage.own_files import HEADER, SNAPSHOT
-from vidprep.storage.temporary import remove_temporary_files, scratch_folder
+from vidprep.sources.source import Source
+from vidprep.sources.vanished import VanishedCheck
+from vidprep.storage.own_files import HEADER, SNAPSHOT, remove_temporary_files, scratch_folder
 from vidprep.version import __version__
-
-logger = logging.getLogger("vidprep")
 
 
 class Recorder:
-    """A Recorder leaves OUT untouched until there is something to write, and in a dry run."""
+    """The writer of a run's records. It touches OUT only when it must, and never in a dry run."""
 
-    def __init__(self, run: Run, stored: Header | None, summary: Summary) -> None:
+    def __init__(self, run: Run, stored: Stored, summary: Summary) -> None:
         self._run, self._out, self._stored, self._summary = run, run.out, stored, summary
         self.journal = Journal(run.out, run.id)
-        self.archives = KeptArchives(run, self.add)
-        self.on_records: Callable[[list[Record]], None] = lambda records: None
-        """This hears of each new record of a video."""
-        self.failed_redos = FailedRedos([])
+        self._archives = KeptArchives(run, stored, self.add)
+        self._failed_redos = FailedRedos(stored.index.failed_redos())
         self._is_open = self._is_at_work = False
 
     def __enter__(self) -> Self:
@@ -50,8 +47,8 @@ class Recorder:
         self._remove_temporary_files()
         if error is None:
             self.journal.finish()
-            if leave(self._out, self._run.shard, self._run.id):
-                merge_journals(self._out, self._run.id)
+            if leave(self._out, self._run.options.shard):
+                merge_journals(self._out)
             check_no_rival(self._run)  # A claim may have been hidden, as by NFS's caches.
         else:
             self._save_after_interruption(storage_works=not isinstance(error, StorageError))
@@ -61,13 +58,12 @@ class Recorder:
         if self._is_open:
             return
         self._out.create()
-        if self._stored:
-            self._update_header(self._stored)
+        if self._stored.header:
+            self._update_header(self._stored.header)
         else:
             run = self._run
-            with claimed(
-                self._out, f"{run.recipe.digest} {run.layout} {run.options.keep_archives}", run.id
-            ):
+            settings = f"{run.recipe.digest} {run.layout} {run.layout.keeps_tars}"
+            with claimed(self._out, settings):
                 self._update_header(check_no_rival(run))
         self._is_open = True
         self._remove_temporary_files()
@@ -83,14 +79,14 @@ class Recorder:
             header = msgspec.structs.replace(
                 wanted, profile=made_it.profile, versions=self._versions()
             )
-            self._out.write(HEADER, header.encode(), self._run.id)
+            self._out.write(HEADER, header.encode())
 
     def begin_work(self) -> None:
         """Open OUT for a job's outputs, and tell other shards to leave the merge to this one."""
         self.open()
         if not self._is_at_work:
             self._is_at_work = True
-            mark_at_work(self._out, self._run.shard, self._run.id)
+            mark_at_work(self._out, self._run.options.shard, self._run.id)
 
     def _versions(self) -> dict[str, str]:
         import av
@@ -106,9 +102,10 @@ class Recorder:
 
     def add(self, outcome: Outcome) -> None:
         """Write an outcome's records, and count it."""
-        redos = self.failed_redos.add(outcome.failed_redos)
-        if self._write([*outcome.records, *outcome.refreshed, *outcome.side_files, *redos]):
-            self.on_records(outcome.records)
+        redos = self._failed_redos.add(outcome.failed_redos)
+        lines = [*outcome.records, *outcome.refreshed, *outcome.side_files, *redos]
+        if self._write(lines) and self._run.layout.has_own_captions:  # Those need the clips' names.
+            self._stored.index.add(outcome.records)
         summary = self._summary
         summary.skipped += outcome.skipped
         summary.copied += outcome.copied
@@ -129,28 +126,48 @@ class Recorder:
         self.journal.add(lines)
         return True
 
-    def settle(self, source: str) -> None:
+    def _settle(self, source: str) -> None:
         """Withdraw a source's failed redo from an earlier run, since this run has dealt with it."""
-        if lines := self.failed_redos.settle(source):
-            self._write(lines)
+        self._write(self._failed_redos.settle(source))
+
+    def add_found(self, work: RemainingWork) -> None:
+        """Record what is settled of a source as soon as it is found."""
+        if not work.job:
+            self._settle(work.item.name)
+        self._archives.add_found(work)
+
+    def end_archive(self, archive: Source) -> None:
+        """Take note that all members of an archive have been found, so that a tar can be kept."""
+        if self._run.layout.keeps_tars and not self._run.options.dry_run:
+            self.open()
+            self._settle(archive.name)
+            self._archives.end(archive)
 
     def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
         """Record what came of a job. An error means that its worker reached no outcome."""
-        self.settle(job.source.name)
-        if isinstance(result, Outcome):
-            self.archives.add_finished(job, result)
-        elif job.source.is_video:  # The source was not read, so this deletes nothing.
-            self.archives.add_finished(
-                job, conclude(self._run, job, [], dict.fromkeys(job.spans, result))
-            )
-        else:
-            self.add(Outcome(warnings=[f"{job.source.name} was not copied: {result}"]))
+        self._settle(job.source.name)
+        if isinstance(result, VideoError) and job.source.is_video:
+            # The source was not read, so this deletes nothing.
+            result = conclude(self._run, job, [], dict.fromkeys(job.spans, result))
+        elif isinstance(result, VideoError):
+            result = Outcome(warnings=[f"{job.source.name} was not copied: {result}"])
+        self._archives.add_finished(job, result)
         self._summary.videos_finished += job.source.is_video
 
-    def add_video_count(self, videos: int, share: Shard) -> None:
+    def end_search(self, fetcher: Fetcher, videos: int, share: Shard) -> None:
+        """Count the recorded sources that are gone, and store how many `videos` a share has."""
+        check = VanishedCheck(fetcher, whole_tars=self._run.layout.keeps_tars)
+        index = self._stored.index
+        for name in index.unseen_sources():
+            if self._run.options.shard.holds(next(iter(enclosing_archives(name)), name)):
+                records = (each for each in index.records_of(name) if each.status != RETIRED)
+                if any(map(was_found, records)) and check.is_gone(name):
+                    self._summary.vanished += 1
+        for name in filter(check.is_gone, self._failed_redos.unsettled):
+            self._settle(name)
         if not self._run.options.dry_run:
             self.open()
-            write_video_count(self._out, videos, share, self._run.id)
+            write_video_count(self._out, videos, share)
 
     def _remove_temporary_files(self) -> None:
         for folder in {self._out.temporary_folder, scratch_folder()}:
@@ -167,4 +184,4 @@ class Recorder:
                 stats = map(self._out.stat, names)
                 # The next run merges them otherwise.
                 if sum(stat.size for stat in stats if stat) < QUICK_MERGE_BYTES:
-                    merge_journals(self._out, self._run.id)
+                    merge_journals(self._out)

@@ -1,4 +1,8 @@
-"""The check that a changed source gives no less than its earlier outputs hold."""
+"""A worker's checks of a source against its earlier outputs, before it replaces or confirms them.
+
+vidprep 0.1 misread some cut and joined sources. Its records are those without a hash of the source,
+and one that passes the check here gets a hash.
+"""
 
 from collections.abc import Sequence
 
@@ -7,6 +11,11 @@ from vidprep.errors import VideoError
 from vidprep.manifest.records import Record
 from vidprep.media.completeness import has_zeroed_block, has_zeroed_frames, reaches_declared_end
 from vidprep.media.description import VideoInfo
+from vidprep.media.plan import Plan
+from vidprep.media.probe import probe
+from vidprep.media.transcode import Request, plan_outputs
+from vidprep.settings import option
+from vidprep.sources.source import Source
 
 _ROUNDING_SECONDS = 0.002
 
@@ -22,7 +31,7 @@ def check_nothing_is_lost(job: Job, new: Sequence[Record], path: str) -> None:
         return
     before = max(earlier, key=lambda video: video.frames)
     if doubt := _doubt(before, now, new[0].warnings, path):
-        advice = "if it is meant to be so, repeat the recipe and add --overwrite"
+        advice = f"if it is meant to be so, repeat the recipe and add {option('overwrite', True)}"
         raise VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
 
 
@@ -64,3 +73,29 @@ def _is_same(old: Record, new: Record) -> bool:
     assert old.before and new.before
     is_untouched = (old.before.bytes, old.source_mtime) == (new.before.bytes, new.source_mtime)
     return is_untouched or (old.before, old.warnings) == (new.before, new.warnings)
+
+
+def is_unchecked(record: Record, source: Source) -> bool:
+    """Tell whether a record is from vidprep 0.1, and its source has the size and time it had."""
+    recorded = record.before and record.before.bytes, record.source_mtime
+    return not record.source_sha256 and recorded == (source.size, source.mtime)
+
+
+def passes_probe(request: Request, records: Sequence[Record]) -> bool:
+    """Tell whether a source's packets prove its records right. If not, only an encode can tell."""
+    source = probe(request.path)
+    timeline, packets = source.timeline, source.clock.packets
+    # Reordered frames that have no timestamps are confirmed only by decoding them.
+    if timeline is None or (timeline.pts is None and source.clock.delay):
+        return False
+    if any(not old.before or old.before.frames != len(timeline.ticks) for old in records):
+        return False
+    if not (packets.hidden or packets.starts_mid_gop):
+        return True
+    planned = {
+        span: list(plan.frames)
+        for span, plan in plan_outputs(request, source, timeline)
+        if isinstance(plan, Plan)
+    }
+    every_frame = list(range(len(timeline.ticks)))
+    return all(planned.get(old.span) == (old.source_frames or every_frame) for old in records)

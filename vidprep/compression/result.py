@@ -1,6 +1,5 @@
-"""A Summary counts what a run does, and ends as the CompressResult that the caller gets."""
+"""The counts of a run, and the CompressResult that the caller gets from them."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,26 +7,26 @@ from dataclasses import dataclass, field
 from vidprep.compression.job import Job, Run
 from vidprep.manifest.totals import Totals
 from vidprep.progress import Progress
-from vidprep.units import allowed_failures
+from vidprep.text import allowed_failures
 
 _PLANNED_EXAMPLES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompressResult:
-    """A CompressResult counts what a run selected. Each chunk, segment or clip counts as one."""
+    """The result of `compress`. Each chunk, segment or clip counts as one output."""
 
     out: str
     ok: bool
-    """This is True unless more failed than `max_failures` allows."""
+    """Whether no more outputs failed than `max_failures` allows."""
     compressed: int
     skipped: int
-    """This many were already done."""
+    """The number of outputs that were already done."""
     failed: int
     pending: int
     """A dry run would compress this many."""
     planned: list[tuple[str, str]]
-    """These are the first few sources of a dry run, each with its output."""
+    """The first few sources that a dry run would compress, each with its output's name."""
     other_files: int
     copied: int
     bytes_before: int
@@ -37,19 +36,19 @@ class CompressResult:
     warnings: dict[str, int]
     seconds: float
     kept: int = 0
-    """This many of the failures were of a redo, and have kept their earlier output and record."""
+    """The number of failures whose source keeps an earlier output and record."""
     vanished: int = 0
-    """This many recorded sources are gone from SRC. `vidprep prune` removes their outputs."""
+    """The number of recorded sources that are gone from SRC. `prune` removes their outputs."""
     snap_offset: float | None = None
-    """With `snap`, no frame that this run wrote is more seconds than this from its moment."""
+    """With `snap`, the most seconds by which this run moved a frame to reach a keyframe."""
     profile: str | None = None
     """The recipe began as this profile, with its revision."""
     stale_lists: list[tuple[str, str]] = field(default_factory=list)
-    """These lists in SRC, each with its copy, do not describe OUT until `remap` mends them."""
+    """Copied lists that name sources and not outputs, each by its path in SRC and in OUT."""
 
 
 class Summary:
-    """A Summary holds a run's counts, and passes them on to the caller's `progress` function."""
+    """The running counts of one run, which also go to the caller's `progress` function."""
 
     def __init__(self, run: Run, progress: Callable[[Progress], None] | None, started: float):
         self._run, self._progress, self._started = run, progress, started
@@ -64,9 +63,7 @@ class Summary:
         if job.source.is_video:
             self._pending += len(job.spans)
             if len(self._planned) < _PLANNED_EXAMPLES:
-                stem, extension = os.path.splitext(job.name)
-                name = f"{stem}_*{extension}" if self._run.layout.has_clips else job.name
-                self._planned.append((job.source.name, name))
+                self._planned.append((job.source.name, self._run.layout.name_pattern(job.name)))
 
     def report_progress(self, *, searching: bool, underway: float) -> None:
         if self._progress and not self._run.options.dry_run:

@@ -1,267 +1,131 @@
-"""This module decides what a rerun redoes, by comparing each source with its previous records."""
+"""The decision of what a rerun redoes, from comparing each video with its previous records."""
 
-import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections import Counter
 
 import msgspec
 
-from vidprep.compression.clips import due_clips
-from vidprep.compression.job import Job, Outcome, Run
-from vidprep.compression.kept_archives import EarlierArchive
-from vidprep.compression.naming import (
-    NameRegistry,
-    base_name,
-    has_layout,
-    is_output_name,
-    side_file_name,
-)
-from vidprep.errors import StorageError
-from vidprep.lists.entries import BAD_ROW
+from vidprep.compression.job import Job, Outcome, RemainingWork, Run
+from vidprep.compression.stored import Stored
+from vidprep.corpus.frame_times import lacks_source_times
+from vidprep.corpus.naming import NameRegistry, base_name
+from vidprep.lists.entries import BAD_ROW, Selected, VideoList
 from vidprep.lists.matching import Matcher
-from vidprep.lists.selection import Selected
-from vidprep.manifest.index import ManifestIndex, open_index
-from vidprep.manifest.merge import check_snapshot
-from vidprep.manifest.records import (
-    FAILED,
-    OK,
-    RETIRED,
-    Record,
-    failure,
-    new_record,
-    requested_span,
-    time_after,
-    was_found,
-)
-from vidprep.manifest.shard_filter import ShardFilter
+from vidprep.manifest.records import FAILED, RETIRED, Record, failed_record, retired, was_found
 from vidprep.media.description import Span
-from vidprep.sources.file_types import enclosing_archives
-from vidprep.sources.shard import Shard
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
-from vidprep.sources.vanished import VanishedCheck
-from vidprep.storage.own_files import HEADER, SNAPSHOT
-from vidprep.storage.scratch_database import DiskMap, scratch_database
-from vidprep.storage.store import Store
-from vidprep.text import unescape
 
-
-@dataclass
-class RemainingWork:
-    """RemainingWork says what one source still needs."""
-
-    job: Job | None = None
-    outcome: Outcome = field(default_factory=Outcome)
-    """This much is settled without a job."""
+Spans = tuple[Span | None, ...]
 
 
 class Resume:
-    """Resume tells for each source of a run which outputs are done and which are still needed."""
+    """The judge of which outputs of each video are done, and which a run must still make."""
 
-    def __init__(self, run: Run, index: ManifestIndex, database: sqlite3.Connection) -> None:
-        self._run, self.index, self._layout = run, index, run.layout
+    def __init__(self, run: Run, stored: Stored) -> None:
+        self._run, self._stored, self._index, self._layout = run, stored, stored.index, run.layout
         self._digest = run.recipe.digest
-        self._names = NameRegistry(
-            database,
-            index,
-            keep_names=run.recipe.keep_names,
-            keep_archives=run.options.keep_archives,
-        )
-        self._remote_sizes = DiskMap(database, "sizes", _sizes_in(run.out))
-        self.holds_archive = lru_cache(maxsize=1)(self._holds_archive)
+        self._names = NameRegistry(stored.database, stored.index, keep_names=run.recipe.keep_names)
         self._reported: set[str] = set()
-        self._missing = [(name,) for name in index.failed_with("missing")]
+        self._missing = [(name,) for name in stored.index.failed_with("missing")]
         self._arrivals: Matcher[None] = Matcher(self._missing, run.source.whole.root)
 
     def remaining_work(self, selected: Selected) -> RemainingWork:
         item = selected.item
-        if isinstance(item, Source) and not item.is_video:
-            return self._side_file(item)
-        previous = self.index.records_of(item.name)
+        previous = self._index.records_of(item.name)
         if isinstance(item, Problem):
-            return self._problem(item, selected.spans, previous)
-        work = self._video(item, selected.spans, previous)
-        if work.job and self._run.out.local_path("") is None:
-            stem = os.path.splitext(work.job.name)[0]
-            start = f"{stem}_" if self._layout.has_clips else work.job.name
-            work.job.are_names_free = not self._remote_sizes.has_prefix(start)
+            return RemainingWork(item, None, self._problem(item, selected.spans, previous))
+        job, outcome = self._video(item, selected.spans, previous)
+        if job and self._run.out.local_path("") is None:
+            start = self._layout.name_pattern(job.name).partition("*")[0]
+            job.are_names_free = not self._stored.remote_sizes.has_prefix(start)
         if self._missing:
             self._arrivals.offer(item.name, None)
         for alias in selected.aliases:
-            work.outcome.records += self._retire_failures(alias)
-        return work
+            outcome.records += self._retire_failures(alias)
+        return RemainingWork(item, job, outcome)
 
     def _fits(self, record: Record, source: Source, base: str) -> bool:
-        """Tell whether a previous record's output can stay, if the source's content is the same.
-
-        Anything else is redone.
-        """
+        """Tell whether a previous record's output can stay, if the source's content is the same."""
         return (
             record.before is not None
             and record.recipe == self._digest
             and record.before.bytes == source.size
             and record.source_crc == source.crc
-            and is_output_name(record.output_name, base, record.span, self._layout)
+            and self._layout.produced(record)
+            and self._layout.has_name(record, base)
             and (record.strict or not self._run.options.strict)
         )
 
     def _is_done(self, record: Record, source: Source) -> bool:
-        """Tell whether the times show that a source is as it was. If not, a worker compares it."""
+        """Tell whether mtimes show that a source is as recorded. If not, a worker compares it."""
         if record.source_mtime != source.mtime:
             return False
-        if not record.source_sha256:  # See first_release.py.
+        if not record.source_sha256 or lacks_source_times(record):  # A worker completes these.
             return self._run.options.dry_run
         # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
         has_own_proof = source.crc is not None or not source.archive
         return has_own_proof or record.is_of_archive(source.archive_mtime)
 
-    def _has_output(self, record: Record) -> bool:
-        if record.status != OK or not record.after:
-            return False
-        if archive := self._kept_archive(record):
-            return self.holds_archive(archive)
-        return self._size_in_out(record.output_name or "") == record.after.bytes
-
-    def _kept_archive(self, record: Record) -> str | None:
-        names = (
-            enclosing_archives(record.output_name or "") if self._run.options.keep_archives else ()
-        )
-        return next((name for name in names if self.index.side_file(name)), None)
-
-    def _holds_archive(self, name: str) -> bool:
-        """Tell whether OUT has a kept tar as it was recorded, and so all its recorded members."""
-        record = self.index.side_file(name)
-        return bool(record and record.sha256 and record.bytes == self._size_in_out(name))
-
-    def earlier_archive(self, name: str) -> EarlierArchive:
-        records = [each for each in self.index.records_from(f"{name}/") if each.status != RETIRED]
-        return EarlierArchive(self.index.side_file(name), records, self.holds_archive(name))
-
-    def _size_in_out(self, name: str) -> int | None:
-        if self._run.out.local_path(name):
-            stat = self._run.out.stat(name)
-            return stat and stat.size
-        size = self._remote_sizes.get(name)  # One listing answers for every file.
-        return None if size is None else int(size)
-
     def _video(
-        self, source: Source, spans: tuple[Span | None, ...], previous: list[Record]
-    ) -> RemainingWork:
+        self, source: Source, spans: Spans, previous: list[Record]
+    ) -> tuple[Job | None, Outcome]:
+        """Return the job for the spans that lack an output. All outputs of one span go together."""
+        layout = self._layout
         previous = [
             _without_output(record) if self._names.is_anothers(source, record) else record
             for record in previous
         ]
-        base = self._names.assign(source, previous)
+        base = self._names.assign(source, previous, in_tar=layout.keeps_in_tar(source))
         if isinstance(base, Problem):
-            return self._problem(base, spans, previous)
+            return None, self._problem(base, spans, previous)
         current = [record for record in previous if record.status != RETIRED]
-        intact = frozenset(record.span for record in current if self._has_output(record))
-        fitting = [r for r in current if r.span in intact and self._fits(r, source, base)]
-        done = {record.span for record in fitting if self._is_done(record, source)}
-        if self._layout.has_clips:
-            return self._clips(Job(source, base, spans, intact=intact), fitting, done, previous)
-        if seconds := self._layout.chunk_seconds:  # A video's chunks are redone together.
-            if len(fitting) < len(current) or not _are_all_chunks(current, seconds):
-                fitting = []
-            elif len(done) == len(current):
-                return RemainingWork(outcome=Outcome(skipped=len(current)))
-            lacking, replaces = spans, current
-        else:
-            lacking = tuple(span for span in spans if span not in done)
-            if not lacking:
-                return RemainingWork(outcome=Outcome(skipped=len(spans)))
-            fitting = [record for record in fitting if record.span in lacking]
-            replaces = [r for r in current if r.span in lacking or not self._is_other_segment(r)]
+        intact = [record for record in current if self._stored.has_output(record)]
+        fitting = {record.span: record for record in intact if self._fits(record, source, base)}
+        done = {span for span, record in fitting.items() if self._is_done(record, source)}
+        known = next(iter(fitting.values()), None)
+        skipped: set[Span | None] = set()
+        lacking, touched = [], []
+        for span in spans:
+            due = layout.due(span, known)
+            has_leftovers = not layout.is_listed and len(current) > len(due)
+            if done.issuperset(due) and not has_leftovers:
+                skipped.update(due)
+                continue
+            lacking.append(span)
+            if all(each in fitting for each in due):
+                touched += [fitting[at] for at in due if layout.segment_of(fitting[at]) == span]
+        if not lacking:
+            return None, Outcome(skipped=len(skipped))
+        redone = {None, *lacking}
         job = Job(
             source,
             base,
-            lacking,
-            tuple(replaces),
-            intact,
-            touched=tuple(fitting),
+            tuple(lacking),
+            replaces=tuple(record for record in current if layout.segment_of(record) in redone),
+            intact=frozenset(record.span for record in intact),
+            touched=tuple(touched),
             previous_time=_latest_time(previous),
         )
-        return RemainingWork(job, Outcome(skipped=len(spans) - len(lacking)))
+        return job, Outcome(skipped=len(skipped))
 
-    def _clips(
-        self, job: Job, fitting: list[Record], done: set[Span | None], previous: list[Record]
-    ) -> RemainingWork:
-        """Narrow a job to the segments that lack a clip. The clips of one are redone together."""
-        fitting = [record for record in fitting if has_layout(record, self._layout)]
-        present = {record.span for record in fitting}
-        due = {span: due_clips(self._run.recipe, span, fitting[:1]) for span in job.spans}
-        whole = {span for span, clips in due.items() if clips and present.issuperset(clips)}
-        finished = {span for span in whole if done.issuperset(due[span])}
-        outcome = Outcome(skipped=len({clip for span in finished for clip in due[span]}))
-        if not (lacking := tuple(span for span in job.spans if span not in finished)):
-            return RemainingWork(outcome=outcome)
-        current = (record for record in previous if record.status != RETIRED)
-        job.spans, job.previous_time = lacking, _latest_time(previous)
-        job.replaces = tuple(
-            r for r in current if requested_span(r) in lacking or not self._is_other_segment(r)
-        )
-        job.touched = tuple(r for r in fitting if requested_span(r) in whole - finished)
-        return RemainingWork(job, outcome)
-
-    def _is_other_segment(self, record: Record) -> bool:
-        """Tell whether a record is of a segment from another list, which stays until `prune`."""
-        if not self._layout.is_listed or record.span is None:
-            return False
-        return record.status != OK or has_layout(record, self._layout)
-
-    def _side_file(self, source: Source) -> RemainingWork:
-        name = side_file_name(source, self.index)
-        if name in (HEADER, SNAPSHOT):
-            return RemainingWork()
-        if any(record.status == OK for record in self.index.records_of(source.name)):
-            warning = f"{source.name} was compressed before it was excluded, so it was not copied"
-            return RemainingWork(outcome=Outcome(warnings=[warning]))
-        return self.remaining_copies(source, [name])
-
-    def remaining_copies(self, source: Source, names: list[str]) -> RemainingWork:
-        """Leave a side file's copies alone if it is untouched, or have a worker compare hashes."""
-        job, outcome = Job(source, source.name), Outcome()
-        for name in names:
-            previous = self.index.side_file(name)
-            if previous and previous.sha256 and self._size_in_out(name) is not None:
-                if (holder := unescape(previous.source)) != source.name:
-                    warning = f"{source.name} was not copied: {name} is the copy of {holder}"
-                    outcome.warnings.append(warning)
-                    continue
-                is_same_size = previous.source_bytes == source.size
-                if is_same_size and previous.source_mtime == (source.archive_mtime or source.mtime):
-                    continue
-            job.copies[name] = previous
-        return RemainingWork(job if job.copies else None, outcome)
-
-    def _problem(
-        self, problem: Problem, spans: tuple[Span | None, ...], previous: list[Record]
-    ) -> RemainingWork:
+    def _problem(self, problem: Problem, spans: Spans, previous: list[Record]) -> Outcome:
         """Record a source that cannot be read. Where it has an output, that and its record stay."""
         self._reported.add(problem.name)
-        intact = [requested_span(record) for record in previous if self._has_output(record)]
-        outcome = Outcome()
-        for span in spans:
-            record = new_record(
-                problem.name,
-                span=span,
-                status=FAILED,
-                recipe=self._digest,
-                written=time_after(_latest_time(previous)),
-                error=failure(problem.kind, problem.message),
-                reserved=next(filter(None, map(base_name, previous)), None),
-            )
-            if not intact or (span is not None and {span, None}.isdisjoint(intact)):
-                outcome.records.append(record)
-            elif problem.kind == "missing":  # A source may be deleted once it is compressed.
-                outcome.skipped += len(intact) if span is None else max(1, intact.count(span))
-            else:
-                outcome.failed_redos.append(record)
-        return RemainingWork(outcome=outcome)
+        intact = [record for record in previous if self._stored.has_output(record)]
+        latest, held = _latest_time(previous), next(filter(None, map(base_name, previous)), None)
+        failures = [
+            failed_record(problem.name, span, problem, latest, recipe=self._digest, reserved=held)
+            for span in spans
+        ]
+        outcome = Outcome.of_failures(failures, intact, self._layout)
+        if problem.kind != "missing":
+            return outcome
+        # A source may be deleted once it is compressed.
+        outputs = Counter(map(self._layout.segment_of, intact))
+        kept = [each.span for each in outcome.failed_redos]
+        skipped = sum(max(1, outputs[span]) if span else len(intact) for span in kept)
+        return Outcome(outcome.records, skipped=skipped)
 
-    def resolved_failures(self, shard: Shard, list_names: list[str]) -> Outcome:
+    def resolved_failures(self, videos: VideoList | None) -> Outcome:
         """Retire the failures of folders that can now be read, and of videos that have arrived.
 
         No video's record replaces these, so call this once every source has been seen.
@@ -271,44 +135,21 @@ class Resume:
             match = self._arrivals.match((name,))
             if match and name not in match.sources:
                 resolved.append(name)
-        for name in self.index.failed_with(*CONTAINER_FAULTS):
-            is_member = any(map(was_found, self.index.records_of(name)))
+        for name in self._index.failed_with(*CONTAINER_FAULTS):
+            is_member = any(map(was_found, self._index.records_of(name)))
             if not is_member:
                 resolved.append(name)
-        for list_name in list_names:  # Its bad rows may have been mended.
-            bad_rows = self.index.failed_with(BAD_ROW)
-            resolved += [name for name in bad_rows if name.startswith(f"{list_name}, ")]
+        if videos:  # Their bad rows may have been mended.
+            starts = tuple(f"{each.name}, " for each in videos.lists)
+            resolved += [n for n in self._index.failed_with(BAD_ROW) if n.startswith(starts)]
+        shard = self._run.options.shard
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)
         return Outcome([record for name in own for record in self._retire_failures(name)])
 
-    def mark_seen(self, name: str) -> None:
-        """Note that discovery has found this source, whether or not the run selects it."""
-        self.index.mark_seen(name)
-
-    def count_vanished(self, check: VanishedCheck, shard: Shard) -> int:
-        """Count this shard's recorded sources that are gone, once every source has been seen."""
-        count = 0
-        for name in self.index.unseen_sources():
-            if shard.holds(next(iter(enclosing_archives(name)), name)):
-                records = self.index.records_of(name)
-                is_recorded = any(each.status != RETIRED and was_found(each) for each in records)
-                count += is_recorded and check.is_gone(name)
-        return count
-
     def _retire_failures(self, name: str) -> list[Record]:
         """Retire the failures that were recorded under a name for which no file was found."""
-        return [
-            new_record(name, span=record.span, status=RETIRED, written=time_after(record.written))
-            for record in self.index.records_of(name)
-            if record.status == FAILED and not was_found(record)
-        ]
-
-
-def _sizes_in(out: Store) -> Iterator[tuple[str, str]]:
-    for folder in out.walk():
-        if folder.error:  # Its outputs would count as lost, and so as free to replace.
-            raise StorageError(f"cannot list {out}/{folder.prefix}: {folder.error}")
-        yield from ((folder.prefix + name, str(stat.size)) for name, stat in folder.stats.items())
+        failures = (each for each in self._index.records_of(name) if each.status == FAILED)
+        return [retired(record) for record in failures if not was_found(record)]
 
 
 def _without_output(record: Record) -> Record:
@@ -317,26 +158,3 @@ def _without_output(record: Record) -> Record:
 
 def _latest_time(records: list[Record]) -> float:
     return max((record.written for record in records), default=0)
-
-
-def _are_all_chunks(records: list[Record], seconds: int) -> bool:
-    """Tell whether these records are all of a video's chunks of this length."""
-    before = records[0].before if records else None
-    if before is None or before.duration - len(records) * seconds > 0.000501:
-        return False
-    starts = range(0, len(records) * seconds, seconds)
-    wanted = [(start, min(start + seconds, before.duration)) for start in starts]
-    return [record.span for record in records] == wanted
-
-
-@contextmanager
-def open_resume(run: Run) -> Iterator[Resume]:
-    """Read what earlier runs recorded in OUT."""
-    only = None
-    if run.shard.total > 1:
-        # A clip's caption belongs to the shard of its video, which its record does not tell.
-        only = ShardFilter(run.shard, keeps_side_files=run.layout.has_clips)
-    else:
-        check_snapshot(run.out)
-    with open_index(run.out, only=only) as index, scratch_database() as database:
-        yield Resume(run, index, database)

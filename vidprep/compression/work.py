@@ -1,4 +1,4 @@
-"""A worker does this with one source, under every executor: fetch, encode, publish."""
+"""A worker's handling of one source, under any executor: fetch, encode, publish."""
 
 import os
 from collections.abc import Iterator
@@ -7,10 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from vidprep import heartbeat
-from vidprep.compression import first_release
+from vidprep import heartbeat, settings
+from vidprep.compression import redo
 from vidprep.compression.job import Job, Outcome, Run
-from vidprep.compression.naming import is_kept_member, output_name
 from vidprep.compression.publish import (
     Errors,
     NewOutput,
@@ -18,15 +17,14 @@ from vidprep.compression.publish import (
     publish_outputs,
     publish_side_file,
 )
-from vidprep.compression.redo import came_out_alike, check_nothing_is_lost
-from vidprep.errors import SourceChanged, VideoError, cause
-from vidprep.manifest.records import OK, Record
-from vidprep.media.libav_engine import LibavEngine
+from vidprep.corpus.frame_times import lacks_source_times, with_source_times
+from vidprep.errors import ReadError, SourceChanged, VideoError
+from vidprep.manifest.records import OK, Record, new_record, time_after
+from vidprep.media.engine import Engine
 from vidprep.media.transcode import Request, transcode
 from vidprep.sources.fetching import shared_fetcher
-from vidprep.sources.source import ACCESS_FAULTS
 from vidprep.storage.hashing import sha256_of_file
-from vidprep.storage.temporary import remove_file_or_folder, temporary_path
+from vidprep.storage.own_files import remove_file_or_folder, temporary_path
 
 
 def _cpu_seconds() -> float:
@@ -35,6 +33,7 @@ def _cpu_seconds() -> float:
 
 def do_job(run: Run, job: Job, threads: int) -> Outcome:
     """Encode and publish a video, or copy a side file."""
+    settings.names_flags = run.names_flags
     fetcher = shared_fetcher(run.source, run.id)
     try:
         if job.source.is_video:
@@ -46,8 +45,7 @@ def do_job(run: Run, job: Job, threads: int) -> Outcome:
         finally:
             remove_file_or_folder(copy)
     except VideoError as error:
-        if error.kind in ACCESS_FAULTS:
-            run.source.check_reachable()
+        run.source.check_after(error)
         raise
 
 
@@ -56,8 +54,7 @@ def _read_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        raise VideoError(kind, f"cannot read the file: {cause(error)}") from None
+        raise ReadError.of(error, "cannot read the file") from None
 
 
 def _hash_source(path: str) -> str:
@@ -92,8 +89,10 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
         if job.spans:
             outputs, errors, confirmed = _encode_or_confirm(run, job, path, sha256, threads)
             unchanged, job = unchanged + confirmed, job.without(confirmed)
+        if any(map(lacks_source_times, unchanged)):
+            unchanged = with_source_times(unchanged, path)
         if outputs and not run.options.overwrite:
-            check_nothing_is_lost(job, [output.record for output in outputs], path)
+            redo.check_nothing_is_lost(job, [output.record for output in outputs], path)
         if _version(path) != version:  # The file is opened several times.
             raise SourceChanged
     except VideoError as error:
@@ -103,7 +102,7 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
         outputs, errors = [], dict.fromkeys(job.spans, error)
     was_read = bool(errors) and _hash_source(path) == sha256
     heartbeat.finishing()
-    if is_kept_member(job.source, run.options.keep_archives):
+    if run.layout.keeps_in_tar(job.source):
         outcome = conclude(run, job, [each.record for each in outputs], errors, was_read=was_read)
         outcome.unpublished = {each.record.source_name: each.path for each in outputs}
     else:
@@ -123,31 +122,24 @@ def _encode_or_confirm(
     run: Run, job: Job, path: str, sha256: str, threads: int
 ) -> tuple[list[NewOutput], Errors, list[Record]]:
     """Return a job's new outputs, its errors, and the records of vidprep 0.1 that prove right."""
-    request = Request(
-        path,
-        run.recipe,
-        run.engine or LibavEngine(),
-        job.spans,
-        run.layout.chunk_seconds,
-        run.options.strict,
-        threads,
-    )
-    unchecked = [old for old in job.touched if first_release.is_unchecked(old, job.source)]
-    if unchecked and first_release.passes_probe(request, unchecked):
+    engine = run.engine or Engine()
+    request = Request(path, run.layout, engine, job.spans, run.options.strict, threads)
+    unchecked = [old for old in job.touched if redo.is_unchecked(old, job.source)]
+    if unchecked and redo.passes_probe(request, unchecked):
         rest = job.without(unchecked)
         if not rest.spans:
             return [], {}, unchecked
         return *_encode(run, rest, replace(request, spans=rest.spans), sha256), unchecked
     outputs, errors = _encode(run, job, request, sha256)
     new = [output.record for output in outputs]
-    if unchecked and not errors and came_out_alike(unchecked, new):
+    if unchecked and not errors and redo.came_out_alike(unchecked, new):
         _discard(outputs)
         return [], {}, unchecked
     return outputs, errors, []
 
 
 def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[NewOutput], Errors]:
-    started, layout = _cpu_seconds(), run.layout
+    started = _cpu_seconds()
     results = transcode(request, partial(temporary_path, run.out.temporary_folder, run.id))
     cpu_seconds = round((_cpu_seconds() - started) / len(results), 3)
     outputs, errors = [], {}
@@ -155,11 +147,13 @@ def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[New
         if isinstance(result, VideoError):
             errors[span] = result
             continue
-        record = job.new_record(
-            run,
-            span,
+        record = new_record(
+            job.source.name,
+            span=span,
+            written=time_after(job.previous_time),
+            **job.source_fields(run),
             status=OK,
-            output=output_name(job.name, span, layout),
+            output=run.layout.output_name(job.name, span),
             source_sha256=sha256,
             cpu_seconds=cpu_seconds,
             strict=run.options.strict,

@@ -1,1 +1,1 @@
-"""This package tries vidprep and the readers on this machine, for `doctor` and `demo`."""
+"""Trials of vidprep and of the readers on this machine, for `doctor` and `demo`."""

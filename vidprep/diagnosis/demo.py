@@ -1,4 +1,4 @@
-"""These functions generate clips, so that vidprep can be tried without a dataset."""
+"""Synthetic clips, so that vidprep can be tried without a dataset."""
 
 import os
 import tempfile
@@ -27,9 +27,8 @@ def _scenery(width: int, height: int, seed: int) -> av.VideoFrame:
     chance = np.random.default_rng(seed)
     canvas = np.full((height, width, 3), 128, np.float32)
     for grain, strength, channels in ((160, 0.6, 3), (40, 0.35, 1), (8, 0.15, 1)):
-        noise = chance.integers(
-            0, 256, (height // grain + 2, width // grain + 2, channels), np.uint8
-        )
+        shape = height // grain + 2, width // grain + 2, channels
+        noise = chance.integers(0, 256, shape, np.uint8)
         coarse = av.VideoFrame.from_ndarray(noise.repeat(3 // channels, axis=2), format="rgb24")
         smooth = coarse.reformat(width, height, interpolation="BICUBIC", threads=1).to_ndarray()
         canvas += (smooth.astype(np.float32) - 128) * strength
@@ -38,7 +37,7 @@ def _scenery(width: int, height: int, seed: int) -> av.VideoFrame:
 
 
 def make_clip(path: str, width: int, height: int, fps: int, seconds: int) -> None:
-    """Write a clip that pans over a landscape, encoded as a phone or a video site would do it."""
+    """Write an H.264 clip that pans over coloured noise, with grain like a camera's."""
     count, speed = fps * seconds, 3
     scenery = _scenery(width + count * speed, height + count, seed=width).to_ndarray()
     sensor = np.random.default_rng(0)
@@ -60,7 +59,7 @@ def make_clip(path: str, width: int, height: int, fps: int, seconds: int) -> Non
 
 @contextmanager
 def demo_clips(folder: str | None) -> Iterator[str]:
-    """Yield a folder of new clips, inside `folder` or else inside a temporary one."""
+    """Generate the demo clips in `clips/` under `folder` or a temporary one, and yield its path."""
     with ExitStack() as stack:
         if folder is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-demo-"))

@@ -1,21 +1,24 @@
-"""This is `doctor`, which predicts whether a training job's loaders will exhaust this machine."""
+"""`doctor`, which predicts whether a training job's loaders will exhaust this machine."""
 
 import os
+import resource
+import shutil
 import tempfile
 from dataclasses import dataclass, replace
 
 import av
+import psutil
 
 from vidprep.benchmark.timing import Reading, footprint
-from vidprep.checks import at_least
 from vidprep.diagnosis.demo import make_clip
-from vidprep.diagnosis.machine import Machine, read_machine
 from vidprep.errors import ProcessRefused, UsageError, VideoError
 from vidprep.media.ffmpeg_binary import find_binary
-from vidprep.readers.libraries import short_message
-from vidprep.readers.registry import READERS, check_reader
-from vidprep.units import show_bytes
+from vidprep.readers.libraries import READERS, check_reader, short_message
+from vidprep.settings import at_least
+from vidprep.storage.local import is_within
+from vidprep.text import show_bytes
 from vidprep.workers.child import Child
+from vidprep.workers.limits import cgroup_tasks, usable_cores, usable_memory
 
 _TIMEOUT = 60
 _PREFETCHED_BATCHES = 2
@@ -31,9 +34,60 @@ _ONE_THREAD = {
 _SHARED_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb", "fuse")
 
 
+@dataclass(frozen=True)
+class TaskLimit:
+    """A kernel limit on processes plus threads, and how many of them are in use."""
+
+    limit: int
+    used: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    usable_cores: int
+    host_cores: int
+    memory: int
+    user_tasks: TaskLimit | None
+    cgroup_tasks: TaskLimit | None
+    shm: int | None
+    file_system: str
+
+
+def _user_tasks() -> TaskLimit | None:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    if limit == resource.RLIM_INFINITY:
+        return None
+    found = (process.info for process in psutil.process_iter(["uids", "num_threads"]))
+    own = (info for info in found if info["uids"] and info["uids"].real == os.getuid())
+    return TaskLimit(limit, sum(info["num_threads"] or 1 for info in own))
+
+
+def _file_system(path: str) -> str:
+    real = os.path.realpath(path)
+    mounts = [each for each in psutil.disk_partitions(all=True) if is_within(real, each.mountpoint)]
+    if not mounts:
+        return "unknown"
+    # Of two mounts on one folder, the later hides the earlier.
+    return max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype
+
+
+def read_machine(path: str) -> Machine:
+    """Read this machine's limits, and the kind of file system that holds `path`."""
+    tasks = cgroup_tasks()
+    return Machine(
+        usable_cores=usable_cores(),
+        host_cores=os.cpu_count() or 1,
+        memory=usable_memory(),
+        user_tasks=_user_tasks(),
+        cgroup_tasks=TaskLimit(*tasks) if tasks else None,
+        shm=shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else None,
+        file_system=_file_system(path),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Loader:
-    """A Loader describes how a training job reads its videos."""
+    """The user's description of how a training job reads its videos."""
 
     gpus: int
     workers: int
@@ -45,7 +99,7 @@ class Loader:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """A Prediction gives what one worker was measured to use, and what the whole job will."""
+    """Threads and memory: as measured for one loader worker, and as predicted for the job."""
 
     worker_threads: int
     worker_memory: int
@@ -56,7 +110,7 @@ class Prediction:
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
-    """A Diagnosis is the result of `doctor`."""
+    """The result of `doctor`: the machine's limits, what works on it, and predicted problems."""
 
     ok: bool
     machine: Machine

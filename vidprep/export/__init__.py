@@ -1,1 +1,1 @@
-"""This package writes files outside the corpus: remapped annotations, and packs."""
+"""Files that are written outside the corpus: remapped annotations, and packs."""

@@ -1,26 +1,59 @@
-"""This module translates the frame numbers and counts in a row through the manifest."""
+"""The fields that `remap` translates, and the renumbering of their frames for the outputs."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from vidprep.corpus.frame_times import nearest, source_frames
 from vidprep.errors import UsageError
-from vidprep.export.fields import Fields
-from vidprep.export.source_times import SLACK_SECONDS, SourceTimes
-from vidprep.lists.nested import Field
+from vidprep.export.outputs import SLACK_SECONDS, RowOutputs
+from vidprep.lists.listing import Columns
 from vidprep.lists.reading import errors_prefixed
-from vidprep.lists.table import Row, Table, column_key
-from vidprep.manifest.header import Header
-from vidprep.manifest.manifest import Manifest
+from vidprep.lists.table import Field, Row, Table, column_key
 from vidprep.manifest.records import Record
-from vidprep.units import parse_seconds
+from vidprep.settings import option
+from vidprep.text import parse_seconds
 
 # A video's own rate counts as a listed one if it is within this share of it, as 59.94 is of 60.
 _SAME_RATE = 0.002
 _TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
 _AGREEMENT_SECONDS = 0.15
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The keywords of `remap` that name the fields to translate, and say how they count frames."""
+
+    columns: Columns
+    frames: Sequence[str]
+    one_based: bool
+    count: str | None
+    rates: Sequence[float]
+    times: Sequence[str]
+    properties: dict[str, str | None]
+    """The fields that state the video's "fps", "width" and "height"."""
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """Every field that was named."""
+        own = *self.frames, *self.times, self.count, *self.properties.values()
+        return *self.columns.names, *own
+
+
+def frame_rates(value: float | str | Sequence[float] | None) -> list[float]:
+    if value is None or value == "":
+        return []
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        rates = [float(Fraction(str(part))) for part in parts]
+        if all(rate > 0 for rate in rates):
+            return rates
+    raise UsageError(f"frame_rate must be rates above 0, such as 60 or 60,50, not {value!r}")
 
 
 def _is_empty(value: Any) -> bool:
@@ -47,10 +80,10 @@ def _output_count(record: Record, offset: int, count: int) -> int:
     assert record.before and record.after
     if count < 0:
         raise UsageError(f"{count} is not a number of frames")
-    shown, left = record.source_frames, record.after.frames - offset
+    shown, left = source_frames(record), record.after.frames - offset
     if (record.span and not offset) or count >= record.before.frames:
         return left
-    return min(count if shown is None else bisect_left(shown, shown[0] + count), left)
+    return min(bisect_left(shown, shown[0] + count), left)
 
 
 def _time_column(table: Table, frame_column: str) -> str | None:
@@ -61,11 +94,10 @@ def _time_column(table: Table, frame_column: str) -> str | None:
 
 
 class FrameColumns:
-    """FrameColumns renumbers the fields that the user named as frame numbers or as a count."""
+    """The fields that the user named as frame numbers or a count, and their renumbering."""
 
-    def __init__(self, header: Header, manifest: Manifest, table: Table, fields: Fields) -> None:
-        self._source_times = SourceTimes(header)
-        self._manifest, self._first, self._rates = manifest, int(fields.one_based), fields.rates
+    def __init__(self, outputs: RowOutputs, table: Table, fields: Fields) -> None:
+        self._outputs, self._first, self._rates = outputs, int(fields.one_based), fields.rates
         found = (Field(table, name) for name in fields.frames)
         self.numbers = list({field.name: field for field in found}.values())
         self._count = Field(table, fields.count) if fields.count else None
@@ -73,14 +105,14 @@ class FrameColumns:
         if len({field.name for field in self.fields}) < len(self.fields):
             raise UsageError(f"{fields.count} cannot be both a frame number and a count")
         if fields.times and len(fields.times) != len(self.numbers):
-            raise UsageError("--time-columns must name one field for each of --frame-columns")
+            raise UsageError(f"{option('time_columns')} must name one field for each frame column")
         if self._rates and not self.fields:
-            raise UsageError("--frame-rate is the rate of frame numbers: add --frame-columns")
+            raise UsageError(f"{option('frame_rate')} is for frames: add {option('frame_columns')}")
         self._times = [Field(table, name) for name in fields.times]
         pairs = ((field, _time_column(table, field.name)) for field in self.numbers)
         self._to_check = [(field, time) for field, time in pairs if time and not self._times]
         self.contradictions: list[str] = []
-        """This describes each row whose times disagree with its frames."""
+        """A message for each row whose time column disagrees with its frame number."""
 
     def _rate(self, record: Record) -> float:
         """Return the rate at which the file counts this video's frames."""
@@ -90,21 +122,20 @@ class FrameColumns:
 
     def _output_frame(self, record: Record, number: int) -> int:
         assert record.before and record.after
-        frame, count, shown = number - self._first, record.before.frames, record.source_frames
+        frame, count, shown = number - self._first, record.before.frames, source_frames(record)
         if self._rates and frame >= 0:
-            return self._source_times.output_frame(record, frame / self._rate(record)) + self._first
+            return self._outputs.frame_at(record, frame / self._rate(record)) + self._first
         if not 0 <= frame <= count:  # One past the last is how many files end a range.
             last = count - 1 + self._first
             raise UsageError(
                 f"{record.source} has the frames {self._first} to {last}, not {number}"
             )
-        if shown is None:
+        if record.source_frames is None:
             return number
         slack = record.before.fps * (SLACK_SECONDS + 1 / record.after.fps)
         if record.span and not shown[0] - slack <= frame <= shown[-1] + slack:
             raise UsageError(f"frame {number} lies outside the segment {record.output}")
-        name, frame = record.source_name, min(frame, count - 1)
-        return self._manifest.output_frame(name, frame, span=record.span) + self._first
+        return nearest(shown, min(frame, count - 1)) + self._first
 
     def _frame_from_time(self, record: Record, old: Any, time: Any) -> Any:
         """Return the frame at a time, or the frames at a list of times, spelled as `old` is."""
@@ -116,7 +147,7 @@ class FrameColumns:
             return old
         if (seconds := parse_seconds(time)) is None:
             raise UsageError(f"its time is {time!r:.60}, not seconds or HH:MM:SS.mmm")
-        frame = self._source_times.output_frame(record, seconds) + self._first
+        frame = self._outputs.frame_at(record, seconds) + self._first
         return frame if _is_empty(old) else _translated(old, lambda _: frame)
 
     def _from_times(

@@ -1,4 +1,4 @@
-"""This module rewrites a LeRobot dataset's meta/info.json, which describes each camera's videos."""
+"""The rewriting of a LeRobot dataset's meta/info.json, which describes each camera's videos."""
 
 import json
 from contextlib import suppress
@@ -6,8 +6,8 @@ from typing import Any
 
 from vidprep.errors import UsageError
 from vidprep.lists.reading import decode_text
-from vidprep.manifest.manifest import Manifest
 from vidprep.manifest.records import Record
+from vidprep.settings import option
 
 
 def read_info(data: bytes) -> dict[str, Any] | None:
@@ -27,10 +27,12 @@ def _check_usable(record: Record) -> None:
     if record.error:
         raise UsageError(f"{record.source} has no output, and LeRobot needs every video")
     if record.source_frames or record.span:
-        raise UsageError(f"{record.output} lacks frames that LeRobot asks for; use --fps source")
+        raise UsageError(
+            f"{record.output} lacks frames that LeRobot needs; use {option('fps', 'source')}"
+        )
 
 
-def update_info(info: dict[str, Any], manifest: Manifest) -> int:
+def update_info(info: dict[str, Any], manifest: list[Record]) -> int:
     """Describe the outputs in each camera's entry, and return how many cameras have outputs."""
     cameras = 0
     for key, feature in info["features"].items():

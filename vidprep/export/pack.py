@@ -1,38 +1,127 @@
-"""This is `pack`, which writes a compressed corpus as WebDataset shards or as an LMDB."""
+"""`pack`, which writes a compressed corpus as WebDataset shards or as an LMDB."""
 
+import hashlib
 import io
 import os
 import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vidprep import extras
-from vidprep.checks import at_least, check_callback, unknown_name_error
-from vidprep.compression.mixture import check_unmixed
-from vidprep.errors import StorageError, UsageError
-from vidprep.export.samples import Sample, attach_side_files, read_samples
-from vidprep.manifest.header import open_corpus
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.side_files import owning_stem, stem_in_out
+from vidprep.errors import StorageError, UsageError, VidprepError
 from vidprep.manifest.merge import read_records
 from vidprep.media.description import has_signature
 from vidprep.progress import Progress
-from vidprep.sources.file_types import enclosing_archives, without_extension
-from vidprep.storage.identity import is_same_place, lies_in
-from vidprep.storage.locations import Location, open_store
-from vidprep.storage.run_id import new_run_id
+from vidprep.settings import at_least, check_callback, option, unknown_name_error
+from vidprep.sources.file_types import (
+    enclosing_archives,
+    enclosing_tar,
+    is_video,
+    sample_key,
+    without_extension,
+)
+from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
+from vidprep.storage.own_files import HEADER, SNAPSHOT, remove_temporary_files
 from vidprep.storage.store import Store
-from vidprep.storage.temporary import remove_temporary_files
-from vidprep.units import parse_bytes
+from vidprep.text import parse_bytes
 
 _FORMATS = ("webdataset", "lmdb")
 _OURS = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
 _TRANSACTION_BYTES = 64 << 20
 
 
+@dataclass(slots=True)
+class Sample:
+    output: str
+    size: int
+    sha256: str | None
+    stem: str
+    """The names of its side files begin with this. The chunks of a video share one stem."""
+    key: str | None = None
+    """A video from a tar keeps its WebDataset key, which the other views of its sample share."""
+    side_files: dict[str, str] = field(default_factory=dict)
+    """The name in OUT of each of the sample's side files, by its ending, such as `en.vtt`."""
+
+    def shard_key(self) -> str:
+        """Return the output's stem with its dots escaped, as WebDataset ends a key at the first."""
+        folder, slash, base = without_extension(self.output).rpartition("/")
+        return folder + slash + base.replace(".", "%2E")
+
+    def lmdb_key(self) -> str:
+        return without_extension(os.path.basename(self.output))
+
+    def tar_members(self) -> Iterator[tuple[str, str]]:
+        """Yield the name in a shard, and the name in OUT, of the video and of each side file."""
+        yield f"{without_extension(self.output) if self.key else self.shard_key()}.mp4", self.output
+        for ending, file in sorted(self.side_files.items()):
+            yield file if self.key else f"{self.shard_key()}.{ending}", file
+
+    def read(self, out: Store) -> bytes:
+        data = out.read(self.output)
+        if data is None or hashlib.sha256(data).hexdigest() != self.sha256:
+            fate = "is missing;" if data is None else "has changed; delete it and"
+            advice = "run compress again, or vidprep prune if its source is gone"
+            raise VidprepError(f"{self.output} {fate} {advice}")
+        return data
+
+
+def _read_samples(
+    out: Store, *, shuffle: bool, keeps_views: bool = False
+) -> tuple[list[Sample], int]:
+    """Return a sample for each output, and the number of failed records."""
+    samples, failed = [], 0
+    incomplete = (
+        {sample_key(r.source_name) for r in read_records(out) if r.error} if keeps_views else set()
+    )
+    for record in read_records(out):
+        is_view = keeps_views and not record.span and enclosing_tar(record.source_name)
+        if is_view and sample_key(record.source_name) in incomplete:
+            failed += 1
+        elif (name := record.output_name) and record.after:
+            key = sample_key(name) if is_view else None
+            samples.append(
+                Sample(name, record.after.bytes, record.after.sha256, stem_in_out(record), key)
+            )
+        else:
+            failed += 1
+    if shuffle:
+        samples.sort(
+            key=lambda sample: hashlib.sha256(os.fsencode(sample.key or sample.output)).digest()
+        )
+    return samples, failed
+
+
+def _attach_side_files(out: Store, samples: list[Sample]) -> None:
+    """Give each sample the files in OUT that belong to its video.
+
+    In WebDataset, `a.txt` with no `a.mp4` also belongs to each of `a.left.mp4` and `a.right.mp4`.
+    """
+    by_stem: dict[str, list[Sample]] = {}
+    views: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_stem.setdefault(sample.stem, []).append(sample)
+        views.setdefault(sample_key(sample.stem), []).append(sample)
+    by_stem = views | by_stem
+    outputs = {sample.output for sample in samples}
+    for folder in out.walk():
+        for base in folder.files:
+            name = folder.prefix + base
+            if base[0] == "." or is_video(base) or name in outputs or name in (HEADER, SNAPSHOT):
+                continue
+            if stem := owning_stem(name, by_stem):
+                ending = name[len(stem) + 1 :]
+                for sample in by_stem[stem]:
+                    if sample.stem == stem or ending not in sample.side_files:
+                        sample.side_files[ending] = name
+
+
 @dataclass(frozen=True, kw_only=True)
 class PackResult:
-    """A PackResult lists the files of a pack. `failed` counts the videos that were left out."""
+    """The result of `pack`: the files written. `failed` counts the videos that were left out."""
 
     dest: str
     videos: int
@@ -40,16 +129,6 @@ class PackResult:
     failed: int
     files: list[str]
     bytes: int
-
-
-def _shard_key(sample: Sample) -> str:
-    """Return a sample's key with its dots escaped, since WebDataset ends a key at the first."""
-    folder, slash, base = without_extension(sample.output).rpartition("/")
-    return folder + slash + base.replace(".", "%2E")
-
-
-def _lmdb_key(sample: Sample) -> str:
-    return without_extension(os.path.basename(sample.output))
 
 
 def _refuse_duplicates(samples: list[Sample], key: Callable[[Sample], str]) -> None:
@@ -85,10 +164,7 @@ def _write_shard(path: Path, out: Store, samples: Iterable[Sample]) -> None:
     written = set()
     with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as tar:
         for sample in samples:
-            for ending, file in [("mp4", sample.output), *sorted(sample.side_files.items())]:
-                name = f"{_shard_key(sample)}.{ending}"
-                if sample.key:
-                    name = f"{without_extension(file)}.mp4" if file == sample.output else file
+            for name, file in sample.tar_members():
                 if name not in written:  # Views share their caption.
                     written.add(name)
                     data = sample.read(out) if file == sample.output else out.read(file) or b""
@@ -105,7 +181,7 @@ def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) ->
         with lmdb.open(str(path), subdir=False, lock=False, sync=False, map_size=size) as database:
             transaction, held = database.begin(write=True), 0
             for sample in samples:
-                transaction.put(os.fsencode(_lmdb_key(sample)), sample.read(out))
+                transaction.put(os.fsencode(sample.lmdb_key()), sample.read(out))
                 if (held := held + sample.size) > _TRANSACTION_BYTES:
                     transaction.commit()
                     transaction, held = database.begin(write=True), 0
@@ -145,7 +221,9 @@ def _earlier_pack(dest: Store, out: Store, source: Store, *, overwrite: bool) ->
         if (start := dest.read(name, 1 << 20)) and not has_signature(start):
             raise UsageError(f"{dest} holds {name}, which vidprep did not pack; name a new folder")
     if present and not overwrite:
-        raise UsageError(f"{dest} already holds a pack; name a new folder, or add --overwrite")
+        raise UsageError(
+            f"{dest} already holds a pack; name another, or add {option('overwrite', True)}"
+        )
     return present
 
 
@@ -174,21 +252,24 @@ def pack(
     if format not in _FORMATS:
         raise unknown_name_error("format", str(format), _FORMATS)
     if (is_lmdb := format == "lmdb") and shard_size:
-        raise UsageError("--shard-size is for --format webdataset; an LMDB is one file")
-    (corpus, header), target, run_id = open_corpus(out), open_store(dest), new_run_id()
-    if header.keep_archives:
-        raise UsageError(f"{corpus} was made with --keep-archives, so it holds shards already")
-    check_unmixed(read_records(corpus), corpus, header)
-    earlier = _earlier_pack(target, corpus, open_store(header.source_root), overwrite=overwrite)
-    samples, failed = read_samples(corpus, shuffle=shuffle, keeps_views=not is_lmdb)
+        raise UsageError(
+            f"{option('shard_size')} is for the format webdataset; an LMDB is one file"
+        )
+    opened, target = Corpus(out), open_store(dest)
+    corpus, source = opened.out, open_store(opened.header.source_root)
+    if opened.layout.keeps_tars:
+        raise UsageError(f"{corpus} was made with {option('keep_archives')}: it has shards already")
+    opened.check_unmixed()
+    earlier = _earlier_pack(target, corpus, source, overwrite=overwrite)
+    samples, failed = _read_samples(corpus, shuffle=shuffle, keeps_views=not is_lmdb)
     if not samples:
         raise UsageError(f"{corpus} holds no compressed video")
-    _refuse_duplicates(samples, _lmdb_key if is_lmdb else _shard_key)
+    _refuse_duplicates(samples, Sample.lmdb_key if is_lmdb else Sample.shard_key)
     if is_lmdb:
-        extras.require("lmdb", extra="lmdb", purpose="--format lmdb")
+        extras.require("lmdb", extra="lmdb", purpose="an LMDB")
         parts = {"data.mdb": samples}
     else:
-        attach_side_files(corpus, samples)
+        _attach_side_files(corpus, samples)
         shards = _shards(samples, "1GB" if shard_size in (None, "") else str(shard_size))
         parts = {f"shard-{number:06d}.tar": shard for number, shard in enumerate(shards)}
     done = size = 0
@@ -202,9 +283,9 @@ def pack(
                 progress(Progress(done, len(samples), 0, 0, searching=False))
 
     target.create()
-    remove_temporary_files(target.temporary_folder, run_id)
+    remove_temporary_files(target.temporary_folder)
     for name, part in parts.items():
-        with target.temporary_file(run_id) as path:
+        with target.temporary_file() as path:
             if is_lmdb:  # Its map is only address space, so it can be generous.
                 room = (64 << 20) + sum(2 * sample.size + (32 << 10) for sample in part)
                 _write_lmdb(path, corpus, counting(part), room)

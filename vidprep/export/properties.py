@@ -1,4 +1,4 @@
-"""This module updates the fields of a row that state its video's rate, width and height."""
+"""The updating of the fields of a row that state its video's rate, width and height."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -7,11 +7,10 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from vidprep.export.fields import Fields
-from vidprep.lists.nested import Field
-from vidprep.lists.table import Row, Table, column_key
+from vidprep.export.frames import Fields
+from vidprep.lists.table import Field, Row, Table, column_key
 from vidprep.manifest.records import Record
-from vidprep.units import parse_seconds
+from vidprep.text import parse_seconds
 
 _HEADERS = {
     "fps": ("fps", "frame_rate", "framerate", "video_fps"),
@@ -32,9 +31,8 @@ _NOT_FRAMES = (
 
 def _like(old: Any, number: float) -> Any:
     """Spell a number as the value that it replaces was spelled."""
-    plain = (
-        int(number) if number == int(number) and "." not in str(old) else round(float(number), 6)
-    )
+    is_whole = number == int(number) and "." not in str(old)
+    plain = int(number) if is_whole else round(float(number), 6)
     return str(plain) if isinstance(old, str) else plain
 
 
@@ -52,24 +50,24 @@ def _stated(value: Any) -> float:
 
 
 class PropertyColumns:
-    """PropertyColumns are those that the user named, or that have an obvious header.
+    """The fields that state a video's rate and size: named by the user, or with an obvious header.
 
     One that was not named changes only where it states what is true of the source.
     """
 
     def __init__(self, table: Table, fields: Fields, handled: Collection[str | None]) -> None:
-        self._named = {what for what in _HEADERS if getattr(fields, what)}
+        self._named = {what for what in _HEADERS if fields.properties[what]}
         self._rates = fields.rates
         self.fields: dict[str, Field] = {}
         self.kept_rate: str | None = None
-        """This field of the rate is left as it is."""
+        """A rate field that is left unchanged, since other fields may count frames by it."""
         has_boxes = not _BOX_HEADERS.isdisjoint(map(column_key, table.columns))
         for what, headers in _HEADERS.items():
             keys = set(headers) - ({"width", "height"} if has_boxes else set())
             obvious = [column for column in table.columns if column_key(column) in keys]
-            if name := getattr(fields, what) or next(iter(obvious), None):
+            if name := fields.properties[what] or next(iter(obvious), None):
                 self.fields[what] = Field(table, name)
-        if "fps" in self.fields and not (fields.fps or fields.frames):
+        if "fps" in self.fields and not (fields.properties["fps"] or fields.frames):
             others = [
                 c for c in table.columns if c not in handled and column_key(c) not in _NOT_FRAMES
             ]

@@ -1,34 +1,58 @@
-"""This is `remap`, which rewrites a list or an annotation file for the compressed corpus."""
+"""`remap`, which rewrites a list or an annotation file for the compressed corpus.
+
+A parallel file has a line for each row of the list, as prompts.txt has for videos.txt.
+"""
 
 import hashlib
 import json
-import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from vidprep.compression.mixture import check_unmixed
-from vidprep.errors import StorageError, UsageError
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.result_file import ResultFile
+from vidprep.errors import StorageError, UsageError, logger
 from vidprep.export import lerobot
-from vidprep.export.fields import Fields, field_names, frame_rates
-from vidprep.export.parallel_files import in_step_with_rows, warn_of_parallel_files
-from vidprep.export.result_file import ResultFile
+from vidprep.export.frames import Fields, frame_rates
 from vidprep.export.rows import RemapResult, RowRewriter
-from vidprep.lists.reading import errors_prefixed, read_bytes, read_table
-from vidprep.lists.table import Table
-from vidprep.manifest.header import open_corpus
-from vidprep.manifest.manifest import Manifest
+from vidprep.lists.listing import columns_from
+from vidprep.lists.reading import decode_text, errors_prefixed, read_bytes, read_table
+from vidprep.lists.table import Row, Table, join_lines, split_lines
+from vidprep.settings import comma_separated, option
 from vidprep.sources.file_types import is_video
-from vidprep.storage.identity import is_same_place
-from vidprep.storage.locations import Location, open_store
+from vidprep.storage.locations import Location, is_same_place, open_store
 from vidprep.storage.own_files import PREFIX
-from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
-from vidprep.units import allowed_failures
+from vidprep.text import allowed_failures
 
-logger = logging.getLogger("vidprep")
 _BAD_ROWS_TO_SHOW = 3
+_NEIGHBOURS_TO_TRY = 20
+
+
+def _in_step_with_rows(file: Location, rows: Sequence[Row]) -> bytes:
+    """Return a parallel file's bytes with a line for each row that is written."""
+    with errors_prefixed(file):
+        text, encode = decode_text(read_bytes(file))
+        lines = split_lines(text)
+        while len(lines) > len(rows) and not lines[-1].strip():
+            lines.pop()
+        if len(lines) != len(rows):
+            raise UsageError(f"it has {len(lines):,} lines, but the list has {len(rows):,} rows")
+        pairs = zip(lines, rows, strict=True)
+        return encode(join_lines(line for line, row in pairs for _ in row.written()))
+
+
+def _warn_of_parallel_files(file: Location, rows: Sequence[Row]) -> None:
+    """Warn of text files beside a list that have as many lines as it has rows."""
+    folder, own = open_store(file).parent_and_name()
+    names = sorted(name for name in folder.list_root() if name.endswith(".txt") and name != own)
+    for name in names[:_NEIGHBOURS_TO_TRY] if len(rows) > 1 else ():
+        with suppress(UsageError):
+            _in_step_with_rows(folder.child(name).root, rows)
+            advice = option("parallel_file", os.path.join(os.path.dirname(file), name))
+            problem = f"rows were dropped or added, and {name} has a line for each row"
+            logger.warning("%s; if they go together, add %s", problem, advice)
 
 
 def _is_list_like(table: Table, fields: Fields, target: ResultFile) -> bool:
@@ -67,15 +91,14 @@ def _write(
         target.write(data)
         if at or target.is_in(source, out):
             with suppress(StorageError):  # OUT may be read-only.
-                out.write(receipt(target), hashlib.sha256(data).hexdigest().encode(), new_run_id())
+                out.write(receipt(target), hashlib.sha256(data).hexdigest().encode())
 
 
 def _check_result(result: RemapResult, rewriter: RowRewriter, allowed: float) -> None:
     if len(bad := result.bad_rows) > allowed or (bad and not result.rows):
         more = ", ..." if len(bad) > _BAD_ROWS_TO_SHOW else ""
-        advice = rewriter.hint() or (
-            f"to drop such rows, add --max-failures {len(bad)}" if result.rows else "no row is left"
-        )
+        advice = f"to drop such rows, add {option('max_failures', len(bad))}"
+        advice = rewriter.hint() or (advice if result.rows else "no row is left")
         raise UsageError(
             f"{'; '.join(bad[:_BAD_ROWS_TO_SHOW])}{more}. Nothing was written: {advice}"
         )
@@ -89,12 +112,11 @@ def _parallel_file(
     """Prepare `FILE=NEW`, or `FILE`, which then keeps its name and goes beside the new list."""
     file, _, own = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
     own = own or os.path.join(os.path.dirname(new), os.path.basename(file))
-    if is_same_place(open_store(own), open_store(file)) or is_same_place(
-        open_store(own), open_store(new)
-    ):
-        raise UsageError(f"{own} would replace a file of this run; give --parallel-file {file}=NEW")
+    if any(is_same_place(open_store(own), open_store(other)) for other in (file, new)):
+        advice = option("parallel_file", f"{file}=NEW")
+        raise UsageError(f"{own} would replace a file of this run; give {advice}")
     target = _target(file, own, overwrite=overwrite)
-    data = in_step_with_rows(file, [row for row in table.rows if not row.may_be_header])
+    data = _in_step_with_rows(file, [row for row in table.rows if not row.may_be_header])
     return target, data, lambda: target.sha256() == hashlib.sha256(read_bytes(file)).hexdigest()
 
 
@@ -142,26 +164,21 @@ def remap(
         overwrite: Whether `new` may replace a file of another kind, or one in the source.
     """
     fields = Fields(
-        video=column,
-        frames=field_names(frame_columns),
+        columns_from(locals()),
+        frames=comma_separated("frame_columns", frame_columns),
         one_based=one_based,
         count=count_column,
-        start=start_column,
-        end=end_column,
         rates=frame_rates(frame_rate),
-        times=field_names(time_columns),
-        fps=fps_column,
-        width=width_column,
-        height=height_column,
-        strip_prefix=strip_prefix,
+        times=comma_separated("time_columns", time_columns),
+        properties={"fps": fps_column, "width": width_column, "height": height_column},
     )
     specs = [parallel_file] if isinstance(parallel_file, str | os.PathLike) else parallel_file
     parallel_files = [os.fspath(spec) for spec in specs or ()]
-    store, header = open_corpus(out)
+    corpus = Corpus(out)
+    store, source = corpus.out, open_store(corpus.header.source_root)
     allowed_failures(max_failures, 0)
-    target, source = _target(file, new, overwrite=overwrite), open_store(header.source_root)
-    manifest = Manifest(out)
-    check_unmixed(manifest, store, header)
+    target = _target(file, new, overwrite=overwrite)
+    corpus.check_unmixed()
     suffixes = {os.path.splitext(name)[1].lower() for name in (file, new)}
     if len(suffixes) > 1 and suffixes & {".json", ".jsonl", ".parquet"}:
         logger.warning(
@@ -170,14 +187,14 @@ def remap(
     result = RemapResult(os.fspath(new))
     with errors_prefixed(file):
         if os.fspath(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
-            result.rows = result.updated = lerobot.update_info(info, manifest)
+            result.rows = result.updated = lerobot.update_info(info, list(corpus.records()))
             data = f"{json.dumps(info, indent=4)}\n".encode()
             _write([(target, data, lambda: b"codebase_version" in target.start)], store, source)
             return result
         table = read_table(file, fields.names)
         if not table.rows:
             raise UsageError("it names no video")
-        rewriter = RowRewriter(store, header, manifest, file, table, fields, result)
+        rewriter = RowRewriter(corpus, os.fspath(file), table, fields, result)
         rewriter.run()
         _check_result(result, rewriter, allowed_failures(max_failures, len(table.rows)))
         data = table.render()
@@ -186,7 +203,7 @@ def remap(
         raise UsageError("two parallel files would get the same name; give each as FILE=NEW")
     rewriter.warn()
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
-        warn_of_parallel_files(file, table.rows)
+        _warn_of_parallel_files(file, table.rows)
     _write(
         [(target, data, partial(_is_list_like, table, fields, target)), *parallel], store, source
     )

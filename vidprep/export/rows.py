@@ -1,72 +1,56 @@
-"""This module rewrites the rows of an annotation file in place."""
+"""The rewriting of an annotation file's rows: their paths here, and their frames in frames.py."""
 
-import logging
 import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from vidprep.errors import UsageError
-from vidprep.export.fields import Fields
-from vidprep.export.frames import FrameColumns
-from vidprep.export.lookup import RecordLookup, UnknownVideo
-from vidprep.export.paths import listed_output_name
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.lookup import SourceLookup, UnknownVideo
+from vidprep.corpus.naming import base_name
+from vidprep.errors import UsageError, logger
+from vidprep.export.frames import Fields, FrameColumns
+from vidprep.export.outputs import RowOutputs
 from vidprep.export.properties import PropertyColumns
 from vidprep.lists.fields import Mention, VideoField, span_fields
-from vidprep.lists.hints import NEARLY_ALL
-from vidprep.lists.matching import Match, folder_within
+from vidprep.lists.matching import NEARLY_ALL, Match, normalise_path
 from vidprep.lists.table import Row, Table
-from vidprep.manifest.header import Header
-from vidprep.manifest.manifest import Manifest
 from vidprep.manifest.records import Record
-from vidprep.sources.file_types import is_video
-from vidprep.storage.locations import Location
-from vidprep.storage.store import Store
-from vidprep.text import printable
-from vidprep.units import counted
-
-logger = logging.getLogger("vidprep")
+from vidprep.settings import option
+from vidprep.sources.file_types import is_video, without_extension
+from vidprep.text import counted, printable
 
 
 @dataclass
 class RemapResult:
-    """A RemapResult counts the rows that were written, changed and dropped."""
+    """The result of `remap`: counts of the rows that were written, changed and dropped."""
 
     file: str
     rows: int = 0
     renamed: int = 0
     dropped: int = 0
-    """This many rows were dropped because their video failed or was pruned."""
+    """The number of rows dropped because their video failed or was pruned."""
     collapsed: int = 0
     updated: int = 0
-    """This many rows state a new rate, width or height."""
+    """The number of rows that state a new rate, width or height."""
     bad_rows: list[str] = field(default_factory=list)
-    """These rows could not be translated, each for the reason given, and were dropped too."""
+    """A message for each row that could not be translated, and so was dropped."""
     parallel_files: list[str] = field(default_factory=list)
     added: int = 0
-    """This many rows were added, so that each clip has its own."""
+    """The number of rows added, so that each clip has its own."""
 
 
 class RowRewriter:
-    """A RowRewriter translates each row of one table, or drops it."""
+    """The translator of one table's rows from sources to outputs, in place. It drops the others."""
 
     def __init__(
-        self,
-        out: Store,
-        header: Header,
-        manifest: Manifest,
-        file: Location,
-        table: Table,
-        fields: Fields,
-        result: RemapResult,
+        self, corpus: Corpus, file: str, table: Table, fields: Fields, result: RemapResult
     ) -> None:
-        self._roots, self._table, self._result = (header.source_root, str(out)), table, result
+        self._roots = corpus.header.source_root, str(corpus.out)
+        self._table, self._result = table, result
         self._bounds = span_fields(table, fields.columns)
-        self._video = VideoField(table, fields.video, is_segmented=self._bounds is not None)
-        self._frames = FrameColumns(header, manifest, table, fields)
-        handled = [self._video.column, *(field.column for field in self._frames.fields)]
-        handled += self._bounds.columns if self._bounds else []
-        self._properties = PropertyColumns(table, fields, handled)
+        self._video = VideoField(table, fields.columns.column, is_segmented=bool(self._bounds))
         self._unknown = 0
         self._mentions: list[tuple[Row, list[Mention]]] = []
         for row in table.rows:
@@ -75,11 +59,15 @@ class RowRewriter:
         self._all = [mention for _, own in self._mentions for mention in own]
         if not self._all and not result.bad_rows:
             raise UsageError("it names no video")
-        folder = folder_within(file, out.root, header.source_root)
-        self._lookup = RecordLookup(out, header, manifest, self._all, folder, fields.strip_prefix)
+        lookup = SourceLookup(corpus, file, self._all, fields.columns.strip_prefix)
+        self._outputs = RowOutputs(corpus, lookup)
+        self._frames = FrameColumns(self._outputs, table, fields)
+        handled = [self._video.column, *(field.column for field in self._frames.fields)]
+        handled += self._bounds.columns if self._bounds else []
+        self._properties = PropertyColumns(table, fields, handled)
         self._renumbers_frames = False
         self.first_failure: str | None = None
-        """This says why the first row of a failed video was dropped."""
+        """The source and the cause of the first row that was dropped because its video failed."""
 
     @contextmanager
     def _dropping_if_bad(self, row: Row) -> Iterator[None]:
@@ -101,18 +89,18 @@ class RowRewriter:
     def hint(self) -> str | None:
         """Return the flag that would make the names fit, if nearly none of them does."""
         if self._unknown >= NEARLY_ALL * len(self._table.rows):
-            return self._lookup.hint(self._all, self._video.column)
+            return self._outputs.hint(self._all, self._video.column)
         return None
 
     def _rewrite(self, row: Row, mentions: list[Mention]) -> None:
-        if not (mentions := [each for each in mentions if not self._lookup.is_no_video(each)]):
+        if not (mentions := [each for each in mentions if not self._outputs.is_no_video(each)]):
             return
         if self._bounds and self._bounds.problem(row):
             self._result.dropped += 1
             row.dropped = True
             return
         span = self._bounds.span(self._bounds.times(row)[0]) if self._bounds else None
-        found = [self._lookup.find(mention, span) for mention in mentions]
+        found = [self._outputs.find(mention, span) for mention in mentions]
         for _, (record, *_) in found:
             if record.error:
                 self.first_failure = (
@@ -136,16 +124,17 @@ class RowRewriter:
         self._result.added += len(copies)
 
     def _translate(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[str], Record]]
+        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Record]]
     ) -> None:
         collapsed = self._frames.renumber(row, found[0][1])
         self._rename(row, mentions, found)
         self._renumbers_frames |= any(record.source_frames for _, record in found)
         self._result.collapsed += collapsed
-        self._result.updated += len(found) == 1 and self._properties.update(row, found[0][1])
+        if len(found) == 1 and self._properties.update(row, found[0][1]):
+            self._result.updated += 1
 
     def _rename(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[str], Record]]
+        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Record]]
     ) -> None:
         names = [listed_output_name(match, record, *self._roots) for match, record in found]
         changed = sum(name != match.reading for name, (match, _) in zip(names, found, strict=True))
@@ -169,16 +158,12 @@ class RowRewriter:
         """Warn of frames that contradict their times, and of fields that were left as they are."""
         table, frames = self._table, self._frames
         if frames.contradictions:
-            logger.warning(
-                "in %s the times contradict the frames: %s; see --frame-rate and --time-columns",
-                counted(len(frames.contradictions), "row"),
-                frames.contradictions[0],
-            )
+            rows, example = counted(len(frames.contradictions), "row"), frames.contradictions[0]
+            advice = f"see {option('frame_rate')} and {option('time_columns')}"
+            logger.warning("in %s the times contradict the frames: %s; %s", rows, example, advice)
         if self._renumbers_frames and (kept := self._properties.kept_rate):
-            logger.warning(
-                "%s stays the source's, as other fields may count frames by it; see --fps-column",
-                kept,
-            )
+            message = "%s stays the source's, as other fields may count frames by it; see %s"
+            logger.warning(message, kept, option("fps_column"))
         fields = (*frames.fields, *self._properties.fields.values())
         handled = {self._video.column, *(field.column for field in fields)}
         others = [name for name in table.columns if name not in handled]
@@ -186,13 +171,46 @@ class RowRewriter:
         if table.is_plain and not frames.fields:
             numbers = others[:-1]
         if self._renumbers_frames and (numbers or not frames.fields):
-            logger.warning(
-                "the frames are renumbered, but %s; see --frame-columns and --count-column",
-                f"nothing was translated in: {', '.join(numbers)}"
-                if numbers
-                else "no field was named that holds frame numbers. If one does, it is now wrong",
-            )
+            why = "no field was named that holds frame numbers. If one does, it is now wrong"
+            if numbers:
+                why = f"nothing was translated in: {', '.join(numbers)}"
+            advice = f"see {option('frame_columns')} and {option('count_column')}"
+            logger.warning("the frames are renumbered, but %s; %s", why, advice)
         for name in others:
             values = (str(row.get(name)) for row in table.rows if not row.dropped)
             if any(is_video(v) and not v.endswith(".mp4") and "://" not in v for v in values):
-                logger.warning("%s names videos too; remap the result with --column %s", name, name)
+                logger.warning(
+                    "%s names videos too; remap again with %s", name, option("column", name)
+                )
+
+
+def _under_new_root(listed: str, depth: int, source_root: str, out_root: str) -> str:
+    """Rewrite the part of a listed path that stood for the source root, so that it leads to OUT."""
+    root = listed.rsplit("/", depth)[0]
+    if os.path.dirname(source_root) != os.path.dirname(out_root):
+        return out_root
+    around, name = posixpath.split(root)
+    is_own_name = name == os.path.basename(source_root)
+    return posixpath.join(around, os.path.basename(out_root)) if is_own_name else out_root
+
+
+def listed_output_name(match: Match[bool], record: Record, source_root: str, out_root: str) -> str:
+    """Spell an output as its source was listed: as an id, a short path, or with backslashes."""
+    listed = normalise_path(match.reading)
+    source, output = record.source_name, record.output_name or ""
+    is_lmdb_key = record.source_mtime is None
+    is_file = not output.startswith(f"{base_name(record)}/")  # Or it lies in its video's folder.
+    if (match.lacks_extension or is_lmdb_key) and is_file and not listed.endswith(".mp4"):
+        output = without_extension(output)
+    if match.base == "list":
+        up = listed.count("../")
+        name = "../" * up + output.split("/", source.count("/") - listed.count("/") + up)[-1]
+    elif match.base == "root":
+        name = f"{_under_new_root(listed, source.count('/') + 1, source_root, out_root)}/{output}"
+    else:
+        name = output.split("/", source.count("/") - listed.count("/"))[-1]
+    if normalise_path(name) == listed:
+        return match.reading
+    if match.reading[:2] in ("./", ".\\") and not name.startswith("/"):
+        name = f"./{name}"
+    return name.replace("/", "\\") if "\\" in match.reading and "\\" not in source else name

@@ -1,1 +1,1 @@
-"""This package is `scan`, which describes a corpus before any of it is encoded."""
+"""The `scan` command, which describes a corpus before any of it is encoded."""

@@ -1,4 +1,4 @@
-"""This module decodes a few small frames, and tells black, static and letterboxed videos."""
+"""Detection of black, static and letterboxed videos from a few downscaled frames."""
 
 import base64
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
 Greys = NDArray[np.uint8]
-"""Greys are upright frames `[N, H, W]`, from 0 for black to 255 for white."""
+"""Upright greyscale frames `[N, H, W]`, from 0 for black to 255 for white."""
 
 _SIDE = 192
 # These are levels of 255. Scaling down has averaged grain and compression's noise away.
@@ -25,7 +25,7 @@ _THINNEST_BAR = 0.03
 
 
 def frames_to_judge(timeline: Timeline, start: Fraction, end: Fraction) -> list[int]:
-    """Return frames at even shares of a stretch, so that any encoding gives the same moments."""
+    """Return the numbers of frames at evenly spaced times, which match in any re-encoding."""
     on_screen = timeline.frames_on_screen()
     moments = (start + (end - start) * (2 * n + 1) / (2 * THUMBNAILS) for n in range(THUMBNAILS))
     return [on_screen[max(0, timeline.number_at(moment))] for moment in moments]
@@ -40,7 +40,7 @@ def _grey(converter: VideoReformatter, frame: av.VideoFrame, source: Probe) -> G
 
 
 def _bar(brightest: Greys) -> int:
-    """Return the thickness of black bars at the top and the bottom, or 0 if there are none."""
+    """Return the thickness in rows of matching black bars at the top and bottom, or 0."""
     # A logo or a subtitle may lie in a bar, and a dark picture may seem to thicken one.
     lit = (brightest >= _BAR_BELOW).mean(axis=1)
     for rows in (lit, lit[::-1]):
@@ -53,7 +53,7 @@ def _bar(brightest: Greys) -> int:
 
 
 def _bars(frames: Greys) -> tuple[int, int]:
-    """Return the thickness of the bars above and below, and of those at the sides."""
+    """Return the thickness in pixels of the top and bottom black bars, and of the side bars."""
     brightest = frames.max(axis=0)
     return _bar(brightest), _bar(brightest.T)
 
@@ -61,8 +61,12 @@ def _bars(frames: Greys) -> tuple[int, int]:
 def flags_of(frames: Greys) -> list[str]:
     if np.percentile(frames.max(axis=0), 100 - _OUTLIERS_PERCENT) < _BLACK_BELOW:
         return ["black"]
-    is_static = np.percentile(np.ptp(frames, axis=0), 100 - _OUTLIERS_PERCENT) <= _STILL_WITHIN
-    return ["static"] * bool(is_static) + ["letterboxed"] * any(_bars(frames))
+    flags = []
+    if np.percentile(np.ptp(frames, axis=0), 100 - _OUTLIERS_PERCENT) <= _STILL_WITHIN:
+        flags.append("static")
+    if any(_bars(frames)):
+        flags.append("letterboxed")
+    return flags
 
 
 def _shrunk(pixels: Greys, side: int) -> bytes:
@@ -71,7 +75,7 @@ def _shrunk(pixels: Greys, side: int) -> bytes:
 
 
 def thumbnails_of(frames: Greys) -> str:
-    """Return tiny frames without their bars, and a finer one too if nothing moves."""
+    """Return base64 thumbnails without black bars, plus a larger one if the video is static."""
     top, left = _bars(frames)
     inside = frames[:, top : _SIDE - top, left : _SIDE - left]
     data = b"".join(_shrunk(pixels, THUMBNAIL_SIDE) for pixels in inside)
@@ -83,7 +87,7 @@ def thumbnails_of(frames: Greys) -> str:
 def judge_content(
     source: Probe, timeline: Timeline, stretches: Sequence[tuple[Fraction, Fraction]]
 ) -> tuple[list[list[str]], str | None]:
-    """Return each stretch's flags, and the whole video's thumbnails unless it is black."""
+    """Return content flags for each time range, and the video's thumbnails unless it is black."""
     whole = Fraction(0), timeline.duration
     picks = [frames_to_judge(timeline, *each) for each in (*stretches, whole)]
     users: dict[int, list[int]] = {}

@@ -1,4 +1,4 @@
-"""This module decides which videos of a scan are copies, and of which others."""
+"""Grouping of a scan's videos into originals and their exact or near duplicates."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ from vidprep.inventory.findings import Finding, Part
 class Duplicate(NamedTuple):
     original: str
     kind: str
-    """It is `exact` if the coded pictures are the same, and else `near`."""
+    """`exact` if the coded frames are identical, or else `near`."""
 
 
 class Duplicates:
-    """Duplicates knows the original of each copy.
+    """An index from each duplicate video to its original.
 
     Of a set of copies, the original is one that the filters keep, so that dropping the others never
-    loses a video. After that it has no bars, then the largest picture, then the first name.
+    loses a video. Ties go to one without black bars, then the largest frame, then the first name.
     """
 
     def __init__(
@@ -73,12 +73,12 @@ class Duplicates:
                 execute("INSERT INTO copies VALUES (?, ?, ?)", (source, *original))
 
     def of(self, finding: Finding, part: Part) -> Duplicate | None:
-        """Return a row's original. A listed segment is a copy only if that has the same segment."""
+        """Return a row's original, or None. A listed segment needs one there that covers it."""
         execute = self._database.execute
-        row = execute(
-            "SELECT original, kind FROM copies WHERE source = ?", (finding.source,)
-        ).fetchone()
+        query = "SELECT original, kind FROM copies WHERE source = ?"
+        row = execute(query, (finding.source,)).fetchone()
         if row and part.span and not finding.detector:
             query = "SELECT 1 FROM segments WHERE source = ? AND start <= ? AND end >= ?"
-            row = row if execute(query, (row[0], *part.span)).fetchone() else None
+            if not execute(query, (row[0], *part.span)).fetchone():
+                return None
         return Duplicate(*row) if row else None

@@ -1,28 +1,66 @@
-"""A worker does this with one source of a scan."""
+"""A worker's examination of one source for `scan`: its properties, hash, shots and content."""
 
+import hashlib
 import os
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from vidprep.errors import VideoError
+from vidprep.inventory.excerpt import libav_request
 from vidprep.inventory.findings import Finding, Part, Request
-from vidprep.inventory.fingerprint import read_packet_facts
 from vidprep.manifest.records import failure
 from vidprep.media import transcode
+from vidprep.media.bitstream import NalStream
+from vidprep.media.container import open_video, packets_of
 from vidprep.media.description import Span
-from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.picture import plan_picture
 from vidprep.media.plan import Plan, plan_segment
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 from vidprep.recipe import Recipe
 from vidprep.sources.fetching import shared_fetcher
-from vidprep.sources.root import SourceRoot
-from vidprep.sources.source import Source
+from vidprep.sources.source import Source, SourceRoot
 from vidprep.text import escape
 
 Spans = tuple[Span | None, ...]
+# Containers differ in the headers that they repeat before a picture, which begins with these bytes.
+_PICTURE_STARTS = {"mpeg4": b"\0\0\1\xb6", "mpeg1video": b"\0\0\1\0", "mpeg2video": b"\0\0\1\0"}
+_AV1_DELIMITER = b"\x12\0"
+
+
+class PacketFacts(NamedTuple):
+    fingerprint: str
+    keyframe_bytes: float
+    """Mean size of a keyframe, in bytes."""
+    audio: str | None
+
+
+def _coded_picture(codec: str, data: bytes) -> bytes:
+    if codec in _PICTURE_STARTS:
+        return data[max(0, data.find(_PICTURE_STARTS[codec])) :].rstrip(b"\0")
+    return data.removeprefix(_AV1_DELIMITER) if codec == "av1" else data
+
+
+def read_packet_facts(path: str) -> PacketFacts:
+    digest, keyframes, keyframe_bytes = hashlib.sha256(), 0, 0
+    with open_video(path) as (container, stream):
+        codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
+        nal = NalStream(codec, extradata) if codec in ("h264", "hevc") else None
+        for packet in packets_of(container, stream):
+            if nal:
+                for piece in nal.slices(memoryview(packet)):
+                    digest.update(piece)
+            else:
+                digest.update(_coded_picture(codec, bytes(packet)))
+            if packet.is_discard:  # An edit list shows another part of the same packets.
+                digest.update(b"hidden")
+            if packet.is_keyframe:
+                keyframes, keyframe_bytes = keyframes + 1, keyframe_bytes + packet.size
+        sounds = (each.codec_context for each in container.streams.audio)
+        audio = next((each.codec.canonical_name if each else "unknown" for each in sounds), None)
+    return PacketFacts(digest.hexdigest()[:32], keyframe_bytes / max(1, keyframes), audio)
 
 
 def examine(
@@ -35,7 +73,7 @@ def examine(
 ) -> Finding:
     """Describe a source. `earlier` is of the same file, and spares decoding it again."""
     with shared_fetcher(root, run_id).local(source) as path:
-        job = transcode.Request(path, request.recipe, LibavEngine(), spans)
+        job = libav_request(path, request.recipe, spans)
         return transcode.with_true_timeline(job, partial(_describe, source, job, request, earlier))
 
 
@@ -56,7 +94,7 @@ def _part(job: transcode.Request, source: Probe, timeline: Timeline, span: Span 
             part.frames, part.duration = len(own.frames), round(float(own.end - own.start), 6)
         except VideoError:
             part.frames = part.duration = None
-    only = transcode.Request(job.path, job.recipe, job.engine, (span,))
+    only = libav_request(job.path, job.recipe, [span])
     for _, plan in transcode.plan_outputs(only, source, timeline):
         if isinstance(plan, Plan):
             picture = plan_picture(source.format, job.recipe, len(plan.frames))

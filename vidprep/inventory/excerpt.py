@@ -2,14 +2,16 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from vidprep.corpus.layout import choose_layout
 from vidprep.errors import VideoError
-from vidprep.inventory.estimate import Cost
+from vidprep.inventory.prediction import Cost
 from vidprep.media.description import Span
 from vidprep.media.encoders import encoder_for
-from vidprep.media.libav_engine import LibavEngine
+from vidprep.media.engine import Decoding, Engine
 from vidprep.media.picture import Picture, plan_picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
@@ -18,12 +20,16 @@ from vidprep.media.transcode import Request, plan_outputs, with_true_timeline
 from vidprep.media.writer import Writer
 from vidprep.recipe import Recipe
 from vidprep.sources.fetching import shared_fetcher
-from vidprep.sources.root import SourceRoot
-from vidprep.sources.source import Source
-from vidprep.storage.temporary import remove_file_or_folder, scratch_folder, temporary_path
+from vidprep.sources.source import Source, SourceRoot
+from vidprep.storage.own_files import remove_file_or_folder, scratch_folder, temporary_path
 
 _MIN_FRAMES = 16
 _BYTES_TO_PREDICT_FROM = 24 << 20
+
+
+def libav_request(path: str, recipe: Recipe, spans: Sequence[Span | None]) -> Request:
+    """Return the request with which `compress` would encode these spans by default."""
+    return Request(path, choose_layout(recipe, has_segments=any(spans)), Engine(), spans)
 
 
 def plan_excerpt(
@@ -56,7 +62,7 @@ def _encode(request: Request, target: str, source: Probe, timeline: Timeline) ->
     writer = Writer(target, plan, picture, encoder_for(recipe), audio_source)
     try:
         wanted = sorted(set(plan.frames))
-        for number, frame in request.engine.pictures(source, timeline, wanted, picture, 1):
+        for number, frame in request.engine.pictures(Decoding(source, timeline, picture), wanted):
             writer.offer(number, frame)
     finally:
         writer.abandon()
@@ -70,7 +76,7 @@ def measure_cost(
     target = temporary_path(scratch_folder(), run_id)
     try:
         with shared_fetcher(root, run_id).local(source) as path:
-            request = Request(path, recipe, LibavEngine(), (span,))
+            request = libav_request(path, recipe, [span])
             return with_true_timeline(request, partial(_encode, request, target))
     finally:
         remove_file_or_folder(target)

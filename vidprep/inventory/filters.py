@@ -1,4 +1,4 @@
-"""Filters choose the rows that `scan` writes."""
+"""The limits on duration and size, and the kinds of fault, by which `scan` drops rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 from msgspec import Meta
 
-from vidprep.checks import at_least, checked, unknown_name_error
 from vidprep.errors import UsageError
 from vidprep.inventory.findings import CONTENT_FLAGS, Finding, Part
+from vidprep.settings import at_least, checked, comma_separated, option, unknown_name_error
 
 DROPS = ("broken", "duplicate", *CONTENT_FLAGS)
 
@@ -38,19 +38,21 @@ class Filters:
         if None not in (shortest, longest) and shortest > longest:
             raise UsageError(f"min_duration ({shortest:g}) is above max_duration ({longest:g})")
         at_least(1, min_size=min_size)
-        given = checked("drop", [drop] if isinstance(drop, str) else drop, list[str], "names")
-        names = [name.strip() for names in given for name in names.split(",")]
+        names = comma_separated("drop", drop)
         for name in names:
             if name not in DROPS:
                 raise unknown_name_error("reason to drop", name, DROPS)
             if name in CONTENT_FLAGS and not content:
-                raise UsageError(f"--drop {name} needs frames to be decoded: add --content")
+                raise UsageError(
+                    f"to drop {name} videos needs their frames: add {option('content', True)}"
+                )
         return cls(shortest, longest, min_size, frozenset(names))
 
     def reasons(self, finding: Finding, part: Part, *, is_duplicate: bool = False) -> list[str]:
         """Return every reason to drop a row. No limit applies to a value that is unknown."""
-        found = [*(part.flags or ()), *["broken"] * bool(part.error), *["duplicate"] * is_duplicate]
-        reasons = [name for name in found if name in self.drop]
+        found = {"broken": part.error, "duplicate": is_duplicate}
+        names = (*(part.flags or ()), *(name for name in found if found[name]))
+        reasons = [name for name in names if name in self.drop]
         if part.duration is not None:
             if self.min_duration is not None and part.duration < self.min_duration:
                 reasons.append("min-duration")

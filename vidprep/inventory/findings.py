@@ -1,4 +1,4 @@
-"""A Finding is what `scan` has learned of one source, under the settings of a Request."""
+"""What `scan` has learned of each source, and the settings that this depends on."""
 
 import hashlib
 
@@ -15,12 +15,12 @@ DETECTORS = ("adaptive", "content", "hash", "histogram", "threshold")
 
 
 class Request(msgspec.Struct, frozen=True):
-    """A Request holds the settings of a scan that its findings depend on."""
+    """The settings of a scan that its findings depend on."""
 
     recipe: Recipe
     content: bool
     detector: str | None
-    """This one of PySceneDetect's detectors finds the shots. With None, they are not looked for."""
+    """The name of the PySceneDetect detector that finds shots, or None to look for none."""
 
     def digest(self, *more: object) -> str:
         settings = self.recipe.digest, self.content, self.detector, *more
@@ -28,7 +28,7 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """A Part is one row's share of a video: all of it, a listed segment or a shot."""
+    """The part of a video that one row of the table describes: all of it, a segment or a shot."""
 
     span: Span | None = None
     frames: int | None = None
@@ -36,19 +36,19 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
     error: Failure | None = None
     warnings: list[str] = []
     flags: list[str] | None = None
-    """These are among CONTENT_FLAGS. It is None unless the content was looked at."""
+    """Which of CONTENT_FLAGS apply, or None if the frames were not looked at."""
     outputs: int = 0
     output_pixels: int = 0
     """The recipe would give so many pixels, over all frames of all its outputs."""
 
 
 class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """A Finding has no `video` if the source cannot be read. Its parts then say why."""
+    """What `scan` has learned of one source. If it has no `video`, its `parts` say why."""
 
     source: str
     """The name is always percent-escaped."""
     version: str = ""
-    """This changes whenever the source does."""
+    """The source's size, mtime and checksum as one string, which changes when the source does."""
     request: str = ""
     bytes: int | None = None
     parts: list[Part]
@@ -57,11 +57,11 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     audio: str | None = None
     detector: str | None = None
     detail: float = 0.0
-    """Its keyframes have so many bytes for each pixel, which tells how well it compresses."""
+    """Keyframe bytes for each pixel, as a measure of how hard the video is to compress."""
     fingerprint: str | None = None
-    """This hash of the coded pictures is the same in any container."""
+    """A hash of the coded pictures, which is the same in any container."""
     thumbnails: str | None = None
-    """These tiny frames, in base64, are alike in any encoding or size of the video."""
+    """A few tiny frames in base64, for finding the same video in another encoding or size."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""This module finds other encodings and sizes of a video, without comparing all pairs.
+"""Detection of re-encoded or resized copies of a video, without comparing all pairs.
 
 Each video is hashed by random hyperplanes into several buckets, and is compared only with a few
 videos of about its length that share one.
@@ -23,13 +23,13 @@ Vector = NDArray[np.float32]
 
 
 class _Look(NamedTuple):
-    """A _Look holds a video's frames, and how they differ from their mean, as unit vectors."""
+    """A video's thumbnails and their deviation from the mean frame, as unit vectors."""
 
     picture: Vector
     motion: Vector
     movement: float
     still: Vector
-    """This finer frame tells slides apart. It is empty unless the video hardly moves."""
+    """Larger thumbnail that tells similar slides apart; empty unless the video is static."""
 
 
 def _unit(values: Vector) -> Vector:
@@ -50,7 +50,7 @@ def hardly_moves(thumbnails: bytes) -> bool:
 
 
 def _are_alike(one: _Look, other: _Look) -> bool:
-    """Tell whether two videos are the same. Those from one fixed camera differ only in motion."""
+    """Tell whether two videos match in picture and in motion, as a fixed camera's may not."""
     if one.picture @ other.picture < _SAME_PICTURE:
         return False
     if one.still.size and other.still.size:
@@ -61,7 +61,7 @@ def _are_alike(one: _Look, other: _Look) -> bool:
 
 
 class NearDuplicates:
-    """NearDuplicates is given each video in turn, and names an earlier one that is the same."""
+    """A locality-sensitive hash index of thumbnails, to find an earlier copy of each video."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         database.executescript(
@@ -80,7 +80,7 @@ class NearDuplicates:
         return keys
 
     def add(self, source: str, duration: float, thumbnails: str) -> str | None:
-        """Return an earlier video that this is a copy of, or else remember it and return None."""
+        """Return the name of an earlier video that `source` copies, or index it and return None."""
         data = base64.b64decode(thumbnails)
         look, slack = _look(data), 0.35 + duration / 100
         keys = self._keys(look)

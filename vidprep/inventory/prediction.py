@@ -1,13 +1,13 @@
-"""This module predicts what compressing the rows of a scan would take, from a sample of them."""
+"""Prediction of the output size and CPU time of compressing a corpus, from a sample."""
 
 import math
 import random
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vidprep.inventory.estimate import Cost, estimate_total
 from vidprep.inventory.findings import Finding, Part
 from vidprep.media.description import Span
 
@@ -17,9 +17,50 @@ _ENCODING_WEIGHT = 10
 _EXCERPT_DOUBT = 0.5
 
 
+class Cost(NamedTuple):
+    """Output bytes and CPU time of compressing a video, scaled up from the `share` measured."""
+
+    bytes: float
+    cpu_seconds: float
+    share: float
+
+
+class Estimate(NamedTuple):
+    """An estimated total, with the bounds of its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def estimate_total(
+    values: Sequence[float],
+    hints: Sequence[float],
+    units: float,
+    hint_total: float,
+    sampled_share: float,
+) -> Estimate:
+    """Estimate a quantity's sum over all `units` of a corpus, from its `values` in a random sample.
+
+    `hints` are the sample's values of a covariate, such as file size, whose sum over the corpus is
+    `hint_total`. A regression on them corrects for a sample that is not typical.
+    """
+    count, mean, mean_hint = len(values), statistics.fmean(values), statistics.fmean(hints)
+    slope = proportional = mean / mean_hint if mean_hint else 0
+    if len(set(hints)) > 2:
+        slope = min(max(statistics.linear_regression(hints, values).slope, 0), proportional)
+    total = units * mean + slope * (hint_total - units * mean_hint)
+    errors = [value - slope * hint for value, hint in zip(values, hints, strict=True)]
+    spread = statistics.stdev(errors) if count > 1 else mean
+    # This is near Student's t for 95%, with one degree of freedom spent on the slope.
+    factor = 1.96 + 3 / max(1, count - 2)
+    reach = factor * units * spread * math.sqrt(max(0, 1 - sampled_share) / count)
+    return Estimate(total, max(0, total - reach), total + reach)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """In a Prediction, each range holds the true value about 19 times in 20."""
+    """Predicted output size and CPU time of a compress run, with 95% confidence intervals."""
 
     bytes: int
     bytes_range: tuple[int, int]
@@ -29,16 +70,16 @@ class Prediction:
 
 
 class Candidate(NamedTuple):
-    """A Candidate is a row that may be sampled."""
+    """A scanned video or segment that may be sampled for the prediction."""
 
     source: str
     start: float | None
     end: float | None
     pixels: int
-    """Its outputs would have so many pixels in all."""
+    """Total number of pixels in all frames of its outputs."""
     detail: float
     work: float
-    """This is a rough measure of its CPU, for each of those pixels."""
+    """Rough CPU cost per output pixel, in units of the time to decode one source pixel."""
 
     @property
     def span(self) -> Span | None:
@@ -46,11 +87,11 @@ class Candidate(NamedTuple):
 
 
 Measure = Callable[[list[Candidate]], Iterable[tuple[Candidate, Cost]]]
-"""A Measure yields the bytes and the CPU seconds of each candidate that it can compress."""
+"""Function that test-compresses candidates, and yields each that succeeds with its Cost."""
 
 
 class Predictor:
-    """A Predictor is given every row that is to be compressed, and then samples them.
+    """A collector of the rows to be compressed, which predicts their cost from a sample.
 
     A row's chance is its share of the output's pixels, since long videos make up most of a corpus.
     The picks are spread evenly from the plainest pictures to the most detailed.
@@ -85,9 +126,8 @@ class Predictor:
     def predict(self, count: int, seed: int, measure: Measure) -> Prediction | None:
         """Return the prediction from `count` rows at most, or None if none could be measured."""
         sums = "count(*), total(pixels), total(pixels * detail), total(pixels * work)"
-        rows, pixels, detail, work = self._database.execute(
-            f"SELECT {sums} FROM candidates"
-        ).fetchone()
+        query = f"SELECT {sums} FROM candidates"
+        rows, pixels, detail, work = self._database.execute(query).fetchone()
         if not rows or not count:
             return None
         picks = list(self._in_order()) if rows <= count else self._picks(count, pixels, seed)

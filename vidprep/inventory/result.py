@@ -1,4 +1,4 @@
-"""A ScanResult sums up a scan."""
+"""The summary of a scan, and the functions that add rows to it."""
 
 from dataclasses import dataclass, field
 
@@ -12,40 +12,40 @@ _MAX_SIZES = 10_000
 
 @dataclass(kw_only=True)
 class ScanResult:
-    """A ScanResult counts all that was scanned. Filters affect only the fields from `rows` on."""
+    """Totals over everything scanned. Filters affect only the fields from `rows` on."""
 
     table: str | None = None
     videos: int = 0
     skipped: int = 0
-    """This many videos were already scanned, and have not changed since."""
+    """Number of videos that were scanned before and have not changed since."""
     missing_shards: int = 0
-    """This many shards have not ended yet, so the table and these counts lack their videos."""
+    """Number of unfinished shards, whose videos the table and these counts lack."""
     bytes: int = 0
     duration: float = 0.0
     with_audio: int = 0
     codecs: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     rates: dict[str, int] = field(default_factory=dict)
-    """This counts the videos by their frame rate, rounded to a whole number."""
+    """Number of videos for each frame rate, rounded to a whole number."""
     parts: int | None = None
-    """This counts the shots or the listed segments, if the rows are those."""
+    """Number of shots or listed segments, or None if the rows are whole videos."""
     broken: int = 0
-    """This many videos, shots or segments would fail to compress."""
+    """Number of videos, shots or segments that would fail to compress."""
     failures: dict[str, int] = field(default_factory=dict)
     failure_examples: dict[str, str] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)
     flagged: dict[str, int] = field(default_factory=dict)
-    """With `content`, this counts what is black, static and letterboxed."""
+    """Number of black, static and letterboxed rows, if `content` was set."""
     duplicates: int = 0
-    """This many videos are copies of others."""
+    """Number of videos that are copies of others."""
     duplicates_across_folders: int = 0
-    """This many of those lie in another top folder than their original, as val and train."""
+    """Number of copies in another top-level folder than their original, such as val and train."""
     across_folders_examples: list[tuple[str, str]] = field(default_factory=list)
     rows: int = 0
     broken_rows: int = 0
-    """This many of the rows would fail to compress."""
+    """Number of the rows kept by the filters that would fail to compress."""
     dropped: dict[str, int] = field(default_factory=dict)
-    """This counts the dropped rows by reason. A row may have several."""
+    """Number of rows that the filters dropped, by reason. A row may have several."""
     predicted: Prediction | None = None
     seconds: float = 0.0
 
@@ -62,18 +62,21 @@ def _count(counts: dict[str, int], *names: str) -> None:
 
 
 def add_video(result: ScanResult, row: Row) -> None:
-    """Count a video by the first of its rows."""
+    """Add one video to the per-video counts, given the first of its rows."""
     result.videos += 1
     result.bytes += row.bytes or 0
-    result.with_audio += bool(row.audio)
+    if row.audio:
+        result.with_audio += 1
     if row.codec and row.fps:
         size = f"{row.width}x{row.height}"
         has_room = size in result.sizes or len(result.sizes) < _MAX_SIZES
         _count(result.sizes, size if has_room else "other")
         _count(result.codecs, row.codec)
         _count(result.rates, f"{row.fps:.0f}" if row.fps >= 1 else "under 1")
-    result.duplicates += bool(row.duplicate_of)
-    if row.duplicate_of and is_across_folders(row):
+    if not row.duplicate_of:
+        return
+    result.duplicates += 1
+    if is_across_folders(row):
         result.duplicates_across_folders += 1
         if len(result.across_folders_examples) < _EXAMPLES:
             result.across_folders_examples.append((row.source, row.duplicate_of))
@@ -92,4 +95,5 @@ def add_row(result: ScanResult, row: Row, reasons_to_drop: list[str]) -> None:
     _count(result.dropped, *reasons_to_drop)
     if not reasons_to_drop:
         result.rows += 1
-        result.broken_rows += bool(row.problem)
+        if row.problem:
+            result.broken_rows += 1

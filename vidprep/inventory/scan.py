@@ -1,18 +1,19 @@
-"""This is `scan`: examine each source, find the copies, write the table and predict the cost."""
+"""`scan`, which examines each source, finds duplicates, writes a table and predicts the cost."""
 
 import os
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 from vidprep import extras
-from vidprep.checks import at_least, check_callback, check_seed, unknown_name_error
+from vidprep.compression.compress import check_clock
 from vidprep.compression.launch import open_executor
-from vidprep.compression.options import read_list, split_settings
+from vidprep.compression.options import options_from
 from vidprep.compression.selection import Selection
+from vidprep.corpus.layout import choose_layout
 from vidprep.errors import UsageError
 from vidprep.inventory.duplicates import Duplicates
 from vidprep.inventory.filters import Filters
@@ -22,20 +23,16 @@ from vidprep.inventory.result import ScanResult, add_row, add_video
 from vidprep.inventory.saved import SavedFindings
 from vidprep.inventory.scanner import WORKER_MODULE, Scanner
 from vidprep.inventory.table import Row, TableFile, new_row
-from vidprep.lists.reading import Listed
+from vidprep.lists.entries import VideoList
+from vidprep.lists.listing import Columns, Listed, listing_from
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.progress import Progress
-from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import open_source
+from vidprep.settings import at_least, check_callback, check_seed, option, unknown_name_error
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.source import open_source
 from vidprep.storage.locations import Location, open_store
-from vidprep.storage.run_id import new_run_id
+from vidprep.storage.own_files import new_run_id, remove_temporary_files, scratch_folder
 from vidprep.storage.scratch_database import scratch_database
-from vidprep.storage.temporary import remove_temporary_files, scratch_folder
-
-_AS_IN_COMPRESS = (
-    "list", "column", "start_column", "end_column", "segments_column", "strip_prefix", "exclude",
-    "jobs", "shard", "max_memory", "stall_timeout",
-)  # fmt: skip
 
 
 def scan(
@@ -91,36 +88,35 @@ def scan(
         overwrite: Whether `out` may replace a file that is not a table from `scan`.
         recipe: Any of the recipe's keys, as for `compress`.
     """
-    started, given = time.monotonic(), locals()
-    _, options = split_settings({name: given[name] for name in _AS_IN_COMPRESS})
+    options, listing, started = options_from(locals()), listing_from(locals()), time.monotonic()
     filters = Filters.checked(min_duration, max_duration, min_size, drop, content=content)
     at_least(0, sample=sample)
     check_seed(seed)
     check_callback("progress", progress)
-    request = Request(
-        load_recipe(profile or DEFAULT_PROFILE, **recipe),
-        bool(content),
-        _detector(scenes, detector),
-    )
+    settled = load_recipe(profile or DEFAULT_PROFILE, **recipe)
+    request = Request(settled, bool(content), _detector(scenes, detector))
     root, run_id = open_source(src), new_run_id()
-    videos, options = read_list(list, options, root.whole.root)
-    if scenes and options.cuts_segments:
-        raise UsageError("--scenes and the list's times both cut videos; give only one")
-    if request.recipe.clock == "player" and not options.cuts_segments:
-        raise UsageError("--clock player is for the times in a list: add --start-column")
+    videos = VideoList(listing, root.whole.root) if listing else None
+    has_segments = bool(videos and videos.has_segments)
+    if scenes and has_segments:
+        raise UsageError(f"{option('scenes')} and the list's times both cut videos; give only one")
+    check_clock(request.recipe, videos)
     lists = [open_store(each.file) for each in videos.lists] if videos else []
     table = None if out is None else TableFile(out, root.whole, lists, overwrite=overwrite)
     with ExitStack() as stack:
         stack.callback(remove_temporary_files, scratch_folder(), run_id)
-        fetcher = stack.enter_context(closing(Fetcher(root, run_id)))
+        fetcher = stack.enter_context(SourceFinder(root, run_id))
         database = stack.enter_context(scratch_database())
-        selection, saved = Selection(fetcher, None, options, videos), None
+        layout = choose_layout(request.recipe, has_segments=has_segments)
+        selection, saved = Selection(fetcher, None, options, layout, videos, database), None
         executor = stack.enter_context(
             open_executor(options, scheduler, run_id, WORKER_MODULE, root.whole)
         )
         if table:
-            digest = request.digest(options.columns, os.path.basename(options.list or ""))
-            saved = SavedFindings(table.place, selection.shard, digest, run_id, database)
+            columns = listing.columns if listing else Columns()
+            list_name = os.path.basename(videos.lists[0].file if videos else "")
+            digest = request.digest(columns, list_name)
+            saved = SavedFindings(table.place, options.shard, digest, database)
             stack.callback(saved.journal.finish)
         scanner = Scanner(
             fetcher, executor, database, saved, request, run_id, options.stall_timeout
@@ -133,7 +129,7 @@ def scan(
             tabulation = _Tabulation(stack.enter_context(scratch_database()), filters)
             rows = tabulation.rows(scanner.findings)
             if table:
-                table.write(rows, has_spans=bool(scenes or options.cuts_segments))
+                table.write(rows, has_spans=bool(scenes) or has_segments)
             deque(rows, maxlen=0)  # Without a table, they are only counted.
             # A shard that has ended meanwhile may have written a table that ours replaced.
             if not scanner.take_in_other_shards():
@@ -141,23 +137,23 @@ def scan(
         result = tabulation.result
         result.predicted = tabulation.predictor.predict(sample, seed, scanner.measure)
     result.table, result.skipped = str(table.place) if table else None, scanner.skipped
-    result.missing_shards = selection.shard.total - 1 - len(scanner.other_shards)
+    result.missing_shards = options.shard.total - 1 - len(scanner.other_shards)
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
 def _detector(scenes: bool, detector: str | None) -> str | None:
     if detector and not scenes:
-        raise UsageError("--detector finds shots: add --scenes")
+        raise UsageError(f"{option('detector')} finds shots: add {option('scenes', True)}")
     if detector and detector not in DETECTORS:
         raise unknown_name_error("detector", str(detector), DETECTORS)
     if scenes:
-        extras.require("scenedetect", extra="scenes", purpose="--scenes")
+        extras.require("scenedetect", extra="scenes", purpose=option("scenes"))
     return (detector or DETECTORS[0]) if scenes else None
 
 
 class _Tabulation:
-    """A _Tabulation turns findings into the rows to write, and counts them as it goes."""
+    """The conversion of findings into the table's rows, with totals of them for the ScanResult."""
 
     def __init__(self, database: sqlite3.Connection, filters: Filters) -> None:
         self._database, self._filters = database, filters

@@ -1,29 +1,25 @@
-"""A Scanner has the workers examine each source that is new, and measure the sample."""
+"""Dispatch of a scan's work: examining new sources, and test-compressing a sample."""
 
-import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from vidprep.errors import VideoError
-from vidprep.inventory.estimate import Cost
+from vidprep.errors import VideoError, logger
 from vidprep.inventory.findings import Finding, Part, Request, decode_finding, version_of
-from vidprep.inventory.prediction import Candidate
+from vidprep.inventory.prediction import Candidate, Cost
 from vidprep.inventory.saved import SavedFindings
-from vidprep.lists.selection import Selected
+from vidprep.lists.entries import Selected
 from vidprep.manifest.records import failure
 from vidprep.media.description import Span
 from vidprep.progress import Progress
-from vidprep.sources.fetching import Fetcher
-from vidprep.sources.finding import SourceFinder
-from vidprep.sources.source import ACCESS_FAULTS, Problem, Source
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.source import Problem, Source
 from vidprep.text import escape, unescape
 from vidprep.workers.executor import Call, Executor
 
-logger = logging.getLogger("vidprep")
 WORKER_MODULE = "vidprep.inventory.examine"
 _PROGRESS_SECONDS = 0.1
 
@@ -35,9 +31,9 @@ def _failed(name: str, spans: Iterable[Span | None], error: Problem | VideoError
 
 @dataclass
 class Scanner:
-    """A Scanner gathers one run's findings in a scratch database, and saves them as they come."""
+    """One scan run, which gathers the workers' findings in a scratch database and saves them."""
 
-    fetcher: Fetcher
+    fetcher: SourceFinder
     executor: Executor
     database: sqlite3.Connection
     saved: SavedFindings | None
@@ -53,7 +49,7 @@ class Scanner:
         self.database.execute("CREATE TABLE findings (source, line, is_own)")
 
     def findings(self) -> Iterator[Finding]:
-        """Yield the findings in the order of their names."""
+        """Yield the findings, sorted by source name."""
         rows = self.database.execute("SELECT line FROM findings ORDER BY source")
         return (decode_finding(line) for (line,) in rows)
 
@@ -62,7 +58,7 @@ class Scanner:
         self.database.execute("INSERT INTO findings VALUES (?, ?, ?)", row)
 
     def take_in_other_shards(self) -> bool:
-        """Add the findings of the other shards that have ended, and tell whether those changed."""
+        """Load the findings of other finished shards, and tell whether any are new or changed."""
         if not self.saved or (ended := self.saved.other_shards()) == self.other_shards:
             return False
         self.other_shards = ended
@@ -82,9 +78,7 @@ class Scanner:
             return None
         self._started += 1
         arguments = self.fetcher.root, self.run_id, source, spans, self.request, earlier
-        return Call(
-            f"{WORKER_MODULE}:examine", *arguments, timeout=self.timeout, subject=(source, spans)
-        )
+        return Call(f"{WORKER_MODULE}:examine", arguments, self.timeout, (source, spans))
 
     def _tasks(self, selected: Iterable[Selected]) -> Iterator[Call | None]:
         for item, spans, _ in selected:
@@ -97,8 +91,7 @@ class Scanner:
     def _add(self, task: Call, result: Finding | VideoError) -> None:
         source, spans = task.subject
         if isinstance(result, VideoError):
-            if result.kind in ACCESS_FAULTS:
-                self.fetcher.root.check_reachable()
+            self.fetcher.root.check_after(result)
             result = _failed(source.name, spans, result)
         result.bytes, result.version = source.size, version_of(source)
         result.request = self.request.digest(spans)
@@ -115,26 +108,27 @@ class Scanner:
                 task, result = ended
                 assert isinstance(task, Call)
                 self._add(task, result)
-                done, failed = done + 1, failed + isinstance(result, VideoError)
+                done += 1
+                if isinstance(result, VideoError):
+                    failed += 1
             if progress and (ended or time.monotonic() > due):
                 due = time.monotonic() + _PROGRESS_SECONDS
                 progress(Progress(done, self._started, failed, self.skipped, self._is_searching))
 
     def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, Cost]]:
-        """Yield the bytes and the CPU seconds that each of these rows would take to compress."""
-        recipe = msgspec.structs.replace(self.request.recipe, vf=None, tonemap=False)
+        """Test-compress an excerpt of each sampled row, and yield the row with its Cost."""
+        recipe = replace(self.request.recipe, vf=None, tonemap=False)
         if recipe != self.request.recipe:
             logger.warning("the prediction is made without vf and tonemap")
-        finder = SourceFinder(self.fetcher)
         tasks = (
             Call(
                 "vidprep.inventory.excerpt:measure_cost",
-                *(self.fetcher.root, self.run_id, source, each.span, recipe),
+                (self.fetcher.root, self.run_id, source, each.span, recipe),
                 timeout=self.timeout,
                 subject=each,
             )
             for each in sorted(sample, key=lambda each: each.source)
-            if (source := finder.find(unescape(each.source)))
+            if (source := self.fetcher.find(unescape(each.source)))
         )
         for task, cost in filter(None, self.executor.results(tasks)):
             assert isinstance(task, Call)

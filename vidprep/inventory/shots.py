@@ -1,4 +1,4 @@
-"""This module finds a video's shots, with PySceneDetect's detectors on frames that we decode."""
+"""Shot detection, with PySceneDetect's detectors on frames that vidprep decodes."""
 
 from itertools import pairwise
 
@@ -29,6 +29,6 @@ def find_shots(source: Probe, timeline: Timeline, detector_name: str) -> list[Sp
         cuts += detector.process_frame(moment, small.to_ndarray())
     numbers = {cut.frame_num for cut in (*cuts, *detector.post_process(moment))}
     starts = [timeline.ticks[n] * timeline.time_base for n in numbers if n < len(timeline.ticks)]
-    # To the millisecond, which a list's reader takes for the start of that frame.
+    # Milliseconds suffice: read from a list, such a time selects the same frame.
     edges = sorted({float(round(time, 3)) for time in (0, *starts, timeline.duration)})
     return list(pairwise(edges)) or [(0.0, 0.001)]

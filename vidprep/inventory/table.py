@@ -1,4 +1,4 @@
-"""This module writes and reads the table of a scan, as JSON Lines, CSV or Parquet."""
+"""The writing and reading of a scan's table, as JSON Lines, CSV or Parquet."""
 
 import csv
 import os
@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from vidprep import extras
+from vidprep.corpus.result_file import ResultFile
 from vidprep.errors import UsageError
-from vidprep.export.result_file import ResultFile
 from vidprep.inventory.duplicates import Duplicate
 from vidprep.inventory.findings import CONTENT_FLAGS, Finding, Part
 from vidprep.lists.reading import errors_prefixed, parse_table, read_table
@@ -26,7 +26,7 @@ _NAMES = ("source", "duplicate_of")
 
 
 class Row(msgspec.Struct, kw_only=True):
-    """A Row is one line of the table. docs/scan.md describes each column."""
+    """One row of a scan's table. docs/scan.md describes each column."""
 
     source: str
     start: float | None = None
@@ -76,12 +76,8 @@ def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> Row:
     if part.error:
         row.problem, row.message = part.error.kind, part.error.message
     if video := finding.video:
-        row.codec, row.width, row.height, row.fps = (
-            video.codec,
-            video.width,
-            video.height,
-            video.fps,
-        )
+        row.codec, row.fps = video.codec, video.fps
+        row.width, row.height = video.width, video.height
     for flag in CONTENT_FLAGS if part.flags is not None else ():
         setattr(row, flag, flag in (part.flags or ()))
     return row
@@ -128,7 +124,7 @@ def _write_parquet(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
 
 
 class TableFile:
-    """A TableFile is where `-o` puts the table. It is checked before any work."""
+    """The file that a scan's table goes to. Creating one checks that it may be written."""
 
     def __init__(
         self, file: Location, source: Store, lists: list[Store], *, overwrite: bool

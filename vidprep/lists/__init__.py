@@ -1,1 +1,1 @@
-"""This package reads and writes lists and annotation files, and matches names to files."""
+"""The reading and writing of lists and annotation files, and the matching of names to files."""

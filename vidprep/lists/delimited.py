@@ -1,4 +1,4 @@
-"""This module reads and writes CSV and TSV, and finds their delimiter and their header."""
+"""The reading and writing of CSV and TSV, with the search for their delimiter and header."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ def _value(cell: str) -> str:
 
 
 class _Line(Row):
-    """A _Line is one CSV record. Unless a cell is changed, it is written back as it was read."""
+    """One CSV record. Unless a cell is changed, it is written back exactly as it was read."""
 
     positions: dict[str, int]
 

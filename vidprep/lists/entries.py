@@ -1,24 +1,31 @@
-"""The entries of one list: the videos and segments that its rows name, matched to sources."""
+"""The videos and segments that lists name, and the narrowing of SRC's videos to those."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
-from vidprep.errors import UsageError
-from vidprep.lists.fields import Columns, Mention, VideoField, frame_files, span_fields
-from vidprep.lists.hints import NEARLY_ALL, NearMatches
-from vidprep.lists.matching import Matcher, Readings, describe_ambiguity, folder_within
-from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
+from vidprep.errors import UsageError, logger
+from vidprep.lists.fields import Mention, VideoField, frame_files, span_fields
+from vidprep.lists.listing import Columns, Listed, Listing, list_name
+from vidprep.lists.matching import (
+    NEARLY_ALL,
+    Matcher,
+    NearMatches,
+    Readings,
+    describe_ambiguity,
+    folder_within,
+)
+from vidprep.lists.reading import errors_prefixed, read_table
 from vidprep.lists.table import Row, Table
 from vidprep.media.description import Span
+from vidprep.settings import option
 from vidprep.sources.file_types import is_image, is_video
-from vidprep.sources.source import Problem, Source
+from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 from vidprep.text import escape_if_needed, printable
 
-logger = logging.getLogger("vidprep")
 BAD_ROW = "bad-row"
 
 
@@ -35,7 +42,7 @@ class Entries:
     """The entries of one list. Offer it every source, and then ask for the `remaining` matches."""
 
     def __init__(self, listed: Listed, root: str, columns: Columns) -> None:
-        self.file = file = list_file(listed) or ""
+        self.file = file = list_name(listed)
         self._entries: dict[Readings, Entry] = {}
         self._images: set[Readings] = set()
         self.name = escape_if_needed(os.path.basename(file))
@@ -48,7 +55,7 @@ class Entries:
         self._titles_like_rows: list[tuple[str, Readings]] = []
         self.has_segments = False
         with errors_prefixed(file):
-            table = read_table(listed, columns[:4])
+            table = read_table(listed, columns.names)
             column = self._read_rows(table, root, columns) if table.rows else None
             if self.bad_rows and all(entry.may_be_header for entry in self._entries.values()):
                 first = self.bad_rows[0]
@@ -56,7 +63,7 @@ class Entries:
             if not self._entries:
                 raise UsageError("it names no video")
         self._unread, self._columns = table.unread, table.columns
-        folder = "" if file == IN_MEMORY else folder_within(file, root)
+        folder = folder_within(file, root)
         prefix = columns.strip_prefix
         self._matcher: Matcher[Source | Problem] = Matcher(
             self._entries, root, folder=folder, prefix=prefix
@@ -69,12 +76,14 @@ class Entries:
         bounds, video = span_fields(table, columns), None
         self.has_segments = bounds is not None
         if not bounds and {"source", "start", "end"} <= set(table.columns):
-            logger.warning(
-                "%s has times, which count only with --start-column and --end-column", self.name
-            )
-        # A list of one video's scenes need not name it.
-        with suppress(*([UsageError] if bounds and is_video(root) and not columns.column else [])):
+            named = option("start_column"), option("end_column")
+            logger.warning("%s has times, which count only with %s and %s", self.name, *named)
+        try:
             video = VideoField(table, columns.column, is_segmented=bounds is not None)
+        except UsageError:
+            # A list of one video's scenes need not name it.
+            if not bounds or not is_video(root) or columns.column:
+                raise
         only = Mention(name := os.path.basename(root), (name,))
         for row in (*table.rows, *table.leading_rows):
             with self._noting_faults(row):
@@ -159,7 +168,7 @@ class Entries:
             if readings in missing:
                 yield Problem(entry.name, "missing", why), entry
             elif match and len(match.sources) > 1:
-                yield Problem(entry.name, "ambiguous", describe_ambiguity(match)), entry
+                yield Problem(entry.name, "ambiguous", describe_ambiguity(match.sources)), entry
             elif match:
                 yield next(iter(match.sources.values())), entry
 
@@ -189,3 +198,71 @@ class Entries:
         for readings, where in places.items():
             if match := matcher.match(readings):
                 yield f"{where} is not read as a row, but names {next(iter(match.sources))}"
+
+
+class Selected(NamedTuple):
+    """One source that a run must handle, with the segments that are wanted of it."""
+
+    item: Source | Problem
+    spans: tuple[Span | None, ...] = (None,)
+    aliases: tuple[str, ...] = ()
+    """The list calls it by these names, under which a run may have recorded it as missing."""
+
+
+class VideoList:
+    """The videos and the segments that `--list` names. Of several lists, it is their union."""
+
+    def __init__(self, listing: Listing, root: str) -> None:
+        self.lists = [Entries(each, root, listing.columns) for each in listing.lists]
+        self.has_segments = self.lists[0].has_segments
+        for other in self.lists:
+            if other.has_segments != self.has_segments:
+                pair = f"{self.lists[0].file} and {other.file}"
+                raise UsageError(f"of {pair}, one lists shots and the other whole videos")
+        self.bad_rows = [row for each in self.lists for row in each.bad_rows]
+        self._given: dict[str, set[Span | None]] = {}
+
+    def offer_other(self, name: str) -> None:
+        """Take note of a folder of frames or an excluded video, which a list may name as well."""
+        for each in self.lists:
+            each.offer_other(name)
+
+    def lists_exactly(self, name: str) -> bool:
+        return any(each.lists_exactly(name) for each in self.lists)
+
+    def named_others(self) -> set[str]:
+        """Return the images, folders of frames and excluded videos that the lists name."""
+        return {name for each in self.lists for name in each.named_others()}
+
+    def _select(self, item: Source | Problem, entries: list[Entry]) -> Iterator[Selected]:
+        given = self._given.get(item.name, ())
+        spans = {span: None for entry in entries for span in entry.spans if span not in given}
+        if spans:
+            self._given.setdefault(item.name, set()).update(spans)
+            aliases = tuple({entry.name for entry in entries} - {item.name})
+            yield Selected(item, tuple(spans), aliases)
+
+    def select(self, found: Iterable[Source | Problem]) -> Iterator[Selected]:
+        """Yield the listed videos. One listed by its id comes late, as a later file may fit too."""
+        for item in found:
+            if isinstance(item, Source) and not item.is_video:
+                for each in self.lists:
+                    each.offer_side_file(item.name)
+            elif isinstance(item, Problem) and item.kind in CONTAINER_FAULTS:
+                yield Selected(item)
+            else:
+                certain = [entry for each in self.lists for entry in each.offer(item)]
+                yield from self._select(item, certain)
+        waiting: dict[str, tuple[Source | Problem, list[Entry]]] = {}
+        for each in self.lists:
+            for item, entry in each.remaining():
+                waiting.setdefault(item.name, (item, []))[1].append(entry)
+        for item, entries in sorted(waiting.values(), key=lambda pair: _place(pair[0])):
+            yield from self._select(item, entries)
+        broken = (problem for each in self.lists for problem in each.broken)
+        yield from map(Selected, (*broken, *self.bad_rows))
+
+
+def _place(item: Source | Problem) -> tuple[str, int]:
+    """Sort members in their archive's order, because gzip can only be read forwards."""
+    return (item.archive, item.position) if isinstance(item, Source) else ("", 0)

@@ -1,39 +1,25 @@
-"""These classes find the video and the segment that each row of a list names."""
+"""The fields of a list that name each row's video, and that bound its segment."""
 
 import ast
 import os
+import re
 import string
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.lists.nested import Field
-from vidprep.lists.table import VIDEO_COLUMNS, Row, Table, column_key
+from vidprep.lists.listing import Columns
+from vidprep.lists.table import VIDEO_COLUMNS, Field, Row, Table, column_key
 from vidprep.media.description import Span
+from vidprep.settings import option
 from vidprep.sources.file_types import is_image, is_video
-from vidprep.text import unescape
-from vidprep.units import parse_seconds
+from vidprep.text import parse_seconds, unescape
 
 _KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
 _MAX_NAME_BYTES = 4096
-
-
-class Columns(NamedTuple):
-    """Columns say how to read a list. Each is None unless the user gave its flag."""
-
-    column: str | None = None
-    start_column: str | None = None
-    end_column: str | None = None
-    segments_column: str | None = None
-    strip_prefix: str | None = None
-
-    def check(self, file: object) -> None:
-        if any(self) and not file:
-            first = next(name for name, value in self._asdict().items() if value)
-            raise UsageError(f"--{first.replace('_', '-')} names a column of a list: add --list")
-        if self.segments_column and (self.start_column or self.end_column):
-            raise UsageError("--segments-column takes the place of --start-column and --end-column")
+_TWO_TIMES = re.compile(r"[\d.:]+ [\d.:]+")
 
 
 def template_fields(column: str) -> list[str]:
@@ -68,28 +54,24 @@ def frame_files(value: Any) -> list[str]:
 
 
 class Mention(NamedTuple):
-    """A Mention is one video that a row names."""
+    """One video that a row of a list names."""
 
     name: str
     readings: tuple[str, ...]
-    """These are the spellings to look for, best first."""
+    """The spellings of the name to look for among the sources, best first."""
 
 
 class VideoField:
-    """A VideoField is the column, or the template over columns, that names each row's video."""
+    """The column, or the template over columns, that names each row's video."""
 
     def __init__(self, table: Table, column: str | None, *, is_segmented: bool = False) -> None:
         self._is_segmented = is_segmented
         self._is_from_scan = table.is_from_scan and "escaped" in table.columns
         column = column or ("source" if table.is_from_scan else None)
         self.template = column if column and "{" in column else None
-        self.column = (
-            None
-            if self.template
-            else table.column(column)
-            if column
-            else _guess_video_column(table)
-        )
+        self.column: str | None = None
+        if not self.template:
+            self.column = table.column(column) if column else _guess_video_column(table)
         headers = set(map(column_key, table.columns))
         if not column and not is_segmented and headers >= set(template_fields(_KINETICS)):
             is_id = column_key(self.column or "") == "youtube_id"
@@ -126,9 +108,12 @@ class VideoField:
         if self.template:
             if not any(_text(row.get(column)) for column in self._columns.values()):
                 return []
-            with suppress(*([UsageError] if self.column else [])):
+            try:
                 filled = self._filled(row, self.template)
                 return [Mention(filled, (filled, *filter(None, names)))]
+            except UsageError:
+                if not self.column:  # Otherwise the row still has its plain id.
+                    raise
         # A segment's times are read by their positions, so its name cannot take in any of them.
         readings = None if self._is_segmented else row.readings(self.column or "")
         return [Mention(name, tuple(readings or [name])) for name in names if name]
@@ -155,20 +140,10 @@ def _guess_video_column(table: Table) -> str:
             break
     if len(candidates) != 1:
         raise UsageError(
-            f"which column names the video? Give --column with one of: {', '.join(candidates)}"
+            f"which column names the video? Give {option('column')} with one of: "
+            + ", ".join(candidates)
         )
     return candidates[0]
-
-
-def _span(times: Sequence[Any], names: Sequence[str]) -> Span:
-    start, end = seconds = [parse_seconds(time) for time in times]
-    if start is None or end is None:
-        at = seconds.index(None)
-        raise UsageError(f"{names[at]} is {times[at]!r:.60}, not seconds or HH:MM:SS.mmm")
-    start, end = round(start, 3), round(end, 3)  # As precise as the output's name.
-    if end <= start:
-        raise UsageError(f"its segment ends at {end:g} s, not after its start")
-    return start, end
 
 
 def parsed_cell(value: Any) -> Any:
@@ -192,7 +167,7 @@ def _pairs(value: Any) -> list[Sequence[Any]]:
 
 
 class SpanFields:
-    """SpanFields are the two columns that bound each row's segment, or one that holds pairs."""
+    """The two columns with each row's start and end, or the one that holds [start, end] pairs."""
 
     def __init__(self, table: Table, columns: Columns) -> None:
         ends = columns.start_column, columns.end_column
@@ -214,13 +189,46 @@ class SpanFields:
         return [[row.get(column) for column in self.columns]]
 
     def span(self, times: Sequence[Any]) -> Span:
-        return _span(times, self._names)
+        """Parse a start and an end, and round them to milliseconds as the outputs' names are."""
+        start, end = seconds = [parse_seconds(time) for time in times]
+        if start is None or end is None:
+            at = seconds.index(None)
+            raise UsageError(f"{self._names[at]} is {times[at]!r:.60}, not seconds or HH:MM:SS.mmm")
+        start, end = round(start, 3), round(end, 3)
+        if end <= start:
+            raise UsageError(f"its segment ends at {end:g} s, not after its start")
+        return start, end
 
 
-def span_fields(table: Table, columns: Columns) -> SpanFields | None:
-    if (columns.start_column is None) != (columns.end_column is None):
-        raise UsageError("--start-column and --end-column go together")
-    has_shots = table.is_from_scan and {"start", "end"} <= set(map(column_key, table.columns))
-    if has_shots and not (columns.start_column or columns.segments_column):
-        columns = columns._replace(start_column="start", end_column="end")
-    return SpanFields(table, columns) if columns.start_column or columns.segments_column else None
+def time_columns(table: Table) -> tuple[str, str] | None:
+    """Return the first two columns whose names suggest a start and an end, if there are such."""
+
+    def first_named(*words: str) -> str | None:
+        return next((c for c in table.columns if {*column_key(c).split("_")} & {*words}), None)
+
+    start, end = first_named("start", "begin"), first_named("end", "stop")
+    return (start, end) if start and end else None
+
+
+def _has_start_and_end(table: Table) -> bool:
+    if not table.is_plain:
+        return {"start", "end"} <= set(map(column_key, table.columns))
+    # Two whole numbers alone are a count of frames and a label.
+    lines = ((" ".join(row.words()), row.caption) for row in table.rows)
+    return any(
+        _TWO_TIMES.fullmatch(text) and (caption or "." in text or ":" in text)
+        for text, caption in lines
+    )
+
+
+def span_fields(table: Table, columns: Columns, *, unasked: bool = False) -> SpanFields | None:
+    """Return the fields that bound each row's segment, or None if its rows mean whole videos.
+
+    Unless the user named others, `start` and `end` count in a table from `scan`, and with
+    `unasked` in any list.
+    """
+    if columns.start_column or columns.segments_column:
+        return SpanFields(table, columns)
+    if (unasked or table.is_from_scan) and _has_start_and_end(table):
+        return SpanFields(table, replace(columns, start_column="start", end_column="end"))
+    return None

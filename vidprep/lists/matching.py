@@ -1,18 +1,24 @@
-"""This module finds the source that a name in a list means."""
+"""The matching of listed names to sources, and hints for names that match none."""
 
+import difflib
 import os
 import posixpath
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from vidprep.lists.listing import IN_MEMORY
+from vidprep.settings import option
 from vidprep.sources.file_types import is_video, without_extension
-from vidprep.storage.locations import Location, open_store
+from vidprep.storage.locations import open_store
 
 T = TypeVar("T")
 Readings = tuple[str, ...]
 Base = Literal["root", "list", "any"]
 """A name begins with the source root or its name, or starts at the list's folder, or at any."""
+NEARLY_ALL = 0.9
+_NAMES_TO_TRY = 20
+_SOURCES_TO_KEEP = 2000
 
 
 def normalise_path(name: str) -> str:
@@ -20,8 +26,10 @@ def normalise_path(name: str) -> str:
     return unicodedata.normalize("NFC", scheme + mark + posixpath.normpath(path))
 
 
-def folder_within(file: Location, *roots: str) -> str:
+def folder_within(file: str, *roots: str) -> str:
     """Return the folder of a list, as a path from the first of these roots that holds it, or ''."""
+    if file == IN_MEMORY:
+        return ""
     path = normalise_path(open_store(file).root)
     for root in map(normalise_path, roots):
         for inner, outer in (path, root), (os.path.realpath(path), os.path.realpath(root)):
@@ -31,7 +39,7 @@ def folder_within(file: Location, *roots: str) -> str:
 
 
 class Match(NamedTuple, Generic[T]):
-    """A Match holds the sources that fit one listed name best."""
+    """The sources that fit one listed name best, and how the name was read to fit them."""
 
     reading: str
     lacks_extension: bool
@@ -41,7 +49,7 @@ class Match(NamedTuple, Generic[T]):
 
 
 class Matcher(Generic[T]):
-    """A Matcher takes the listed names, is then offered each source, and keeps the closest.
+    """A search for the sources that listed names mean. Offer each source, then ask for a `match`.
 
     A name is a path from the source root, with or without the root in front, or else the end of
     such a path. Its extension may be missing. A path from the list's own folder beats them all.
@@ -106,5 +114,47 @@ class Matcher(Generic[T]):
         return best and best[1]
 
 
-def describe_ambiguity(match: Match[T]) -> str:
-    return f"it could mean {' or '.join(list(match.sources)[:3])}; list the full path"
+def describe_ambiguity(sources: Iterable[str]) -> str:
+    return f"it could mean {' or '.join(list(sources)[:3])}; list the full path"
+
+
+def _stem(path: str) -> str:
+    base = posixpath.basename(path)
+    return without_extension(base) if is_video(base) else base
+
+
+class NearMatches:
+    """A search for sources that resemble the first listed names, to explain why none matches."""
+
+    def __init__(self, names: Sequence[str], column: str | None) -> None:
+        self._stems = {_stem(path): path for path in map(normalise_path, names[:_NAMES_TO_TRY])}
+        self._column = column
+        self._holding: dict[str, str] = {}
+        self._first_sources: list[str] = []
+
+    def offer(self, source: str) -> None:
+        if len(self._first_sources) < _SOURCES_TO_KEEP:
+            self._first_sources.append(source)
+        own = _stem(source)
+        for stem in self._stems:
+            if stem in own and len(own) < len(_stem(self._holding.get(stem, own + "-"))):
+                self._holding[stem] = source
+
+    def _flag(self, name: str, source: str) -> str:
+        if name.endswith((f"/{source}", f"/{without_extension(source)}")):
+            prefix = name.rsplit("/", source.count("/") + 1)[0]
+            return option("strip_prefix", prefix or "/")
+        before, found, after = _stem(source).partition(name)
+        if found and self._column:
+            return option("column", f"{before}{{{self._column}}}{after}")
+        return ""
+
+    def hint(self) -> str | None:
+        for stem, name in self._stems.items():
+            if source := self._holding.get(stem):
+                flag = self._flag(name, source)
+                return f"the nearest file to {name} is {source}" + (flag and f"; try {flag}")
+        for name in self._stems.values():
+            for source in difflib.get_close_matches(name, self._first_sources, 1, cutoff=0):
+                return f"the nearest file to {name} is {source}"
+        return None

@@ -1,4 +1,4 @@
-"""This module reads lines of a path and some numbers, such as `path label` or `ID 0.5 1.9`.
+"""The reading of lines of a path and some numbers, such as `path label` or `ID 0.5 1.9`.
 
 A path may hold spaces. A caption after `##` is no field.
 """
@@ -17,7 +17,7 @@ _PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{_EXTENSIONS}))(?=\s|$)', re.IGNORECA
 _WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.:]*")
 _CAPTION = re.compile(rf"(?<=[\d\s])##(?!\S*\.(?:{_EXTENSIONS})(\s+\d+)*\s*$)", re.IGNORECASE)
 MAX_WORDS = 64
-"""Only so many words of a line can be its name or its fields."""
+"""The most words at the start of a line that are read as its name or its fields."""
 
 
 class _Line(Row):

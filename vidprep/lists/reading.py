@@ -1,11 +1,9 @@
-"""This module opens a list, and chooses the reader for its format."""
+"""The opening of a list, and the choice of the reader for its format."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
 
 import webencodings
 
@@ -13,19 +11,11 @@ from vidprep.errors import UsageError, cause
 from vidprep.lists import structured
 from vidprep.lists.delimited import read_delimited
 from vidprep.lists.fields import template_fields
+from vidprep.lists.listing import Listed
 from vidprep.lists.plain import read_plain
 from vidprep.lists.table import Table
 from vidprep.storage.locations import Location, open_store
-from vidprep.text import ListPath
 
-Listed: TypeAlias = Location | Iterable[Any]
-"""A list is a file, or in memory a DataFrame or any iterable of names or of rows.
-
-A sequence of such files stands for their union.
-"""
-IN_MEMORY = "the list"
-
-_EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 _SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.:]+ [\d.:]+ ?##")
 _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
@@ -50,34 +40,6 @@ def read_bytes(file: Location) -> bytes:
         raise UsageError(f"cannot read it: {cause(error)}") from None
 
 
-def _is_path_of_list(value: Any) -> bool:
-    is_path = isinstance(value, str | os.PathLike)
-    return isinstance(value, ListPath) or (
-        is_path and os.fspath(value).lower().endswith(_EXTENSIONS)
-    )
-
-
-def each_list(listed: Listed | None) -> list[Listed]:
-    """Return the files of a union, or else the one list. No video is named like a list's file."""
-    if isinstance(listed, list | tuple) and listed and all(map(_is_path_of_list, listed)):
-        if len(listed) > 1 and not all(listed):
-            raise UsageError("an empty path was given for a list; is a variable unset?")
-        return list(listed)
-    return [] if listed is None else [listed]
-
-
-def list_file(listed: Listed | None) -> str | None:
-    """Return the first list's path, a name for one in memory, or None if there is no list."""
-    listed = next(iter(each_list(listed)), None)
-    if isinstance(listed, str | os.PathLike):
-        return str(os.fspath(listed)) or None
-    if listed is None or isinstance(listed, bytes | int | float):
-        if listed:
-            raise UsageError(f"list must be a path, names or rows, not {listed!r:.60}")
-        return None
-    return IN_MEMORY
-
-
 def read_table(file: Listed, wanted: Collection[str | None] = ()) -> Table:
     """Read a list. `wanted` are the columns that the user named, which help to find a header."""
     if not isinstance(file, str | os.PathLike):
@@ -88,26 +50,10 @@ def read_table(file: Listed, wanted: Collection[str | None] = ()) -> Table:
 def parse_table(data: bytes, extension: str, wanted: Collection[str | None] = ()) -> Table:
     if data.startswith(b"PAR1"):
         return structured.read_parquet(data)
-    try:
-        return _read_text(*decode_text(data), extension, wanted)
-    except ValueError as error:
-        if "integer string conversion" not in str(error):
-            raise
-        raise UsageError("it holds a number of thousands of digits") from None
-
-
-def _read_text(
-    text: str, encode: Callable[[str], bytes], extension: str, wanted: Collection[str | None]
-) -> Table:
-    if extension in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
-        is_one_row = text.strip().count("\n") == 0 and text.lstrip().startswith("{")
-        if not (is_one_row and extension in (".jsonl", ".ndjson")):
-            try:
-                return structured.read_json(text, encode)
-            except json.JSONDecodeError as error:
-                if error.msg != "Extra data" and extension not in (".jsonl", ".ndjson"):
-                    raise UsageError(f"it is not valid JSON: {error}") from None
-        return structured.read_json_lines(text, encode)
+    text, encode = decode_text(data)
+    is_lines = extension in (".jsonl", ".ndjson")
+    if is_lines or extension == ".json" or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
+        return structured.read_json_or_lines(text, encode, is_declared_lines=is_lines)
     columns = [field for column in wanted if column for field in template_fields(column)]
     is_declared = extension in (".csv", ".tsv")
     if not is_declared and _SEGMENT_WITH_CAPTION.match(text):  # Its commas are the caption's.

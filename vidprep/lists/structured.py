@@ -1,8 +1,9 @@
-"""This module reads and writes lists in JSON, JSON Lines and Parquet."""
+"""The reading and writing of lists in JSON, JSON Lines and Parquet."""
 
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from vidprep import extras
@@ -18,11 +19,8 @@ def _same_column(name: str) -> str:
 
 def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
     """Yield the parts of chat messages that name a video, as Qwen's format nests them."""
-    if (
-        isinstance(value, dict)
-        and value.get("type") == "video"
-        and isinstance(value.get("video"), str)
-    ):
+    is_video_part = isinstance(value, dict) and value.get("type") == "video"
+    if is_video_part and isinstance(value.get("video"), str):
         yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
@@ -30,7 +28,7 @@ def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
 
 
 class _Item(Row):
-    """An _Item is an object or a bare name. In an object of objects, its key is column `key`."""
+    """A row that is a JSON object or a bare name. In a keyed object, its key is column `key`."""
 
     def __init__(self, value: Any, where: str, key: str | None = None) -> None:
         self.value, self.where, self.key = value, where, key
@@ -141,8 +139,39 @@ def _shadowed(text: str) -> list[tuple[str, str]]:
     return found
 
 
-def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
-    document = json.loads(text)
+def _parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:  # Python limits the digits of an int.
+        raise UsageError("it holds a number of thousands of digits") from None
+
+
+def _is_json(text: str) -> bool:
+    with suppress(json.JSONDecodeError):
+        _parse(text)
+        return True
+    return False
+
+
+def read_json_or_lines(
+    text: str, encode: Callable[[str], bytes], *, is_declared_lines: bool
+) -> Table:
+    """Read one JSON document, or JSON Lines. `is_declared_lines` means that the name says so."""
+    first, _, rest = text.strip().replace("\r", "\n").partition("\n")
+    if is_declared_lines and first.startswith("{") and not rest:
+        return _read_json_lines(text, encode)
+    try:
+        return _read_json(text, encode)
+    except json.JSONDecodeError as error:
+        if not is_declared_lines and not _is_json(first):
+            raise UsageError(f"it is not valid JSON: {error}") from None
+    return _read_json_lines(text, encode)
+
+
+def _read_json(text: str, encode: Callable[[str], bytes]) -> Table:
+    document = _parse(text)
     groups = [
         (group, [_Item(value, f"entry {key!r}", key) for key, value in group.items()])
         if isinstance(group, dict)
@@ -177,13 +206,13 @@ def read_json(text: str, encode: Callable[[str], bytes]) -> Table:
     return Table(_columns(rows), rows, render, unread=unread)
 
 
-def read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
+def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     lines = split_lines(text)
     items: dict[int, _Item] = {}
     for at, line in enumerate(lines):
         try:
             if line.strip():
-                items[at] = _Item(json.loads(line), f"line {at + 1}")
+                items[at] = _Item(_parse(line), f"line {at + 1}")
         except json.JSONDecodeError as error:
             items[at] = _Item({}, f"line {at + 1}")
             items[at].fault = f"it is not JSON: {error.msg}"

@@ -1,8 +1,8 @@
-"""Every format of list is read into a Table of Rows."""
+"""The Table of Rows into which every format of list is read, and paths to nested fields."""
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -32,23 +32,23 @@ def column_key(name: str) -> str:
 
 
 class Row:
-    """A Row gives its values by the table's own spelling of each column."""
+    """One row of a list, whose values are read and set by the table's own column names."""
 
     where: str
     dropped = False
     fault: str | None = None
-    """This says why the row cannot be read, if it cannot."""
+    """The reason why the row cannot be read, or None."""
     may_be_header = False
-    """Such a row counts only if it names a video that exists."""
+    """Whether the row may be a title or a header, and so counts only if it names a source."""
     is_title_like_row = False
     """Whether it stands above the header, and has as many cells as a row."""
     has_extra_cells = False
     part = ""
     """In a JSON object that holds several lists of rows, the key of this row's."""
     caption = ""
-    """This is what follows a plain line's fields, from `##` on."""
+    """The text of a plain line from `##` on, which follows its fields."""
     copies: Sequence["Row"] = ()
-    """These rows were added after it."""
+    """The copies of this row that were added after it."""
 
     def add_copy(self) -> Self:
         """Add a row after this one with the same values, and return it."""
@@ -81,16 +81,16 @@ class Row:
 
 @dataclass
 class Table:
-    """A Table holds a list's rows, which can be changed or dropped and then written again."""
+    """A list's columns and rows, which can be changed or dropped and then written again."""
 
     columns: list[str]
     rows: Sequence[Row]
     render: Callable[[], bytes]
-    """This function returns the file's bytes, with the rows as they now are."""
+    """A function that returns the file's bytes, with the rows as they now are."""
     is_plain: bool = False
     """The file has lines of `path`, `path label` or `path frames label`."""
     is_text: bool = False
-    """Its values are all strings, since the format has no types."""
+    """Whether all values are strings, because the format has no types."""
     leading_rows: Sequence[Row] = ()
     """Lines that were taken for titles or a header, and are rows after all if they name a video."""
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
@@ -125,3 +125,63 @@ def join_lines(lines: Iterable[str]) -> str:
     *others, last = [line for line in lines if line] or [""]
     ending = "\r\n" if others and others[0].endswith("\r\n") else "\n"
     return "".join(line if line[-1] in "\r\n" else line + ending for line in others) + last
+
+
+def _places(value: Any, step: str) -> list[Any]:
+    """Return the keys or the indices that one step of a path picks."""
+    if isinstance(value, dict):
+        return list(value) if step == "*" else [step] * (step in value)
+    if isinstance(value, list):
+        return [at for at in range(len(value)) if step in ("*", str(at))]
+    return []
+
+
+def _spelled_out(value: Any, steps: Sequence[str]) -> Sequence[str]:
+    """A name reaches into each item of a list."""
+    is_name = steps[0] != "*" and not steps[0].isdecimal()
+    return ["*", *steps] if isinstance(value, list) and is_name else steps
+
+
+def _found(value: Any, steps: Sequence[str]) -> Iterator[Any]:
+    if not steps:
+        yield value
+        return
+    step, *rest = _spelled_out(value, steps)
+    for place in _places(value, step):
+        yield from _found(value[place], rest)
+
+
+def _changed(value: Any, steps: Sequence[str], change: Callable[[Any], Any]) -> Any:
+    if not steps:
+        return change(value)
+    step, *rest = _spelled_out(value, steps)
+    if places := _places(value, step):
+        value = value.copy()
+        for place in places:
+            value[place] = _changed(value[place], rest, change)
+    return value
+
+
+class Field:
+    """A column, or a dotted path into one whose steps are names, positions from 0, or `*`."""
+
+    def __init__(self, table: Table, name: str) -> None:
+        self._steps: list[str] = []
+        try:
+            self.name = self.column = table.column(name)
+        except UsageError:
+            head, *self._steps = re.sub(r"\[(\d+|\*)\]", r".\1", name).split(".")
+            if not self._steps:
+                raise
+            self.name, self.column = name, table.column(head)
+            if not any(self.values(row) for row in table.rows):
+                raise UsageError(f"no row has the field {name!r}") from None
+
+    def values(self, row: Row) -> list[Any]:
+        return list(_found(row.get(self.column), self._steps))
+
+    def change(self, row: Row, change: Callable[[Any], Any]) -> None:
+        old = row.get(self.column)
+        new = _changed(old, self._steps, change)
+        if new != old and new == new:  # NaN differs from itself.
+            row.set(self.column, new)

@@ -1,1 +1,1 @@
-"""This package is the training side: `Clips` and `read_frames`."""
+"""Reading for training: `Clips` and `read_frames`."""

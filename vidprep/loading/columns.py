@@ -1,4 +1,4 @@
-"""These containers hold millions of values in a few flat arrays.
+"""Containers that hold millions of values in a few flat arrays.
 
 A list of Python objects would be copied into every forked worker, as their reference counts change.
 """
@@ -14,19 +14,31 @@ _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,2})?|nan|")
 
 
-class Texts:
-    """Texts is a list of strings that can only grow."""
+class Blobs:
+    """A list of byte strings that can only grow."""
 
     def __init__(self) -> None:
         self._bytes, self._ends = bytearray(), array("q", [0])
 
-    def append(self, text: str) -> None:
-        self._bytes += text.encode("utf-8", "surrogatepass")
+    def append(self, data: bytes) -> None:
+        self._bytes += data
         self._ends.append(len(self._bytes))
 
+    def __getitem__(self, index: int) -> bytearray:
+        return self._bytes[self._ends[index] : self._ends[index + 1]]
+
+
+class Texts:
+    """A list of strings that can only grow."""
+
+    def __init__(self) -> None:
+        self._blobs = Blobs()
+
+    def append(self, text: str) -> None:
+        self._blobs.append(text.encode("utf-8", "surrogatepass"))
+
     def __getitem__(self, index: int) -> str:
-        data = self._bytes[self._ends[index] : self._ends[index + 1]]
-        return data.decode("utf-8", "surrogatepass")
+        return self._blobs[index].decode("utf-8", "surrogatepass")
 
 
 def _as_text(value: Any) -> str:

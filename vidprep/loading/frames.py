@@ -1,4 +1,4 @@
-"""This is `read_frames`, which reads frames of any video from a path, a URL or bytes."""
+"""`read_frames`, which reads frames of any video from a path, a URL or bytes."""
 
 import operator
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import SupportsIndex
 
-from vidprep.errors import ReadError, VideoError, cause
+from vidprep.errors import ReadError, VideoError
 from vidprep.media.container import Input
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_video
@@ -63,6 +63,5 @@ def _from_url(url: str) -> Input:
             if url.startswith("http") and file.seek(len(start)) < size:  # It came whole.
                 start += file.read()
     except OSError as error:
-        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        raise ReadError(kind, f"cannot read {place}: {cause(error)}") from None
+        raise ReadError.of(error, f"cannot read {place}") from None
     return partial(ranged_file, partial(folder.read_range, name), size, start)

@@ -1,143 +1,154 @@
-"""This module matches the rows of a list to outputs, which gives the items of a dataset."""
+"""The items of a dataset over a list: the outputs that each row means, and its labels."""
 
-import logging
-import math
+import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from vidprep.compression.layout import Layout
-from vidprep.errors import UsageError
-from vidprep.lists.fields import Columns, Mention, VideoField, span_fields
-from vidprep.lists.matching import Matcher, describe_ambiguity, folder_within
-from vidprep.lists.reading import IN_MEMORY, Listed, errors_prefixed, list_file, read_table
-from vidprep.lists.table import Row
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.layout import Stretch
+from vidprep.corpus.lookup import SourceLookup, UnknownVideo
+from vidprep.errors import UsageError, logger
+from vidprep.lists.fields import (
+    Mention,
+    SpanFields,
+    VideoField,
+    parsed_cell,
+    span_fields,
+    time_columns,
+)
+from vidprep.lists.listing import Listing, list_name
+from vidprep.lists.matching import Matcher, describe_ambiguity
+from vidprep.lists.reading import errors_prefixed, read_table
+from vidprep.lists.table import Row, Table
 from vidprep.loading.columns import flat_column
-from vidprep.loading.labels import Origin, item_fields, warn_of_unused_times, with_obvious_times
 from vidprep.loading.outputs import Outputs
-from vidprep.manifest.header import Header
 from vidprep.media.description import Span
-from vidprep.text import printable
-from vidprep.units import counted
+from vidprep.text import counted, printable
 
-logger = logging.getLogger("vidprep")
-LISTED_PRECISION = 0.0011
-"""Lists and the names of outputs round their times to milliseconds."""
+_OWN_KEYS = ("frames", "source", "times", "replaced")
+_FRAMES_AND_LABEL = re.compile(r"\d+ -?\d+")
 
 
-class Item(NamedTuple):
-    """An Item is a stretch of source time, in the outputs from `first` up to `stop`."""
+class Origin(NamedTuple):
+    """The row that a dataset item comes from, and which of the row's `segments` it is."""
 
-    first: int
-    stop: int
-    start: float = -math.inf
-    end: float = math.inf
+    row: Row
+    span: Span | None
+    number: int
+    segments: int
 
 
-def _clips_within(spans: dict[int, Span], span: Span) -> list[int]:
-    """Return the clips that were cut from a span, or if there are none, all that lie in it."""
-    start, end = span
-    inside = [at for at, (a, b) in spans.items() if start <= a and b <= end + LISTED_PRECISION]
-    back_to_back = []
-    for at in inside:
-        if abs(spans[at][0] - start) < LISTED_PRECISION:
-            back_to_back.append(at)
-            start = spans[at][1]
-    return back_to_back or inside
+def _plain_fields(table: Table, rows: list[Row], bounds: SpanFields | None) -> dict[str, list[Any]]:
+    """Return the label, which is all that follows a line's name and times, and the caption."""
+    times = [table.columns.index(column) for column in bounds.columns] if bounds else []
+    words = [[word for at, word in enumerate(row.words(), 1) if at not in times] for row in rows]
+    if not bounds and all(_FRAMES_AND_LABEL.fullmatch(" ".join(own)) for own in words):
+        words = [own[1:] for own in words]
+    fields = {
+        "label": [" ".join(own) for own in words],
+        "caption": [row.caption.removeprefix("##").strip() for row in rows],
+    }
+    return {name: values for name, values in fields.items() if any(values)}
+
+
+def _for_each_segment(values: list[Any], origins: Sequence[Origin]) -> list[Any]:
+    """Give each segment its own entry, if every row lists as many as it has segments."""
+    entries, row, own = [], None, None
+    for value, origin in zip(values, origins, strict=True):
+        if origin.row is not row:  # A row's segments follow each other, and share its cell.
+            row, own = origin.row, parsed_cell(value)
+        if not isinstance(own, list | tuple) or len(own) != origin.segments:
+            return values
+        entries.append(own[origin.number])
+    return entries
+
+
+def item_fields(
+    table: Table, origins: Sequence[Origin], bounds: SpanFields | None, used: Collection[str | None]
+) -> dict[str, list[Any]]:
+    """Return each field's value for every item, but for the columns that are `used` otherwise."""
+    rows = [origin.row for origin in origins]
+    if table.is_plain:
+        fields = _plain_fields(table, rows, bounds)
+    else:
+        names = [name for name in table.columns if name not in (*_OWN_KEYS, *used)]
+        fields = {name: [row.get(name) for row in rows] for name in names}
+        if table.columns == ["0", "1"] and len(names) == 1:  # It is `path,label` with no header.
+            fields = {"label": fields[names[0]]}
+    if bounds and not bounds.columns:
+        fields = {name: _for_each_segment(values, origins) for name, values in fields.items()}
+    if bounds:
+        fields = {name: values for name, values in fields.items() if name not in bounds.columns}
+        for at, name in enumerate(("start", "end")):
+            fields[name] = [float(origin.span[at]) for origin in origins if origin.span]
+    return fields
 
 
 class _Finder:
-    """A _Finder finds the outputs that a name and a span mean. A name may be an output's too."""
+    """The outputs that a list's names mean. A name may be a source's, or else an output's."""
 
-    def __init__(
-        self,
-        outputs: Outputs,
-        header: Header,
-        file: str,
-        mentions: list[Mention],
-        prefix: str | None,
-    ) -> None:
-        self._outputs, self._layout = outputs, Layout.parse(header.layout)
-        roots, listed = (header.source_root, outputs.out.root), {each.readings for each in mentions}
-        folder = "" if file == IN_MEMORY else folder_within(file, *roots)
-        self._sources = Matcher[int | None](listed, roots[0], folder=folder, prefix=prefix)
-        for at in range(outputs.failures):
-            self._sources.offer(outputs.failed[at], None)
-        for at in reversed(range(len(outputs))):  # So that a source's first output counts.
-            self._sources.offer(outputs.names(at)[0], at)
-        unknown = {readings for readings in listed if not self._sources.match(readings)}
-        self._files = Matcher[int | None](unknown, roots[1], folder=folder, prefix=prefix)
-        for at in range(len(outputs) if unknown else 0):
-            self._files.offer(outputs.names(at)[1], at)
+    def __init__(self, outputs: Outputs, lookup: SourceLookup) -> None:
+        self.outputs, self._lookup = outputs, lookup
+
+    @cached_property
+    def _files(self) -> Matcher[int]:
+        matcher = self._lookup.new_matcher(self.outputs.out.root)
+        for at in range(len(self.outputs)):
+            matcher.offer(self.outputs.names(at)[1], at)
+        return matcher
 
     def outputs_of(self, mention: Mention, row: Row) -> range:
-        as_source = self._sources.match(mention.readings)
-        if not (match := as_source or self._files.match(mention.readings)):
-            raise UsageError(f"the corpus does not know {mention.name}")
-        if len(match.sources) > 1:
-            raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(match)}")
-        ((name, first),) = match.sources.items()
-        if first is None:
-            raise UsageError(f"{name} failed to compress")
-        row.choose_reading(match.reading)
-        stop = first + 1
-        while as_source and stop < len(self._outputs) and self._outputs.names(stop)[0] == name:
-            stop += 1
-        return range(first, stop)
-
-    def items(self, own: range, span: Span | None) -> list[Item]:
-        outputs, is_chunked = self._outputs, self._layout.kind == "chunks"
-        if span is None:
-            return [Item(own.start, own.stop)] if is_chunked else [Item(at, at + 1) for at in own]
-        start, end = span
-        if self._layout.kind == "whole":
-            found = [Item(own.start, own.stop, *span)] * (start < outputs.duration(own.start))
-        else:
-            spans = {at: (outputs.spans[2 * at], outputs.spans[2 * at + 1]) for at in own}
-            if is_chunked:
-                near = [at for at, (a, b) in spans.items() if a < end and start < b]
-                found = [Item(near[0], near[-1] + 1, *span)] if near else []
-            elif self._layout.has_clips:
-                found = [Item(at, at + 1) for at in _clips_within(spans, span)]
-            else:
-                same = [Item(at, at + 1) for at in own if spans[at] == span]
-                around = (at for at, (a, b) in spans.items() if a <= start and end <= b)
-                ahead = outputs.listed_ahead(own.start)
-                found = same or [Item(at, at + 1, start - ahead, end - ahead) for at in around][:1]
-        if not found:
-            raise UsageError(
-                f"no output of {outputs.names(own.start)[0]} has {start:g} to {end:g} s"
-            )
-        return found
+        try:
+            source, match = self._lookup.find(mention)
+            if not (own := self.outputs.of_source(source)):
+                fate = "failed to compress" if match.sources[source] else "was pruned"
+                raise UsageError(f"{source} {fate}")
+            row.choose_reading(match.reading)
+            return own
+        except UnknownVideo:
+            if not (file := self._files.match(mention.readings)):
+                raise UsageError(f"the corpus does not know {mention.name}") from None
+        if len(file.sources) > 1:
+            raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(file.sources)}")
+        row.choose_reading(file.reading)
+        (at,) = file.sources.values()
+        return range(at, at + 1)
 
 
 class ListedItems:
-    """ListedItems holds the items of a list, and the other fields of their rows, in flat arrays."""
+    """The items of a list, and the other fields of their rows, in flat arrays."""
 
-    def __init__(self, outputs: Outputs, header: Header, listed: Listed, columns: Columns) -> None:
+    def __init__(self, corpus: Corpus, outputs: Outputs, listing: Listing) -> None:
         self._ranges, self._spans = array("i"), array("d")
         self._faults: list[str] = []
         self.left_out = 0
-        file = list_file(listed) or ""
+        if len(listing.lists) > 1:
+            raise UsageError(
+                "Clips takes one list; join the datasets of several with ConcatDataset"
+            )
+        file, columns = list_name(listing.lists[0]), listing.columns
         with errors_prefixed(file):
-            table = read_table(listed, columns[:4])
+            table = read_table(listing.lists[0], columns.names)
             if not table.rows:
                 raise UsageError("it names no video")
-            self._bounds = span_fields(table, with_obvious_times(table, columns))
+            self._bounds = span_fields(table, columns, unasked=True)
             video = VideoField(table, columns.column, is_segmented=self._bounds is not None)
             mentions = dict(self._mentions(video, table.rows))
-            every = [mention for own in mentions.values() for mention in own]
-            finder = _Finder(outputs, header, file, every, columns.strip_prefix)
+            every = (mention for own in mentions.values() for mention in own)
+            finder = _Finder(outputs, SourceLookup(corpus, file, every, columns.strip_prefix))
             origins = [
                 each for row, own in mentions.items() for each in self._add(finder, row, own)
             ]
             if not origins:
                 raise UsageError(f"none of its rows has an output. {''.join(self._faults)}")
-            if not self._bounds and Layout.parse(header.layout).is_listed:
+            if not self._bounds and corpus.layout.is_listed:
                 self._check_rows_are_apart(origins, outputs)
-        if not self._bounds and not video.template:
-            warn_of_unused_times(table, file)
+        if not self._bounds and not video.template and (unused := time_columns(table)):
+            message = "%s: %s and %s bound the items only if start_column and end_column name them"
+            logger.warning(message, file, *unused)
         if self.left_out:
             message = "%s: left out %s, such as %s"
             logger.warning(message, file, counted(self.left_out, "row"), self._faults[0])
@@ -185,7 +196,11 @@ class ListedItems:
                 for number, times in enumerate(segments):
                     try:
                         span = bounds.span(times) if bounds else None
-                        items = finder.items(own, span)
+                        if not (items := finder.outputs.stretches(own, span)) and span:
+                            name = finder.outputs.names(own.start)[0]
+                            raise UsageError(
+                                f"no output of {name} has {span[0]:g} to {span[1]:g} s"
+                            )
                     except UsageError as error:  # The row's other segments still count.
                         self._leave_out(row, error)
                         continue
@@ -200,9 +215,9 @@ class ListedItems:
     def __len__(self) -> int:
         return len(self._ranges) // 2
 
-    def __getitem__(self, index: int) -> Item:
+    def __getitem__(self, index: int) -> Stretch:
         first, stop = self._ranges[2 * index : 2 * index + 2]
-        return Item(first, stop, *self._spans[2 * index : 2 * index + 2])
+        return Stretch(first, stop, *self._spans[2 * index : 2 * index + 2])
 
     def fields(self, index: int) -> dict[str, Any]:
         return {name: column[index] for name, column in self._fields.items()}

@@ -1,57 +1,47 @@
-"""Outputs is the flat index of a corpus's finished files, and reads frames from them."""
+"""The index of a corpus's finished outputs in flat arrays, and the reading of their frames."""
 
 import hashlib
 import os
+import zlib
 from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
+from operator import sub
 
-import numpy as np
-from numpy.typing import NDArray
-
-from vidprep.compression.mixture import unmixed
-from vidprep.errors import UsageError, VideoError, cause
-from vidprep.loading.columns import Texts
-from vidprep.manifest.header import Header
-from vidprep.manifest.merge import read_records
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps, source_frames
+from vidprep.corpus.layout import Stretch
+from vidprep.errors import ReadError, UsageError, VideoError, cause
+from vidprep.loading.columns import Blobs, Texts
 from vidprep.manifest.records import Record
-from vidprep.media.container import Input, open_video
-from vidprep.media.timeline import ROUNDING
+from vidprep.media.container import Input
+from vidprep.media.description import Span
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_output
 from vidprep.sources.file_types import archive_kind, enclosing_archives
 from vidprep.storage.ranges import ranged_file
-from vidprep.storage.store import WHOLE_FILE, Store
-
-Times = NDArray[np.float64]
-# Where a frame's time in the source comes from: the output's rate, its timestamps, or stored times.
-_EVEN, _STAMPED = -1, -2
-# A rate that was rounded must not put a frame's own start into the frame before.
-_SLACK_FRAMES = 0.02
+from vidprep.storage.store import WHOLE_FILE
 
 
 class Outputs:
-    """Outputs numbers the finished records from 0. Those of one source follow each other."""
+    """A corpus's successful records, numbered from 0 in the manifest's order.
 
-    def __init__(self, out: Store, header: Header) -> None:
-        self.out, self._names = out, Texts()
-        self.failed = Texts()
-        """These sources have a failed record. `failures` is their number."""
-        self.failures = 0
+    With `needs_source_frames`, it also keeps the source frame number of each output frame.
+    """
+
+    def __init__(self, corpus: Corpus, *, needs_source_frames: bool) -> None:
+        self.out, self._layout, self._names = corpus.out, corpus.layout, Texts()
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
-        self._hashes, self._timing, self._times = array("I"), array("q"), array("d")
-        self._rates, self._source_rates, self.starts = array("d"), array("f"), array("d")
-        self.spans = array("d")
-        """This holds each record's start and end in turn, unless the outputs are whole videos."""
-        recipe = header.known_recipe()
-        self._ends_on_last_frame = recipe.spacing == "first-to-last"
-        self._has_every_frame, self._has_player_clock = not recipe.rate, recipe.clock == "player"
-        self._is_cut, self._has_archives = header.layout != "whole", header.keep_archives
-        for record in unmixed(read_records(out), out, header):
+        self._hashes, self._rates, self._starts = array("I"), array("d"), array("d")
+        self._is_stamped, self._uneven_times = array("b"), Blobs()
+        self._durations, self._cuts = array("d"), array("d")
+        # Where every frame is kept, a frame's place in its outputs serves as its number.
+        self._steps = Blobs() if needs_source_frames and corpus.recipe.rate else None
+        for record in corpus.unmixed_records():
             if record.after:
                 self._add(record)
-            else:
-                self.failed.append(record.source_name)
-                self.failures += 1
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -65,21 +55,17 @@ class Outputs:
         self._bytes.append(after.bytes)
         self._hashes.append(int((after.sha256 or "0")[:8], 16))
         self._rates.append(after.fps)
-        self._source_rates.append(record.before.fps)
-        steps = {step["op"]: step for step in record.transforms}
-        start, shown = steps.get("trim", {}).get("start", 0), record.source_frames
-        if shown and self._has_every_frame:  # Such a segment begins with a whole frame.
-            first = shown[0] / record.before.fps
-            start = first if 0 <= start - first + 0.001 < 1 / after.fps + 0.001 else start
-        self.starts.append(start)
-        if record.source_times or (shown and (self._ends_on_last_frame or "snap" in steps)):
-            self._timing.append(len(self._times))
-            self._times.extend(record.source_times or (n / record.before.fps for n in shown or ()))
-        else:
-            self._timing.append(_STAMPED if "variable-rate" in record.warnings else _EVEN)
-        if self._is_cut:
-            self.spans.extend(record.span or (0, record.before.duration))
-        if self._has_archives:
+        self._durations.append(record.before.duration)
+        times = frame_times(record)
+        self._starts.append(times.start)
+        self._is_stamped.append(times.rate is None)
+        self._uneven_times.append(array("d", times.uneven).tobytes())
+        if self._steps:  # The steps between frames repeat, and so shrink to a few bytes.
+            shown = source_frames(record)
+            self._steps.append(zlib.compress(array("i", map(sub, shown, [0, *shown])), 1))
+        if record.span:
+            self._cuts.extend((*record.span, record.start_offset or 0))
+        if self._layout.keeps_tars:
             if record.output_offset and archive_kind(enclosing_archives(output)[0]) == "tar.gz":
                 raise UsageError(f"{output} is in a gzipped tar, which cannot be read out of order")
             self._offsets.append(record.output_offset or 0)
@@ -89,39 +75,45 @@ class Outputs:
         stem, source, output = self._names[at].split("\0")
         return stem + source, stem + output
 
+    def of_source(self, source: str) -> range:
+        """Return the numbers of a source's outputs, which the manifest sorts by its bytes."""
+        every, name = range(len(self)), os.fsencode(source)
+
+        def key(at: int) -> bytes:
+            return os.fsencode(self.names(at)[0])
+
+        return range(bisect_left(every, name, key=key), bisect_right(every, name, key=key))
+
+    def stretches(self, own: range, segment: Span | None) -> list[Stretch]:
+        """Return the items that a row's segment means among one source's outputs, if any."""
+        duration, cuts = self._durations[own.start], self._cuts[3 * own.start : 3 * own.stop]
+        spans = list(zip(cuts[::3], cuts[1::3], strict=True)) or [(0.0, duration)]
+        found = self._layout.stretches(segment, spans, duration, cuts[2] if cuts else 0)
+        return [Stretch(own[first], own.start + stop, *times) for first, stop, *times in found]
+
     def rate(self, at: int) -> float:
         return self._rates[at]
 
-    def duration(self, at: int) -> float:
-        """Return about how much of the source an output covers, in seconds."""
-        if self._timing[at] >= 0 and self._ends_on_last_frame:
-            return float(self.times(at)[-1] + 1 / self._source_rates[at] - self.starts[at])
-        return self._frames[at] / self._rates[at]
+    def times(self, at: int) -> Sequence[float]:
+        """Return the time in the source of each frame of an output, in seconds."""
+        rate = None if self._is_stamped[at] else self._rates[at]
+        uneven = array("d", self._uneven_times[at])
+        times = FrameTimes(self._frames[at], self._starts[at], rate, uneven)
+        return times.seconds(lambda: read_timestamps(self._video(at)))
 
-    def listed_ahead(self, at: int) -> float:
-        """Return how far the clock that a segment was listed by runs ahead of the picture's."""
-        return self.spans[2 * at] - self.starts[at] if self._has_player_clock else 0
+    def source_frames(self, first: int, stop: int) -> Sequence[int]:
+        """Return the source frame number of each frame in these consecutive outputs.
 
-    def times(self, at: int) -> Times:
-        """Return the time in the source of each frame of an output."""
-        count, timing = self._frames[at], self._timing[at]
-        if timing >= 0:
-            return np.array(self._times[timing : timing + count])
-        if timing == _EVEN:
-            return self.starts[at] + np.arange(count, dtype=np.float64) / self._rates[at]
-        with open_video(self._video(at)) as (_, stream):
-            stamps = np.array([entry.timestamp for entry in stream.index_entries], np.float64)
-            return self.starts[at] + stamps * float(stream.time_base or 0)
-
-    def source_frames(self, at: int, times: Times) -> NDArray[np.int64]:
-        """Return the source frame at each of an output's `times`, by the source's mean rate."""
-        if self._has_every_frame:
-            return np.arange(len(times))
-        return ((times + float(ROUNDING)) * self._source_rates[at] + _SLACK_FRAMES).astype(np.int64)
+        Without `needs_source_frames`, the frames are just counted from 0.
+        """
+        if not self._steps:
+            return range(sum(self._frames[first:stop]))
+        steps = (array("i", zlib.decompress(self._steps[at])) for at in range(first, stop))
+        return [number for own in steps for number in accumulate(own)]
 
     def _video(self, at: int) -> Input:
         name, size = self.names(at)[1], self._bytes[at]
-        offset = self._offsets[at] if self._has_archives else 0
+        offset = self._offsets[at] if self._offsets else 0
         if not offset and (path := self.out.local_path(name)):
             if (found := os.path.getsize(path)) != size:
                 raise VideoError("bad-output", f"it has {found:,} bytes, and should have {size:,}")
@@ -146,6 +138,6 @@ class Outputs:
 
     def error(self, at: int, error: VideoError | OSError) -> VideoError:
         """Return an error that names the output which it is about."""
-        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        kind = error.kind if isinstance(error, VideoError) else kind
-        return VideoError(kind, f"{self.out}/{self.names(at)[1]}: {cause(error)}")
+        path = f"{self.out}/{self.names(at)[1]}"
+        kind = ReadError.of(error, path).kind if isinstance(error, OSError) else error.kind
+        return VideoError(kind, f"{path}: {cause(error)}")

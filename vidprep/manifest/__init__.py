@@ -1,1 +1,1 @@
-"""This package reads and writes vidprep's own files at the top of a compressed corpus."""
+"""vidprep's own files at the top of a compressed corpus: the header, journals and manifest."""

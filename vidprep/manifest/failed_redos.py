@@ -1,10 +1,6 @@
 """Failed redos, which only the journals hold, since the manifest keeps the earlier record."""
 
-from vidprep.manifest.index import open_index
-from vidprep.manifest.integrity import holds_only_the_manifest
-from vidprep.manifest.journal import list_journals
-from vidprep.manifest.records import FAILED_REDO_START, FailedRedo, Record, time_after
-from vidprep.storage.store import Store
+from vidprep.manifest.records import FailedRedo, Record, time_after
 from vidprep.text import escape, unescape
 
 
@@ -40,19 +36,3 @@ class FailedRedos:
                 last.failed_redo, time_after(last.written), last.errors
             )
         return list(lines.values())
-
-
-class _OnlyFailedRedos:
-    def keeps(self, line: bytes) -> bool:
-        return line.startswith(FAILED_REDO_START)
-
-    def may_be_held(self, name: str) -> bool:
-        return True
-
-
-def read_failed_redos(out: Store) -> list[FailedRedo]:
-    journals = list_journals(out)
-    if all(holds_only_the_manifest(out, each) for each in journals):
-        return []
-    with open_index(out, warn=False, only=_OnlyFailedRedos()) as index:
-        return index.failed_redos()

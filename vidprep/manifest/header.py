@@ -1,22 +1,29 @@
-"""The header, vidprep.json, says what a compressed corpus was made from, and how."""
+"""The header, vidprep.json, which says what a compressed corpus was made from, and how."""
 
-import os
+import hashlib
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
 from vidprep.errors import UsageError
 from vidprep.recipe import KEYS, Recipe
-from vidprep.storage.locations import Location, open_store
-from vidprep.storage.own_files import HEADER
+from vidprep.settings import option
+from vidprep.storage.own_files import HEADER, PREFIX, has_ended, is_run_id, new_run_id
 from vidprep.storage.store import Store
 from vidprep.text import unescape
 
 FORMAT = 1
+_CLAIM = f"{PREFIX}claim-"
+# A claim lasts for a few requests. One that outlasts all these pauses is from a killed run.
+_LONGEST_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
-    """A Header is the content of vidprep.json. docs/manifest.md describes each field."""
+    """The content of vidprep.json. docs/manifest.md describes each field."""
 
     format: int = FORMAT
     source: str
@@ -25,7 +32,6 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     """The recipe began as this NAME@N or this file. The first release did not say."""
     recipe: dict[str, Any]
     layout: str = "whole"
-    """`Layout.parse` reads this."""
     keep_archives: bool = False
     exclude: tuple[str, ...] = ()
     versions: dict[str, str] = {}
@@ -58,33 +64,36 @@ def read_header(out: Store) -> Header | None:
         return msgspec.json.decode(data, type=Header)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UsageError(
-            f"{out}/{HEADER} is damaged ({error}); delete it and run compress with --overwrite"
+            f"{out}/{HEADER} is damaged ({error}); delete it and run compress with "
+            + option("overwrite", True)
         ) from None
 
 
-def _nearby_corpus() -> str:
-    if os.path.isfile(HEADER):
-        return "."
-    found = sorted(name for name in os.listdir() if os.path.isfile(os.path.join(name, HEADER)))
-    if not found:
-        raise UsageError("there is no compressed corpus in the current folder; name one")
-    if len(found) > 1:
-        raise UsageError(f"there are several compressed corpora here; name one: {', '.join(found)}")
-    return found[0]
+def _has_rival(out: Store, own_digest: str) -> bool:
+    claims = (name.removeprefix(_CLAIM).partition("-") for name in out.list_root(_CLAIM))
+    return any(
+        digest != own_digest and is_run_id(run_id) and not has_ended(run_id)
+        for digest, _, run_id in claims
+    )
 
 
-def locate(out: Location | None) -> Store:
-    """Open OUT. Without one, find the corpus that is, or lies directly in, the current folder."""
-    store = open_store(_nearby_corpus() if out is None else out)
-    if (path := store.local_path("")) and not os.path.isdir(path):
-        is_file = os.path.exists(store.root)
-        raise UsageError(f"{store} {'is not a folder' if is_file else 'does not exist'}")
-    return store
+@contextmanager
+def claimed(out: Store, settings: str) -> Iterator[None]:
+    """Keep runs with other `settings` from writing OUT's first header during the block.
 
-
-def open_corpus(out: Location | None) -> tuple[Store, Header]:
-    store = locate(out)
-    header = read_header(store)
-    if header is None:
-        raise UsageError(f"{store} is not an output of vidprep compress: it has no {HEADER}")
-    return store, header
+    It takes no lock. Each run writes a claim and then looks for others, so of two that overlap, at
+    least one sees the other.
+    """
+    digest = hashlib.sha256(settings.encode()).hexdigest()[:16]
+    name = f"{_CLAIM}{digest}-{new_run_id()}"
+    out.write(name, b"")
+    try:
+        for longest in _LONGEST_PAUSES:
+            if not _has_rival(out, digest):
+                break
+            out.tidy_away(name)
+            time.sleep(random.uniform(longest / 2, longest))
+            out.write(name, b"")
+        yield
+    finally:
+        out.tidy_away(name)

@@ -1,20 +1,21 @@
-"""The manifest index holds the latest record of each source and span, read from the journals."""
+"""An on-disk index of the latest record of each source and span, read from the journals."""
 
-import logging
 import os
 import random
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
-from typing import Any, Protocol
+from typing import Any, TypeVar
 
 import msgspec
 
-from vidprep.manifest.integrity import is_base_damaged, is_for_snapshot, snapshot_has_size_of
+from vidprep.errors import logger
+from vidprep.manifest import integrity
 from vidprep.manifest.journal import JournalFile, list_journals
 from vidprep.manifest.records import (
     FAILED_REDO_START,
+    PRUNED,
     SIDE_FILE_START,
     FailedRedo,
     Record,
@@ -29,6 +30,7 @@ from vidprep.storage.scratch_database import scratch_database
 from vidprep.storage.store import WHOLE_FILE, Store
 from vidprep.text import unescape
 
+T = TypeVar("T")
 # The record itself is its line, which keeps the fields of later releases. The rest is for queries.
 _SCHEMA = """
 CREATE TABLE records (source, start, end, written, failure, line);
@@ -46,8 +48,6 @@ WHERE (excluded.written, length(excluded.line), excluded.line) > (written, lengt
 # These stand in the key for a span, so that no kind of record can replace another.
 _WHOLE_VIDEO, _SIDE_FILE, _FAILED_REDO = (-1.0, -1.0), (-2.0, -2.0), (-3.0, -3.0)
 
-logger = logging.getLogger("vidprep")
-
 
 def _row(line: bytes) -> tuple[Any, ...]:
     """Return the values of the columns, but for the line itself."""
@@ -63,23 +63,25 @@ def _row(line: bytes) -> tuple[Any, ...]:
     return *key, record.written, record.error and record.error.kind
 
 
-class LineFilter(Protocol):
+class LineFilter:
     """A choice of the journals' lines, for an index that needs only some."""
 
-    def keeps(self, line: bytes) -> bool: ...
+    def keeps(self, line: bytes) -> bool:
+        raise NotImplementedError
 
     def may_be_held(self, name: str) -> bool:
         """Tell whether a record that was passed over may hold this base name."""
+        return True
 
 
 class ManifestIndex:
-    """A ManifestIndex answers questions about a corpus's records without holding them in memory."""
+    """A corpus's latest records in a scratch database, for queries that need little memory."""
 
     def __init__(self, database: sqlite3.Connection, out: Store, only: LineFilter | None) -> None:
         database.executescript(_SCHEMA)
         self._database, self._out, self._only = database, out, only
         self.journals: list[JournalFile] = []
-        """These journals were read whole and will never change, so a merge may remove them."""
+        """Journals that were read whole and will never change, so a merge may remove them."""
 
     def _read(self, name: str, *, only_unlisted: bool = False) -> bool:
         """Add one file's records, and return False if the file has vanished.
@@ -90,7 +92,7 @@ class ManifestIndex:
             try:
                 with self._out.open(name, WHOLE_FILE) as file:
                     lines: Iterable[bytes] = (
-                        filterfalse(is_for_snapshot, file) if only_unlisted else file
+                        filterfalse(integrity.is_for_snapshot, file) if only_unlisted else file
                     )
                     lines = filter(self._only.keeps, lines) if self._only else lines
                     rows = (
@@ -107,12 +109,14 @@ class ManifestIndex:
         return True
 
     def _read_journal(self, journal: JournalFile, *, warn: bool) -> bool:
-        if journal.state != "base" or not is_base_damaged(self._out, journal):
+        if journal.state != "base" or not integrity.is_base_damaged(self._out, journal):
             return self._read(journal.name)
         if warn:  # A merge does not, since its run has loaded the index before.
             logger.warning("%s is damaged; its records are taken from %s", journal.name, SNAPSHOT)
         self._read(SNAPSHOT)
-        return self._read(journal.name, only_unlisted=snapshot_has_size_of(self._out, journal))
+        return self._read(
+            journal.name, only_unlisted=integrity.snapshot_has_size_of(self._out, journal)
+        )
 
     def load(self, *, warn: bool) -> None:
         """Read every journal, and manifest.jsonl too if no merged journal stands for it."""
@@ -146,7 +150,7 @@ class ManifestIndex:
 
     def records(self) -> Iterator[Record]:
         """Yield the records of the manifest in the order of their keys."""
-        return map(decode_record, filter(is_for_snapshot, self.lines()))
+        return map(decode_record, filter(integrity.is_for_snapshot, self.lines()))
 
     def records_at_random(self) -> Iterator[Record]:
         """Yield the manifest's records in a fixed random order, reading only those taken."""
@@ -157,7 +161,7 @@ class ManifestIndex:
                 taken.add(row)
                 query = "SELECT line FROM records WHERE rowid = ?"
                 lines = (line for (line,) in self._database.execute(query, (row,)))
-                yield from map(decode_record, filter(is_for_snapshot, lines))
+                yield from map(decode_record, filter(integrity.is_for_snapshot, lines))
 
     def may_be_held_elsewhere(self, name: str) -> bool:
         """Tell whether a record of another shard, which this index lacks, may hold a base name."""
@@ -195,6 +199,10 @@ class ManifestIndex:
         rows = self._database.execute("SELECT line FROM records WHERE start = -3 ORDER BY source")
         return [redo for (line,) in rows if (redo := decode_failed_redo(line)).errors]
 
+    def pruned(self) -> list[Record]:
+        rows = self._database.execute("SELECT line FROM records WHERE failure = ?", (PRUNED,))
+        return [decode_record(line) for (line,) in rows]
+
     def mark_seen(self, source: str) -> None:
         self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(source),))
 
@@ -219,3 +227,25 @@ def open_index(
         index = ManifestIndex(database, out, only)
         index.load(warn=warn)
         yield index
+
+
+class _OnlyUnlisted(LineFilter):
+    def keeps(self, line: bytes) -> bool:
+        return not integrity.is_for_snapshot(line)
+
+
+def _query_unlisted(out: Store, query: Callable[[ManifestIndex], list[T]]) -> list[T]:
+    """Run a query on just the journals' lines that manifest.jsonl lacks, if there are any."""
+    if all(integrity.holds_only_the_manifest(out, each) for each in list_journals(out)):
+        return []
+    with open_index(out, warn=False, only=_OnlyUnlisted()) as index:
+        return query(index)
+
+
+def read_failed_redos(out: Store) -> list[FailedRedo]:
+    return _query_unlisted(out, ManifestIndex.failed_redos)
+
+
+def read_pruned(out: Store) -> list[Record]:
+    """Return the records that `prune` has retired, even if their sources have come back since."""
+    return _query_unlisted(out, ManifestIndex.pruned)

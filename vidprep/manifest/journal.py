@@ -1,4 +1,4 @@
-"""A run writes its records, as work finishes, to journal files that no other run writes."""
+"""Journals: the files to which a run writes its records as work finishes. No two runs share one."""
 
 import os
 import re
@@ -10,8 +10,7 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 
 from vidprep.storage.local import rename
-from vidprep.storage.own_files import PREFIX
-from vidprep.storage.run_id import RUN_ID_PATTERN, has_ended
+from vidprep.storage.own_files import PREFIX, RUN_ID_PATTERN, has_ended
 from vidprep.storage.store import Store
 
 _NAME = re.compile(rf"{re.escape(PREFIX)}(?:(open|part|done)-({RUN_ID_PATTERN})|(base))-.*\.jsonl")
@@ -24,11 +23,11 @@ _PARTS_TO_JOIN = 16
 
 
 class JournalFile(NamedTuple):
-    """A JournalFile is what a journal's file name says of it."""
+    """A journal's file name, with the state and the run's id that the name contains."""
 
     name: str
     state: str
-    """It is `open`, a closed `part` of a run, the last of a run that is `done`, or a `base`.
+    """One of `open`, `part` (closed), `done` (the last of its run) or `base`.
 
     A base is the merge of other journals.
     """
@@ -48,7 +47,7 @@ def list_journals(out: Store) -> list[JournalFile]:
 
 
 class Journal:
-    """A Journal appends one run's records to a local file, or uploads them in small batches."""
+    """The writer of one run's records: appended to a local file, or uploaded in small batches."""
 
     def __init__(self, out: Store, run_id: str) -> None:
         self._out, self._run_id = out, run_id
@@ -86,7 +85,7 @@ class Journal:
     def _close(self, state: str) -> str:
         name = self._new_name(state)
         if not self._file:
-            self._out.write(name, b"".join(self._waiting), self._run_id)
+            self._out.write(name, b"".join(self._waiting))
             self._waiting = []
             return name
         file, self._file = self._file, None
@@ -106,7 +105,7 @@ class Journal:
         if len(parts) < _PARTS_TO_JOIN:
             return
         joined = self._new_name("part")
-        with self._out.temporary_file(self._run_id) as path:
+        with self._out.temporary_file() as path:
             with path.open("wb") as file:
                 # A part that is gone has been merged by another run.
                 file.writelines(self._out.read(part) or b"" for part in parts)

@@ -1,24 +1,17 @@
-"""This module merges the journals into manifest.jsonl, safely while other runs do the same."""
+"""The merge of the journals into manifest.jsonl, which is safe while other runs do the same."""
 
 import hashlib
-import logging
 import random
 import time
 from collections.abc import Iterator
 
+from vidprep.errors import logger
+from vidprep.manifest import integrity
 from vidprep.manifest.index import open_index
-from vidprep.manifest.integrity import (
-    base_journal_name,
-    is_base_damaged,
-    is_for_snapshot,
-    snapshot_matches,
-)
 from vidprep.manifest.journal import JournalFile, list_journals
 from vidprep.manifest.records import Record, parse_records
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
-
-logger = logging.getLogger("vidprep")
 
 
 def _is_current(out: Store, journals: list[JournalFile]) -> bool:
@@ -28,47 +21,49 @@ def _is_current(out: Store, journals: list[JournalFile]) -> bool:
     base = journals[0]
     if len(journals) > 1 or base.state != "base":
         return False
-    if snapshot_matches(out, base):
+    if integrity.snapshot_matches(out, base):
         return True
     # If the journals have changed, another run is merging them.
-    if list_journals(out) == journals and not is_base_damaged(out, base):
+    if list_journals(out) == journals and not integrity.is_base_damaged(out, base):
         logger.warning("%s is damaged or missing; its records are taken from the journal", SNAPSHOT)
     return False
 
 
-def _merge(out: Store, run_id: str) -> set[str]:
+def _merge(out: Store) -> set[str]:
     """Return the name of the merged journal, and those of its parts that could not be removed."""
     digest = hashlib.sha256()
     with (
         open_index(out, warn=False) as index,
-        out.temporary_file(run_id) as base_path,
-        out.temporary_file(run_id) as snapshot_path,
+        out.temporary_file() as base_path,
+        out.temporary_file() as snapshot_path,
     ):
         with base_path.open("wb") as base, snapshot_path.open("wb") as snapshot:
             for line in index.lines():
                 digest.update(line)
                 base.write(line)
-                if is_for_snapshot(line):
+                if integrity.is_for_snapshot(line):
                     snapshot.write(line)
             # Named by its content, so that runs which merge the same journals agree and stop.
-            name = base_journal_name(digest.hexdigest(), snapshot.tell())
+            name = integrity.base_journal_name(digest.hexdigest(), snapshot.tell())
         out.publish(str(base_path), name)
         out.publish(str(snapshot_path), SNAPSHOT)
         parts = (journal.name for journal in index.journals if journal.name != name)
         return {name, *(part for part in parts if not out.tidy_away(part))}
 
 
-def merge_journals(out: Store, run_id: str) -> None:
+def merge_journals(out: Store) -> None:
     """Bring manifest.jsonl up to date, and repair it or the merged journal if one is damaged.
 
     An open journal is read too, since its run may have been killed on another machine. It stays.
     """
     journals = list_journals(out)
-    if _is_current(out, journals) and not any(is_base_damaged(out, base) for base in journals):
+    if _is_current(out, journals) and not any(
+        integrity.is_base_damaged(out, base) for base in journals
+    ):
         return
     pause = 0.05
     while True:
-        merged = _merge(out, run_id)
+        merged = _merge(out)
         # A run that finished meanwhile may have published a snapshot that ours replaced.
         finished = [journal for journal in list_journals(out) if journal.state in ("done", "base")]
         if finished and merged.issuperset(journal.name for journal in finished):

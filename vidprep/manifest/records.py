@@ -1,17 +1,17 @@
-"""A record says what became of one source, or of one span of it."""
+"""The records that say what became of each source, and the other lines of a journal."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
 
-from vidprep.media.description import Span, Transform, VideoInfo
+from vidprep.errors import VideoError, logger
+from vidprep.media.description import Clip, Span, Transform, VideoInfo
+from vidprep.sources.source import Problem
 from vidprep.text import escape, is_utf8, printable, unescape
 
 T = TypeVar("T")
-logger = logging.getLogger("vidprep")
 
 OK = "ok"
 FAILED = "failed"
@@ -22,14 +22,14 @@ PRUNED = "pruned"
 
 
 class Failure(msgspec.Struct, frozen=True):
-    """A Failure says why a video has no output."""
+    """The reason why a video has no output: a fixed short `kind`, and a message."""
 
     kind: str
     message: str
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """A Record is one line of the manifest. docs/manifest.md describes each field."""
+    """One line of the manifest. docs/manifest.md describes each field."""
 
     source: str
     output: str | None = None
@@ -73,18 +73,18 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """A SideFileRecord says what `--copy-other` last copied. Only the journals hold these."""
+    """A journal's note of a side file's copy in OUT, or of a kept tar. The manifest omits these."""
 
     side_file: str
-    """This is the copy's name in OUT. It comes first, so that it marks the line."""
+    """The copy's name in OUT, percent-escaped. It comes first, so that it marks the line."""
     source: str
-    """Both names are always percent-escaped."""
+    """The original's name in SRC, percent-escaped."""
     written: float
     sha256: str | None = None
-    """This is the hash of the source as it was copied, or None once the copy is pruned."""
+    """The original's SHA-256 when it was copied, or None once the copy is pruned."""
     source_bytes: int | None = None
     source_mtime: float | None = None
-    """For a member of an archive, this is the archive's."""
+    """The original's mtime, or for a member of an archive the archive's."""
     bytes: int | None = None
     """A tar that `--keep-archives` wrote has such a record too, with its own size and hash."""
 
@@ -120,6 +120,22 @@ def failure(kind: str, message: str) -> Failure:
     return Failure(kind, printable(message))
 
 
+def failed_record(
+    source: str, span: Span | None, error: VideoError | Problem, after: float, **fields: Any
+) -> Record:
+    """Make the record of a failure, which outranks any that was written at the time `after`."""
+    why, written = failure(error.kind, error.message), time_after(after)
+    return new_record(source, span=span, status=FAILED, error=why, written=written, **fields)
+
+
+def retired(record: Record, **fields: Any) -> Record:
+    """Make the journal line that takes a record out of the manifest."""
+    written = time_after(record.written)
+    return new_record(
+        record.source_name, span=record.span, status=RETIRED, written=written, **fields
+    )
+
+
 def reserved_name(record: Record) -> str | None:
     """Return the record's `reserved` name as the file system spells it."""
     return unescape(record.reserved) if record.escaped and record.reserved else record.reserved
@@ -146,14 +162,14 @@ def was_found(record: Record) -> bool:
     return record.source_mtime is not None or record.source_crc is not None
 
 
-def clip_step(record: Record) -> Transform | None:
-    """Return the first of a record's transforms if it says that the output is a clip."""
+def clip_step(record: Record) -> Clip | None:
+    """Return the `clip` transform of a record, or None if its output is not a clip."""
     first = record.transforms[0] if record.transforms else None
     return first if first and first["op"] == "clip" else None
 
 
 def requested_span(record: Record) -> Span | None:
-    """Return the segment that a clip was cut from, or None for a whole video; else its own span."""
+    """Return a record's span, or for a clip the segment it was cut from (None: the whole video)."""
     if (step := clip_step(record)) is None:
         return record.span
     return (step["segment"][0], step["segment"][1]) if step["segment"] else None

@@ -9,7 +9,6 @@ import msgspec
 from vidprep.errors import StorageError
 from vidprep.manifest.journal import list_journals
 from vidprep.storage.own_files import PREFIX, SNAPSHOT
-from vidprep.storage.run_id import new_run_id
 from vidprep.storage.store import Store
 from vidprep.version import __version__
 
@@ -31,7 +30,7 @@ def manifest_state(out: Store) -> str:
 def save(out: Store, command: str, state: str, result: Any) -> None:
     cached = _CachedResult(state, time.time(), msgspec.Raw(msgspec.json.encode(result)))
     with suppress(StorageError):  # A corpus that is read-only can still be measured.
-        out.write(f"{PREFIX}{command}.json", msgspec.json.encode(cached), new_run_id())
+        out.write(f"{PREFIX}{command}.json", msgspec.json.encode(cached))
 
 
 def load(out: Store, command: str, kind: type[T], changed_at: float) -> T | None:

@@ -1,4 +1,4 @@
-"""Totals add up records, for the summaries that commands print."""
+"""Sums over records, for the summaries that commands print."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from vidprep.manifest.records import OK, Record
 
 @dataclass
 class Totals:
-    """Totals adds up records. The records of one source must be added together."""
+    """Running counts and sizes of records. Add the records of one source one after another."""
 
     videos: int = 0
     ok: int = 0
@@ -20,7 +20,7 @@ class Totals:
     failures: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    """This maps each kind of failure to one source and its message."""
+    """One failed source with its message, for each kind of failure."""
     _last_seen: str | None = None
     _last_sized: str | None = None
 

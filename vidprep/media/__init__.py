@@ -1,1 +1,1 @@
-"""This package handles one video: it probes, plans, decodes, filters, encodes and checks."""
+"""Processing of one video: probing, planning, decoding, filtering, encoding and checking."""

@@ -1,7 +1,7 @@
-"""This module cuts and shifts a source's sound to match an output's picture."""
+"""Trimming and resampling of a source's audio, in sync with an output's video."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 
@@ -9,9 +9,8 @@ import av
 import av.filter
 from av.container import InputContainer, OutputContainer
 
-from vidprep.media.container import open_container, packets_of
+from vidprep.media.container import check_memory, open_container, packets_of
 from vidprep.media.graph import drain
-from vidprep.media.memory import check_memory
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import JUMP_SECONDS, Splice
 
@@ -22,14 +21,14 @@ _OVERLAP_SECONDS = 0.3
 
 
 class AudioTrack:
-    """An AudioTrack writes a stretch of the source's main sound track into an output, as AAC."""
+    """A writer of `length` seconds of the source's main audio, from `start`, to an AAC stream."""
 
     def __init__(self, probe: Probe, output: OutputContainer, start: float, length: float) -> None:
         self._output = output
         self._source = open_container(probe.video, quick=False)
         best = self._source.streams.best("audio")
         self.exists = isinstance(best, av.AudioStream) and best.codec_context is not None
-        self._frames: Generator[av.AudioFrame, None, None] | None = None
+        self._frames: Iterator[av.AudioFrame] | None = None
         self._written = 0
         if not self.exists:
             return
@@ -43,13 +42,11 @@ class AudioTrack:
 
     def write_until(self, seconds: float) -> None:
         while self._frames and self._written < seconds * self._rate:
-            frame = next(self._frames, None)
-            if frame is None:
-                self._frames = None
-            else:
-                frame.pts, frame.time_base = self._written, Fraction(1, self._rate)
-                self._written += frame.samples
-                self._output.mux(self._stream.encode(frame))
+            if (frame := next(self._frames, None)) is None:
+                return
+            frame.pts, frame.time_base = self._written, Fraction(1, self._rate)
+            self._written += frame.samples
+            self._output.mux(self._stream.encode(frame))
 
     def finish(self) -> None:
         self.write_until(float("inf"))
@@ -64,7 +61,7 @@ class AudioTrack:
 def _timed_frames(
     container: InputContainer, stream: av.AudioStream, probe: Probe, start: float
 ) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Yield each frame of sound with its time in the output, moved at splices as the picture is."""
+    """Yield each audio frame with its output time in seconds, shifted at splices like the video."""
     stream.codec_context.thread_count = 1
     splices = deque(probe.timeline.splices if probe.timeline else ())
     if start > _SEEK_MARGIN and not probe.clock.closes_gaps and not splices:
@@ -92,17 +89,17 @@ def _timed_frames(
 
 
 def _reaches(splice: Splice, stamp: float, has_jumped: bool, offset: float) -> bool:
-    """Tell whether the sound at `stamp` is the first of the part that begins with this splice."""
+    """Tell whether the audio frame at `stamp` seconds is the first one after the splice."""
     if has_jumped:
         return abs(stamp - splice.stamp) < JUMP_SECONDS
-    # Where the pictures only overlap a little, the sound's own stamps run on.
+    # Where the video's parts overlap only slightly, the audio's timestamps do not jump.
     return stamp >= splice.stamp and abs(splice.time - splice.stamp - offset) < _OVERLAP_SECONDS
 
 
 def _resampled(
     timed: Iterator[tuple[float, av.AudioFrame]], rate: int, layout: str, length: float
-) -> Generator[av.AudioFrame, None, None]:
-    """Yield gapless sound from time 0, with silence where the source has none."""
+) -> Iterator[av.AudioFrame]:
+    """Yield `length` seconds at most of gapless audio from time 0, with silence in the gaps."""
     uniform, source_format = None, None
     graph = av.filter.Graph()
     graph.threads = 1

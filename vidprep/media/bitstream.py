@@ -1,4 +1,4 @@
-"""This module reads the few facts of H.264 and HEVC that decide whether skipping is safe."""
+"""Parsing of the H.264 and HEVC headers that decide whether frames can be skipped safely."""
 
 import re
 from collections.abc import Iterator
@@ -13,27 +13,27 @@ _H264_I_SLICES = (2, 4, 7, 9)
 _SLICE_HEADER_BYTES = 64
 
 Entry = Literal["closed", "open", "gradual"]
-"""A keyframe is an IDR picture, another intra picture, or the mere start of an intra refresh."""
+"""A keyframe's real type: IDR (closed), other intra (open) or intra refresh start (gradual)."""
 
 
 class WrappingCount(NamedTuple):
-    """A WrappingCount is a number in a slice header that wraps around."""
+    """A slice header counter that wraps around at `modulus`."""
 
     value: int
     modulus: int
 
 
 class PictureNumbers(NamedTuple):
-    """PictureNumbers place a picture among its neighbours. A stream may lack either."""
+    """The picture order count and frame_num of a slice header. A stream may lack either."""
 
     order: WrappingCount | None
-    """The picture order count rises in the order in which pictures are shown."""
+    """Picture order count (POC), which rises in display order."""
     frame: WrappingCount | None = None
-    """H.264's frame_num rises by one after each reference picture."""
+    """H.264's frame_num, which rises by one after each reference picture."""
 
 
 class _Bits:
-    """_Bits reads the fields at the start of a NAL unit, and raises IndexError at its end."""
+    """A bit reader over the start of a NAL unit's payload. At the end it raises IndexError."""
 
     def __init__(self, payload: bytes) -> None:
         data = payload[:512].replace(b"\0\0\3", b"\0\0")
@@ -59,7 +59,8 @@ def _skip_scaling_list(bits: _Bits, size: int) -> None:
     scale = 8
     for _ in range(size):
         code = bits.golomb()
-        if not (scale := (scale + ((code + 1) // 2 if code % 2 else -code // 2)) % 256):
+        delta = (code + 1) // 2 if code % 2 else -code // 2
+        if not (scale := (scale + delta) % 256):
             return
 
 
@@ -71,9 +72,10 @@ def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
         chroma = bits.golomb()
         has_planes = chroma == 3 and bool(bits.read(1))
         bits.golomb(), bits.golomb(), bits.read(1)  # Bit depths, and the lossless flag.
-        for number in range((12 if chroma == 3 else 8) if bits.read(1) else 0):
-            if bits.read(1):
-                _skip_scaling_list(bits, 16 if number < 6 else 64)
+        if bits.read(1):  # It has scaling matrices.
+            for number in range(12 if chroma == 3 else 8):
+                if bits.read(1):
+                    _skip_scaling_list(bits, 16 if number < 6 else 64)
     frame_bits, order_bits, may_have_fields = bits.golomb() + 4, 0, False
     if bits.golomb() == 0:  # Otherwise the order follows from frame_num.
         order_bits = bits.golomb() + 4
@@ -113,7 +115,7 @@ def _hevc_numbers(unit: bytes, sps: bytes, pps: bytes) -> PictureNumbers:
 
 
 class NalStream:
-    """A NalStream reads the packets of one H.264 or HEVC stream. Give it each keyframe in turn."""
+    """A parser of one H.264 or HEVC stream's packets. Pass each keyframe to `read_keyframe`."""
 
     def __init__(self, codec: str, extradata: bytes | None) -> None:
         self._is_hevc, header = codec == "hevc", extradata or b""
@@ -124,7 +126,7 @@ class NalStream:
         units = self._header_units(header) if self._length_bytes else self._units(header)
         self._latest = {self._type(unit): unit for unit in units if unit}
         self.in_band: set[bytes] = set()
-        """This holds the parameter sets that each keyframe carried, joined into one value."""
+        """Distinct in-band parameter sets, concatenated per keyframe; `b""` if one had none."""
         self.x264_builds = {int(build) for build in _X264_BUILD.findall(header)}
 
     def _type(self, unit: bytes) -> int:
@@ -144,10 +146,9 @@ class NalStream:
                 yield header[start:position]
 
     def slices(self, packet: memoryview) -> Iterator[bytes]:
-        """Yield the coded slices, which are the same in any container."""
-        return (
-            unit.rstrip(b"\0") for unit in self._units(packet, len(packet)) if self._is_slice(unit)
-        )
+        """Yield a packet's slice NAL units, whose bytes are the same in any container."""
+        units = self._units(packet, len(packet))
+        return (unit.rstrip(b"\0") for unit in units if self._is_slice(unit))
 
     def _units(self, packet: bytes | memoryview, length: int = 1024) -> Iterator[bytes]:
         """Yield the first `length` bytes of each NAL unit."""
@@ -162,7 +163,7 @@ class NalStream:
                 yield bytes(packet[start : min(position, start + length)])
 
     def read_keyframe(self, packet: memoryview) -> Entry:
-        """Take in a packet that the container calls a keyframe, and say what it really is."""
+        """Note the parameter sets of a packet flagged as a keyframe, and return its real type."""
         sets, entry = b"", None
         for unit in self._units(packet):
             kind = self._type(unit)
@@ -179,17 +180,20 @@ class NalStream:
     def _entry(self, unit: bytes) -> Entry:
         kind = self._type(unit)
         if self._is_hevc:
-            return "open" if kind == 21 else "closed" if 16 <= kind <= 20 else "gradual"
+            if kind == 21:  # CRA; 16 to 20 are BLA and IDR.
+                return "open"
+            return "closed" if 16 <= kind <= 20 else "gradual"
         if kind == 5:
             return "closed"
         with suppress(IndexError):
             bits = _Bits(unit[1:17])
             bits.golomb()
-            return "open" if bits.golomb() in _H264_I_SLICES else "gradual"
+            if bits.golomb() in _H264_I_SLICES:
+                return "open"
         return "gradual"
 
     def headers_of(self, packet: memoryview) -> bytes | None:
-        """Return an MP4 packet of H.264 up to the start of its first slice, or None for another."""
+        """Return a length-prefixed H.264 packet cut after its first slice header, or else None."""
         position, size = 0, self._length_bytes
         while size and not self._is_hevc and (start := position + size) < len(packet):
             length = int.from_bytes(packet[position:start])
@@ -200,12 +204,10 @@ class NalStream:
         return None
 
     def picture_numbers(self, packet: memoryview) -> PictureNumbers | None:
-        """Return the numbers in a packet's first slice, or None if they cannot be read."""
+        """Return the POC and frame_num of a packet's first slice, or None if unreadable."""
         with suppress(IndexError, KeyError, StopIteration):
-            unit, sps = (
-                next(filter(self._is_slice, self._units(packet))),
-                self._latest[self._sps_type],
-            )
+            unit = next(filter(self._is_slice, self._units(packet)))
+            sps = self._latest[self._sps_type]
             if self._is_hevc:
                 return _hevc_numbers(unit, sps, self._latest[self._pps_type])
             return _h264_numbers(unit, sps)

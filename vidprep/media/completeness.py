@@ -1,4 +1,4 @@
-"""Evidence of whether a video file is all there, or is a download that has not finished."""
+"""Checks of whether a video file is complete, or an unfinished download."""
 
 import io
 import struct
@@ -47,7 +47,7 @@ def _avi_ends_with_its_index(file: BinaryIO, size: int) -> bool:
 
 
 def _has_every_indexed_packet(path: str) -> bool:
-    """Tell whether no packet is missing, which an AVI's demuxer would pass over in silence."""
+    """Tell whether every indexed packet can be read. The AVI demuxer skips lost ones silently."""
     with open_video(path) as (container, stream):
         indexed = len(stream.index_entries)
         return indexed == sum(1 for _ in packets_of(container, stream))
@@ -61,7 +61,7 @@ def _matroska_is_complete(file: BinaryIO, size: int) -> bool:
 
 
 def _element_size(file: BinaryIO) -> int | None:
-    """Read the size of a Matroska element. It is None in a file that was written as a stream."""
+    """Read a Matroska element's size in bytes, or None for "unknown", as in a streamed file."""
     first = file.read(1)
     more_bytes = 8 - int.from_bytes(first).bit_length()
     unknown = 2 ** (7 * more_bytes + 7) - 1
@@ -70,13 +70,13 @@ def _element_size(file: BinaryIO) -> int | None:
 
 
 def has_zeroed_frames(path: str) -> bool:
-    """Tell whether a frame's data are all zeros, which some decoders take without an error."""
+    """Tell whether any video packet is all zeros, which some decoders accept without an error."""
     with open_video(path) as (container, stream):
         return any(not bytes(packet).strip(b"\0") for packet in packets_of(container, stream))
 
 
 def has_zeroed_block(path: str) -> bool:
-    """Tell whether a file has a block of zeros, which may be a hole or mere padding."""
+    """Tell whether a file has 512 zero bytes in a row, which may be missing data or padding."""
     with open(path, "rb") as file:
         while data := file.read(1 << 20):
             heartbeat.beat()

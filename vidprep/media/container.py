@@ -1,15 +1,16 @@
-"""These functions open a video safely, and choose its stream."""
+"""Safe opening of video containers with PyAV, stream selection and packet reading."""
 
 from __future__ import annotations
 
 import errno
 import io
+import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, cast
 
 import av
 import av.container
@@ -20,11 +21,10 @@ from av.stream import Discard, Disposition
 from vidprep import heartbeat
 from vidprep.errors import ReadError, VideoError, cause
 from vidprep.media import sniff
-from vidprep.media.memory import check_memory
 from vidprep.recipe import MAX_SIDE
 
 Input: TypeAlias = str | bytes | Callable[[], BinaryIO]
-"""An Input is a local path, the video's own bytes, or a function that opens a seekable file."""
+"""A video as a local path, as bytes, or as a function that opens a seekable file."""
 
 # Only self-contained formats: a playlist or a concat script would open other files and URLs.
 DEMUXERS = (
@@ -35,6 +35,7 @@ DEMUXERS = (
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _STORAGE_FAULTS = (errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EACCES, errno.EMFILE)
 _HARMLESS_LOG = re.compile(r"SEI|mmco: unref short failure|Last message repeated")
+_SPARE_BYTES = 32 << 20
 
 
 def open_bytes(video: Input) -> BinaryIO:
@@ -63,15 +64,15 @@ def check_size(width: int, height: int) -> None:
 
 
 def is_damage(message: str) -> bool:
-    """Tell whether an error in FFmpeg's log means that pictures are harmed."""
+    """Tell whether an error message in FFmpeg's log means that frames are corrupted."""
     return bool(message.strip()) and not _HARMLESS_LOG.search(message)
 
 
 @contextmanager
 def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
-    """Collect FFmpeg's errors, the only sign of some damage. Use it with one decoder thread.
+    """Capture FFmpeg's error log, the only sign of some damage. Use one decoder thread with it.
 
-    The log is process-wide, so outside a worker it is left to its owner and the list stays empty.
+    The log is process-wide, so outside a worker process it is not touched and the list stays empty.
     """
     if not heartbeat.in_worker():
         yield []
@@ -85,24 +86,25 @@ def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
         av.logging.set_level(None)
 
 
+def _av_open(video: Input, **arguments: Any) -> InputContainer:
+    file = file_url(video) if isinstance(video, str) else open_bytes(video)
+    return cast(InputContainer, av.open(file, "r", **arguments, **_LENIENT_TAGS))
+
+
 def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     try:
         with open_bytes(video) as file:
             head = file.read(64)
     except OSError as error:
-        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        raise ReadError(kind, f"cannot open the file: {cause(error)}") from None
+        raise ReadError.of(error, "cannot open the file") from None
     if found := sniff.diagnose(head):
         raise VideoError(*found)
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
+    allowed = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
     try:
-        container: InputContainer = av.open(
-            file_url(video) if isinstance(video, str) else open_bytes(video),
-            "r",
-            options={"threads": "1", **trial_decode},
-            container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "file"},
-            **_LENIENT_TAGS,
+        container = _av_open(
+            video, options={"threads": "1", **trial_decode}, container_options=allowed
         )
     except av.FFmpegError as error:
         _check_machine(error, file_url(video) if isinstance(video, str) else "")
@@ -116,16 +118,11 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
 
 
 def open_mp4_index(video: Input) -> InputContainer:
-    """Open an MP4 by its header alone. That is quickest, and leaves some of its details unknown."""
+    """Open an MP4 from its header alone, which is fastest but leaves some stream details unset."""
     options = {"probesize": "32", "codec_whitelist": "none", "fflags": "+noparse+nofillin"}
-    container: InputContainer = av.open(
-        file_url(video) if isinstance(video, str) else open_bytes(video),
-        "r",
-        format="mov",
-        container_options={"protocol_whitelist": "file", **options},
-        **_LENIENT_TAGS,
+    return _av_open(
+        video, format="mov", container_options={"protocol_whitelist": "file", **options}
     )
-    return container
 
 
 def _pick_stream(container: InputContainer) -> av.VideoStream:
@@ -167,7 +164,7 @@ def open_video(
 def packets_of(
     container: InputContainer, stream: av.stream.Stream, errors: list[str] | None = None
 ) -> Iterator[av.Packet[Any]]:
-    """Yield a stream's packets as far as they can be read. `errors` gets why that ended early."""
+    """Yield a stream's non-empty packets up to the first demuxer error, which goes in `errors`."""
     try:
         for packet in container.demux(stream):
             if packet.size:
@@ -187,7 +184,7 @@ def _check_machine(error: av.FFmpegError, url: str) -> None:
 
 
 def _is_storage_fault(url: str) -> bool:
-    """Demuxers also report a cut-off file as an I/O error, so ask the file system itself."""
+    """Tell whether a plain read of the file fails. Demuxers call truncation an I/O error too."""
     if not url.startswith("file:"):
         return False
     try:
@@ -197,3 +194,14 @@ def _is_storage_fault(url: str) -> bool:
     except OSError:
         return True
     return False
+
+
+def check_memory(width: int = 0, height: int = 0) -> None:
+    """Raise an `out-of-memory` VideoError unless a few more frames of this size would fit.
+
+    Demuxers and decoders report a failed allocation as they do damage.
+    """
+    try:
+        mmap.mmap(-1, _SPARE_BYTES + 12 * width * height, mmap.MAP_PRIVATE).close()
+    except (OSError, MemoryError):
+        raise VideoError("out-of-memory", "there is too little memory to decode it") from None

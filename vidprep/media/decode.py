@@ -1,4 +1,4 @@
-"""This module decodes the wanted frames of a source with PyAV, and as little else as is safe."""
+"""Decoding of a source's wanted frames with PyAV, skipping as much else as is safe."""
 
 from __future__ import annotations
 
@@ -6,32 +6,31 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import av
 from av.video.frame import PictureType
 
 from vidprep.errors import ReadError
-from vidprep.media.container import is_damage, logged_errors, open_video, packets_of
-from vidprep.media.memory import check_memory
+from vidprep.media.container import check_memory, is_damage, logged_errors, open_video, packets_of
 from vidprep.media.packets import NO_STAMP, Packets
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Survey, Timeline
 
 NumberedFrames = Generator[tuple[int, av.VideoFrame], None, None]
-"""NumberedFrames yields frames with their numbers, in order."""
+"""Generator of (source frame number, frame) pairs, in ascending order."""
 
 SEEK_DISTANCE = 500
-"""Across fewer packets than this, reading on is as quick as seeking."""
+"""Distance in packets below which reading on is as fast as seeking."""
 
 
 class TimelineMismatch(Exception):
-    """The frames that decode differ from the timeline that was worked out for them."""
+    """Error for decoded frames that differ from the timeline predicted for them."""
 
 
 def runs_of_packets(packets: Packets, wanted_pts: set[int]) -> list[range]:
-    """Return the stretches of packets to decode, each from a keyframe to its last wanted packet."""
+    """Return the packet index ranges to decode, each from a keyframe to a wanted packet."""
     runs: list[range] = []
     for index, pts in enumerate(packets.pts):
         if pts not in wanted_pts or index in packets.hidden:
@@ -47,26 +46,12 @@ def runs_of_packets(packets: Packets, wanted_pts: set[int]) -> list[range]:
     return runs
 
 
-def _decode(cursor: _Cursor, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
-    """Decode a packet of a source that is believed to be sound."""
-    try:
-        frames = cursor.decoder.decode(packet)
-    except av.FFmpegError:
-        raise TimelineMismatch from None
-    if any(
-        each.is_corrupt or not cursor.format.has_shape(each.width, each.height) for each in frames
-    ):
-        raise TimelineMismatch
-    return frames
-
-
 class _Cursor:
-    """A _Cursor reads a stream's packets by their index, and seeks where that pays."""
+    """A decoder and forward reader of a stream's packets by index, which seeks across long gaps."""
 
     def __init__(self, probe: Probe, threads: int, stack: ExitStack) -> None:
         self._probe, self._threads, self._stack = probe, threads, stack
         self._packets = probe.clock.packets
-        self.format = probe.format
         self._can_seek = True
         self._open()
 
@@ -75,15 +60,15 @@ class _Cursor:
         opened = open_video(self._probe.video, threads=self._threads)
         self._container, self._stream = self._stack.enter_context(opened)
         self.decoder = self._stream.codec_context
-        if self._probe.clock.codec == "hevc":  # Otherwise it hides its errors.
+        if self._probe.clock.codec == "hevc":  # Its decoder conceals errors by default.
             self.decoder.options = {"err_detect": "explode"}
         self._reader = packets_of(self._container, self._stream)
         self._next = 0
 
     def _seek(self, index: int) -> av.Packet[Any] | None:
-        """Return the keyframe at `index`, if the demuxer finds it. Some seek by dts, some pts."""
+        """Seek to the keyframe at packet `index` and return it, or None if the seek misses."""
         pts, dts = self._packets.pts[index], self._packets.dts[index]
-        with suppress(av.FFmpegError):
+        with suppress(av.FFmpegError):  # Some demuxers seek by DTS, and some by PTS.
             self._container.seek(pts if dts == NO_STAMP else dts, stream=self._stream)
             self._reader = packets_of(self._container, self._stream)
             for packet in self._reader:
@@ -94,7 +79,7 @@ class _Cursor:
         return None
 
     def advance(self, run: range) -> Iterator[av.Packet[Any]]:
-        """Yield the run's packets. This may replace `decoder`."""
+        """Move to `run` and return an iterator over its packets. `decoder` may be replaced."""
         first = None
         if self._can_seek and run.start - self._next > SEEK_DISTANCE:
             first = self._seek(run.start)
@@ -108,10 +93,22 @@ class _Cursor:
 
     def _checked(self, packet: av.Packet[Any] | None, run: range) -> Iterator[av.Packet[Any]]:
         for index in run:
-            packet = packet if index == run.start else next(self._reader, None)
-            if packet is None or (packet.pts != self._packets.pts[index] != NO_STAMP):
+            if index != run.start:
+                packet = next(self._reader, None)
+            if packet is None or self._packets.pts[index] not in (packet.pts, NO_STAMP):
                 raise TimelineMismatch
             yield packet
+
+    def decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
+        """Decode a packet. Raise TimelineMismatch on an error, damage or a new aspect ratio."""
+        try:
+            frames = self.decoder.decode(packet)
+        except av.FFmpegError:
+            raise TimelineMismatch from None
+        for frame in frames:
+            if frame.is_corrupt or not self._probe.format.has_shape(frame.width, frame.height):
+                raise TimelineMismatch
+        return frames
 
 
 def _decode_wanted(
@@ -150,13 +147,13 @@ def _decode_run(
     for packet in packets:
         if only is not None:
             decoder.skip_frame = "DEFAULT" if packet.pts in only else "NONREF"
-        yield from _decode(cursor, packet)
-    yield from _decode(cursor, None)
+        yield from cursor.decode(packet)
+    yield from cursor.decode(None)
     decoder.flush_buffers()
 
 
 def _decode_all(probe: Probe, timeline: Timeline, threads: int) -> NumberedFrames:
-    """Yield every frame of a source that is believed to be sound."""
+    """Yield every frame of the source. Raise TimelineMismatch if they differ from `timeline`."""
     count = 0
     with ExitStack() as stack:
         everything = range(len(probe.clock.packets.pts))
@@ -170,13 +167,13 @@ def _decode_all(probe: Probe, timeline: Timeline, threads: int) -> NumberedFrame
 
 
 def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
-    """Yield each frame, and None for each error, on one thread because damage varies with more."""
+    """Yield each frame, or None for a decoding error. One thread keeps the damage reproducible."""
     packets = probe.clock.packets
     slots = None if packets.reliable_pts() else probe.clock.slots()
     stamps = iter(slots[0] if slots else ())
     left = len(packets.pts)
     with open_video(probe.video) as (container, stream):
-        for packet in _then_none(packets_of(container, stream)):
+        for packet in chain(packets_of(container, stream), [None]):
             if packet is None and left:
                 raise ReadError("unreadable", "the file gave other packets when it was read again")
             left -= 1
@@ -191,13 +188,8 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
             yield from frames
 
 
-def _then_none(packets: Iterator[av.Packet[Any]]) -> Iterator[av.Packet[Any] | None]:
-    yield from packets
-    yield None
-
-
 def survey(probe: Probe) -> Survey:
-    """Decode everything, to learn which frames there really are."""
+    """Decode the whole source, and list the frames that it really gives."""
     stamps, durations, keyframes = array("q"), array("q"), set()
     damaged = changes_shape = False
     with logged_errors() as log:
@@ -217,7 +209,7 @@ def survey(probe: Probe) -> Survey:
 
 
 def true_timeline(probe: Probe) -> Timeline:
-    """Return the packets' timeline, or if they leave a doubt that of a full decode."""
+    """Return the timeline from the packets, or from a full decode if they are not reliable."""
     return probe.timeline or probe.clock.timeline_from_survey(survey(probe))
 
 
@@ -246,7 +238,7 @@ def only_wanted(
         at = bisect_left(wanted, number)
         if at < len(wanted) and wanted[at] == number:
             yield number, frame
-        # Frames that are only counted, not stamped, are right only if the whole count is.
+        # Without a survey, decode to the end: only the total count confirms the frame numbers.
         if number >= wanted[-1] and timeline.survey:
             return
 
@@ -254,7 +246,7 @@ def only_wanted(
 def wanted_frames(
     probe: Probe, timeline: Timeline, wanted: Sequence[int], *, threads: int = 1
 ) -> NumberedFrames:
-    """Yield the frames with these sorted, distinct numbers. This may raise TimelineMismatch."""
+    """Yield the frames whose sorted, distinct numbers are `wanted`, or raise TimelineMismatch."""
     if timeline.pts and probe.can_restart:
         return _decode_wanted(probe, timeline.pts, wanted, threads)
     return only_wanted(every_frame(probe, timeline, threads=threads), timeline, wanted)

@@ -1,18 +1,18 @@
-"""These types describe a video and what was done to it. They do not import PyAV."""
+"""Types that describe a video and its transforms, and that can be imported without PyAV."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, TypedDict, cast
 
 import msgspec
 
 Span: TypeAlias = tuple[float, float]
-"""A Span is a start and an end in source seconds. The end is excluded."""
-Transform: TypeAlias = dict[str, Any]
+"""A start and an end in source seconds. The end is excluded."""
 
 DAMAGE_WARNINGS = frozenset({"truncated", "decode-errors"})
 
 
 class VideoInfo(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A VideoInfo describes a source or an output. Only an output has `sha256`."""
+    """The codec, size, rate and length of a source or an output. Only an output has `sha256`."""
 
     codec: str
     width: int
@@ -25,9 +25,84 @@ class VideoInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 SIGNATURE = "vidprep"
-"""Every output has this as its track's handler name, near the start of the file."""
+"""The handler name of every output's track, by which a file is known to be vidprep's."""
 
 
 def has_signature(start: bytes) -> bool:
     """Tell whether an output of vidprep begins within these bytes."""
     return f"{SIGNATURE}\0".encode() in start
+
+
+class Clip(TypedDict):
+    op: Literal["clip"]
+    segment: list[float] | None
+
+
+class Trim(TypedDict):
+    op: Literal["trim"]
+    start: float
+    end: float
+
+
+class Rate(TypedDict):
+    op: Literal["fps", "retime"]
+    fps: float
+    adapted: NotRequired[str]
+    spacing: NotRequired[str]
+
+
+class Snap(TypedDict):
+    op: Literal["snap"]
+    frames: int
+    largest_offset: float
+
+
+class Resize(TypedDict):
+    op: Literal["crop", "scale", "pad"]
+    width: int
+    height: int
+    x: NotRequired[int]
+    y: NotRequired[int]
+
+
+class Rotate(TypedDict):
+    op: Literal["rotate"]
+    clockwise: int
+
+
+class Encode(TypedDict):
+    op: Literal["encode", "audio"]
+    codec: str
+    gop: NotRequired[int]
+    crf: NotRequired[float]
+    preset: NotRequired[str]
+    fast_decode: NotRequired[bool]
+    tune_for: NotRequired[str]
+    qscale: NotRequired[int]
+
+
+# A change to the pixels. It needs this syntax because `from` is a Python keyword.
+Convert = TypedDict("Convert", {
+    "op": Literal["deinterlace", "mirror", "square_pixels", "tonemap", "colour", "format", "vf"],
+    "from": NotRequired[str], "to": NotRequired[str], "pixel_aspect": NotRequired[str],
+    "matrix": NotRequired[str], "range": NotRequired[str], "filters": NotRequired[str],
+})  # fmt: skip
+
+if TYPE_CHECKING:
+    Transform: TypeAlias = Clip | Trim | Rate | Snap | Resize | Rotate | Convert | Encode
+else:  # Decoding must keep the operations and the fields that later releases add.
+    Transform = dict[str, Any]
+
+
+class Steps(TypedDict, total=False):
+    """The transforms that say where an output's frames come from, by their `op`."""
+
+    clip: Clip
+    trim: Trim
+    fps: Rate
+    retime: Rate
+    snap: Snap
+
+
+def by_operation(transforms: Iterable[Transform]) -> Steps:
+    return cast(Steps, {step["op"]: step for step in transforms})

@@ -1,12 +1,12 @@
-"""An encoder is a value that tells the writer which codec to use, and with which settings.
+"""The encoders: values that tell the writer which codec to use, and with which settings.
 
 To add a codec, write a class like X264, choose it in `encoder_for`, and list it in recipe.py.
 """
 
 from dataclasses import asdict, dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, cast
 
-from vidprep.media.description import Transform
+from vidprep.media.description import Encode
 from vidprep.recipe import Recipe
 
 # Models notice blocks, flat areas that lose their texture, and wrong colours. PSNR hardly does.
@@ -22,7 +22,7 @@ _FAST_DECODE = {"cabac": 0, "weightp": 0}
 
 
 class Encoder(Protocol):
-    """The writer needs only this much of a codec."""
+    """The interface that the writer needs of a codec."""
 
     codec: ClassVar[str]
     """The manifest calls the codec by this name."""
@@ -33,13 +33,13 @@ class Encoder(Protocol):
     def options(self) -> dict[str, str]:
         """Return the options with which FFmpeg opens the encoder."""
 
-    def transform(self) -> Transform:
+    def transform(self) -> Encode:
         """Return the `encode` step for the output's record."""
 
 
 @dataclass(frozen=True)
 class X264:
-    """X264 encodes H.264 with closed GOPs of one length and no B-frames."""
+    """H.264 from x264, with closed GOPs of one length and no B-frames."""
 
     codec: ClassVar[str] = "h264"
     implementation: ClassVar[str] = "libx264"
@@ -73,16 +73,16 @@ class X264:
             "x264-params": ":".join(f"{key}={value}" for key, value in parameters.items()),
         }
 
-    def transform(self) -> Transform:
-        settings = asdict(self)
+    def transform(self) -> Encode:
+        step = cast(Encode, {"op": "encode", "codec": self.codec, **asdict(self)})
         if self.tune_for == "psnr":  # The first release's records have no such field.
-            del settings["tune_for"]
-        return {"op": "encode", "codec": self.codec, **settings}
+            del step["tune_for"]
+        return step
 
 
 @dataclass(frozen=True)
 class MotionJpeg:
-    """MotionJpeg encodes each frame as a JPEG picture, with one quantiser throughout."""
+    """Motion JPEG: each frame is a JPEG picture, with one quantiser throughout."""
 
     codec: ClassVar[str] = "mjpeg"
     implementation: ClassVar[str] = "mjpeg"
@@ -100,8 +100,8 @@ class MotionJpeg:
             "idct": "simple",
         }
 
-    def transform(self) -> Transform:
-        return {"op": "encode", "codec": self.codec, **asdict(self)}
+    def transform(self) -> Encode:
+        return {"op": "encode", "codec": self.codec, "qscale": self.qscale}
 
 
 def encoder_for(recipe: Recipe) -> Encoder:

@@ -1,27 +1,39 @@
-"""An engine decodes and filters a source's frames. There are two: libav and ffmpeg."""
+"""The default engine, which decodes and filters frames in this process through PyAV."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple
 
-from vidprep.media.decode import NumberedFrames
+from vidprep.media import decode
+from vidprep.media.graph import filtered
 from vidprep.media.picture import Picture
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
 
-class Engine(Protocol):
-    """Both engines implement this protocol."""
+class Decoding(NamedTuple):
+    """A source to decode, the picture to make of its frames, and the threads that it may use."""
 
-    def pictures(
-        self,
-        probe: Probe,
-        timeline: Timeline,
-        wanted: Sequence[int],
-        picture: Picture,
-        threads: int,
-    ) -> NumberedFrames:
-        """Yield the wanted frames, filtered and ready to encode.
+    probe: Probe
+    timeline: Timeline
+    picture: Picture
+    threads: int = 1
 
-        This raises TimelineMismatch, at the latest after the last one, if they may be the wrong
-        frames.
+
+class Engine:
+    """The libav engine. FfmpegEngine overrides `pictures`, to run the user's ffmpeg program."""
+
+    def pictures(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
+        """Yield the frames with the `wanted` numbers, filtered and ready to encode.
+
+        Raise TimelineMismatch, at the latest after the last frame, if they may be the wrong ones.
         """
+        frames = self.decoded(decoding, wanted)
+        return filtered(frames, decoding.picture.filters, decoding.probe.format)
+
+    def decoded(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
+        """Yield the wanted frames, deinterlaced if the picture says so but otherwise unfiltered."""
+        probe, timeline, picture, threads = decoding
+        if picture.deinterlace:
+            frames = decode.every_frame(probe, timeline, threads=threads)
+            return decode.only_wanted(filtered(frames, [picture.deinterlace]), timeline, wanted)
+        return decode.wanted_frames(probe, timeline, wanted, threads=threads)

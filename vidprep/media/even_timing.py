@@ -1,4 +1,4 @@
-"""These pure functions give evenly timed frames their exact rate.
+"""Recovery of the exact frame rate from timestamps that are nearly evenly spaced.
 
 OpenCV and torchcodec's approximate mode turn a frame number into a time through one rate, so they
 miss frames whose timestamps are only nearly even.
@@ -21,7 +21,7 @@ def _fits(ticks: Sequence[int], step: Fraction, tolerance: Fraction) -> bool:
 
 
 def _exact_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
-    """Return the simplest rate from which these times differ only by a container's rounding."""
+    """Return a simple fps that matches `ticks` within a container's rounding, or None."""
     measured = (len(ticks) - 1) / ((ticks[-1] - ticks[0]) * time_base)
     tolerance = min(_JITTER_SECONDS, 1 / measured / 4) / time_base
     usual = Fraction(round(measured)), round(measured * Fraction(1001, 1000)) * Fraction(1000, 1001)
@@ -33,13 +33,15 @@ def _exact_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
 
 
 def constant_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
-    """Return the rate of frames that are evenly timed but for rounding or ragged ends, or None."""
+    """Return the fps if `ticks` are even but for rounding or gaps near the ends, or else None."""
     if len(ticks) < 2:
         return None
     ragged = min(_RAGGED_FRAMES, len(ticks) // 4)
     rate = _exact_rate(ticks, time_base)
-    if rate or not ragged or not (rate := _exact_rate(ticks[ragged:-ragged], time_base)):
+    if rate or not ragged:
         return rate
+    if not (rate := _exact_rate(ticks[ragged:-ragged], time_base)):
+        return None
     step = 1 / rate / time_base
 
     def moves_at_most(numbers: range, seconds: Fraction) -> bool:

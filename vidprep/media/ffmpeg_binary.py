@@ -1,4 +1,4 @@
-"""This module runs the user's ffmpeg, reads its log, and tries it before a run."""
+"""The running of the user's ffmpeg program, the reading of its log, and its trial before a run."""
 
 import re
 import shutil
@@ -15,6 +15,7 @@ from vidprep import heartbeat
 from vidprep.errors import UsageError, cause
 from vidprep.media.container import is_damage
 from vidprep.media.packets import NO_STAMP
+from vidprep.settings import option
 
 LOG_FLAGS = ("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info")
 _FRAME = re.compile(r"\[showinfo@decoded @ \w+\] \[info\] n: *\d+ pts: *(\S+).* s:(\d+)x(\d+)")
@@ -25,7 +26,7 @@ _TRIAL_FRAMES = 6
 
 @dataclass
 class Log:
-    """A Log holds the frames and the errors that ffmpeg reported while it ran."""
+    """The frames and the errors that an ffmpeg process reported while it ran."""
 
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
     sizes: set[tuple[int, int]] = field(default_factory=set)
@@ -74,14 +75,14 @@ def running(
 
 @dataclass(frozen=True)
 class Binary:
-    """A Binary is an ffmpeg program, with the spellings that its version takes."""
+    """An ffmpeg program's path and version, with the flags that differ between versions."""
 
     path: str
     version: str
     script_flag: str
-    """This flag reads a filter graph from a file. It was renamed in ffmpeg 7."""
+    """The flag that reads a filter graph from a file. It was renamed in ffmpeg 7."""
     passthrough_flag: str
-    """This flag keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
+    """The flag that keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
     crops_by_container: bool
     """From 7.1, ffmpeg applies a container's crop unless it is told not to. Loaders do not."""
 
@@ -107,7 +108,7 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
     path = shutil.which(name or "ffmpeg")
     if path is None:
         where = f"{name} is not a program" if name else "there is no ffmpeg on PATH"
-        raise UsageError(f"the ffmpeg engine needs an ffmpeg binary, but {where}; see --ffmpeg")
+        raise UsageError(f"the ffmpeg engine needs a binary, but {where}; see {option('ffmpeg')}")
     version = re.match(rb"ffmpeg version (\S+)", _run(path, "-version")[0])
     if not version:
         raise UsageError(f"{path} does not answer as ffmpeg does")

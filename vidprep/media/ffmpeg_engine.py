@@ -1,4 +1,4 @@
-"""This engine decodes and filters with the user's ffmpeg.
+"""The engine that decodes and filters with the user's ffmpeg executable.
 
 The frames come back through a pipe, so both engines share one encoder, muxer and check.
 """
@@ -20,19 +20,19 @@ import ffmpeg
 from vidprep.errors import ProcessRefused, VideoError
 from vidprep.media.container import DEMUXERS, file_url
 from vidprep.media.decode import SEEK_DISTANCE, NumberedFrames, TimelineMismatch, runs_of_packets
+from vidprep.media.engine import Decoding, Engine
 from vidprep.media.ffmpeg_binary import LOG_FLAGS, Binary, Log, running
 from vidprep.media.graph import filtered
-from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.picture import Filter, Picture
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
-# Put in afterwards: ffmpeg-python would escape the one, and takes only UTF-8 for the other.
+# Placeholders, since ffmpeg-python would escape the user's filters and takes only UTF-8 paths.
 _EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
 
 
 def _is_one_of(variable: str, values: Sequence[int]) -> str:
-    """Return an ffmpeg expression that tests for these values, as a tree of even stretches."""
+    """Return an ffmpeg expression for `variable in values`, as a binary search over ranges."""
     stretches: list[range] = []
     for value in values:
         last = stretches[-1] if stretches else None
@@ -52,11 +52,11 @@ def _is_one_of(variable: str, values: Sequence[int]) -> str:
 
 
 @dataclass(frozen=True)
-class FfmpegEngine:
+class FfmpegEngine(Engine):
     binary: Binary
     hwaccel: str | None = None
 
-    def _decoded(self, probe: Probe, threads: int, seek: float | None = None) -> Any:
+    def _input(self, probe: Probe, threads: int, seek: float | None = None) -> Any:
         options: dict[str, Any] = {
             "f": probe.demuxer,
             "format_whitelist": DEMUXERS,
@@ -78,7 +78,7 @@ class FfmpegEngine:
     def _run(
         self, url: str, stream: Any, filters: Sequence[Filter], picture: Picture, **output: Any
     ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
-        """Run ffmpeg on the input `url`, with these filters and the user's after `stream`."""
+        """Run ffmpeg on `url` with `stream`, then `filters`, then the user's, piping out Y4M."""
         for name, options in filters:
             stream = stream.filter(name, **options)
         if picture.extra_filters:
@@ -110,43 +110,27 @@ class FfmpegEngine:
                 raise VideoError("crashed", f"ffmpeg died of signal {-process.returncode}")
             raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {said}")
 
-    def pictures(
-        self,
-        probe: Probe,
-        timeline: Timeline,
-        wanted: Sequence[int],
-        picture: Picture,
-        threads: int,
-    ) -> NumberedFrames:
+    def pictures(self, decoding: Decoding, wanted: Sequence[int]) -> NumberedFrames:
+        probe, timeline = decoding.probe, decoding.timeline
         if timeline.survey:
-            yield from self._filter_surveyed(probe, timeline, wanted, picture, threads)
+            yield from self._filter_surveyed(decoding, wanted)
             return
         starts = [0]
         if timeline.pts and probe.can_restart:
             gaps = enumerate(pairwise(wanted), start=1)
             starts += [at for at, (before, after) in gaps if after - before > SEEK_DISTANCE]
         for start, stop in pairwise([*starts, len(wanted)]):
-            yield from self._pass(probe, timeline, wanted[start:stop], picture, threads)
+            yield from self._pass(decoding, wanted[start:stop])
 
-    def _filter_surveyed(
-        self,
-        probe: Probe,
-        timeline: Timeline,
-        wanted: Sequence[int],
-        picture: Picture,
-        threads: int,
-    ) -> NumberedFrames:
-        """Decode with libav, and have ffmpeg run only the filters that libav lacks.
+    def _filter_surveyed(self, decoding: Decoding, wanted: Sequence[int]) -> NumberedFrames:
+        """Decode with PyAV, and pipe to ffmpeg only for tone mapping and the user's filters.
 
         Versions of FFmpeg differ in the frames that they give of a damaged, cut or joined video.
         """
-        own, remaining = (
-            picture.filters[: picture.tone_mapping],
-            picture.filters[picture.tone_mapping :],
-        )
-        frames = filtered(
-            LibavEngine().decoded(probe, timeline, wanted, picture, threads), own, probe.format
-        )
+        probe, timeline, picture, _ = decoding
+        decoded = self.decoded(decoding, wanted)
+        frames = filtered(decoded, picture.filters[: picture.tone_mapping], probe.format)
+        remaining = picture.filters[picture.tone_mapping :]
         if not remaining and not picture.extra_filters:
             yield from frames
             return
@@ -163,24 +147,17 @@ class FfmpegEngine:
         if count != len(wanted):
             raise TimelineMismatch
 
-    def _pass(
-        self,
-        probe: Probe,
-        timeline: Timeline,
-        wanted: Sequence[int],
-        picture: Picture,
-        threads: int,
-    ) -> NumberedFrames:
+    def _pass(self, decoding: Decoding, wanted: Sequence[int]) -> NumberedFrames:
+        probe, timeline, picture, threads = decoding
         seek = _seek_point(probe, timeline, wanted[0])
-        stream = self._decoded(probe, threads, seek)
+        stream = self._input(probe, threads, seek)
         if timeline.pts:
             # A deinterlacer halves the time base.
             keys = [timeline.pts[number] * (2 if picture.deinterlace else 1) for number in wanted]
         else:
             keys = list(wanted)
         if picture.deinterlace:
-            source_format = probe.format
-            stream = stream.filter("scale", source_format.width, source_format.height)
+            stream = stream.filter("scale", probe.format.width, probe.format.height)
             stream = stream.filter(picture.deinterlace[0], **picture.deinterlace[1])
         stream = stream.filter("select", _is_one_of("pts" if timeline.pts else "n", keys))
         stops_early = bool(timeline.pts and probe.can_restart)
@@ -196,7 +173,7 @@ class FfmpegEngine:
 def _numbered(
     frames: Iterator[av.VideoFrame], wanted: Sequence[int]
 ) -> Generator[tuple[int, av.VideoFrame], None, int]:
-    """Yield the frames with the wanted numbers, and return how many frames there were."""
+    """Pair the frames in order with the numbers in `wanted`, and return how many frames came."""
     count = 0
     for count, frame in enumerate(frames, start=1):
         if count <= len(wanted):
@@ -231,7 +208,7 @@ def _check_timeline(
 def _write_pipe(
     process: "subprocess.Popen[bytes]", frames: NumberedFrames, timeline: Timeline, origin: float
 ) -> None:
-    """Send raw frames to ffmpeg, with their times. If ffmpeg fails, its exit status tells."""
+    """Send raw, timestamped frames to ffmpeg's stdin. A failure shows in its exit status."""
     assert process.stdin
     with (
         suppress(BrokenPipeError),
@@ -253,7 +230,7 @@ def _write_pipe(
 def _read_pipe(process: "subprocess.Popen[bytes]") -> Iterator[av.VideoFrame]:
     pipe = process.stdout
     assert pipe
-    # If ffmpeg fails, the pipe is empty or torn; its exit status and the count tell.
+    # If ffmpeg fails, the pipe is empty or cut short. Callers check exit status and frame count.
     with suppress(av.FFmpegError), av.open(pipe, "r", format="yuv4mpegpipe") as container:
         container.streams.video[0].codec_context.thread_count = 1
         yield from container.decode(video=0)

@@ -1,4 +1,4 @@
-"""These pure functions spread a number of frames from a video's first to its last."""
+"""Selection of evenly spaced frames from a video's first to its last, as `linspace` loaders do."""
 
 import math
 from array import array
@@ -8,11 +8,13 @@ from vidprep.recipe import Recipe
 
 
 def frame_count(available: int, length: Fraction, recipe: Recipe) -> int:
-    """Return the count that the rate gives, within the recipe's bounds. No frame comes twice."""
+    """Return how many frames the recipe's rate and bounds keep of `length` seconds of video."""
     assert recipe.rate
     count = max(math.floor(length * recipe.rate), recipe.min_frames or 1)
     count = min(count, recipe.max_frames or count, available)
-    return count - count % recipe.frame_multiple or min(recipe.frame_multiple, available)
+    if count < recipe.frame_multiple:
+        return min(recipe.frame_multiple, available)
+    return count - count % recipe.frame_multiple
 
 
 def _single(value: float) -> float:
@@ -20,7 +22,7 @@ def _single(value: float) -> float:
 
 
 def spread(numbers: range, count: int) -> list[int]:
-    """Pick evenly spread numbers, with the 32-bit rounding of the `torch.linspace` in loaders."""
+    """Pick `count` evenly spaced `numbers`, with the float32 rounding of `torch.linspace`."""
     if count == 1:
         return [numbers[0]]
     first, last = numbers[0], numbers[-1]
@@ -32,7 +34,7 @@ def spread(numbers: range, count: int) -> list[int]:
 
 
 def output_rate(available: int, length: Fraction, count: int, recipe: Recipe) -> Fraction:
-    """Return the rate that shows each frame at its own time, or that keeps the duration."""
+    """Return the fps that keeps the picked frames' times, or with `keep_duration` the length."""
     if recipe.keep_duration or count == 1:
         step = length / count
     else:

@@ -1,16 +1,16 @@
-"""This module runs a filter chain on decoded frames."""
+"""FFmpeg filter graphs applied to decoded frames, through PyAV."""
 
 from collections.abc import Iterator, Sequence
 
 import av
-import av.filter
+from av.filter import Graph
 
 from vidprep.media.container import check_size
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.picture import Filter, SourceFormat, letterbox
 
 
-def drain(graph: av.filter.Graph) -> Iterator[av.VideoFrame | av.AudioFrame]:
+def drain(graph: Graph) -> Iterator[av.VideoFrame | av.AudioFrame]:
     while True:
         try:
             yield graph.pull()
@@ -18,9 +18,11 @@ def drain(graph: av.filter.Graph) -> Iterator[av.VideoFrame | av.AudioFrame]:
             return
 
 
-def _build(frame: av.VideoFrame, filters: Sequence[Filter]) -> av.filter.Graph:
+def _build(frame: av.VideoFrame, filters: Sequence[Filter], first: SourceFormat | None) -> Graph:
     check_size(frame.width, frame.height)
-    graph = av.filter.Graph()
+    if first and not first.has_shape(frame.width, frame.height):
+        filters = [*letterbox(first), *filters]
+    graph = Graph()
     graph.threads = 1
     source = graph.add(
         "buffer",
@@ -40,12 +42,12 @@ def filtered(
 ) -> NumberedFrames:
     """Pass each frame through the chain, which is rebuilt when the source changes its format.
 
-    A frame that lacks the shape of the source's `first` is letterboxed before the chain.
+    A frame whose aspect ratio differs from that of the format `first` is letterboxed beforehand.
     """
     numbers: list[int] = []
     graph, layout = None, None
 
-    def results(graph: av.filter.Graph) -> NumberedFrames:
+    def results(graph: Graph) -> NumberedFrames:
         for result in drain(graph):
             assert isinstance(result, av.VideoFrame)
             yield numbers.pop(0), result
@@ -56,10 +58,7 @@ def filtered(
             if graph is not None:
                 graph.push(None)
                 yield from results(graph)
-            bars = (
-                letterbox(first) if first and not first.has_shape(frame.width, frame.height) else []
-            )
-            graph, layout = _build(frame, [*bars, *filters]), own
+            graph, layout = _build(frame, filters, first), own
         numbers.append(number)
         frame.pts = number
         graph.push(frame)

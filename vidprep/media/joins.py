@@ -1,4 +1,4 @@
-"""This module finds the signs that a stream was joined from parts by stream copy.
+"""Detection of streams that were concatenated from parts by stream copy.
 
 At a join, a decoder may drop frames or give them in another order than their timestamps say. Only a
 decode from the start can then tell which frames there are.
@@ -20,11 +20,11 @@ _FINE_TIME_BASE = 250
 def _overlaps(packets: Packets) -> bool:
     """Tell whether a keyframe is to be shown before a picture that comes earlier in the stream."""
     latest = array("q", accumulate(packets.pts, max))
-    return any(NO_STAMP != packets.pts[key] < latest[key] for key in packets.keyframes)
+    return any(NO_STAMP < packets.pts[key] < latest[key] for key in packets.keyframes)
 
 
 def _reorders_more_than(depth: int, stamps: Sequence[int]) -> bool:
-    """Tell whether a decoder that holds back `depth` frames would give these out of order."""
+    """Tell whether putting `stamps` in order needs a reorder buffer deeper than `depth`."""
     stamps = [stamp for stamp in stamps if stamp != NO_STAMP]
     held = sorted(stamps[:depth])
     given = [heapq.heappushpop(held, stamp) for stamp in stamps[depth:]] + sorted(held)
@@ -32,15 +32,12 @@ def _reorders_more_than(depth: int, stamps: Sequence[int]) -> bool:
 
 
 def _carries_on(key: OpenKeyframe, frames_later: int) -> bool:
-    """Tell whether a keyframe's numbers fit those of the packet that is shown so much earlier."""
+    """Tell whether a keyframe's POC and frame_num continue from the packet before it."""
     own, previous = key.own, key.previous
     if own is None or previous is None:
         return False
-    if (
-        own.frame
-        and previous.frame
-        and (own.frame.value - previous.frame.value) % own.frame.modulus > 1
-    ):
+    frame, before = own.frame, previous.frame
+    if frame and before and (frame.value - before.value) % frame.modulus > 1:
         return False
     if own.order is None or previous.order is None:
         return True
@@ -52,9 +49,8 @@ def _carries_on(key: OpenKeyframe, frames_later: int) -> bool:
 
 def _breaks_an_open_gop(packets: Packets, shown: Sequence[int]) -> bool:
     for key in packets.open_keyframes:
-        before, own = (
-            bisect_left(shown, pts) for pts in packets.pts[key.position - 1 : key.position + 1]
-        )
+        before = bisect_left(shown, packets.pts[key.position - 1])
+        own = bisect_left(shown, packets.pts[key.position])
         # What precedes the first keyframe is not decoded, so it cannot be referred to.
         if key.position != packets.keyframes[0] and not _carries_on(key, own - before):
             return True
@@ -67,10 +63,8 @@ def _has_part_starting_mid_gop(packets: Packets, shown: Sequence[int], step: int
     def fits(ends: GopEnds, counts_a_frame: int) -> bool:
         first, last = packets.pts[ends.first], packets.pts[ends.last]
         # A cut leaves frames out at its end, and a variable rate leaves time out.
-        distances = (
-            bisect_left(shown, last) - bisect_left(shown, first),
-            round((last - first) / step),
-        )
+        by_count = bisect_left(shown, last) - bisect_left(shown, first)
+        distances = by_count, round((last - first) / step)
         value, modulus = ends.distance
         return any((value - counts_a_frame * frames) % modulus == 0 for frames in distances)
 
@@ -83,7 +77,7 @@ def is_joined(packets: Packets, codec: str, reorder_depth: int) -> bool:
     return (
         # These decoders keep to the depth in the header, which a joined part may not share.
         (codec in ("hevc", "mpeg4") and _reorders_more_than(reorder_depth, packets.pts))
-        # A muxer moves each packet that is late to one tick after the one before.
+        # A muxer repairs a backward timestamp by setting it one tick after the previous one.
         or (1 in steps and max(steps) > _FINE_TIME_BASE)
         or packets.steps_back()
         or _overlaps(packets)

@@ -1,4 +1,4 @@
-"""This module lists a video's packets in one pass, without decoding them."""
+"""A listing of a video stream's packets, made in one pass without decoding."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ from vidprep.media.bitstream import NalStream, PictureNumbers, WrappingCount
 from vidprep.media.container import fraction, is_damage, logged_errors, packets_of
 
 NO_STAMP = -(2**63)
+"""Placeholder for a missing PTS or DTS, which sorts below every real one."""
 _VP8_SHOWN = 0x10
 _MPEG4_REPEAT_BYTES = 19
 
 
 class OpenKeyframe(NamedTuple):
-    """An OpenKeyframe carries on the picture numbers of the packet before it, except at a join."""
+    """A non-IDR keyframe's packet index, with its picture numbers and the previous packet's."""
 
     position: int
     own: PictureNumbers | None
@@ -30,7 +31,7 @@ class OpenKeyframe(NamedTuple):
 
 
 class GopEnds(NamedTuple):
-    """GopEnds are the first and last packet of an HEVC GOP, and their distance in picture order."""
+    """Indices of an HEVC GOP's first and last packet, and the difference of their POCs."""
 
     first: int
     last: int
@@ -39,15 +40,15 @@ class GopEnds(NamedTuple):
 
 @dataclass(frozen=True)
 class Packets:
-    """Packets describes a stream's packets in decoding order, in 16 bytes for each."""
+    """Timestamps and flags of a stream's packets, in decoding order, at 16 bytes a packet."""
 
     time_base: Fraction
     pts: Sequence[int]
     dts: Sequence[int]
     keyframes: Sequence[int]
-    """Decoding can start at these. The start of an intra refresh is not among them."""
+    """Indices of the packets at which decoding can start, so not those of an intra refresh."""
     hidden: frozenset[int]
-    """These are decoded but never shown, as where an edit list cuts them."""
+    """Indices of the packets that are decoded but never shown, as where an edit list cuts them."""
     last_duration: int
     corrupt: bool
     ended_early: bool
@@ -58,9 +59,9 @@ class Packets:
     gop_ends: Sequence[GopEnds] = ()
     x264_builds: frozenset[int] = frozenset()
     repeats: frozenset[int] = frozenset()
-    """These MPEG-4 packets decode to no frame, and mean that the one before stays on screen."""
+    """Indices of MPEG-4 packets that give no frame, and leave the previous one on screen."""
     has_own_dts: bool = True
-    """Matroska stores no decoding times, so FFmpeg guesses them from the header's reorder depth."""
+    """Whether the container stores DTS. For Matroska, FFmpeg guesses it from the reorder depth."""
 
     def shown(self, stamps: Sequence[int]) -> Sequence[int]:
         if not self.hidden:
@@ -68,16 +69,16 @@ class Packets:
         return array("q", (stamp for at, stamp in enumerate(stamps) if at not in self.hidden))
 
     def steps_back(self) -> bool:
-        """Tell whether the decoding times step back, or else the guess at them was wrong."""
+        """Tell whether the DTS, stored or guessed, ever decreases."""
         known = array("q", filter(NO_STAMP.__ne__, self.dts))
         return not all(map(le, known, islice(known, 1, None)))
 
     def is_appended(self) -> bool:
-        """Tell whether the file's own times start again, as where two were simply appended."""
+        """Tell whether the stored DTS steps back, as where two files were concatenated."""
         return self.has_own_dts and self.steps_back()
 
     def reliable_pts(self) -> Sequence[int] | None:
-        """Return the shown frames' stamps in order, if they are distinct and never jump back."""
+        """Return the shown packets' sorted PTS, or None if they are missing, repeat or restart."""
         shown = self.shown(self.pts)
         if NO_STAMP in shown or self.is_appended():
             return None
@@ -90,14 +91,14 @@ def is_increasing(values: Sequence[int]) -> bool:
 
 
 def _leading_pictures_without_stamps(pts: Sequence[int]) -> range:
-    """Find the pictures that an open GOP puts before time 0, for which Matroska has no stamps."""
+    """Return the indices of an open GOP's packets before time 0, which have no PTS in Matroska."""
     count = pts.count(NO_STAMP)
     are_leading = count < len(pts) - 1 and list(pts[1 : count + 1]) == [NO_STAMP] * count
     return range(1, count + 1) if are_leading else range(0)
 
 
 class _KeyframeReader:
-    """A _KeyframeReader confirms an H.264 or HEVC stream's keyframes, and notes their numbers."""
+    """A check of an H.264 or HEVC stream's keyframes, which notes picture numbers to find joins."""
 
     def __init__(self, codec: str, extradata: bytes | None) -> None:
         self.nal, self._is_hevc = NalStream(codec, extradata), codec == "hevc"
@@ -129,7 +130,7 @@ class _KeyframeReader:
 def scan(
     container: InputContainer, stream: av.VideoStream
 ) -> tuple[Packets, av.Packet[Any] | None]:
-    """List a stream's packets. The first one is returned too, so that it need not be read again."""
+    """List a stream's packets, and return the first packet too, so it need not be read again."""
     codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
     pts, dts, keyframes = array("q"), array("q"), array("q")
     hidden: set[int] = set()
@@ -153,7 +154,9 @@ def scan(
                     keyframes.append(index)
             elif codec == "mpeg4" and packet.size <= _MPEG4_REPEAT_BYTES:
                 repeats.add(index)
-            first, previous = packet if first is None else first, packet
+            if first is None:
+                first = packet
+            previous = packet
             if packet.is_corrupt:
                 last_corrupt = index
             if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):

@@ -1,4 +1,4 @@
-"""This module feeds a source's frames to its writers, on as many cores as the run can spare."""
+"""Feeding of a source's frames to its output writers, on as many cores as the run can spare."""
 
 import threading
 from collections import deque
@@ -10,17 +10,17 @@ from vidprep.media.decode import NumberedFrames, TimelineMismatch
 from vidprep.media.writer import Writer
 
 Pictures = Callable[[Sequence[int]], NumberedFrames]
-"""Pictures yields the source frames with these sorted numbers, ready to encode."""
+"""Function from sorted source frame numbers to those frames, ready to encode."""
 
 # Overlapping segments share one decode, but each needs an encoder's memory.
 _ENCODERS_AT_ONCE = 4
-# In source frames. Each part decodes from the keyframe before it, so a short one wastes work. A
-# core that falls idle is taken up only between two parts, so a long one leaves it waiting.
+# In source frames. Each part decodes from the keyframe before it, so a short one wastes work.
+# Threads are added only between parts, so a long one leaves idle cores unused.
 _SHORTEST_PART, _LONGEST_PART = 400, 9000
 
 
 def group_into_passes(writers: list[Writer]) -> list[list[Writer]]:
-    """Group the outputs in the order of their frames, so that few in a group overlap."""
+    """Group the writers by decoding pass, so that few of a group are encoding at any one frame."""
     groups: list[tuple[list[Writer], list[int]]] = []
     for writer in sorted(writers, key=lambda writer: writer.plan.frames[0]):
         first, last = writer.plan.frames[0], writer.plan.frames[-1]
@@ -43,10 +43,10 @@ def is_worth_dividing(writers: Sequence[Writer]) -> bool:
 
 
 class Feeder:
-    """A Feeder writes groups of outputs, each group from one pass over the source.
+    """A driver that writes groups of outputs, each group from one decoding pass over the source.
 
-    If it may `divide` them, it writes a part of a group at a time, and starts a thread for each
-    core that the run can spare. The outputs are the same either way.
+    With `divide`, it writes a part of a group at a time, and starts a thread for each core that
+    the run can spare. The outputs are the same either way.
     """
 
     def __init__(self, groups: list[list[Writer]], pictures: Pictures, *, divide: bool) -> None:
@@ -80,7 +80,7 @@ class Feeder:
             self._errors.append(error)
 
     def _add_helpers(self) -> None:
-        with self._lock:  # They take their parts only once their number is known.
+        with self._lock:  # Part sizes depend on the thread count, so new threads wait for it.
             parts = min(sum(map(len, self._waiting)), self._left // _SHORTEST_PART)
             while self._threads < parts and heartbeat.may_use_cores(self._threads + 1):
                 helper = threading.Thread(target=self._work, daemon=True)
@@ -91,7 +91,7 @@ class Feeder:
                 self._helpers.append(helper)
 
     def _next_part(self) -> list[Writer]:
-        """Take the next outputs. Parts shrink towards the end, so that all threads end together."""
+        """Take the next writers off the queue, fewer towards the end so threads finish together."""
         with self._lock:
             if not self._waiting:
                 return []

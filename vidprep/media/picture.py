@@ -1,10 +1,10 @@
-"""These pure functions turn a source's format and a recipe into a filter chain."""
+"""The choice of the filter chain that turns a source's frames into an output's."""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
-from vidprep.media.description import Transform
+from vidprep.media.description import Resize, Transform
 from vidprep.media.sizes import Size, plan_sizes
 from vidprep.recipe import Recipe
 
@@ -20,7 +20,7 @@ _SCALER = "bicubic+accurate_rnd+bitexact"
 
 
 class Orientation(NamedTuple):
-    """An Orientation lists the steps from the stored picture to the shown one, in their order."""
+    """The flips that turn the stored picture into the shown one, applied in this order."""
 
     transpose: bool = False
     hflip: bool = False
@@ -42,7 +42,7 @@ _TURNS = {
 
 @dataclass(frozen=True)
 class SourceFormat:
-    """A SourceFormat describes a source's first picture, as it is stored."""
+    """The size, pixel format, colours and orientation of a source's first picture, as stored."""
 
     width: int
     height: int
@@ -71,14 +71,14 @@ class Colour(NamedTuple):
 
 @dataclass(frozen=True)
 class Picture:
-    """A Picture describes the output's frames, and the filters that make them."""
+    """The size and colours of an output's frames, and the filters that make them."""
 
     width: int
     height: int
     pixel_aspect: Fraction
     colour: Colour
     deinterlace: Filter | None
-    """This filter needs each frame's neighbours, so it runs before frames are picked."""
+    """The deinterlacing filter, if any. It needs each frame's neighbours, so it runs first."""
     filters: tuple[Filter, ...]
     tone_mapping: int
     """Tone mapping begins at this one of the filters. Without any, this is their number."""
@@ -165,9 +165,14 @@ def _resizing(size: Size) -> Filter:
     return "scale", {"w": str(size[0]), "h": str(size[1]), "flags": _SCALER}
 
 
-def _centred(inner: Size, outer: Size) -> dict[str, int]:
-    left, top = ((whole - part) // 2 for whole, part in zip(outer, inner, strict=True))
-    return {"width": inner[0], "height": inner[1], "x": left, "y": top}
+def _centred(op: Literal["crop", "pad"], inner: Size, outer: Size) -> tuple[Filter, Resize]:
+    """Return the filter and the transform that crop `outer` to `inner`, or pad the other way."""
+    width, height = inner if op == "crop" else outer
+    x, y = ((whole - part) // 2 for whole, part in zip(outer, inner, strict=True))
+    box = {"w": str(width), "h": str(height), "x": str(x), "y": str(y)}
+    if op == "crop":
+        box["exact"] = "1"
+    return (op, box), {"op": op, "width": width, "height": height, "x": x, "y": y}
 
 
 def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -> Picture:
@@ -182,34 +187,26 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
     aspect = source_format.pixel_aspect if recipe.square_pixels else Fraction(1)
     if aspect != 1:
         transforms.append({"op": "square_pixels", "pixel_aspect": str(aspect)})
-    whole, is_turned = (
-        (source_format.width, source_format.height),
-        source_format.orientation.transpose,
-    )
+    whole = source_format.width, source_format.height
+    is_turned = source_format.orientation.transpose
     kept, scaled, size = plan_sizes(whole, aspect, recipe, frames, is_turned=is_turned)
     if kept != whole:
-        box = _centred(kept, whole)
+        crop, step = _centred("crop", kept, whole)
         # The scale does nothing until the source changes its size midway.
-        filters.append(_resizing(whole))
-        filters.append(("crop", dict(zip("whxy", map(str, box.values()), strict=True), exact="1")))
-        transforms.append({"op": "crop", **box})
+        filters += [_resizing(whole), crop]
+        transforms.append(step)
     if scaled != kept:
         transforms.append({"op": "scale", "width": scaled[0], "height": scaled[1]})
     if scaled != size:  # Before any change of colours, so that the bars stay black.
-        box = _centred(scaled, size) | {"width": size[0], "height": size[1]}
-        filters.append(_resizing(scaled))
-        filters.append(("pad", dict(zip("whxy", map(str, box.values()), strict=True))))
-        transforms.append({"op": "pad", **box})
+        pad, step = _centred("pad", scaled, size)
+        filters += [_resizing(scaled), pad]
+        transforms.append(step)
 
     colour = _colour(source_format)
     is_hdr = source_format.transfer in _HDR_TRANSFERS
     maps_tones = is_hdr and recipe.tonemap
     scaled_colour = colour if maps_tones else _for_codec(colour, recipe.codec)
-    filters = [
-        _untagging(source_format),
-        *filters,
-        *_scaling(size, colour, scaled_colour),
-    ]
+    filters = [_untagging(source_format), *filters, *_scaling(size, colour, scaled_colour)]
 
     tone_mapping = len(filters) if maps_tones else None
     if maps_tones:

@@ -1,17 +1,17 @@
-"""These pure functions choose the source frame that each output frame shows."""
+"""The choice of the source frame that each output frame shows."""
 
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import ClassVar, Protocol
 
 from vidprep.errors import VideoError
 from vidprep.media import first_to_last
-from vidprep.media.clips import clip_seconds, clip_spans
-from vidprep.media.description import Span, Transform
+from vidprep.media.description import Clip, Rate, Span, Transform, by_operation
 from vidprep.media.even_timing import constant_rate
 from vidprep.media.timeline import ROUNDING, Timeline
 from vidprep.recipe import Recipe
@@ -20,14 +20,14 @@ from vidprep.recipe import Recipe
 _SUSPICIOUS_FRAMES = 10_000
 _SUSPICIOUS_SECONDS_A_FRAME = 15
 _MAX_FRAMES = 20_000_000
-_MAX_CHUNKS = 100_000
+_MAX_OUTPUTS = 100_000
 # Lists round their times to milliseconds, or cut them off there.
 _LISTED_PRECISION = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A Plan lists the frames of one output, and their times."""
+    """The source frames that one output shows, and their times in it."""
 
     span: Span | None
     start: Fraction
@@ -35,9 +35,9 @@ class Plan:
     end: Fraction
     """The span, or the video, ends at this time in the source."""
     frames: Sequence[int]
-    """This holds the source frame number of each output frame."""
+    """The source frame number of each output frame."""
     ticks: Sequence[int]
-    """These say when each frame starts and, last, when the output ends, in 1 / `timescale`."""
+    """Each frame's start and, last, the output's end, in units of 1 / `timescale` seconds."""
     timescale: int
     transforms: tuple[Transform, ...]
     warnings: tuple[str, ...]
@@ -49,6 +49,17 @@ class Plan:
     @property
     def fps(self) -> Fraction:
         return len(self.frames) / self.duration
+
+
+class Division(Protocol):
+    """The part of a corpus's layout that encoding needs. corpus/layout.py describes the members."""
+
+    is_one_stream: ClassVar[bool]
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    def spans(self, segment: Span | None, duration: float, offset: float) -> list[Span | None]: ...
 
 
 def _frame_count(length: Fraction, rate: Fraction) -> int:
@@ -85,12 +96,20 @@ def _check_count(count: int, timeline: Timeline, limit: int = _MAX_FRAMES) -> No
         )
 
 
-def chunk_spans(timeline: Timeline, recipe: Recipe, seconds: int) -> list[Span]:
-    count = _frame_count(timeline.duration, Fraction(1, seconds))
-    _check_count(_frame_count(timeline.duration, recipe.rate or timeline.fps), timeline)
-    _check_count(count, timeline, _MAX_CHUNKS)
-    end = round(float(timeline.duration), 6)
-    return [(float(n * seconds), min(float((n + 1) * seconds), end)) for n in range(count)]
+def plan_spans(
+    timeline: Timeline, layout: Division, segment: Span | None, start_offset: float
+) -> list[Plan]:
+    """Plan each output that a listed segment gives, or with None the whole video."""
+    recipe = layout.recipe
+    if recipe.rate and recipe.has_fixed_rate and (segment is None or recipe.clip_frames):
+        _check_count(_frame_count(timeline.duration, recipe.rate), timeline)
+    spans = layout.spans(segment, round(float(timeline.duration), 6), start_offset)
+    _check_count(len(spans), timeline, _MAX_OUTPUTS)
+    if recipe.clip_frames:
+        return _plan_clips(timeline, recipe, segment, spans, start_offset)
+    if segment:
+        return [plan_segment(timeline, recipe, span, start_offset) for span in spans if span]
+    return [plan_frames(timeline, recipe, span) for span in spans]
 
 
 def _listed_time(timeline: Timeline, listed: float, offset: float) -> Fraction:
@@ -133,26 +152,26 @@ def plan_segment(
 def _clip_bounds(
     recipe: Recipe, start: Fraction, end: Fraction, number: int
 ) -> tuple[Fraction, Fraction]:
-    start += number * clip_seconds(recipe)
-    return start, min(start + clip_seconds(recipe), end)
+    start += number * recipe.clip_seconds
+    return start, min(start + recipe.clip_seconds, end)
 
 
-def plan_clips(
-    timeline: Timeline, recipe: Recipe, segment: Span | None, start_offset: float
+def _plan_clips(
+    timeline: Timeline,
+    recipe: Recipe,
+    segment: Span | None,
+    spans: list[Span | None],
+    start_offset: float,
 ) -> list[Plan]:
-    """Plan the back-to-back clips of a listed segment, or with None of the whole video."""
-    assert recipe.clip_frames and recipe.rate
-    count = _frame_count(timeline.duration, recipe.rate)
-    _check_count(count, timeline)
-    _check_count(count // recipe.clip_frames, timeline, _MAX_CHUNKS)
-    duration, plans = round(float(timeline.duration), 6), []
-    for number, span in enumerate(clip_spans(recipe, segment, duration, start_offset)):
+    """Plan back-to-back clips from exact times, since their `spans` are rounded to milliseconds."""
+    plans = []
+    for number, span in enumerate(spans):
         if segment:
             plan = plan_segment(timeline, recipe, segment, start_offset, number)
         else:
             bounds = _clip_bounds(recipe, Fraction(0), timeline.duration, number)
             plan = plan_frames(timeline, recipe, span, bounds)
-        step = {"op": "clip", "segment": segment and list(segment)}
+        step: Clip = {"op": "clip", "segment": list(segment) if segment else None}
         plans.append(replace(plan, span=span, transforms=(step, *plan.transforms)))
     if not plans:
         # This raises if the segment is not even in the video.
@@ -161,7 +180,7 @@ def plan_clips(
         raise VideoError(
             "too-short",
             f"it lasts {float(length):.2f} s, and {recipe.clip_frames} frames at {recipe.fps} fps "
-            f"take {float(clip_seconds(recipe)):.2f} s",
+            f"take {float(recipe.clip_seconds):.2f} s",
         )
     return plans
 
@@ -223,20 +242,25 @@ def plan_frames(
         _check_count(count, timeline)
         numbers = _numbers_at_rate(timeline, start, rate, count)
         ticks, timescale = _ticks_at(rate, count), rate.numerator
-        transforms.append({"op": "fps", "fps": float(rate)} | ({"adapted": bound} if bound else {}))
+        step: Rate = {"op": "fps", "fps": float(rate)}
+        transforms.append(step | {"adapted": bound} if bound else step)
     on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[max(0, number)] for number in numbers))
     return Plan(span, start, end, frames, ticks, timescale, tuple(transforms), tuple(warnings))
 
 
 def uneven_times(plan: Plan, timeline: Timeline) -> list[float] | None:
-    """Return each frame's time in the source, if neither the output nor a frame number tells it."""
-    is_moved = any(
-        step["op"] in ("retime", "snap") or "spacing" in step for step in plan.transforms
-    )
-    if not is_moved or timeline.constant_rate:
-        return None
-    return [round(float(timeline.ticks[number] * timeline.time_base), 4) for number in plan.frames]
+    """Return the source time of each output frame, or None if the output's own timing tells it."""
+    steps = by_operation(plan.transforms)
+    if rate := steps.get("fps"):
+        is_implied = "spacing" not in rate and "snap" not in steps
+    else:  # With every frame kept, a segment begins with the frame on screen at its start.
+        is_implied = "retime" not in steps and "trim" not in steps
+    return None if is_implied or timeline.constant_rate else source_times(plan.frames, timeline)
+
+
+def source_times(frames: Iterable[int], timeline: Timeline) -> list[float]:
+    return [round(float(timeline.ticks[number] * timeline.time_base), 4) for number in frames]
 
 
 def _every_frame(timeline: Timeline, start: Fraction, end: Fraction) -> range:

@@ -1,4 +1,4 @@
-"""This module learns what a source is from its header, its first picture and its packets."""
+"""Probing of a source: its header, its first frame and its packet list."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import struct
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import av
 from av.container import InputContainer
@@ -14,15 +14,22 @@ from av.container import InputContainer
 from vidprep import heartbeat
 from vidprep.errors import VideoError
 from vidprep.media import bitstream, sniff
-from vidprep.media.container import Input, check_size, fraction, open_bytes, open_video, packets_of
+from vidprep.media.container import (
+    Input,
+    check_memory,
+    check_size,
+    fraction,
+    open_bytes,
+    open_video,
+    packets_of,
+)
 from vidprep.media.joins import is_joined
-from vidprep.media.memory import check_memory
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing, scan
 from vidprep.media.picture import Orientation, SourceFormat
 from vidprep.media.timeline import Clock, Timeline
 
 _FALLBACK_RATE = Fraction(25)
-# Codecs in which a packet is one frame and a keyframe forgets all that came before it.
+# Codecs in which a packet is one frame and a keyframe depends on nothing before it.
 _RESTARTABLE = frozenset({
     "h264", "hevc", "av1", "vp9", "vp8", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v2",
     "msmpeg4v3", "wmv1", "wmv2", "flv1", "h263", "mjpeg", "prores", "dnxhd", "dvvideo", "ffv1",
@@ -33,24 +40,30 @@ _FRAMES_IN_MEMORY = 12
 
 @dataclass(frozen=True)
 class Probe:
-    """A Probe holds what is known of a source before its frames are decoded."""
+    """What is known of a source from its header, first frame and packets, before a full decode."""
 
     video: Input
     demuxer: str
     stream: int
     format: SourceFormat
     origin: float
-    """The first shown frame is at this time in the container, in seconds."""
+    """Container timestamp of the first shown frame, in seconds."""
     start_offset: float
-    """The first shown frame comes this many seconds after the container's start."""
+    """Seconds from the container's start time to the first shown frame."""
     clock: Clock
     timeline: Timeline | None
-    """This is the timeline that the packets give, or None if only a decode can tell."""
+    """Timeline derived from the packets, or None if only a full decode can give it."""
     warnings: tuple[str, ...]
     can_restart: bool
-    """Decoding may leave out packets and go on at a keyframe."""
+    """Whether decoding may skip packets and resume at a keyframe."""
     can_skip_frames: bool
-    """The decoder may drop pictures that nothing refers to."""
+    """Whether the decoder may skip non-reference frames."""
+
+    @property
+    def shown_size(self) -> tuple[int, int]:
+        """Width and height of the first frame in pixels, after rotation for display."""
+        width, height = self.format.width, self.format.height
+        return (height, width) if self.format.orientation.transpose else (width, height)
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:
@@ -66,12 +79,12 @@ def orientation_of(frame: av.VideoFrame) -> Orientation:
 def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat:
     check_size(frame.width, frame.height)
     pixels = frame.format
-    is_rgb = pixels.is_rgb or pixels.has_palette
+    model: Literal["yuv", "rgb", "grey"] = "grey" if len(pixels.components) < 3 else "yuv"
     return SourceFormat(
         width=frame.width,
         height=frame.height,
         pixel_format=pixels.name,
-        model="rgb" if is_rgb else "grey" if len(pixels.components) < 3 else "yuv",
+        model="rgb" if pixels.is_rgb or pixels.has_palette else model,
         bits=max(component.bits for component in pixels.components),
         full_range=frame.color_range == 2 or pixels.name.startswith("yuvj"),
         matrix=int(frame.colorspace),
@@ -88,7 +101,7 @@ def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat
 def _opening_frame(
     stream: av.VideoStream, packets: Packets, first: av.Packet[Any]
 ) -> av.VideoFrame | None:
-    """Decode the first packet alone, if it is the first shown frame. Its pixels are not right."""
+    """Decode the first packet for its format only, or return None unless it is shown first."""
     if list(packets.keyframes[:1]) != [0] or packets.hidden or packets.pts[0] != min(packets.pts):
         return None
     decoder = stream.codec_context
@@ -131,7 +144,7 @@ def _declared_rate(stream: av.VideoStream, demuxer: str) -> Fraction:
 
 
 def _needs_first_packet(packets: Packets, profile: str) -> bool:
-    """Tell whether the decoder must learn x264's build, to mimic a fault of old ones."""
+    """Tell whether the decoder needs the first packet's x264 version, to emulate an old bug."""
     # Until build 151 x264 departed from the standard in lossless and 4:4:4 coding.
     return any(build < (151 if "4:4:4" in profile else 44) for build in packets.x264_builds)
 
@@ -162,28 +175,22 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
             container, stream = opened.enter_context(open_video(video))
             frame = _first_frame(container, stream)
         source_format, demuxer = _source_format(frame, stream), container.format.name.split(",")[0]
-        codec, reorders = (
-            stream.codec_context.codec.canonical_name,
-            stream.codec_context.has_b_frames,
-        )
-        delay = stream.codec_context.reorder_depth
+        decoder = stream.codec_context
+        codec, delay = decoder.codec.canonical_name, decoder.reorder_depth
+        reorders = decoder.has_b_frames
         # Fields may come as two packets, so their numbers say nothing of a join.
         may_have_fields = source_format.interlaced and codec in ("h264", "hevc")
-        clock = Clock(
-            packets,
-            _declared_rate(stream, demuxer),
-            demuxer in ("mpegts", "mpeg"),
-            codec,
-            delay,
-            not may_have_fields
-            and bool(packets.reliable_pts())
-            and is_joined(packets, codec, delay),
-        )
-        needs_first_packet = _needs_first_packet(packets, stream.codec_context.profile or "")
+        is_checkable = not may_have_fields and bool(packets.reliable_pts())
+        joined = is_checkable and is_joined(packets, codec, delay)
+        rate, closes_gaps = _declared_rate(stream, demuxer), demuxer in ("mpegts", "mpeg")
+        clock = Clock(packets, rate, closes_gaps, codec, delay, joined)
+        needs_first_packet = _needs_first_packet(packets, decoder.profile or "")
         index, container_start = stream.index, container.start_time
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
-    warnings = ["truncated"] if truncated else ["decode-errors"] if packets.corrupt else []
+    warnings = []
+    if truncated or packets.corrupt:
+        warnings.append("truncated" if truncated else "decode-errors")
     timeline = None if warnings else _timeline_from_packets(clock, frame)
     if packets.starts_mid_gop:
         warnings.append("no-leading-keyframe")

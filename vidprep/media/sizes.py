@@ -1,4 +1,4 @@
-"""These pure functions work out the size of an output's picture."""
+"""Calculation of an output's frame size from the source's size and the recipe."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,22 +28,18 @@ def _largest_inside(outer: Size, aspect: float) -> Size:
 
 
 def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
-    """Return the multiple nearest to `ideal` that does not enlarge a side of length `limit`."""
+    """Round `ideal` pixels to a multiple of `multiple` (or of 2, if tiny), at most `limit`."""
     step = multiple if limit >= multiple else 2
     steps = math.floor(ideal / step + (1e-9 if round_down else 0.5))
     return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
 
 
-def _size_between(
-    width: float, height: float, least: int, most: float, multiple: int
-) -> tuple[int, int]:
-    """Return the nearest multiples, scaled down or up if their product is out of bounds."""
+def _size_between(width: float, height: float, least: int, most: float, multiple: int) -> Size:
+    """Round both sides to `multiple`, rescaling if the area is outside `least` to `most` pixels."""
 
-    def sides(scale: float, whole: Callable[[float], int]) -> tuple[int, int]:
-        across, down = (
-            max(1, whole(side * scale / multiple)) * multiple for side in (width, height)
-        )
-        return across, down
+    def sides(scale: float, whole: Callable[[float], int]) -> Size:
+        across, down = whole(width * scale / multiple), whole(height * scale / multiple)
+        return max(1, across) * multiple, max(1, down) * multiple
 
     nearest = sides(1, round)
     if math.prod(nearest) > most:
@@ -55,8 +51,8 @@ def _size_between(
     return nearest
 
 
-def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> tuple[int, int]:
-    def scaled(scale: float, *, round_down: bool = False) -> tuple[int, int]:
+def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> Size:
+    def scaled(scale: float, *, round_down: bool = False) -> Size:
         return (
             _fit(width * scale, width, recipe.multiple, round_down=round_down),
             _fit(height * scale, height, recipe.multiple, round_down=round_down),
@@ -80,7 +76,7 @@ def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) ->
 def plan_sizes(
     whole: Size, pixel_aspect: Fraction, recipe: Recipe, frames: int, *, is_turned: bool
 ) -> tuple[Size, Size, Size]:
-    """Return the size that is kept of the source, that after scaling, and that with any bars.
+    """Return the sizes of the source's crop, of the scaled picture and of the padded frame.
 
     All three are in the stored orientation.
     """

@@ -1,10 +1,11 @@
-"""These pure functions swap frames for nearby keyframes, which decode without any other frame."""
+"""The swapping of planned frames for nearby keyframes, which decode without any other frame."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+from vidprep.media.description import Snap
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import ROUNDING, Timeline
@@ -36,5 +37,9 @@ def snapped(plan: Plan, timeline: Timeline, keyframes: Sequence[int], seconds: f
     moved = [offset for k, offset in offsets.items() if frames[k] != plan.frames[k]]
     if not moved:
         return plan
-    transform = {"op": "snap", "frames": len(moved), "largest_offset": round(float(max(moved)), 6)}
+    transform: Snap = {
+        "op": "snap",
+        "frames": len(moved),
+        "largest_offset": round(float(max(moved)), 6),
+    }
     return replace(plan, frames=frames, transforms=(*plan.transforms, transform))

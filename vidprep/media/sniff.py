@@ -1,4 +1,4 @@
-"""These functions judge a file by its first bytes and its outer structure, without FFmpeg."""
+"""Checks of a file's first bytes and top-level container structure, without FFmpeg."""
 
 import io
 import struct
@@ -22,7 +22,7 @@ def is_mp4(head: bytes) -> bool:
 
 
 def diagnose(head: bytes) -> tuple[str, str] | None:
-    """Return the kind of failure and its message, if these bytes begin something not a video."""
+    """Return a failure kind and message if a file's first bytes show that it is not a video."""
     if not head:
         return "empty", "the file is empty"
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
@@ -49,7 +49,7 @@ def is_cut_short(file: BinaryIO) -> bool:
 
 
 def mp4_boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, int]]:
-    """Yield the name and the declared end of each outer box, until one declares no length."""
+    """Yield each top-level MP4 box's type and declared end offset, until one has no length."""
     position = 0
     while position + 16 <= size:
         file.seek(position)

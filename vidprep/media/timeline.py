@@ -1,4 +1,4 @@
-"""This pure module works out from timestamps when each frame of a source is shown."""
+"""The display time of each frame of a source, worked out from its timestamps."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -15,9 +15,9 @@ from vidprep.media.even_timing import constant_rate
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing
 
 ROUNDING = Fraction(1, 2000)
-"""Comparisons of times allow this many seconds for a container's rounding."""
+"""Tolerance in seconds for a container's rounding, when times are compared."""
 JUMP_SECONDS = 10
-"""In a broadcast stream, a longer gap is a splice."""
+"""Gap in seconds above which an MPEG-TS or MPEG-PS stream counts as spliced."""
 # No codec holds back more frames than this to reorder them.
 _MAX_REORDER = 16
 _JITTER_SECONDS = Fraction(1, 500)
@@ -25,7 +25,7 @@ _JITTER_SECONDS = Fraction(1, 500)
 
 @dataclass(frozen=True)
 class Survey:
-    """A Survey lists the frames that a plain decode of the whole source gave."""
+    """Timestamps and properties of the frames that a full decode of the source gave."""
 
     stamps: Sequence[int]
     durations: Sequence[int]
@@ -35,7 +35,7 @@ class Survey:
 
 
 class Splice(NamedTuple):
-    """At a Splice, the container's time `stamp` is moved to `time` on the timeline, in seconds."""
+    """A timestamp jump, where container time `stamp` maps to timeline `time`, both in seconds."""
 
     stamp: float
     time: float
@@ -43,18 +43,18 @@ class Splice(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """A Timeline numbers a source's frames, and gives the time of each."""
+    """The numbering of a source's frames, and the display time of each."""
 
     ticks: Sequence[int]
-    """This holds the time of each numbered frame, from 0, in units of `time_base`."""
+    """Display time of each frame, by frame number, from 0 and in units of `time_base`."""
     time_base: Fraction
     duration: Fraction
     decoded: Sequence[int]
-    """This holds the number of each frame that a plain decode gives, in order."""
+    """Frame number of each frame that a full decode gives, in order. Lost frames are left out."""
     pts: Sequence[int] | None = None
-    """This holds each frame's timestamp in the stream, if those identify the frames."""
+    """PTS of each frame in the stream, or None if the PTS do not identify the frames."""
     survey: Survey | None = None
-    """This full decode established the timeline. Without one, the packets did."""
+    """The full decode that this timeline comes from, or None if it comes from the packets."""
     warnings: tuple[str, ...] = ()
     splices: tuple[Splice, ...] = ()
 
@@ -70,7 +70,7 @@ class Timeline:
         return bisect_right(self.ticks, (moment + ROUNDING) // self.time_base) - 1
 
     def frames_on_screen(self) -> Sequence[int]:
-        """Return the frame on screen for each number, which is an earlier one if it is lost."""
+        """Map each frame number to itself, or for a lost frame to the last one that decodes."""
         if isinstance(self.decoded, range):
             return self.decoded
         present = set(self.decoded)
@@ -82,19 +82,19 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Clock:
-    """A Clock turns the timestamps of a stream's packets, or of its frames, into a Timeline."""
+    """A builder of a Timeline from the timestamps of a stream's packets or decoded frames."""
 
     packets: Packets
     declared_rate: Fraction
     closes_gaps: bool
-    """MPEG-TS and MPEG-PS are spliced without mending their timestamps."""
+    """Whether long timestamp gaps are splices to be closed, as in MPEG-TS and MPEG-PS."""
     codec: str
     delay: int
-    """A frame leaves the decoder this many packets after it went in."""
+    """Reorder depth: the number of packets by which the decoder's output lags its input."""
     is_joined: bool = False
 
     def slots(self) -> tuple[Sequence[int], Fraction] | None:
-        """Return stand-in times, and their unit, for packets without usable timestamps."""
+        """Return substitute timestamps and their time base, or None if the PTS are usable."""
         packets = self.packets
         stamps = set(packets.shown(packets.pts))
         if not self.closes_gaps and NO_STAMP in stamps:
@@ -109,7 +109,7 @@ class Clock:
         return None
 
     def timeline_from_packets(self, first_pts: int | None) -> Timeline | None:
-        """Return the timeline if every packet decodes, or None if only a decode can tell."""
+        """Return the timeline assuming that every packet decodes, or None if it needs a decode."""
         if pts := self.packets.reliable_pts():
             first = bisect_left(pts, first_pts) if first_pts is not None else len(pts)
             if first == len(pts) or pts[first] != first_pts:
@@ -128,13 +128,13 @@ class Clock:
         return replace(timeline, survey=survey, warnings=(*timeline.warnings, *warnings))
 
     def _match(self, survey: Survey) -> Timeline:
-        """Number the frames in the order in which they decoded, and give each a time."""
+        """Build the timeline of a survey, by matching its frames to the packets' timestamps."""
         expected, time_base = self.packets.reliable_pts(), self.packets.time_base
         if not expected and (slots := self.slots()):
             return self._match_slots(survey, *slots)
         warnings: tuple[str, ...] = ()
         if expected and is_increasing(self.packets.shown(self.packets.pts)):
-            stamps = _sort_known(survey.stamps)  # A careless muxer stamps in decoding order.
+            stamps = _sort_known(survey.stamps)  # Some muxers assign PTS in decoding order.
         elif (stamps := self._sort_each_part(survey)) != list(survey.stamps):
             warnings = ("out-of-order",)
         if expected and is_increasing(stamps) and set(stamps) <= set(expected):
@@ -150,7 +150,7 @@ class Clock:
         return replace(timeline, warnings=(*timeline.warnings, *warnings))
 
     def _match_slots(self, survey: Survey, slots: Sequence[int], time_base: Fraction) -> Timeline:
-        """Return the timeline of frames that were decoded from packets with stand-in times."""
+        """Return the timeline of a survey whose packets had the substitute timestamps `slots`."""
         stamps: Sequence[int] = sorted(survey.stamps)
         if len(stamps) >= len(slots) or not is_increasing([NO_STAMP, *stamps]):
             step = _typical_step(slots) or 1
@@ -163,13 +163,13 @@ class Clock:
         return self._with_losses(stamps, self._keeps_number(survey, slots, repeats), time_base)
 
     def _sort_each_part(self, survey: Survey) -> list[int]:
-        """Sort the stamps of frames that decode out of order, but keep a join's backward step."""
+        """Sort a survey's timestamps within each joined part, keeping the steps back at joins."""
         if self.packets.is_appended():
             return list(survey.stamps)
         reach = _MAX_REORDER * _typical_step(sorted(survey.stamps))
         starts, latest = [0], NO_STAMP
         for at, stamp in enumerate(survey.stamps):
-            if NO_STAMP != stamp < latest and (at in survey.keyframes or latest - stamp > reach):
+            if NO_STAMP < stamp < latest and (at in survey.keyframes or latest - stamp > reach):
                 starts.append(at)
                 latest = stamp
             latest = max(latest, stamp)
@@ -179,7 +179,7 @@ class Clock:
     def _keeps_number(
         self, survey: Survey, expected: Sequence[int], repeats: set[int]
     ) -> Iterable[int]:
-        """Return the stamps that keep a frame number even if no frame decodes for them."""
+        """Return the timestamps that take up a frame number even if no frame decodes for them."""
         # Without damage, any other packet with no frame is a second field.
         # At a join it is a picture whose references were cut away, and was never part of the video.
         return expected if survey.damaged and not self.is_joined else repeats
@@ -187,7 +187,7 @@ class Clock:
     def _with_losses(
         self, stamps: Sequence[int], kept: Iterable[int], time_base: Fraction
     ) -> Timeline:
-        """Return the timeline of frames with rising stamps, and of the `kept` ones between them."""
+        """Return the timeline of the decoded `stamps`, with other `kept` ones as lost frames."""
         known = {*stamps, *(stamp for stamp in kept if stamps[0] < stamp < stamps[-1])}
         ordered = array("q", sorted(known))
         numbers = array("q", (bisect_left(ordered, stamp) for stamp in stamps))
@@ -196,7 +196,7 @@ class Clock:
     def _repair_stamps(
         self, stamps: Sequence[int], durations: Sequence[int]
     ) -> tuple[Sequence[int], bool]:
-        """Fill in missing stamps and close backward steps."""
+        """Return rising ticks with missing timestamps filled in, and whether any stepped back."""
         time_base = self.packets.time_base
         step = _typical_step(stamps) or max(1, round(1 / self.declared_rate / time_base))
         ticks = array("q")
@@ -246,7 +246,7 @@ class Clock:
 
 
 def _sort_known(stamps: Sequence[int]) -> list[int]:
-    """Sort stamps, and leave the missing ones in their places."""
+    """Sort timestamps, leaving each NO_STAMP at its index."""
     known = iter(sorted(stamp for stamp in stamps if stamp != NO_STAMP))
     return [NO_STAMP if stamp == NO_STAMP else next(known) for stamp in stamps]
 
@@ -254,7 +254,7 @@ def _sort_known(stamps: Sequence[int]) -> list[int]:
 def _splices(
     stamps: Sequence[int], ticks: Sequence[int], time_base: Fraction
 ) -> tuple[Splice, ...]:
-    """Find where frames with these stamps were moved to get these times."""
+    """Return the points at which the container's `stamps` jump relative to the repaired `ticks`."""
     known = [(stamp, tick) for stamp, tick in zip(stamps, ticks, strict=True) if stamp != NO_STAMP]
     return tuple(
         Splice(float(stamp * time_base), float(tick * time_base))
@@ -268,7 +268,7 @@ def _steps(ticks: Sequence[int]) -> Sequence[int]:
 
 
 def _typical_step(stamps: Sequence[int]) -> int:
-    steps = sorted(b - a for a, b in pairwise(stamps) if NO_STAMP != a < b)
+    steps = sorted(b - a for a, b in pairwise(stamps) if NO_STAMP < a < b)
     return steps[(len(steps) - 1) // 2] if steps else 0
 
 

@@ -1,4 +1,4 @@
-"""This module turns one source into its outputs: it probes, plans, runs an engine and checks."""
+"""The making of one source's outputs: probe, plan, decode with an engine, encode and check."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,20 +11,13 @@ from typing import TypeVar
 import av
 
 from vidprep.errors import VideoError, cause
-from vidprep.media.decode import NumberedFrames, TimelineMismatch, survey
+from vidprep.media.decode import TimelineMismatch, survey
 from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
 from vidprep.media.encoders import encoder_for
-from vidprep.media.engine import Engine
+from vidprep.media.engine import Decoding, Engine
 from vidprep.media.passes import Feeder, group_into_passes, is_worth_dividing
 from vidprep.media.picture import Picture, plan_picture
-from vidprep.media.plan import (
-    Plan,
-    chunk_spans,
-    plan_clips,
-    plan_frames,
-    plan_segment,
-    uneven_times,
-)
+from vidprep.media.plan import Division, Plan, plan_spans, uneven_times
 from vidprep.media.probe import Probe, probe
 from vidprep.media.snap import snapped, usable_keyframes
 from vidprep.media.timeline import Timeline
@@ -36,20 +29,23 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Request:
-    """A Request names a local source, and says which outputs to make of it."""
+    """A local source file, and the outputs that are to be made of it."""
 
     path: str
-    recipe: Recipe
+    layout: Division
     engine: Engine
     spans: Sequence[Span | None] = (None,)
-    chunk: int | None = None
     strict: bool = False
     threads: int = 1
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.layout.recipe
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Encoded describes a finished output that is still in its temporary file."""
+    """A finished output that is still in its temporary file, with the facts for its record."""
 
     path: str
     before: VideoInfo
@@ -96,24 +92,17 @@ def plan_outputs(
     recipe = request.recipe
     keyframes = usable_keyframes(source, timeline) if recipe.snap else []
     planned = set()  # Segments that overlap may give the same clip.
-    for span in chunk_spans(timeline, recipe, request.chunk) if request.chunk else request.spans:
+    for span in request.spans:
         try:
-            if recipe.clip_frames:
-                plans = plan_clips(timeline, recipe, span, source.start_offset)
-            elif span and not request.chunk:
-                plans = [plan_segment(timeline, recipe, span, source.start_offset)]
-            else:
-                plans = [plan_frames(timeline, recipe, span)]
+            plans = plan_spans(timeline, request.layout, span, source.start_offset)
         except VideoError as error:
             yield span, error
             continue
         for plan in plans:
             if plan.span not in planned:
                 planned.add(plan.span)
-                yield (
-                    plan.span,
-                    snapped(plan, timeline, keyframes, recipe.snap) if keyframes else plan,
-                )
+                moved = snapped(plan, timeline, keyframes, recipe.snap) if keyframes else plan
+                yield plan.span, moved
 
 
 def describe_source(source: Probe, timeline: Timeline, size: int) -> VideoInfo:
@@ -132,15 +121,12 @@ def _feed(
     request: Request, source: Probe, timeline: Timeline, picture: Picture, writers: list[Writer]
 ) -> None:
     # A filter may remember earlier frames. Chunks follow on, but no segment may depend on another.
-    are_one_stream = bool(request.recipe.vf and request.chunk)
-    is_each_alone = request.recipe.vf and not request.chunk
+    are_one_stream = request.recipe.vf and request.layout.is_one_stream
+    is_each_alone = request.recipe.vf and not are_one_stream
     can_start_anywhere = bool(timeline.pts and source.can_restart and not picture.deinterlace)
     divide = can_start_anywhere and not are_one_stream and is_worth_dividing(writers)
     threads = max(1, request.threads // len(writers)) if divide else request.threads
-
-    def pictures(wanted: Sequence[int]) -> NumberedFrames:
-        return request.engine.pictures(source, timeline, wanted, picture, threads)
-
+    pictures = partial(request.engine.pictures, Decoding(source, timeline, picture, threads))
     groups = [[writer] for writer in writers] if is_each_alone else group_into_passes(writers)
     Feeder(groups, pictures, divide=divide).run()
 

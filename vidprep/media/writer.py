@@ -1,4 +1,4 @@
-"""This module encodes one output file, and checks it."""
+"""The encoding of one output file, and its check afterwards."""
 
 import hashlib
 import os
@@ -12,10 +12,9 @@ from av.video.frame import PictureType
 from vidprep import heartbeat
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
-from vidprep.media.container import file_url, open_video
+from vidprep.media.container import check_memory, file_url, open_video
 from vidprep.media.description import SIGNATURE, Transform, VideoInfo
 from vidprep.media.encoders import Encoder
-from vidprep.media.memory import check_memory
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
@@ -34,7 +33,7 @@ def _write_errors() -> Iterator[None]:
 
 
 class Writer:
-    """A Writer takes source frames in order, and writes each as often as the plan shows it."""
+    """The encoder of one output. It takes source frames in order, and repeats any as planned."""
 
     def __init__(
         self, path: str, plan: Plan, picture: Picture, encoder: Encoder, audio_source: Probe | None

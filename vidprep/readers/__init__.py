@@ -1,1 +1,1 @@
-"""This package has five video readers behind one protocol, and samplers to pick their frames."""
+"""Five video readers behind one protocol, with frame samplers and crops."""

@@ -1,10 +1,9 @@
-"""Each reader is used here as a training loader would use it. Call these in a child process."""
+"""Adapters that use each video reader as a training loader would. Call them in a child process."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -15,19 +14,16 @@ from vidprep.readers.frame_reader import Pixels, read_video
 from vidprep.readers.libraries import decord_video, plain_path
 
 Read = Callable[[Sequence[int]], Pixels]
-"""A Read turns frame numbers, in any order, into uint8 RGB `[N, H, W, 3]`."""
-
-
-class Reader(Protocol):
-    def __call__(self, path: str, size: Size | None, threads: int) -> AbstractContextManager[Read]:
-        """Open a video, to be delivered at `size`. With 0 threads, the reader chooses."""
+"""Function from frame numbers, in any order, to uint8 RGB frames `[N, H, W, 3]`."""
+Reader = Callable[[str, Size | None, int], AbstractContextManager[Read]]
+"""Function that opens a video, given its path, a size to scale to and threads (0 is automatic)."""
 
 
 @contextmanager
 def _decord(path: str, size: Size | None, threads: int) -> Iterator[Read]:
-    videos = [decord_video(path, size, threads)]
-    yield lambda indices: videos[0].get_batch(list(indices)).asnumpy()
-    videos.clear()  # It has no close; its threads end with the object.
+    video = decord_video(path, size, threads)
+    yield lambda indices: video.get_batch(list(indices)).asnumpy()
+    video = None  # It has no close method; its threads end when it is freed.
 
 
 @contextmanager
@@ -54,7 +50,9 @@ def _pyav(path: str, size: Size | None, threads: int) -> Iterator[Read]:
                 reached = frame.pts or 0
                 number = bisect_right(stamps, reached) - 1 if can_seek else number + 1
             turns = round(frame.rotation / 90)
-            width, height = (size or (None, None))[:: -1 if turns % 2 else 1]
+            width, height = size or (None, None)
+            if turns % 2:
+                width, height = height, width
             rgb = converter.reformat(frame, width, height, "rgb24", threads=threads)
             found[index] = np.rot90(rgb.to_ndarray(), turns)
         return np.stack([found[index] for index in indices]).astype(np.uint8, copy=False)
@@ -75,7 +73,7 @@ def _opencv(path: str, size: Size | None, threads: int) -> Iterator[Read]:
         found = {}
         for index in sorted(set(indices)):
             ahead = index - int(capture.get(cv2.CAP_PROP_POS_FRAMES))
-            if not 0 <= ahead <= 16:  # Its seek backs up 16 frames, so nearer ones are read to.
+            if not 0 <= ahead <= 16:  # A seek backs up 16 frames, so reading on is cheaper.
                 capture.set(cv2.CAP_PROP_POS_FRAMES, index)
                 ahead = 0
             for _ in range(ahead):
@@ -103,17 +101,15 @@ def _torchcodec(
 
     with plain_path(path) as name:
         transforms = [Resize(size[::-1])] if size else None
-        decoders = [
-            VideoDecoder(
-                name,
-                dimension_order="NHWC",
-                num_ffmpeg_threads=threads,
-                transforms=transforms,
-                seek_mode=seek_mode,
-            )
-        ]
-    yield lambda indices: decoders[0].get_frames_at(list(indices)).data.numpy()
-    decoders.clear()
+        decoder = VideoDecoder(
+            name,
+            dimension_order="NHWC",
+            num_ffmpeg_threads=threads,
+            transforms=transforms,
+            seek_mode=seek_mode,
+        )
+    yield lambda indices: decoder.get_frames_at(list(indices)).data.numpy()
+    decoder = None  # It has no close method either.
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""These pure functions choose the part of a picture that a loader keeps, and its size."""
+"""Crop geometry for loaders: which box of a frame is kept, and the size it is scaled to."""
 
 import math
 import random
@@ -7,13 +7,13 @@ from typing import Annotated, NamedTuple, Self, TypeAlias
 
 from msgspec import Meta
 
-from vidprep.checks import checked, unknown_name_error
 from vidprep.errors import UsageError
 from vidprep.media.picture import Orientation
 from vidprep.recipe import MAX_SIDE
+from vidprep.settings import checked, unknown_name_error
 
 Size: TypeAlias = tuple[int, int]
-"""A Size is a width and a height."""
+"""Width and height, in pixels."""
 
 CROPS = ("center", "random", "random-resized")
 # These bounds on a box's share of the area, and on its aspect, are those of torchvision.
@@ -21,7 +21,7 @@ _AREAS, _WIDEST, _TRIES = (0.08, 1.0), 4 / 3, 10
 
 
 class View(NamedTuple):
-    """A View is a box in a picture, and the size that it is scaled to."""
+    """A crop box in a frame, and the size that it is scaled to, in pixels."""
 
     left: int
     top: int
@@ -29,7 +29,7 @@ class View(NamedTuple):
     size: Size
 
     def as_stored(self, shown: Size, turn: Orientation) -> "View":
-        """Return the same view of a picture that has not yet been turned upright."""
+        """Map this view from the upright frame of size `shown` to the frame as it is stored."""
         left = shown[0] - self.left - self.box[0] if turn.hflip else self.left
         top = shown[1] - self.top - self.box[1] if turn.vflip else self.top
         if turn.transpose:
@@ -54,16 +54,16 @@ def _largest_box(whole: Size, aspect: float) -> Size:
 
 @dataclass(frozen=True)
 class Cropping:
-    """A Cropping gives any picture one size. Without a `crop`, it scales the whole picture."""
+    """Crop mode and output size for a loader. Without a `crop`, the whole frame is scaled."""
 
     size: Size | None = None
     crop: str | None = None
     seed: str | None = None
-    """The same seed gives the same box. With None, each is new."""
+    """Seed of the random crop box, or None for a new box each time."""
 
     @classmethod
     def checked(cls, size: object, crop: str | None) -> Self:
-        """Check a caller's settings. A size is one side of a square, or a height and a width."""
+        """Validate a user's crop settings. `size` is the side of a square, or (height, width)."""
         if size is None and crop is None:
             return cls()
         if crop is not None and crop not in CROPS:
@@ -85,9 +85,8 @@ class Cropping:
             return View(0, 0, whole, self.size or whole)
         box = _largest_box(whole, self.size[0] / self.size[1])
         if self.crop == "center":
-            return View(
-                round((whole[0] - box[0]) / 2), round((whole[1] - box[1]) / 2), box, self.size
-            )
+            left, top = round((whole[0] - box[0]) / 2), round((whole[1] - box[1]) / 2)
+            return View(left, top, box, self.size)
         chance = random.Random(self.seed)
         box = _random_box(whole, chance) if self.crop == "random-resized" else box
         left, top = (chance.randint(0, side - part) for side, part in zip(whole, box, strict=True))

@@ -1,4 +1,4 @@
-"""This is vidprep's own reader. It finds frames by number, with little decoding and no threads."""
+"""vidprep's own reader, which fetches frames by number with minimal decoding and no threads."""
 
 import threading
 from bisect import bisect_left
@@ -28,7 +28,7 @@ _AS_IT_IS = Cropping()
 
 
 class _Converters(threading.local):
-    """Each thread keeps its converter, since setting one up costs as much as several frames."""
+    """Per-thread RGB converter, reused because setting one up costs as much as several frames."""
 
     def __init__(self) -> None:
         self.to_rgb = VideoReformatter()
@@ -38,7 +38,7 @@ _converters = _Converters()
 
 
 def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
-    """Read frames of an output of ours by its index. Any damage on their way raises VideoError."""
+    """Read frames of an MP4 that vidprep wrote, through its index. Raise VideoError on damage."""
     try:
         with open_mp4_index(video) as container:
             streams = container.streams.video
@@ -48,12 +48,11 @@ def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_I
                 sound.discard = Discard.all
             numbers = _in_range(indices, stream.frames)
             decoder = stream.codec_context
-            check_size(decoder.width, decoder.height)
+            size = decoder.width, decoder.height
+            check_size(*size)
             decoder.thread_count, decoder.options = 1, {"err_detect": "explode"}
             frames = _by_index(container, stream, sorted(set(numbers)))
-            return _gather(
-                frames, numbers, (decoder.width, decoder.height), cropping, Orientation()
-            )
+            return _gather(frames, numbers, size, cropping, Orientation())
     except decode.TimelineMismatch:
         raise VideoError("bad-output", "its frames do not decode cleanly") from None
     except (av.FFmpegError, OSError) as error:
@@ -61,7 +60,7 @@ def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_I
 
 
 def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
-    """Read frames of any video. In a damaged one, the frame before a lost one stays on screen."""
+    """Read frames of any video as RGB. A frame lost to damage is replaced by the one before it."""
     try:
         return read_output(video, indices, cropping)
     except VideoError as error:
@@ -72,9 +71,8 @@ def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT
         if source.timeline:
             with suppress(decode.TimelineMismatch):
                 return _read_any(source, source.timeline, indices, cropping)
-        return _read_any(
-            source, source.clock.timeline_from_survey(decode.survey(source)), indices, cropping
-        )
+        surveyed = source.clock.timeline_from_survey(decode.survey(source))
+        return _read_any(source, surveyed, indices, cropping)
     except (decode.TimelineMismatch, av.FFmpegError) as error:
         raise VideoError("undecodable", f"its frames cannot be decoded {error}".strip()) from None
 
@@ -87,7 +85,7 @@ def _in_range(indices: Sequence[int], count: int) -> list[int]:
 
 
 def _is_our_output(stream: av.VideoStream) -> bool:
-    """Tell whether entry i of the index is frame i, as in our outputs unless a remux cut them."""
+    """Tell whether vidprep wrote the stream and no remux cut it, so index entry i is frame i."""
     entries = stream.index_entries
     return (
         stream.metadata.get("handler_name") == SIGNATURE
@@ -127,24 +125,19 @@ def _decode_one(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") 
 def _read_any(
     source: Probe, timeline: Timeline, indices: Sequence[int], cropping: Cropping
 ) -> Pixels:
-    on_screen, source_format = timeline.frames_on_screen(), source.format
+    on_screen, shown = timeline.frames_on_screen(), source.shown_size
     numbers = [on_screen[number] for number in _in_range(indices, len(timeline.ticks))]
-    shown = (
-        (source_format.height, source_format.width)
-        if source_format.orientation.transpose
-        else (source_format.width, source_format.height)
-    )
     if not numbers:
         return np.empty((0, *cropping.view(shown).size[::-1], 3), np.uint8)
     frames = decode.wanted_frames(source, timeline, sorted(set(numbers)))
     if "shape-changed" in timeline.warnings:
-        frames = filtered(frames, [], source_format)
-    return _gather(frames, numbers, shown, cropping, source_format.orientation)
+        frames = filtered(frames, [], source.format)
+    return _gather(frames, numbers, shown, cropping, source.format.orientation)
 
 
 def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.NumberedFrames:
-    """Narrow frames to a view's box and scale that, while they are half as large as in RGB."""
-    # In shares of each frame, since a video may change its size midway.
+    """Crop and scale frames to a view before conversion to RGB, which doubles their bytes."""
+    # As fractions of each frame's size, since a video may change its size midway.
     left, width = (f"round({value}*iw/{whole[0]})" for value in (view.left, view.box[0]))
     top, height = (f"round({value}*ih/{whole[1]})" for value in (view.top, view.box[1]))
     box = {"x": left, "y": top, "w": width, "h": height, "exact": "1"}
@@ -159,13 +152,14 @@ def _gather(
     cropping: Cropping,
     turn: Orientation,
 ) -> Pixels:
-    """Crop, scale and convert each frame, and put it in each of its places."""
+    """Crop, scale and convert frames into one RGB array, ordered and repeated as in `numbers`."""
     view = cropping.view(shown)
     result = np.empty((len(numbers), view.size[1], view.size[0], 3), np.uint8)
     # The result, and the view, in the stored orientation.
     stored = result[:, :: -1 if turn.vflip else 1, :: -1 if turn.hflip else 1]
-    stored = stored.swapaxes(1, 2) if turn.transpose else stored
-    view, whole = view.as_stored(shown, turn), (shown[1], shown[0]) if turn.transpose else shown
+    view, whole = view.as_stored(shown, turn), shown
+    if turn.transpose:
+        stored, whole = stored.swapaxes(1, 2), (shown[1], shown[0])
     size, inside = view.size, np.s_[0 : view.size[1], 0 : view.size[0]]
     if view.box == view.size:  # With nothing to scale, a slice is quickest and keeps exact colours.
         size, inside = whole, np.s_[view.top : view.top + size[1], view.left : view.left + size[0]]

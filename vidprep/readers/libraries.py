@@ -1,4 +1,4 @@
-"""These functions deal with the quirks of other libraries' readers."""
+"""The other libraries' video readers: their names, their presence, and their quirks."""
 
 import os
 import re
@@ -6,13 +6,42 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vidprep.errors import VideoError
+from vidprep import extras
+from vidprep.errors import UsageError, VideoError, logger
+from vidprep.settings import unknown_name_error
 from vidprep.text import is_utf8, printable
+
+# Each reader's package, and the extra that brings it.
+READERS = {
+    "decord": ("decord", None),
+    "pyav": ("av", None),
+    "opencv": ("cv2", "opencv"),
+    "torchcodec": ("torchcodec", "torchcodec"),
+    "vidprep": ("av", None),
+}
+
+
+def check_reader(name: str) -> str:
+    if name not in READERS:
+        raise unknown_name_error("reader", name, READERS)
+    module, extra = READERS[name]
+    if extra:
+        extras.require(module, extra=extra, purpose=f"the reader {name}")
+    elif not extras.installed(module):
+        raise UsageError(f"{module} is not installed; it has no build for this platform. Try pyav")
+    return name
+
+
+def default_reader() -> str:
+    if extras.installed("decord"):
+        return "decord"
+    logger.warning("decord is not installed (it has builds for x86-64 only); reading with PyAV")
+    return "pyav"
 
 
 @contextmanager
 def plain_path(path: str) -> Iterator[str]:
-    """Yield an absolute path to the file that is valid UTF-8, which the libraries insist on."""
+    """Yield an absolute, valid UTF-8 path to the file, as decord, OpenCV and torchcodec require."""
     if is_utf8(path):
         yield os.path.abspath(path)
         return
@@ -29,7 +58,7 @@ def decord_video(path: str, size: tuple[int, int] | None = None, threads: int = 
 
 
 def short_message(error: VideoError) -> str:
-    """Return the one line of a library's error that tells a user the cause."""
+    """Return a reader library's error as one line, without source locations, for display."""
     text = error.message.partition(": ")[2] if error.kind == "internal" else error.message
     line = text.strip().partition("\n")[0].rpartition("] ")[2]
     # decord puts the place in its own source code first.

@@ -1,4 +1,4 @@
-"""A sampler picks the frames that a training loader asks for, in a source and in its output."""
+"""Frame samplers, which pick the frames that a training loader would ask for."""
 
 import math
 import random
@@ -16,7 +16,7 @@ _FORMS = re.compile(r"(uniform|random):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+
 
 
 class Picks(NamedTuple):
-    """Picks are the same moments, as frame numbers of the source and of the output."""
+    """Frame numbers of the same moments in the source (`before`) and in the output (`after`)."""
 
     before: list[int]
     after: list[int]
@@ -35,11 +35,11 @@ class Sampler:
 
     @property
     def reads_throughout(self) -> bool:
-        """Tell whether the sampler's cost grows with a video's length."""
+        """Whether the number of frames picked grows with the video's length."""
         return self.kind in ("fps", "all")
 
     def pick(self, source_frames: Sequence[int], fps: float, seed: str) -> Picks:
-        """Pick frames of an output at `fps`, whose frames show these `source_frames`."""
+        """Pick frames of an output at `fps`, whose frame i is source frame `source_frames[i]`."""
         count, amount = len(source_frames), int(self.amount)
         if self.kind == "clip":
             first, last = source_frames[0], source_frames[-1]
@@ -62,11 +62,12 @@ class Sampler:
 
 
 def parse_sampler(name: str) -> Sampler:
-    match = _FORMS.fullmatch(str(name))
-    kind, *numbers = filter(None, match.groups()) if match else [""]
-    if not match or not all(0 < float(number) <= 100_000 for number in numbers):
-        raise UsageError(
-            "sampler must be uniform:N, random:N, fps:R, clip:NxS or all, with numbers above 0, "
-            f"not {name!r}"
-        )
-    return Sampler(name, kind, *map(float, numbers[:1]), *map(int, numbers[1:]))  # type: ignore[arg-type]
+    if match := _FORMS.fullmatch(str(name)):
+        kind, *numbers = filter(None, match.groups())
+        if all(0 < float(number) <= 100_000 for number in numbers):
+            amount = float(numbers[0]) if numbers else 1
+            return Sampler(name, kind, amount, stride=int(numbers[1]) if kind == "clip" else 1)
+    raise UsageError(
+        "sampler must be uniform:N, random:N, fps:R, clip:NxS or all, with numbers above 0, "
+        f"not {name!r}"
+    )

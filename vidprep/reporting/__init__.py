@@ -1,1 +1,1 @@
-"""This package summarises a compressed corpus, for `vidprep status` and `vidprep report`."""
+"""Summaries of a compressed corpus, for `vidprep status` and `vidprep report`."""

@@ -1,4 +1,4 @@
-"""These functions draw charts and frames as data URLs, so that the page needs no other file."""
+"""Charts and frames drawn as data URLs, so that the report's page needs no other file."""
 
 import base64
 import io

@@ -1,26 +1,25 @@
-"""This is `report`, which fills an HTML template with the figures of a corpus or of a scan."""
+"""`report`, which fills an HTML template with the figures of a corpus or of a scan."""
 
 import os
 from dataclasses import dataclass
 from typing import Any
 
 from vidprep import extras
-from vidprep.export.result_file import ResultFile
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.result_file import ResultFile
 from vidprep.inventory.saved import scanned_root
 from vidprep.inventory.table import EXTENSIONS
-from vidprep.manifest.header import open_corpus
 from vidprep.reporting.report_data import collect_report_data
 from vidprep.reporting.scan_data import collect_scan_data
 from vidprep.storage.locations import Location, open_store
-from vidprep.text import printable
-from vidprep.units import counted, show_bytes, show_seconds
+from vidprep.text import counted, printable, show_bytes, show_seconds
 from vidprep.verification.verify import worst_first
 from vidprep.version import __version__
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportResult:
-    """A ReportResult names the page that was written, and gives its size."""
+    """The result of `report`: the page that was written, and its size."""
 
     file: str
     bytes: int
@@ -51,9 +50,10 @@ def report(
         target.check_replaceable(open_store(root) if root else place, None, is_own=is_own)
         page = _render("scan_page.html", place.root, found=collect_scan_data(place.root, root))
     else:
-        store, header = open_corpus(out)
-        target.check_replaceable(open_store(source or header.source_root), store, is_own=is_own)
-        found = collect_report_data(out, source)
+        corpus = Corpus(out)
+        source_root = open_store(source or corpus.header.source_root)
+        target.check_replaceable(source_root, corpus.out, is_own=is_own)
+        found = collect_report_data(corpus, source)
         checks = sorted(found.verified.videos, key=worst_first) if found.verified else []
         page = _render("page.html", found.out, found=found, checks=checks)
     target.write(page)

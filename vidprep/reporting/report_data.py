@@ -1,19 +1,17 @@
-"""This module collects what a report shows: totals, and cached or fresh measurements."""
+"""The data for a report on a corpus: totals, and cached or fresh measurements."""
 
-import logging
 import math
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 
 from vidprep.benchmark.bench import BenchResult, bench
-from vidprep.errors import UsageError
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.pairing import PairedCorpus
+from vidprep.errors import UsageError, logger
 from vidprep.manifest import result_cache
-from vidprep.manifest.header import open_corpus
-from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
-from vidprep.pairing.corpus import PairedCorpus
 from vidprep.recipe import keys_in_effect
 from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location
@@ -22,8 +20,6 @@ from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.inspection import DEFAULT_FRAMES, Inspector, VideoCheck
 from vidprep.verification.verify import VerifyResult, verify, worst_first
 from vidprep.workers.child import Child
-
-logger = logging.getLogger("vidprep")
 
 _SAMPLE = 48
 _BENCH_SECONDS = 25
@@ -49,7 +45,7 @@ class ReportData:
     rates: Counter[str] = field(default_factory=Counter)
     lengths: "array[float]" = field(default_factory=lambda: array("f"))
     warned: dict[str, str] = field(default_factory=dict)
-    """This maps each warning to one source that has it."""
+    """One source that has each warning, by the warning's name."""
     verified: VerifyResult | None = None
     benched: BenchResult | None = None
     previews: list[FramePreview] = field(default_factory=list)
@@ -71,10 +67,8 @@ def _changed_at(out: Store, outputs: int) -> float:
     """Return when a video was last written, or infinity if their number is not `outputs`."""
     latest = 0.0
     for folder in out.walk():
-        for name in folder.files:
-            if is_video(name) and (
-                stat := folder.stats.get(name) or out.stat(folder.prefix + name)
-            ):
+        for name in filter(is_video, folder.files):
+            if stat := folder.stats.get(name) or out.stat(folder.prefix + name):
                 latest, outputs = max(latest, stat.mtime), outputs - 1
     return math.inf if outputs else latest
 
@@ -94,10 +88,10 @@ def _previews(out: Location, source: Location | None, verified: VerifyResult) ->
     return sorted(previews, key=lambda preview: worst_first(preview.check))
 
 
-def collect_report_data(out: Location | None, source: Location | None) -> ReportData:
-    store, header = open_corpus(out)
+def collect_report_data(corpus: Corpus, source: Location | None) -> ReportData:
+    store, header = corpus.out, corpus.header
     data = ReportData(str(store), header.source, keys_in_effect(header.recipe), header.versions)
-    for record in read_records(store):
+    for record in corpus.records():
         data.add(record)
     if not data.totals.ok:
         return data

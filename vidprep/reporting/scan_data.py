@@ -1,7 +1,7 @@
-"""This module collects what a report on a scan's table shows."""
+"""The data for a report on a scan's table."""
 
 from array import array
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -12,11 +12,10 @@ from vidprep.inventory.table import Row, read_rows
 from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.frame_reader import Pixels, read_video
-from vidprep.sources.fetching import Fetcher
-from vidprep.sources.finding import SourceFinder
-from vidprep.sources.root import open_source
+from vidprep.settings import option
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.source import open_source
 from vidprep.storage.locations import Location
-from vidprep.storage.run_id import new_run_id
 from vidprep.workers.child import Child
 
 _EXAMPLES = 6
@@ -39,7 +38,7 @@ class ScanData:
     lengths: "array[float]" = field(default_factory=lambda: array("f"))
     keyframe_gaps: "array[float]" = field(default_factory=lambda: array("f"))
     warned: dict[str, str] = field(default_factory=dict)
-    """This maps each warning to one source that has it."""
+    """One source that has each warning, by the warning's name."""
     examples: dict[str, list[list[Thumbnail]]] = field(default_factory=dict)
     """Under each heading, an example is one video, or a copy and its original."""
     remarks: list[str] = field(default_factory=list)
@@ -75,11 +74,10 @@ def _frame_at(path: str, seconds: float) -> Pixels:
 
 
 def _read_thumbnails(thumbnails: list[Thumbnail], source: Location) -> None:
-    with closing(Fetcher(open_source(source), new_run_id())) as fetcher, Child() as child:
-        finder = SourceFinder(fetcher)
+    with SourceFinder(open_source(source)) as finder, Child() as child:
         for each in sorted(thumbnails, key=lambda each: each.name):
             if file := finder.find(each.name):
-                with suppress(VideoError), fetcher.local(file) as path:
+                with suppress(VideoError), finder.local(file) as path:
                     each.pixels = child.call(_frame_at, path, each.seconds, timeout=_TIMEOUT)
 
 
@@ -93,5 +91,7 @@ def collect_scan_data(table: Location, source: str | None) -> ScanData:
         with suppress(UsageError):
             _read_thumbnails(thumbnails, source)
     if any(each.pixels is None for each in thumbnails):
-        data.remarks.append("Some thumbnails are missing; if the videos have moved, give --source.")
+        data.remarks.append(
+            f"Some thumbnails are missing; if SRC has moved, give {option('source')}."
+        )
     return data

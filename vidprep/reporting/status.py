@@ -1,27 +1,21 @@
-"""This is `status`, which adds up a manifest and tells how far its job has come."""
+"""`status`, which adds up a manifest and tells how far its job has come."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from vidprep.compression.layout import Layout
-from vidprep.compression.naming import has_layout
+from vidprep.corpus.corpus import Corpus
 from vidprep.errors import StorageError, UsageError
-from vidprep.manifest.failed_redos import read_failed_redos
-from vidprep.manifest.header import Header, open_corpus
+from vidprep.manifest.index import read_failed_redos
 from vidprep.manifest.journal import unfinished_runs
-from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import OK, was_found
+from vidprep.manifest.shard_notes import read_video_count
 from vidprep.manifest.totals import Totals
-from vidprep.manifest.video_count import read_video_count
 from vidprep.media.description import Span
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import open_source
 from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.locations import Location
-from vidprep.storage.run_id import new_run_id
-from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, unescape
 
 
@@ -37,7 +31,7 @@ class FailedVideo:
 
 @dataclass(frozen=True, kw_only=True)
 class StatusResult:
-    """In a StatusResult, `done` and `failed` count records; `videos` and `total`, sources."""
+    """The result of `status`. `done` and `failed` count records, and `total` counts sources."""
 
     out: str
     source: str
@@ -46,11 +40,11 @@ class StatusResult:
     done: int
     failed: int
     outdated: int
-    """This many of those done were made with an earlier recipe."""
+    """The number of outputs that were made with an earlier recipe."""
     other_layout: int
-    """This many of those done were made with an earlier layout."""
+    """The number of outputs that were made with an earlier layout."""
     vanished: int | None
-    """This many sources are gone from SRC. It is None if SRC was not or could not be listed."""
+    """The number of recorded sources that are gone from SRC, or None if SRC was not listed."""
     videos: int
     total: int | None
     unfinished_runs: int
@@ -64,13 +58,13 @@ class StatusResult:
     """Failures of sources that keep their earlier outputs, and so count as done."""
 
 
-def _count_vanished(out: Store, header: Header) -> int | None:
+def _count_vanished(corpus: Corpus) -> int | None:
     with (
         suppress(UsageError, StorageError),
-        closing(Fetcher(open_source(header.source_root), new_run_id())) as fetcher,
-        open_vanished_check(fetcher, whole_tars=header.keep_archives) as check,
+        Fetcher(corpus.source_root()) as fetcher,
+        open_vanished_check(fetcher, whole_tars=corpus.layout.keeps_tars) as check,
     ):
-        sources = groupby(filter(was_found, read_records(out)), lambda record: record.source_name)
+        sources = groupby(filter(was_found, corpus.records()), lambda record: record.source_name)
         return sum(check.is_gone(name, last_seen=next(own).written) for name, own in sources)
     return None
 
@@ -82,14 +76,15 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
         out: The compressed corpus. The default is the one in the current folder.
         failed: Whether to list each failure in `failed_videos`, in place of counting `vanished`.
     """
-    store, header = open_corpus(out)
+    corpus = Corpus(out)
+    store, header, digest = corpus.out, corpus.header, corpus.recipe.digest
     totals, failures = Totals(), []
-    digest, layout = header.known_recipe().digest, Layout.parse(header.layout)
     outdated = other_layout = 0
-    for record in read_records(store):
+    for record in corpus.records():
         totals.add(record)
-        outdated += record.status == OK and record.recipe != digest
-        other_layout += record.status == OK and not has_layout(record, layout)
+        if record.status == OK:
+            outdated += record.recipe != digest
+            other_layout += not corpus.layout.produced(record)
         if failed and (error := record.error):
             failures.append(FailedVideo(record.source, record.span, error.kind, error.message))
     redos = [
@@ -108,7 +103,7 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
         failed=totals.failed,
         outdated=outdated,
         other_layout=other_layout,
-        vanished=None if failed else _count_vanished(store, header),
+        vanished=None if failed else _count_vanished(corpus),
         videos=totals.videos,
         total=read_video_count(store),
         unfinished_runs=unfinished_runs(store),

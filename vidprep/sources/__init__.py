@@ -1,1 +1,1 @@
-"""This package finds the input files in folders, archives and LMDBs, and fetches them."""
+"""Discovery and fetching of input files in folders, archives and LMDBs."""

@@ -1,21 +1,19 @@
-"""These functions list the members of tar files, zip files and LMDBs without unpacking them."""
+"""The members of tar files, zip files and LMDBs: their listing, and their look-up by name."""
 
 import calendar
-import logging
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
 
-from vidprep.errors import cause
+from vidprep.errors import cause, logger
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import is_video, member_name
+from vidprep.sources.file_types import archive_kind, enclosing_archives, is_video, member_name
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.store import Stat
 
-logger = logging.getLogger("vidprep")
 _UNSAFE = "its name is absolute or holds '..', so it would land outside the output"
 _END_MARKER = 2 * tarfile.BLOCKSIZE
 # tar pads to whole records. These sizes come from `tar -b`, and the default is tarfile.RECORDSIZE.
@@ -64,7 +62,7 @@ def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) ->
     if size - marked < tarfile.RECORDSIZE:
         return
     if last and any(size == marked + -marked % record for record in _LARGE_RECORDS):
-        # Padding begins after a member, and the zeros of a download begin within one.
+        # Padding starts after the last member; an unfinished download's zeros start inside it.
         tail = min(last.size, tarfile.BLOCKSIZE)
         stream.seek(last.offset_data + last.size - tail)
         if not tail or any(stream.read(tail)):
@@ -87,7 +85,7 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
 def archive_members(
     fetcher: Fetcher, archive: str, kind: str, listed: Stat, namesakes: tuple[str, ...] = ()
 ) -> Iterator[Source | Problem | None]:
-    """Yield an archive's members in their order, and None for each that is passed over.
+    """Yield a Source or a Problem for each archive member in order, or None if it is ignored.
 
     `listed` is the archive's size and mtime from before this call.
     """
@@ -144,3 +142,22 @@ def lmdb_members(
             yield Problem(name, "unsafe-member", "its key is not usable as a file name")
         elif is_taken(name):
             yield lmdb_source(name, value)
+
+
+class SourceFinder(Fetcher):
+    """A Fetcher that also looks files up by name, and caches the last archive's members."""
+
+    _members: tuple[str, Mapping[str, Source]] = ("", {})
+
+    def find(self, name: str) -> Source | None:
+        if self.root.is_lmdb:
+            value = self.lmdb_value(name)
+            return None if value is None else lmdb_source(name, value)
+        for archive in enclosing_archives(name):
+            if archive != self._members[0] and (stat := self.root.store.stat(archive)):
+                members = archive_members(self, archive, archive_kind(archive) or "", stat)
+                self._members = archive, {m.name: m for m in members if isinstance(m, Source)}
+            if archive == self._members[0]:
+                return self._members[1].get(name)
+        stat = self.root.store.stat(name)
+        return Source(name, *stat) if stat else None

@@ -1,4 +1,4 @@
-"""This module gets a source's bytes onto a local disk, wherever they lie."""
+"""Reading, hashing and local copies of sources in folders, object stores, archives and LMDBs."""
 
 import errno
 import gzip
@@ -8,20 +8,19 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from io import BytesIO
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 from vidprep import extras, heartbeat
 from vidprep.errors import SourceChanged, StorageError, UsageError, VideoError, cause
 from vidprep.sources.file_types import member_name
-from vidprep.sources.root import SourceRoot
-from vidprep.sources.source import Source
+from vidprep.sources.source import Source, SourceRoot
 from vidprep.storage.hashing import sha256_of
+from vidprep.storage.own_files import remove_file_or_folder, scratch_folder, temporary_path
 from vidprep.storage.store import WHOLE_FILE, Stat
-from vidprep.storage.temporary import scratch_folder, temporary_path
-from vidprep.units import show_bytes
+from vidprep.text import show_bytes
 
 ARCHIVE_ERRORS = (
     OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, NotImplementedError,
@@ -29,20 +28,26 @@ ARCHIVE_ERRORS = (
 )  # fmt: skip
 _BLOCK = 4 << 20
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# With less than this free, the disk is to blame and not the file that does not fit.
+# With less than this free, the disk is full, so the run fails rather than the one file.
 _FULL_DISK_BYTES = 64 << 10
 
 
 class Fetcher:
-    """A Fetcher reads sources. It keeps the last archive open, since members come in a row.
+    """A reader of sources' bytes. The last archive stays open, since its members come in a row.
 
-    It raises SourceChanged for a source that is no longer the one that was listed.
+    Reads raise SourceChanged if a source has changed since it was listed.
     """
 
-    def __init__(self, root: SourceRoot, run_id: str) -> None:
+    def __init__(self, root: SourceRoot, run_id: str | None = None) -> None:
         self.root, self._run_id = root, run_id
         self._stack = ExitStack()
         self._opened: tuple[str, Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._opened = None
@@ -99,8 +104,7 @@ class Fetcher:
         return value
 
     def _open(self, source: Source, stack: ExitStack) -> IO[bytes]:
-        """Return a stream that stands at the first byte of a source."""
-        stream: IO[bytes]
+        """Return a stream positioned at the first byte of a source."""
         if source.kind == "file":
             ahead = min(source.size, WHOLE_FILE)
             stream = stack.enter_context(self.root.store.open(source.name, ahead))
@@ -115,11 +119,9 @@ class Fetcher:
             return BytesIO(value)
         handle = self.archive(source.archive, source.kind)
         if source.kind == "zip":
-            stream = stack.enter_context(handle.open(_zip_entry(handle, source)))
-        else:
-            stream = cast(IO[bytes], handle)
-            _seek_tar_member(handle, source)
-        return stream
+            return stack.enter_context(cast(IO[bytes], handle.open(_zip_entry(handle, source))))
+        _seek_tar_member(handle, source)
+        return cast(IO[bytes], handle)
 
     def check_unchanged(self, source: Source) -> None:
         """Raise SourceChanged if a file, or a member's archive, has a new size or mtime."""
@@ -142,7 +144,7 @@ class Fetcher:
             fault = f"cannot read it: {cause(error)}"
         if left and not fault:
             fault = f"its last {left:,} bytes are missing"
-        # Unless a checksum vouches for them, bytes from several reads may be of two versions.
+        # Without a checksum, bytes from several reads could mix two versions of the file.
         took_several_reads = source.archive or source.size > _BLOCK
         if (fault and source.archive) or (took_several_reads and source.crc is None):
             self.check_unchanged(source)
@@ -156,7 +158,7 @@ class Fetcher:
         return sha256_of(self._blocks(source))
 
     def copy(self, source: Source, folder: str) -> str:
-        """Copy a source to a temporary file. One that alone is too large fails, not the run."""
+        """Copy a source to a temporary file in `folder`, and return the copy's path."""
         path = temporary_path(folder, self._run_id)
         may_fail_alone = bool(source.archive) or folder == scratch_folder()
         try:
@@ -165,8 +167,7 @@ class Fetcher:
             with open(path, "wb") as file:
                 file.writelines(self._blocks(source))
         except BaseException as error:
-            with suppress(OSError):
-                os.unlink(path)
+            remove_file_or_folder(path)
             if not isinstance(error, OSError):
                 raise
             is_too_large = may_fail_alone and error.errno in _OUT_OF_SPACE
@@ -178,15 +179,14 @@ class Fetcher:
 
     @contextmanager
     def local(self, source: Source) -> Iterator[str]:
-        """Yield the path of the file itself, or of a copy that lasts as long as the block."""
+        """Yield a local path to a source: its own, or that of a copy which lasts for the block."""
         own = self.root.store.local_path(source.name) if source.kind == "file" else source.copy
         path = own or self.copy(source, scratch_folder())
         try:
             yield path
         finally:
             if not own:
-                with suppress(OSError):
-                    os.unlink(path)
+                remove_file_or_folder(path)
 
 
 @lru_cache(maxsize=1)
@@ -208,10 +208,10 @@ def _zip_entry(archive: zipfile.ZipFile, source: Source) -> zipfile.ZipInfo:
 
 
 def _seek_tar_member(stream: IO[bytes], source: Source) -> None:
-    """Go to a member's data by way of its header, which shows that it still lies there."""
+    """Seek to a tar member's data. Raise SourceChanged if its header no longer matches."""
     if stream.tell() == source.position:  # The listing has just read that header.
         return
-    if source.kind == "tar.gz":  # gzip gets there by reading, which must not look like a stall.
+    if source.kind == "tar.gz":  # gzip seeks by reading, which must not look like a stall.
         start = stream.tell() if stream.tell() <= source.header_position else 0
         for step in range(start, source.header_position, _BLOCK):
             stream.seek(step)

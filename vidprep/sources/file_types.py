@@ -1,4 +1,4 @@
-"""These functions tell videos and archives from other files by their names or their first bytes."""
+"""The telling of videos and archives from other files, by their names or their first bytes."""
 
 import os
 import re
@@ -65,10 +65,9 @@ def enclosing_archives(name: str) -> list[str]:
     return ["/".join(parts[: at + 1]) for at, part in enumerate(parts[:-1]) if archive_kind(part)]
 
 
-def is_beside_one_of(side_file: str, video_stems: Collection[str]) -> bool:
-    """Tell whether a file such as `a.txt` or `a.en.vtt` belongs to a video with the stem `a`."""
-    stem = without_extension(side_file)
-    return stem in video_stems or without_extension(stem) in video_stems
+def enclosing_tar(name: str) -> str | None:
+    """Return the outermost leading part of a name that is named like a tar, gzipped or not."""
+    return next((each for each in enclosing_archives(name) if archive_kind(each) != "zip"), None)
 
 
 def sample_key(name: str) -> str:

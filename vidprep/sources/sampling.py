@@ -1,4 +1,4 @@
-"""Commands that measure only part of a corpus choose that part here."""
+"""Reservoir sampling, for commands that measure only part of a corpus."""
 
 import random
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def random_sample(items: Iterable[T], count: int, seed: int) -> list[T]:
-    """Return a seeded sample of a stream, in random order."""
+    """Return up to `count` items drawn uniformly in one pass, in random order."""
     chance = random.Random(seed)
     kept: list[T] = []
     for seen, item in enumerate(items):

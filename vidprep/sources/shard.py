@@ -1,18 +1,16 @@
-"""Shards split a corpus among machines that never talk to each other."""
+"""The splitting of a corpus into shards, for machines that never talk to each other."""
 
 import hashlib
-import logging
 import os
 import re
 from typing import NamedTuple
 
-from vidprep.errors import UsageError
-
-logger = logging.getLogger("vidprep")
+from vidprep.errors import UsageError, logger
+from vidprep.settings import option
 
 
 class Shard(NamedTuple):
-    """A Shard is share `number` of `total`, and holds the names that hash to it."""
+    """Share `number` of `total` equal shares of a corpus. A name's hash decides which has it."""
 
     number: int = 0
     total: int = 1
@@ -31,15 +29,15 @@ def _from_slurm() -> Shard:
         )
     except (KeyError, ValueError):
         raise UsageError(
-            "--shard auto needs a Slurm job array (SLURM_ARRAY_TASK_ID, _MIN, _MAX and _COUNT); "
-            "elsewhere give --shard I/N"
+            f"{option('shard', 'auto')} needs a Slurm job array (SLURM_ARRAY_TASK_ID, _MIN, _MAX "
+            f"and _COUNT); elsewhere give {option('shard', 'I/N')}"
         ) from None
     if high - low + 1 != count or not low <= task <= high:
         raise UsageError(
             f"this Slurm array has gaps ({count} tasks with ids from {low} to {high}), so some "
-            "videos would belong to no task; submit a whole range, or give --shard I/N"
+            f"videos would be in no task; submit a whole range, or give {option('shard', 'I/N')}"
         )
-    logger.info("to resubmit this task alone, use --shard %d/%d", task - low, count)
+    logger.info("to resubmit this task alone, use %s", option("shard", f"{task - low}/{count}"))
     return Shard(task - low, count)
 
 
@@ -48,7 +46,7 @@ def parse_shard(value: str | tuple[int, int] | None) -> Shard:
         return Shard()
     if value == "auto":
         return _from_slurm()
-    text = "/".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    text = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
     match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
     if not match or int(match[1]) >= int(match[2]):
         raise UsageError(f"shard must be 'auto' or I/N, with I from 0 to N-1, not {value!r}")

@@ -1,42 +1,93 @@
-"""Discovery finds two things: a Source that can be read, or a Problem that cannot."""
+"""The source root, SRC, and what is found in it: Sources, and Problems that cannot be read."""
 
+import os
 from dataclasses import dataclass
 
+from vidprep.errors import SourceRootGone, UsageError, VideoError
+from vidprep.settings import option
+from vidprep.sources.file_types import archive_kind, is_video
+from vidprep.storage.local import LocalStore
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.store import Store
+
 CONTAINER_FAULTS = ("unreadable-folder", "damaged-archive")
-"""These kinds of Problem concern a whole folder or archive, not one video."""
-ACCESS_FAULTS = ("missing", "unreadable", *CONTAINER_FAULTS)
-"""Every source would fail with one of these kinds if the source root had gone."""
+"""Kinds of Problem that concern a whole folder or archive, not one video."""
 
 
 @dataclass(slots=True)
 class Source:
-    """A Source is one input file, named by its path from the source root."""
+    """One input file, named by its path from the source root."""
 
     name: str
     size: int
     mtime: float | None
     is_video: bool = True
     kind: str = "file"
-    """It is a `file`, a member of a `tar`, `tar.gz` or `zip`, or a value in an `lmdb`."""
+    """Where the bytes are: a plain `file`, a `tar`, `tar.gz` or `zip` member, or an `lmdb`."""
     archive: str = ""
     archive_mtime: float = 0.0
-    """A member may change and keep its own size and mtime, but not its archive's."""
+    """The enclosing archive's mtime, since a member can change and keep its size and mtime."""
     archive_size: int = 0
     position: int = 0
-    """This is a member's offset in a tar, or its index in a zip."""
+    """Byte offset of a member's data in a tar, or its index in a zip."""
     header_position: int = 0
-    """The offset of a tar member's header."""
+    """Byte offset of a tar member's header."""
     crc: int | None = None
     namesakes: tuple[str, ...] = ()
-    """Beside it, or beside its archive, these have similar names. A folder's ends in a slash."""
+    """Siblings of the file or its archive whose output names could clash. Folders end in `/`."""
     copy: str | None = None
-    """This scratch copy was made while its archive was read from start to end."""
+    """Path of a scratch copy, if one was made while the archive was read sequentially."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A Problem is something that was found or listed, and cannot be read."""
+    """A file, folder or archive that was found or listed but cannot be read, with the reason."""
 
     name: str
     kind: str
     message: str
+
+
+@dataclass(frozen=True)
+class SourceRoot:
+    """An opened SRC. If that is one file, `store` is its folder and `only` is its name."""
+
+    whole: Store
+    store: Store
+    only: str | None = None
+    is_lmdb: bool = False
+
+    def check_reachable(self) -> None:
+        """Raise StorageError if SRC as a whole has gone, so that no video is blamed for that."""
+        if not (self.store.stat(self.only) if self.only else next(self.store.list_root(), None)):
+            raise SourceRootGone(f"the source {self.whole} is gone or empty; is it still mounted?")
+
+    def check_after(self, failure: VideoError | Problem) -> None:
+        """Raise StorageError if one source's failure is really that all of SRC has gone."""
+        if failure.kind in ("missing", "unreadable", *CONTAINER_FAULTS):
+            self.check_reachable()
+
+
+def open_source(location: Location) -> SourceRoot:
+    whole = open_store(location)
+    around, name = whole.parent_and_name()
+    is_local = isinstance(whole, LocalStore)
+    if is_local and not os.path.exists(whole.root):
+        raise UsageError(f"{whole} does not exist")
+    if is_local and whole.stat("data.mdb"):
+        return SourceRoot(whole, whole, is_lmdb=True)
+    if is_local and os.path.isdir(whole.root):
+        return SourceRoot(whole, whole)
+    if is_local and name.endswith((".lmdb", ".mdb")):
+        return SourceRoot(whole, around, name, is_lmdb=True)
+    if (
+        (archive_kind(name) or is_video(name))
+        and not around.root.endswith(":/")
+        and around.stat(name)
+    ):
+        return SourceRoot(whole, around, name)
+    if is_local:
+        raise UsageError(
+            f"{whole} is no folder, video, archive or LMDB; a list goes in {option('list')}"
+        )
+    return SourceRoot(whole, whole)

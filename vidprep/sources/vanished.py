@@ -1,4 +1,4 @@
-"""This module tells which recorded sources are gone from SRC, for `prune` and for counting."""
+"""Detection of recorded sources that no longer exist, for `prune` and `status`."""
 
 import posixpath
 from collections.abc import Iterator
@@ -13,10 +13,11 @@ from vidprep.storage.store import FolderState, Stat
 
 
 class VanishedCheck:
-    """A VanishedCheck calls a source gone only if that is certain, and never if it is unreadable.
+    """A test of whether sources are certainly deleted. An unreadable one never counts as deleted.
 
-    Ask about the members of one archive in a row. `present` saves a look-up for each file.
-    With `whole_tars`, a member goes only with its tar, since `compress` keeps that up to date.
+    Ask about the members of one archive in a row. `present` holds names known to exist, which
+    saves a look-up for each. With `whole_tars`, a member counts as deleted only once its tar is,
+    since `compress` keeps the output tar up to date.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class VanishedCheck:
         self._members = lru_cache(maxsize=1)(self._list_members)
 
     def is_gone(self, name: str, *, last_seen: float = 0) -> bool:
-        """Tell whether a source is gone. An archive unchanged since `last_seen` is not opened."""
+        """Tell whether a source is deleted. An archive with mtime < `last_seen` is not opened."""
         if self._fetcher.root.is_lmdb:
             return self._fetcher.lmdb_value(name) is None
         if self._present and self._present.get(name) is not None:
@@ -48,12 +49,12 @@ class VanishedCheck:
         return self._store.is_absent(name)
 
     def emptied_folder(self, name: str) -> str | None:
-        """Return the folder around a gone source if it is wholly empty, as a mount point is."""
+        """Return a source's nearest existing folder if it is empty, like an unmounted disk's."""
         folder, state = self._nearest_folder(name)
         return folder if state == "empty" else None
 
     def _nearest_folder(self, name: str) -> tuple[str, FolderState]:
-        """Return the innermost folder of a name that still exists. The root counts as filled."""
+        """Return the deepest existing folder above `name`, and its state. The root is `filled`."""
         while name := posixpath.dirname(name):
             if (state := self._folder_state(name)) != "absent":
                 return name, state
@@ -68,7 +69,7 @@ class VanishedCheck:
 
 @contextmanager
 def open_vanished_check(fetcher: Fetcher, *, whole_tars: bool) -> Iterator[VanishedCheck]:
-    """Open a check for all of a corpus's sources, which lists SRC once. SRC must be reachable."""
+    """Open a VanishedCheck that lists the source root once. Raise if the root is unreachable."""
     root = fetcher.root
     root.check_reachable()
     folders = () if root.only else root.store.walk()

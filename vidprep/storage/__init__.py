@@ -1,1 +1,1 @@
-"""This package reads and writes files in local folders and in object stores."""
+"""File access for local folders and object stores, behind the `Store` interface."""

@@ -1,13 +1,12 @@
-"""These functions hash files of any length, and keep a worker's heartbeat going meanwhile."""
+"""SHA-256 hashing of files of any length, with worker heartbeats between blocks."""
 
 import hashlib
 from collections.abc import Iterable
 from typing import IO
 
 from vidprep import heartbeat
+from vidprep.storage.ranges import BLOCK
 from vidprep.storage.store import WHOLE_FILE, Store
-
-_BLOCK = 1 << 20
 
 
 def sha256_of(blocks: Iterable[bytes]) -> str:
@@ -19,11 +18,11 @@ def sha256_of(blocks: Iterable[bytes]) -> str:
 
 
 def sha256_of_file(file: IO[bytes]) -> str:
-    return sha256_of(iter(lambda: file.read(_BLOCK), b""))
+    return sha256_of(iter(lambda: file.read(BLOCK), b""))
 
 
 def sha256_in(store: Store, name: str) -> str | None:
-    """Return the hash of a file in a store, or None if there is no such file."""
+    """Return the hex SHA-256 of a file in a store, or None if there is no such file."""
     with store.storage_errors("read"):
         try:
             with store.open(name, WHOLE_FILE) as file:

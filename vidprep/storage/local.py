@@ -1,4 +1,4 @@
-"""A LocalStore is a folder on a mounted file system. It takes no locks, so NFS is safe."""
+"""The store for a folder on a mounted file system. No locks are taken, so NFS is safe."""
 
 import errno
 import os
@@ -9,10 +9,11 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from vidprep.errors import StorageError, cause
+from vidprep.storage.own_files import remove_file_or_folder
 from vidprep.storage.store import Folder, FolderState, Stat, Store
-from vidprep.storage.temporary import remove_file_or_folder
 
-UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+_UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -52,12 +53,14 @@ class LocalStore(Store):
             prefix, ancestors = pending.pop()
             folder = self._list(prefix, avoided)
             for name in reversed(folder.folders):
+                if name.startswith("."):
+                    continue
                 real = os.path.join(ancestors[-1], name)
                 real = os.path.realpath(real) if os.path.islink(real) else real
-                is_loop = any(is_within(ancestor, real) for ancestor in ancestors)
-                if not (name.startswith(".") or is_loop or real == avoided):
+                if real == avoided:
+                    folder.leads_to_avoided = True
+                elif not any(is_within(ancestor, real) for ancestor in ancestors):  # Else a loop.
                     pending.append((f"{prefix}{name}/", (*ancestors, real)))
-                folder.leads_to_avoided |= real == avoided and not name.startswith(".")
             yield folder
 
     def _list(self, prefix: str, avoided: str | None) -> Folder:
@@ -70,7 +73,7 @@ class LocalStore(Store):
                         folder.passed_over += 1
                         folder.leads_to_avoided = True
                     elif is_link and not os.path.exists(entry):
-                        folder.files.append(entry.name)  # So that a lost video gets a record.
+                        folder.files.append(entry.name)  # A dangling link gets a failure record.
                     elif entry.is_dir():
                         folder.folders.append(entry.name)
                     elif entry.is_file():
@@ -78,7 +81,7 @@ class LocalStore(Store):
                     else:
                         folder.passed_over += 1
         except OSError as error:
-            if error.errno in UNREACHABLE:
+            if error.errno in _UNREACHABLE:
                 raise StorageError(f"cannot reach {self}: {cause(error)}") from None
             return Folder(prefix, error=cause(error))
         folder.files.sort()
@@ -86,15 +89,14 @@ class LocalStore(Store):
         return folder
 
     def list_root(self, prefix: str = "") -> Iterator[str]:
-        with self.storage_errors("read"), suppress(FileNotFoundError, NotADirectoryError):  # noqa: SIM117
-            with os.scandir(self.root) as entries:
-                yield from (entry.name for entry in entries if entry.name.startswith(prefix))
+        with self.storage_errors("read"), suppress(*_ABSENT), os.scandir(self.root) as entries:
+            yield from (entry.name for entry in entries if entry.name.startswith(prefix))
 
     def stat(self, name: str) -> Stat | None:
         try:
             found = os.stat(self.local_path(name))
         except OSError as error:
-            if error.errno in UNREACHABLE:
+            if error.errno in _UNREACHABLE:
                 raise StorageError(f"cannot reach {self}: {cause(error)}") from None
             return None
         return Stat(found.st_size, found.st_mtime) if stat.S_ISREG(found.st_mode) else None
@@ -103,10 +105,10 @@ class LocalStore(Store):
         path = self.local_path(name)
         try:
             os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except _ABSENT:
             while not os.path.lexists(path):
                 path = os.path.dirname(path)
-            return os.path.exists(path)  # A link that leads nowhere may lead to an unmounted disk.
+            return os.path.exists(path)  # A dangling link may point to an unmounted disk.
         except OSError:
             pass
         return False
@@ -115,7 +117,7 @@ class LocalStore(Store):
         try:
             with os.scandir(self.local_path(name)) as entries:
                 return "filled" if next(entries, None) else "empty"
-        except (FileNotFoundError, NotADirectoryError):
+        except _ABSENT:
             return "absent"
         except OSError:
             return "unreadable"
@@ -152,9 +154,9 @@ class LocalStore(Store):
                     os.unlink(beside)
 
     def swap(self, new: str, old: str, aside: str) -> None:
-        """Give `new` the name `old` and delete what had it, where only one is a folder.
+        """Replace `old` with `new`, where one is a file and the other a folder.
 
-        No single rename does that, so the old one waits under the name `aside`.
+        No single rename does that, so `old` is first moved to `aside`, and deleted on success.
         """
         rename(self.local_path(old), self.local_path(aside))
         try:
@@ -165,10 +167,7 @@ class LocalStore(Store):
         remove_file_or_folder(self.local_path(aside))
 
     def remove(self, name: str) -> None:
-        with (
-            self.storage_errors(),
-            suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
-        ):
+        with self.storage_errors(), suppress(*_ABSENT, IsADirectoryError):
             os.unlink(self.local_path(name))
 
     def remove_empty_folder(self, name: str) -> None:

@@ -1,6 +1,85 @@
-"""These are the names of the files that vidprep keeps at the top of a compressed corpus."""
+"""The names of vidprep's own files in a corpus, and the making and removal of temporary ones.
+
+A temporary file's name holds its run's id, `machine-pid-random`. That shows whether the run is
+alive, so that a later run can clean up after a killed one.
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from functools import cache
 
 HEADER = "vidprep.json"
 SNAPSHOT = "manifest.jsonl"
 PREFIX = ".vidprep-"
-"""Every other one is hidden, and its name begins with this."""
+"""Name prefix of vidprep's hidden files, such as journals and temporary files."""
+RUN_ID_PATTERN = r"[0-9a-f]{8}-\d+-[0-9a-f]{8}"
+_TEMPORARY = re.compile(rf"{re.escape(PREFIX)}tmp-({RUN_ID_PATTERN})-")
+# Whether a run on another machine is alive cannot be checked, so its files are kept this long.
+_FORGOTTEN_SECONDS = 24 * 3600
+
+
+@cache
+def _machine() -> str:
+    """Return a hash of the host, boot and PID namespace, within which process ids are valid."""
+    parts = [socket.gethostname()]
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        parts += [boot.read(), os.readlink("/proc/self/ns/pid")]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:8]
+
+
+def new_run_id() -> str:
+    return f"{_machine()}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def is_run_id(text: str) -> bool:
+    return bool(re.fullmatch(RUN_ID_PATTERN, text))
+
+
+def has_ended(run_id: str) -> bool:
+    """Return True only if it is certain that this run's process is gone."""
+    import psutil
+
+    machine, pid, _ = run_id.split("-")
+    if machine != _machine():
+        return False
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False
+
+
+def temporary_path(folder: str, run_id: str | None = None) -> str:
+    """Name a temporary file. A worker gives its run's id, so that the file outlives the worker."""
+    return os.path.join(folder, f"{PREFIX}tmp-{run_id or new_run_id()}-{secrets.token_hex(6)}")
+
+
+def scratch_folder() -> str:
+    return tempfile.gettempdir()
+
+
+def remove_temporary_files(folder: str, finished_run: str | None = None) -> None:
+    """Remove a folder's temporary files that are of `finished_run`, of dead runs, or a day old."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if match := _TEMPORARY.match(entry.name):
+                with suppress(OSError):
+                    is_old = time.time() - entry.stat().st_mtime > _FORGOTTEN_SECONDS
+                    if match[1] == finished_run or is_old or has_ended(match[1]):
+                        remove_file_or_folder(entry.path)
+
+
+def remove_file_or_folder(path: str) -> None:
+    with suppress(OSError):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)

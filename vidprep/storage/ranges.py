@@ -1,4 +1,4 @@
-"""This module makes a seekable file of anything that can be read by byte ranges."""
+"""A seekable file object over anything that can be read by byte ranges."""
 
 import io
 from collections.abc import Callable
@@ -35,5 +35,5 @@ class _RangeReader(io.RawIOBase):
 
 
 def ranged_file(read_range: Callable[[int, int], bytes], size: int, start: bytes = b"") -> BinaryIO:
-    """Return a file of `size` bytes, of which those at the `start` may have been read already."""
+    """Return a seekable file over `read_range(begin, end)`. `start` is its prefetched head."""
     return io.BufferedReader(_RangeReader(read_range, size, start), BLOCK)

@@ -1,33 +1,111 @@
-"""A RemoteStore is a folder in an object store, or anywhere else that fsspec reaches."""
+"""The store for a folder in an object store, or at any other URL that fsspec can open."""
 
-import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 from itertools import chain, groupby, pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-from vidprep import heartbeat
-from vidprep.errors import StorageError, UsageError, cause
-from vidprep.storage.connection import Connection, connection_to, error_code
+from vidprep import extras, heartbeat
+from vidprep.errors import StorageError, UsageError, VidprepError, cause
+from vidprep.storage.own_files import scratch_folder
 from vidprep.storage.ranges import BLOCK, ranged_file
-from vidprep.storage.store import Folder, FolderState, Stat, Store
-from vidprep.storage.temporary import scratch_folder
+from vidprep.storage.store import Folder, FolderState, Stat, Store, warn_once
 
+T = TypeVar("T")
 _PART = 16 << 20
 # These list a whole tree at once, and raise if they cannot. Others are listed folder by folder,
 # since fsspec's own walk takes a folder that it cannot list for an empty one.
 _FLAT_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 _TIME_KEYS = ("LastModified", "last_modified", "last_commit", "mtime", "updated", "modify")
+# s3fs raises PermissionError for these, as it does for one forbidden object.
+_REFUSED_CREDENTIALS = (
+    "ExpiredToken", "InvalidAccessKeyId", "InvalidSecurity", "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+)  # fmt: skip
+
+
+def _error_code(error: BaseException) -> str | None:
+    """Return the S3 error code, such as `ExpiredToken`, behind an s3fs exception, or None."""
+    response = getattr(error.__cause__, "response", None)
+    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+
+
+def _lacks_credentials(error: BaseException) -> bool:
+    # By class name, since each cloud's SDK has its own classes and may not be installed.
+    return "Credential" in type(error).__name__ or "Profile" in type(error).__name__
+
+
+class _Connection:
+    """The fsspec file system for one URL. Retries are left to the back end."""
+
+    def __init__(self, url: str, shown: str) -> None:
+        self._url, self._shown, self.scheme = url, shown, url.partition("://")[0]
+        self.is_s3 = self.scheme in ("s3", "s3a")
+        self.system, path = self._open()
+        self.path: str = path.rstrip("/")
+        self._reader = self.system
+
+    def _open(self, **options: Any) -> tuple[Any, str]:
+        fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
+        if self.is_s3:
+            extras.require("s3fs", extra="s3", purpose="an s3:// URL")
+        if self.scheme == "hf":  # Otherwise Hugging Face's listings have no times.
+            options["expand_info"] = True
+        if self.scheme not in ("sftp", "ssh"):  # Those hand every option to paramiko.
+            options["use_listings_cache"] = False
+        try:
+            system, path = fsspec.url_to_fs(self._url, **options)
+        except (ValueError, ImportError, TypeError) as error:
+            raise UsageError(f"cannot open {self.scheme}:// URLs: {error}") from None
+        except Exception as error:  # noqa: BLE001 (some back ends connect at once)
+            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
+        return system, path
+
+    def _send(self, request: Callable[[Any], T], system: Any) -> T:
+        heartbeat.beat()
+        try:
+            return request(system)
+        except (FileNotFoundError, PermissionError) as error:
+            if _error_code(error) in _REFUSED_CREDENTIALS:
+                message = f"the credentials for {self._shown} are refused: {cause(error)}"
+                raise _NoAccess(message) from None
+            raise
+        except VidprepError:
+            raise
+        except Exception as error:  # noqa: BLE001 (back ends share no base class)
+            if _lacks_credentials(error):
+                raise _NoAccess(f"no credentials for {self._shown}: {cause(error)}") from None
+            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
+
+    def write(self, request: Callable[[Any], T]) -> T:
+        """Call `request` with the signed file system, and translate its errors."""
+        return self._send(request, self.system)
+
+    def read(self, request: Callable[[Any], T]) -> T:
+        """Call a read-only `request` with the file system. If S3 refuses, try it unsigned too."""
+        try:
+            return self._send(request, self._reader)
+        except (_NoAccess, PermissionError):
+            if self.is_s3:
+                other = self._open(anon=True)[0] if self._reader is self.system else self.system
+                with suppress(StorageError, PermissionError):
+                    result = self._send(request, other)
+                    self._reader = other
+                    return result
+            raise
+
+
+class _NoAccess(StorageError):
+    """Error for credentials that are missing or refused."""
 
 
 @cache
-def _warn_of_missing_times() -> None:
-    logging.getLogger("vidprep").warning(
-        "this storage gives no modification times, so a changed file shows only by its size"
-    )
+def _connection(url: str, shown: str, pid: int) -> _Connection:
+    """Connect once for each `pid`: a forked process cannot use its parent's sockets and threads."""
+    return _Connection(url, shown)
 
 
 def _stat(info: dict[str, Any]) -> Stat:
@@ -40,32 +118,40 @@ def _stat(info: dict[str, Any]) -> Stat:
         stamp = datetime.fromisoformat(stamp)
     seconds = stamp.timestamp() if isinstance(stamp, datetime) else stamp
     if not seconds and info.get("type") == "file":
-        _warn_of_missing_times()
+        warn_once(
+            "this storage gives no modification times, so a changed file shows only by its size"
+        )
     # Whole seconds, since a listing and a request for one object differ in precision.
     return Stat(info.get("size", info.get("Size")) or 0, float(int(seconds)))
 
 
-async def _first_bytes(system: Any, count: int, **place: str) -> tuple[bytes, int]:
-    """Return an S3 object's first bytes and its size, from one request."""
+def _first_bytes(s3: Any, bucket: str, key: str, count: int) -> tuple[bytes, int]:
+    """Return an S3 object's first `count` bytes and its size, from one request."""
+    from fsspec.asyn import sync
+
     try:
-        answer = await system._call_s3("get_object", Range=f"bytes=0-{count - 1}", **place)
+        answer = s3.call_s3("get_object", Bucket=bucket, Key=key, Range=f"bytes=0-{count - 1}")
     except OSError as error:
-        if error_code(error) != "InvalidRange":  # That is the answer for an empty object.
+        if _error_code(error) != "InvalidRange":  # That is the answer for an empty object.
             raise
         return b"", 0
     size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
+    return sync(s3.loop, _read_body, answer["Body"]), size
+
+
+async def _read_body(body: Any) -> bytes:
     try:
-        return await answer["Body"].read(), size
+        return bytes(await body.read())
     except Exception:  # noqa: BLE001 (the bytes are then asked for again, with s3fs's retries)
-        return b"", size
+        return b""
     finally:
-        answer["Body"].close()
+        body.close()
 
 
 class RemoteStore(Store):
     @property
-    def _remote(self) -> Connection:
-        return connection_to(self.root, str(self))
+    def _remote(self) -> _Connection:
+        return _connection(self.root, str(self), os.getpid())
 
     def _path(self, name: str) -> str:
         return f"{self._remote.path}/{name}"
@@ -96,7 +182,7 @@ class RemoteStore(Store):
         return self._path(name).partition("/")[2]
 
     def _entries(self, folder: str) -> dict[str, dict[str, Any]]:
-        """Return the details of each entry of one folder, by its name there."""
+        """Return fsspec's info dictionary for each entry of one folder, keyed by base name."""
         self._refuse_the_web()
         path = self._path(folder).rstrip("/")
         found = self._remote.read(lambda system: system.ls(path or "/", detail=True))
@@ -104,23 +190,26 @@ class RemoteStore(Store):
         return {own.rpartition("/")[2]: paths[own] for own in sorted(paths) if own != path}
 
     def _listing(self, prefix: str = "", *, deep: bool) -> Iterator[tuple[str, Stat]]:
-        """Yield names and their stats in sorted order. From S3 they come a page at a time."""
+        """Yield the names under the root that start with `prefix`, with stats, in key order."""
         self._refuse_the_web()
-        if not self._remote.is_s3:
-            found = {}
-            with self.storage_errors("read"), suppress(FileNotFoundError):
-                if deep:
-                    paths = self._remote.read(lambda fs: fs.find(self._remote.path, detail=True))
-                    found = {path.removeprefix(self._path("")): paths[path] for path in paths}
-                    found.pop(self._remote.path, None)
-                else:
-                    found = self._entries("")
-            yield from (
-                (name, _stat(found[name])) for name in sorted(found) if name.startswith(prefix)
-            )
+        if self._remote.is_s3:
+            yield from self._s3_listing(prefix, deep=deep)
             return
+        found = {}
+        with self.storage_errors("read"), suppress(FileNotFoundError):
+            if deep:
+                paths = self._remote.read(lambda fs: fs.find(self._remote.path, detail=True))
+                found = {path.removeprefix(self._path("")): paths[path] for path in paths}
+                found.pop(self._remote.path, None)
+            else:
+                found = self._entries("")
+        yield from ((name, _stat(found[name])) for name in sorted(found) if name.startswith(prefix))
+
+    def _s3_listing(self, prefix: str, *, deep: bool) -> Iterator[tuple[str, Stat]]:
         start = len(self._key(""))
-        query = {"Prefix": self._key(prefix), **({} if deep else {"Delimiter": "/"})}
+        query = {"Prefix": self._key(prefix)}
+        if not deep:
+            query["Delimiter"] = "/"
         while True:
             try:
                 page = self._s3("list_objects_v2", **query)
@@ -138,8 +227,9 @@ class RemoteStore(Store):
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def walk(self, *, avoid: Store | None = None) -> Iterator[Folder]:
-        is_inside = avoid and avoid.root.startswith(self.root + "/")
-        avoided = avoid.root.removeprefix(self.root) + "/" if avoid and is_inside else "//"
+        avoided = "//"  # No name starts with this.
+        if avoid and avoid.root.startswith(self.root + "/"):
+            avoided = avoid.root.removeprefix(self.root) + "/"
         is_flat = self._remote.scheme in _FLAT_SCHEMES
         return self._walk_flat(avoided) if is_flat else self._walk_folders(avoided)
 
@@ -158,7 +248,7 @@ class RemoteStore(Store):
         except (OSError, StorageError) as error:
             if prefix or isinstance(error, PermissionError):
                 return Folder(prefix, error=cause(error))
-            if isinstance(error, FileNotFoundError):  # The root comes with its first file.
+            if isinstance(error, FileNotFoundError):  # No file has been written to it yet.
                 return folder
             raise
         for name, info in entries.items():
@@ -237,16 +327,9 @@ class RemoteStore(Store):
             return ranged_file(lambda start, end: b"", len(data), data)
         if not self._remote.is_s3:
             return ranged_file(partial(self.read_range, name), self._info(name).size)
-        from fsspec.asyn import sync
-
-        place = {"Bucket": path.partition("/")[0], "Key": self._key(name)}
-        start, size = self._remote.read(
-            lambda s3: sync(s3.loop, _first_bytes, s3, ahead or 1, **place)
-        )
+        bucket, _, key = path.partition("/")
+        start, size = self._remote.read(lambda s3: _first_bytes(s3, bucket, key, ahead or 1))
         return ranged_file(partial(self.read_range, name), size, start)
-
-    def create(self) -> None:
-        """Do nothing, since a folder comes into being with its first file."""
 
     def publish(self, path: str, name: str) -> None:
         self._refuse_the_web()
@@ -266,6 +349,3 @@ class RemoteStore(Store):
     def remove(self, name: str) -> None:
         with self.storage_errors("delete from"), suppress(FileNotFoundError):
             self._remote.write(lambda system: system.rm_file(self._path(name)))
-
-    def remove_empty_folder(self, name: str) -> None:
-        """Do nothing, since a folder goes with its last file."""

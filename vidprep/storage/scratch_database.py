@@ -1,4 +1,4 @@
-"""Private SQLite databases in scratch space keep memory flat, however large the corpus is."""
+"""Private SQLite databases in scratch space, which keep memory flat for any size of corpus."""
 
 import os
 import sqlite3
@@ -10,7 +10,7 @@ from vidprep.errors import StorageError
 
 @contextmanager
 def scratch_database() -> Iterator[sqlite3.Connection]:
-    """Open an empty database. It has no file name, so it goes even if the process is killed."""
+    """Open an empty, unnamed database, which is deleted even if the process is killed."""
     try:
         with closing(sqlite3.connect("", check_same_thread=False)) as database:
             database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;")
@@ -22,10 +22,10 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
 
 
 class DiskMap:
-    """A DiskMap is a dictionary from file names to text, held in a table of a scratch database.
+    """A dictionary from file names to text, held in a table of a scratch database.
 
-    It reads `initial` only at its first use, because many runs never need it. Of two values for
-    one key there, the later counts.
+    `initial` is loaded at the first look-up, because many runs never need it. If it repeats a key,
+    the later value wins.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class DiskMap:
         return os.fsdecode(row[0]) if row else None
 
     def has_prefix(self, prefix: str) -> bool:
-        self.get(prefix)  # It reads `initial`.
+        self.get(prefix)  # Loads `initial`.
         bounds = os.fsencode(prefix), os.fsencode(prefix) + b"\xff"
         return self._database.execute(self._select_between, bounds).fetchone() is not None
 

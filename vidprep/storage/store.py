@@ -1,6 +1,5 @@
-"""A store is a root folder, local or remote. Names in it are relative, and use `/`."""
+"""The interface to a root folder, local or remote. Names in it are relative, and use `/`."""
 
-import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -10,19 +9,16 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
-from vidprep.errors import StorageError, cause
+from vidprep.errors import StorageError, cause, logger
+from vidprep.storage.own_files import temporary_path
 from vidprep.storage.ranges import BLOCK
-from vidprep.storage.temporary import temporary_path
 
 WHOLE_FILE = 16 << 20
-"""Up to this size, a file that is needed is fetched in one request."""
-# Before the @ of these schemes stands a container or a user, and only after a colon a secret.
+"""Size in bytes up to which a remote file is fetched in a single request."""
+# In these schemes, `name@` is a container or a user. Only what follows `name:` is a secret.
 _NAME_BEFORE_AT = r"(?:abfss?|az|adl|wasbs?|sftp|ssh|ftp|smb)://[^/:@]*"
 
-
-_warn_once = cache(logging.getLogger("vidprep").warning)
-
-
+warn_once = cache(logger.warning)
 FolderState = Literal["absent", "unreadable", "empty", "filled"]
 
 
@@ -33,22 +29,22 @@ class Stat(NamedTuple):
 
 @dataclass
 class Folder:
-    """A Folder lists files of one folder. Any that share a stem come in the same listing."""
+    """A listing of one folder, or of part of it. Files that share a stem are listed together."""
 
     prefix: str
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     stats: Mapping[str, Stat] = field(default_factory=dict)
-    """These are filled in where the listing gives them for free."""
+    """Size and mtime by file name, where the listing gives them without further requests."""
     passed_over: int = 0
     leads_to_avoided: bool = False
-    """One of its entries is, or links into, the folder that the walk avoids."""
+    """Whether an entry is, or links into, the `avoid` folder of `Store.walk`."""
     error: str | None = None
 
 
 @dataclass(frozen=True)
 class Store(ABC):
-    """Local and remote folders both implement this interface."""
+    """A root folder, local or remote, whose files are addressed by relative name."""
 
     root: str
 
@@ -59,25 +55,25 @@ class Store(ABC):
         return re.sub(r"(?<=://)[^/]*@", "", self.root)
 
     def child(self, name: str) -> "Store":
-        """Return the store whose root is this name."""
+        """Return a store rooted at the entry `name` of this one."""
         return type(self)(f"{self.root.rstrip('/')}/{name}")
 
     def parent_and_name(self) -> tuple["Store", str]:
-        """Return the folder around a root that is one file, and the file's name there."""
+        """Split the root into a store for its parent folder, and its last component."""
         parent, _, name = self.root.rpartition("/")
         return type(self)(parent or "/"), name
 
     @property
     @abstractmethod
     def temporary_folder(self) -> str:
-        """Return the local folder in which files are made before they are published."""
+        """Local folder in which files are written before they are published."""
 
     @abstractmethod
     def local_path(self, name: str) -> str | None: ...
 
     @abstractmethod
     def walk(self, *, avoid: "Store | None" = None) -> Iterator[Folder]:
-        """Yield every folder but the hidden ones and those in `avoid`."""
+        """Yield listings of the whole tree, except hidden folders and the tree of `avoid`."""
 
     @abstractmethod
     def list_root(self, prefix: str = "") -> Iterator[str]:
@@ -93,38 +89,36 @@ class Store(ABC):
 
     @abstractmethod
     def folder_state(self, name: str) -> FolderState:
-        """Tell what listing a folder shows. Where folders are only parts of names, it is filled."""
+        """Classify a folder by listing it. Object stores, having no folders, answer `filled`."""
 
     @abstractmethod
     def open(self, name: str, ahead: int = BLOCK) -> BinaryIO:
-        """Open a file. An object store sends the first `ahead` bytes with its first answer."""
+        """Open a file to read. From S3, the first request also fetches `ahead` bytes."""
 
     @abstractmethod
     def read_range(self, name: str, start: int, end: int) -> bytes: ...
 
-    @abstractmethod
-    def create(self) -> None:
-        """Make the root, if it has to exist before files are published."""
+    def create(self) -> None:  # noqa: B027 (an object store has no folders)
+        """Create the root folder, on file systems that need it before files are published."""
 
     @abstractmethod
     def publish(self, path: str, name: str) -> None:
-        """Move a finished temporary file into place, atomically."""
+        """Move the finished local file at `path` to `name` in the store, atomically."""
 
     @abstractmethod
     def remove(self, name: str) -> None: ...
 
     def tidy_away(self, name: str) -> bool:
-        """Remove a file of our own that does no harm if it stays, and tell whether it has gone."""
+        """Remove a bookkeeping file and return True, or only warn and return False."""
         try:
             self.remove(name)
         except StorageError as error:
-            _warn_once("%s", f"{error}; so some of vidprep's hidden files stay, which is harmless")
+            warn_once("%s", f"{error}; so some of vidprep's hidden files stay, which is harmless")
             return False
         return True
 
-    @abstractmethod
-    def remove_empty_folder(self, name: str) -> None:
-        """Remove this folder if it is one and holds nothing."""
+    def remove_empty_folder(self, name: str) -> None:  # noqa: B027 (as for `create`)
+        """Remove `name` if it is an empty folder."""
 
     @contextmanager
     def storage_errors(self, action: str = "write to") -> Iterator[None]:
@@ -135,9 +129,9 @@ class Store(ABC):
             raise StorageError(f"cannot {action} {self}: {cause(error)}") from None
 
     @contextmanager
-    def temporary_file(self, run_id: str) -> Iterator[Path]:
+    def temporary_file(self) -> Iterator[Path]:
         """Yield a path to write and then publish. The file is removed if it is not published."""
-        path = Path(temporary_path(self.temporary_folder, run_id))
+        path = Path(temporary_path(self.temporary_folder))
         try:
             with self.storage_errors():
                 yield path
@@ -145,8 +139,8 @@ class Store(ABC):
             with suppress(OSError):
                 path.unlink()
 
-    def write(self, name: str, data: bytes, run_id: str) -> None:
-        with self.temporary_file(run_id) as path:
+    def write(self, name: str, data: bytes) -> None:
+        with self.temporary_file() as path:
             path.write_bytes(data)
             self.publish(str(path), name)
 

@@ -1,1 +1,1 @@
-"""This package finds the encoding that a loader reads fastest, for `vidprep tune`."""
+"""The `tune` command, which finds the encoding that a loader reads fastest."""

@@ -1,4 +1,4 @@
-"""A child process decodes each sampled source once, and encodes every candidate from that."""
+"""Raw frames of a sampled source, decoded once in a child process and encoded for each trial."""
 
 import math
 import os
@@ -13,8 +13,8 @@ from vidprep.errors import StorageError, cause
 from vidprep.inventory.excerpt import plan_excerpt
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.encoders import encoder_for
+from vidprep.media.engine import Decoding
 from vidprep.media.graph import filtered
-from vidprep.media.libav_engine import LibavEngine
 from vidprep.media.picture import Picture, recoloured
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
@@ -23,13 +23,8 @@ from vidprep.media.transcode import Request, with_true_timeline
 from vidprep.media.writer import Writer
 from vidprep.readers.frame_reader import read_video
 from vidprep.recipe import Recipe
-from vidprep.verification.fidelity import metrics
+from vidprep.verification.fidelity import metrics, reference_readers
 from vidprep.verification.fidelity.framing import as_framed, at_kept_size
-from vidprep.verification.fidelity.reference_readers import (
-    as_shown,
-    display_matrix,
-    read_frame_format,
-)
 
 # A longer video is represented by an excerpt from its middle, so scratch space stays bounded.
 _MAX_BYTES = 64 << 20
@@ -38,20 +33,20 @@ _REFERENCES, _EMBEDDED = 16, 4
 
 @dataclass(frozen=True)
 class DecodedSample:
-    """A DecodedSample is a file of one source's raw frames, scaled and ready to encode."""
+    """A scratch file of one source's raw frames, scaled and ready to encode."""
 
     path: str
     source: Probe
     plan: Plan
     picture: Picture
     share: float
-    """The plan covers this share of the whole output's frames."""
+    """Fraction of the source's output frames that `plan` covers."""
     cpu_seconds: float
     matrix: str
     references: list[int]
-    """The luma of these output frames, as verify would expect it, lies beside the raw frames."""
+    """Numbers of the output frames to compare for PSNR; their expected luma is in `<path>.npy`."""
     embedded: list[int]
-    """The source's own frames for these output frames lie there too, for an image model."""
+    """Numbers of the output frames for an image model; their source frames are in `<path>.npz`."""
 
     def source_frames(self) -> list[metrics.Pixels]:
         with np.load(f"{self.path}.npz") as stored:
@@ -64,7 +59,7 @@ class DecodedSample:
 
 @dataclass(frozen=True)
 class Encoding:
-    """An Encoding is one sample under one recipe. Bytes and CPU are scaled to the whole video."""
+    """One sample encoded with one recipe. Bytes and CPU are scaled up to the whole video."""
 
     path: str
     bytes: float
@@ -89,7 +84,7 @@ def _decode(
     kept: dict[int, metrics.Pixels] = {}
     lumas: dict[int, metrics.Plane] = {}
     aside = -time.process_time()
-    frame_format = read_frame_format(str(source.video))
+    frame_format = reference_readers.read_frame_format(str(source.video))
     aside += time.process_time()
 
     def noting_references(frames: NumberedFrames) -> NumberedFrames:
@@ -97,7 +92,7 @@ def _decode(
         for number, frame in frames:
             if number in numbers:
                 aside -= time.process_time()
-                whole = as_shown(frame, display_matrix(frame))
+                whole = reference_readers.as_shown(frame, reference_readers.display_matrix(frame))
                 fitted = as_framed(whole, frame_format, recipe, (picture.width, picture.height))
                 if any(plan.frames[k] == number for k in embedded):
                     kept[number] = fitted if recipe.shape else at_kept_size(whole)
@@ -105,7 +100,7 @@ def _decode(
                 aside += time.process_time()
             yield number, frame
 
-    frames = LibavEngine().decoded(source, timeline, wanted, picture, threads=1)
+    frames = request.engine.decoded(Decoding(source, timeline, picture), wanted)
     try:
         with open(target, "wb") as file:
             for _, frame in filtered(noting_references(frames), picture.filters, source.format):

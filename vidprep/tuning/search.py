@@ -1,38 +1,103 @@
-"""This module tries GOPs and encoders on a few clips, and the best on the whole sample."""
+"""The search over GOPs, encoders and quantisers: first on a few clips, then on the whole sample.
 
-import logging
+For each encoding, it takes the coarsest quantiser that still meets the PSNR and cosine floors.
+"""
+
+import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
-from msgspec.structs import replace
-
-from vidprep.inventory.estimate import Estimate
+from vidprep.errors import logger
+from vidprep.inventory.prediction import Estimate
 from vidprep.recipe import CODEC_KEYS, Recipe, for_its_codec
-from vidprep.tuning.corpus_sample import CorpusSample
-from vidprep.tuning.quality import coarsest, hardest_clips, safe_cosine, spare_steps, worst_psnr
-from vidprep.tuning.trials import Clip, TrialRunner
+from vidprep.tuning.decoded_sample import Encoding
+from vidprep.tuning.trials import Clip, CorpusSample, TrialRunner
 from vidprep.verification.fidelity.picture_faults import DEFAULT_MIN_PSNR
+from vidprep.verification.inspection import DEFAULT_FRAMES
 from vidprep.workers.limits import usable_cores
-
-logger = logging.getLogger("vidprep")
 
 GOPS = (1, 2, 4, 8, 16, 32, 64)
 X264_SETTINGS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
-"""Each of these is a preset, and whether it is tuned for fast decoding."""
-# They read no faster and take long to try, so they are for when size is limited.
+"""The x264 settings to try, as (preset, whether to tune for fast decoding)."""
+# Slow to try and no faster to read, so these are tried only under a size limit.
 _SLOW_X264_SETTINGS = (("medium", True), ("medium", False))
 # The first rounds use as many clips as hold about so many pixels, but no fewer than this.
 _FEW_CLIPS, _FEW_PIXELS = 6, 150e6
 _FINALISTS = 3
 # Within this, timings cannot be told apart, and the smaller files win.
 _NOISE = 1.03
+# One step of the CRF costs about so many dB, and adds about this share to 1 - cosine.
+_DB_FOR_A_STEP, _COSINE_LOSS_FOR_A_STEP = 0.7, 0.12
+_STEPS_TO_DOUBLE_THE_QUANTISER = 6
+_ATTEMPTS = 6
+
+
+def safe_psnr(encoding: Encoding) -> float:
+    """Return the mean PSNR in dB, less a margin for `verify` sampling other frames."""
+    psnrs = encoding.psnrs
+    # verify's frames are spread evenly too, so only differences between neighbours are random.
+    steps = [min(abs(after - before), 6) for before, after in pairwise(psnrs)]
+    spread = math.sqrt(statistics.fmean(step**2 for step in steps or [0]) / 2)
+    return statistics.fmean(psnrs) - 2 * spread / math.sqrt(DEFAULT_FRAMES)
+
+
+def worst_psnr(encodings: Sequence[Encoding]) -> float:
+    return min(map(safe_psnr, encodings))
+
+
+def safe_cosine(cosines: Sequence[Sequence[float]]) -> float:
+    """Return the mean cosine similarity, less a margin for `verify` sampling other frames."""
+    spread = statistics.fmean(statistics.variance(own) if len(own) > 1 else 0 for own in cosines)
+    error = math.sqrt(spread / sum(map(len, cosines)))
+    return statistics.fmean(map(statistics.fmean, cosines)) - 2 * error
+
+
+def spare_steps(
+    psnr: float, min_psnr: float, cosine: float | None, min_cosine: float | None
+) -> float:
+    """Estimate how far the CRF can rise before a floor is missed; negative if one already is."""
+    steps = (psnr - min_psnr) / _DB_FOR_A_STEP
+    if cosine is None or min_cosine is None:
+        return steps
+    return min(steps, math.log((1 - min_cosine) / max(1 - cosine, 1e-9)) / _COSINE_LOSS_FOR_A_STEP)
+
+
+def coarser(recipe: Recipe, steps: float) -> Recipe:
+    """Return the recipe with its CRF raised by at most `steps`, or its qscale by the equivalent."""
+    if recipe.codec == "mjpeg":
+        qscale = math.floor(recipe.qscale * 2 ** (min(steps, 60) / _STEPS_TO_DOUBLE_THE_QUANTISER))
+        return replace(recipe, qscale=min(max(qscale, 1), 31))
+    halves = min(max(math.floor((recipe.crf + steps) * 2), 2), 102)
+    return replace(recipe, crf=halves / 2 if halves % 2 else halves // 2)
+
+
+def coarsest(recipe: Recipe, margin_of: Callable[[Recipe], float]) -> Recipe:
+    """Return the lowest-quality variant tried whose `margin_of` is >= 0, or else the closest."""
+    margins: dict[Recipe, float] = {}
+    while recipe not in margins and len(margins) < _ATTEMPTS:
+        steps = margins[recipe] = margin_of(recipe)
+        if len(margins) > 1 and not any(value >= 0 for value in margins.values()):
+            steps *= len(margins)  # Quality levels off towards the top.
+        recipe = coarser(recipe, steps)
+    passing = [tried for tried, margin in margins.items() if margin >= 0]
+    if passing:
+        return max(passing, key=lambda tried: (tried.crf, tried.qscale))
+    return max(margins, key=margins.__getitem__)
+
+
+def hardest_clips(
+    runner: TrialRunner, recipe: Recipe, clips: Sequence[Clip], count: int
+) -> list[Clip]:
+    psnrs = dict(zip(clips, map(safe_psnr, runner.encode(recipe, clips)), strict=True))
+    return sorted(psnrs, key=psnrs.__getitem__)[:count]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """A Candidate is one encoding that was tried, with what was measured of it."""
+    """One encoding that was tried, with its measurements."""
 
     codec: str
     gop: int
@@ -40,18 +105,18 @@ class Candidate:
     preset: str | None
     fast_decode: bool | None
     qscale: int | None
-    """Motion JPEG has this in place of the three before it."""
+    """Motion JPEG's quantiser, which replaces `crf`, `preset` and `fast_decode`; None for H.264."""
     cpu_ms_per_clip: float
     bytes: int
     psnr: float
     worst_psnr: float
-    """This is the worst video's PSNR, less a margin for the frames that were not compared."""
+    """The worst video's PSNR in dB, less a margin for the frames that were not compared."""
     cosine: float | None
-    """This is the mean over the frames, less a margin for those that were not compared."""
+    """Mean cosine similarity of source and output embeddings, less a sampling margin."""
     misses: list[str]
     is_start: bool
     is_estimate: bool
-    """The figures were scaled up from a few clips to the whole sample."""
+    """Whether the figures were scaled up from a few clips to the whole sample."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +131,7 @@ class Predicted:
 
 @dataclass(frozen=True)
 class Limits:
-    """Limits are what a pick must keep. `fixed` names the recipe's keys that may not vary."""
+    """Quality floors and size limit for the chosen recipe. `fixed` names keys that may not vary."""
 
     min_psnr: float | None
     min_cosine: float | None
@@ -79,14 +144,10 @@ def _x264(gop: int, preset: str, fast_decode: bool) -> dict[str, Any]:
 
 
 class Search:
-    """A Search tries recipes that differ from `start` in their encoding, and picks the best."""
+    """A search for the fastest-reading recipe that differs from `start` only in its encoding."""
 
     def __init__(
-        self,
-        runner: TrialRunner,
-        corpus: CorpusSample,
-        start: Recipe,
-        limits: Limits,
+        self, runner: TrialRunner, corpus: CorpusSample, start: Recipe, limits: Limits
     ) -> None:
         self._runner, self._corpus, self._start, self._limits = runner, corpus, start, limits
         self._max_bytes = limits.max_bytes
@@ -95,9 +156,8 @@ class Search:
         own = DEFAULT_MIN_PSNR if limits.min_cosine else worst_psnr(self._baseline)
         self.floor = own if limits.min_psnr is None else limits.min_psnr
         self._hardest = hardest_clips(runner, start, runner.clips, 2)
-        by_size = sorted(
-            zip(self._baseline, runner.clips, strict=True), key=lambda pair: pair[0].bytes
-        )
+        encoded = zip(self._baseline, runner.clips, strict=True)
+        by_size = sorted(encoded, key=lambda pair: pair[0].bytes)
         pixels = statistics.fmean(clip.decoded.pixels for clip in runner.clips)
         count = max(_FEW_CLIPS, int(_FEW_PIXELS / pixels))
         places = {(2 * n + 1) * len(by_size) // (2 * count) for n in range(count)}
@@ -110,7 +170,7 @@ class Search:
         return self._corpus.total([clip.source for clip in self._runner.clips], values)
 
     def _cosine(self, recipe: Recipe, clips: Sequence[Clip]) -> float | None:
-        """Return the whole sample's cosine, or from a few clips an estimate of it."""
+        """Return the sample's mean cosine similarity, estimated if `clips` is only a part of it."""
         runner = self._runner
         if not runner.embedder:
             return None
@@ -118,9 +178,8 @@ class Search:
             return safe_cosine(runner.cosines(recipe, clips))
 
         def loss(tried: Recipe) -> float:
-            return max(
-                1e-9, 1 - statistics.fmean(map(statistics.fmean, runner.cosines(tried, clips)))
-            )
+            mean = statistics.fmean(map(statistics.fmean, runner.cosines(tried, clips)))
+            return max(1e-9, 1 - mean)
 
         starting_loss = 1 - safe_cosine(runner.cosines(self._start, runner.clips))
         return 1 - starting_loss * loss(recipe) / loss(self._start)
@@ -136,7 +195,7 @@ class Search:
         return recipe if self._limits.fixed & {"crf", "qscale"} else coarsest(recipe, margin)
 
     def _measure(self, recipes: list[Recipe], clips: Sequence[Clip], rounds: int) -> None:
-        """Measure recipes against the starting one, whose figures are known for every clip."""
+        """Measure recipes on `clips` into `found`, scaled to the whole sample by the start's."""
         runner, recipes = self._runner, list(dict.fromkeys([self._start, *recipes]))
         is_estimate = len(clips) < len(runner.clips)
         times = [statistics.fmean(each) for each in runner.time(recipes, clips, rounds)]
@@ -144,25 +203,20 @@ class Search:
         for recipe, cpu in zip(recipes, times, strict=True):
             encodings = runner.encode(recipe, clips)
             growth = sum(e.bytes for e in encodings) / sum(e.bytes for e in start)
-            sizes = (
-                [e.bytes * growth for e in self._baseline]
-                if is_estimate
-                else [e.bytes for e in encodings]
-            )
+            sizes = [e.bytes for e in encodings]
+            if is_estimate:
+                sizes = [e.bytes * growth for e in self._baseline]
             own, starts, all_starts = (
                 statistics.fmean(statistics.fmean(e.psnrs) for e in each)
                 for each in (encodings, start, self._baseline)
             )
-            size, worst = (
-                self.total(sizes).value,
-                worst_psnr([*encodings, *runner.encode(recipe, self._hardest)]),
-            )
+            size = self.total(sizes).value
+            worst = worst_psnr([*encodings, *runner.encode(recipe, self._hardest)])
             cosine, is_h264 = self._cosine(recipe, clips), recipe.codec == "h264"
-            spare = self._spare[recipe] = spare_steps(
-                worst, self.floor, cosine, self._limits.min_cosine
-            )
-            misses = ["below the floor"] if spare < 0 else []
-            misses += ["too large"] if self._max_bytes and size > self._max_bytes else []
+            self._spare[recipe] = spare_steps(worst, self.floor, cosine, self._limits.min_cosine)
+            misses = ["below the floor"] if self._spare[recipe] < 0 else []
+            if self._max_bytes and size > self._max_bytes:
+                misses.append("too large")
             self.found[recipe] = Candidate(
                 codec=recipe.codec,
                 gop=recipe.gop,
@@ -170,7 +224,7 @@ class Search:
                 preset=recipe.preset if is_h264 else None,
                 fast_decode=recipe.fast_decode if is_h264 else None,
                 qscale=None if is_h264 else recipe.qscale,
-                cosine=cosine and round(cosine, 4),
+                cosine=None if cosine is None else round(cosine, 4),
                 cpu_ms_per_clip=round(1000 * self._baseline_cpu * cpu / times[0], 2),
                 bytes=round(size),
                 psnr=round(own - starts + all_starts, 2),
@@ -207,7 +261,7 @@ class Search:
         self._measure(recipes, self._few, rounds=3)
 
     def _confirmed(self, recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
-        """Set a recipe's quality by these clips, of which another may turn out the hardest."""
+        """Adjust a recipe's quality until the worst of `clips` meets the floor, where it can."""
         if self._limits.min_cosine:
             recipe = self._coarsest(recipe, clips)
         while (hardest := hardest_clips(self._runner, recipe, clips, 1)[0]) not in self._hardest:
@@ -225,9 +279,11 @@ class Search:
         logger.info("trying other encoder settings")
         ranked = [recipe.gop for recipe in self._best(len(self.found)) if recipe.codec == "h264"]
         near = list(dict.fromkeys(ranked[:3]))[:2]
-        encoders = [*X264_SETTINGS[1:], *(_SLOW_X264_SETTINGS if self._max_bytes else ())]
-        if self._max_bytes and near and near[0] > 1:  # A better encoder may fit with a shorter GOP.
-            near = list(dict.fromkeys([*near, near[0] // 2]))
+        encoders = list(X264_SETTINGS[1:])
+        if self._max_bytes:
+            encoders += _SLOW_X264_SETTINGS
+            if near and near[0] > 1:  # A better encoder may fit with a shorter GOP.
+                near = list(dict.fromkeys([*near, near[0] // 2]))
         self._try([_x264(gop, preset, fast) for preset, fast in encoders for gop in near])
         logger.info("confirming the best on the whole sample")
         tested = {self._start}

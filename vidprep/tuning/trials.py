@@ -1,36 +1,75 @@
-"""This module encodes and times recipes on a sample of the corpus."""
+"""A random sample of a corpus, and the encoding and timing of recipes on it."""
 
 import itertools
-import logging
 import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-
-from msgspec.structs import replace
+from dataclasses import dataclass, replace
 
 from vidprep.benchmark.timing import Reading, load_reader, time_reading
-from vidprep.errors import UsageError, VideoError
-from vidprep.media.libav_engine import LibavEngine
-from vidprep.media.transcode import Request
+from vidprep.errors import UsageError, VideoError, logger
+from vidprep.inventory.excerpt import libav_request
+from vidprep.inventory.prediction import Estimate, estimate_total
+from vidprep.lists.entries import Selected, VideoList
+from vidprep.media.description import Span
 from vidprep.readers.frame_reader import read_video
 from vidprep.readers.libraries import short_message
 from vidprep.readers.samplers import Sampler
 from vidprep.recipe import Recipe
+from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
+from vidprep.sources.sampling import random_sample
 from vidprep.sources.source import Source
 from vidprep.text import escape_if_needed
-from vidprep.tuning.corpus_sample import CorpusSample
 from vidprep.tuning.decoded_sample import DecodedSample, Encoding, decode_sample, encode
 from vidprep.verification.embed import Embedder
 from vidprep.verification.fidelity.metrics import Plane
 from vidprep.workers.child import Child
 from vidprep.workers.pool import Pool
 
-logger = logging.getLogger("vidprep")
-
 _TIMEOUT = 120
+
+
+class CorpusSample:
+    """A seeded sample of the videos in SRC, with the count and the bytes of them all."""
+
+    def __init__(
+        self, fetcher: Fetcher, count: int, seed: int, listed: VideoList | None = None
+    ) -> None:
+        self.videos = self.bytes = 0
+        chosen = random_sample(self._counting(fetcher, listed), count, seed)
+        if not chosen:
+            what = "none of the listed videos is" if listed else "no videos found"
+            raise UsageError(f"{what} in {fetcher.root.whole}")
+        self.sample = [source for source, _ in chosen]
+        self.spans = {source.name: spans for source, spans in chosen}
+
+    def _counting(
+        self, fetcher: Fetcher, listed: VideoList | None
+    ) -> Iterator[tuple[Source, Sequence[Span | None]]]:
+        found = Discovery(fetcher)
+        if listed:
+            found.is_listed = listed.lists_exactly
+        for item, spans, _ in listed.select(found) if listed else map(Selected, found):
+            if isinstance(item, Source):
+                self.videos += 1
+                self.bytes += item.size
+                yield item, spans
+
+    def total(self, sources: Sequence[Source], values: Sequence[float]) -> Estimate:
+        """Estimate the corpus's sum of a value that was measured on these sources.
+
+        The rest of the sample failed, and counts as 0.
+        """
+        measured = {source.name: value for source, value in zip(sources, values, strict=True)}
+        return estimate_total(
+            [measured.get(source.name, 0.0) for source in self.sample],
+            [source.size for source in self.sample],
+            self.videos,
+            self.bytes,
+            len(self.sample) / self.videos,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +79,7 @@ class Clip:
 
 
 class TrialRunner:
-    """A TrialRunner encodes the sample's clips under any recipe, and times reading them."""
+    """The encoder of the sample's clips under any recipe, and the timer of reading them."""
 
     def __init__(
         self,
@@ -71,7 +110,7 @@ class TrialRunner:
             source, path, target = item
             # The frames are kept in the source's colours, from which any codec's can be made.
             plain = replace(recipe, codec="h264")
-            request = Request(path, plain, LibavEngine(), corpus.spans[source.name])
+            request = libav_request(path, plain, corpus.spans[source.name])
             try:
                 arguments = request, target, bool(self.embedder)
                 return Clip(source, child.call(decode_sample, *arguments, timeout=_TIMEOUT))

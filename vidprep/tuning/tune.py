@@ -1,44 +1,37 @@
-"""This is `tune`, which finds the encoding that a loader reads fastest, and writes a profile."""
+"""`tune`, which finds the encoding that a loader reads fastest, and writes a profile."""
 
-import logging
 import re
 import tempfile
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from msgspec.structs import replace
-
-from vidprep.checks import at_least, check_seed
-from vidprep.errors import UsageError
-from vidprep.export.result_file import ResultFile
-from vidprep.lists.fields import Columns
-from vidprep.lists.reading import Listed, list_file
-from vidprep.lists.selection import VideoList
+from vidprep.corpus.result_file import ResultFile
+from vidprep.errors import UsageError, logger
+from vidprep.lists.entries import VideoList
+from vidprep.lists.listing import Listed, listing_from
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
-from vidprep.readers.registry import check_reader, default_reader
+from vidprep.readers.libraries import check_reader, default_reader
 from vidprep.readers.samplers import DEFAULT_SAMPLER, parse_sampler
 from vidprep.recipe import for_its_codec
+from vidprep.settings import at_least, check_seed
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.root import open_source
+from vidprep.sources.source import open_source
 from vidprep.storage.locations import Location, open_store
-from vidprep.storage.run_id import new_run_id
-from vidprep.tuning.corpus_sample import CorpusSample
+from vidprep.text import counted, parse_bytes
 from vidprep.tuning.search import Candidate, Limits, Predicted, Search
-from vidprep.tuning.trials import TrialRunner
-from vidprep.units import counted, parse_bytes
+from vidprep.tuning.trials import CorpusSample, TrialRunner
 from vidprep.verification.embed import Embedder, choose_model
 from vidprep.verification.verify import check_min_psnr
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
-logger = logging.getLogger("vidprep")
 _MARK = "# From vidprep tune"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TuneResult:
-    """A TuneResult lists the encodings that were tried, and predicts what the pick would give."""
+    """The result of `tune`: the encodings that were tried, and what the best would give."""
 
     ok: bool
     reader: str
@@ -50,7 +43,7 @@ class TuneResult:
     source_bytes: int
     candidates: list[Candidate]
     pick: Candidate
-    """This is the best candidate, or the nearest if none meets the limits."""
+    """The best candidate, or the nearest if none meets the limits."""
     predicted: Predicted
 
 
@@ -120,12 +113,10 @@ def tune(
         recipe: Any of the recipe's keys, as for `compress`. Those that are given stay as they are.
     """
     start = load_recipe(profile or DEFAULT_PROFILE, **recipe)
-    columns = Columns(column, start_column, end_column, segments_column, strip_prefix)
+    listing = listing_from(locals())
     check_seed(seed)
     at_least(1, sample=sample, jobs=jobs)
     model = choose_model(embed, min_cosine)
-    list = list if list_file(list) else None
-    columns.check(list_file(list))
     check_min_psnr(min_psnr)
     reader, picker = check_reader(reader or default_reader()), parse_sampler(sampler)
     max_bytes, share = _size_limit(max_size)
@@ -136,8 +127,8 @@ def tune(
         )
     plain = for_its_codec(replace(start, vf=None, tonemap=False, preset=start.x264_preset))
     with ExitStack() as stack:
-        fetcher = stack.enter_context(closing(Fetcher(open_source(src), new_run_id())))
-        videos = VideoList(list, fetcher.root.whole.root, columns) if list is not None else None
+        fetcher = stack.enter_context(Fetcher(open_source(src)))
+        videos = VideoList(listing, fetcher.root.whole.root) if listing else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))
@@ -153,9 +144,8 @@ def tune(
     if target and not pick.misses:
         floors = f"{search.floor:.1f} dB" + (f" and a cosine of {min_cosine}" if min_cosine else "")
         comment = f"{_MARK}, for {reader} with {sampler}, at {floors} or more.\n"
-        target.write(
-            (comment + replace(best, vf=start.vf, tonemap=start.tonemap).as_toml()).encode()
-        )
+        keys = replace(best, vf=start.vf, tonemap=start.tonemap).as_toml()
+        target.write((comment + keys).encode())
     return TuneResult(
         ok=not pick.misses,
         reader=reader,

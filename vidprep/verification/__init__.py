@@ -1,1 +1,1 @@
-"""This package checks outputs against their sources, for `vidprep verify`."""
+"""The check of outputs against their sources, for `vidprep verify`."""

@@ -1,4 +1,4 @@
-"""This module measures what an image model notices of the compression, in a child process."""
+"""The measurement of what an image model notices of the compression, in a child process."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Meta
 
 from vidprep import extras
-from vidprep.checks import checked
 from vidprep.errors import UsageError, VideoError
+from vidprep.settings import checked, option
 from vidprep.verification.fidelity.case import KeptFrame
 from vidprep.verification.fidelity.metrics import Pixels, Plane
 from vidprep.workers.child import Child
@@ -21,7 +21,7 @@ _LOAD_SECONDS = 1800
 
 @dataclass(frozen=True, kw_only=True)
 class EmbedResult:
-    """An EmbedResult holds cosine similarities between outputs' and sources' embeddings."""
+    """Cosine similarities between an image model's embeddings of outputs and their sources."""
 
     model: str
     clips: int
@@ -30,9 +30,9 @@ class EmbedResult:
     clip_cosine: float
     worst_clip_cosine: float
     retrieval: float
-    """This share of the outputs have their own source as the nearest of those checked."""
+    """The share of the checked outputs whose nearest source, by embedding, is their own."""
     yardstick: float
-    """This is the mean cosine between a source's frame and its own next frame."""
+    """The mean cosine between a source's frame and its own next frame, for comparison."""
     min_cosine: float | None = None
 
     @property
@@ -45,7 +45,9 @@ def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | No
     embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
     checked("min_cosine", min_cosine, Annotated[float, Meta(gt=0, lt=1)] | None, "between 0 and 1")
     if min_cosine is not None and not embed:
-        raise UsageError("--min-cosine needs a model to measure with: add --embed")
+        raise UsageError(
+            f"{option('min_cosine')} needs a model to measure with: add {option('embed')}"
+        )
     return DEFAULT_MODEL if embed is True else embed or None
 
 
@@ -77,11 +79,11 @@ def _unit(vectors: Plane) -> Plane:
 
 
 class Embedder:
-    """An Embedder runs pairs of frames through an image model, and keeps their cosines."""
+    """An image model in a child process, which embeds pairs of frames and keeps their cosines."""
 
     def __init__(self, model: str) -> None:
         for module in ("torch", "transformers", "PIL"):
-            extras.require(module, extra="embed", purpose="--embed")
+            extras.require(module, extra="embed", purpose=option("embed"))
         self._model, self._child = model, Child(threads=usable_cores())
         self._frames: list[float] = []
         self._yardsticks: list[float] = []

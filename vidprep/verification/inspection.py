@@ -1,6 +1,5 @@
-"""This module checks the outputs of one source: first their files, and then their frames."""
+"""The check of one source's outputs: first their files, and then their frames."""
 
-import hashlib
 import shutil
 import statistics
 from collections.abc import Iterator
@@ -8,24 +7,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
-from vidprep.compression.layout import Layout
-from vidprep.compression.naming import has_layout
+from vidprep.corpus.pairing import Group, PairedCorpus, VideoPair
 from vidprep.errors import UsageError, VideoError
 from vidprep.media.description import Span
-from vidprep.pairing.corpus import Group, PairedCorpus, VideoPair
-from vidprep.readers.libraries import short_message
-from vidprep.readers.registry import check_reader, default_reader
+from vidprep.readers.libraries import check_reader, default_reader, short_message
+from vidprep.settings import option
+from vidprep.storage.hashing import sha256_of_file
 from vidprep.text import escape_if_needed
+from vidprep.verification.fidelity import compare
 from vidprep.verification.fidelity.case import (
     ComparisonResult,
     KeptFrame,
     OutputSample,
     OutputUnderTest,
-)
-from vidprep.verification.fidelity.compare import (
-    compare_with_decord,
-    compare_with_pyav,
-    sample_output,
 )
 from vidprep.verification.seeks import describe_seeks
 from vidprep.workers.child import Child
@@ -39,7 +33,7 @@ _OUTPUTS_AT_ONCE = 32
 
 @dataclass(kw_only=True)
 class VideoCheck:
-    """A VideoCheck is one output's result. PSNR and SSIM are of luma, over its sampled frames."""
+    """The result of verifying one output. PSNR and SSIM are of luma, over its sampled frames."""
 
     source: str
     output: str
@@ -63,7 +57,7 @@ def new_check(pair: VideoPair, *problems: str) -> VideoCheck:
 
 
 class Inspector:
-    """An Inspector checks a source's outputs against their records and against the source."""
+    """The checker of a source's outputs, against their records and against the source."""
 
     def __init__(
         self,
@@ -77,8 +71,8 @@ class Inspector:
     ) -> None:
         self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
         self._seed, self._keep_frames = seed, keep_frames
-        self._recipe = corpus.header.known_recipe() if corpus.header else None
-        self._layout = Layout.parse(corpus.header.layout) if corpus.header else None
+        self._layout = corpus.layout
+        self._recipe = corpus.layout.recipe if corpus.layout else None
         # decord clashes with torch in one process, so it is left out beside any other reader.
         self.reader = check_reader(reader) if reader else default_reader()
         if self._recipe and self._recipe.vf and not shutil.which("ffmpeg"):
@@ -107,10 +101,10 @@ class Inspector:
             with self._corpus.local_output(file) as path:
                 if after and not problem:
                     with open(path, "rb") as data:
-                        if hashlib.file_digest(data, "sha256").hexdigest() != after.sha256:
+                        if sha256_of_file(data) != after.sha256:
                             check.problems.append("the output has changed: its hash differs")
                 arguments = path, self._frames, str(self._seed), self.reader == "decord"
-                sampled = child.call(sample_output, *arguments, timeout=_DECORD_SECONDS)
+                sampled = child.call(compare.sample_output, *arguments, timeout=_DECORD_SECONDS)
                 if self.reader != "decord":
                     self._check_seeks(child, path, sampled, check)
         except (VideoError, OSError) as error:
@@ -123,12 +117,13 @@ class Inspector:
             check.problems.append(
                 f"the output has {words.format(*found)}; the manifest says {words.format(*said)}"
             )
+        advice = f"finish compress with {option('overwrite', True)}"
         if pair.record and self._recipe and pair.record.recipe != self._recipe.digest:
-            check.problems.append("it was made with another recipe; finish compress --overwrite")
+            check.problems.append(f"it was made with another recipe; {advice}")
             return None
-        if pair.record and self._layout and not has_layout(pair.record, self._layout):
-            check.problems.append("it was made with another layout; finish compress --overwrite")
-        is_chunk = bool(self._layout and self._layout.kind == "chunks")
+        if pair.record and self._layout and not self._layout.produced(pair.record):
+            check.problems.append(f"it was made with another layout; {advice}")
+        is_chunk = bool(self._layout and self._layout.is_one_stream)
         return OutputUnderTest(
             sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames, is_chunk
         )
@@ -150,14 +145,16 @@ class Inspector:
         by_decord, decord_trouble = None, None
         if self.reader == "decord":
             try:
-                by_decord = child.call(compare_with_decord, path, cases, timeout=_DECORD_SECONDS)
+                by_decord = child.call(
+                    compare.compare_with_decord, path, cases, timeout=_DECORD_SECONDS
+                )
             except VideoError as error:
                 child.close()  # decord may have left threads behind.
                 how = "misreads" if error.kind == "misread" else "cannot read"
                 decord_trouble = f"decord {how} the source ({short_message(error)})"
         if by_decord and not any(result.problems for result in by_decord):
             return by_decord
-        results = child.call(compare_with_pyav, path, cases, timeout=_STALL_SECONDS)
+        results = child.call(compare.compare_with_pyav, path, cases, timeout=_STALL_SECONDS)
         for at, result in enumerate(results):
             is_cleared = by_decord and by_decord[at].problems and not result.problems
             is_misread = is_cleared and not result.needed_second_look
@@ -174,9 +171,8 @@ class Inspector:
         results: dict[int, ComparisonResult] = {}
         try:
             if path and readable:
-                results = dict(
-                    zip(readable, self._compare(child, path, [*readable.values()]), strict=True)
-                )
+                compared = self._compare(child, path, [*readable.values()])
+                results = dict(zip(readable, compared, strict=True))
         except VideoError as error:
             for at in readable:
                 checks[at].problems.append(f"the source cannot be read: {short_message(error)}")

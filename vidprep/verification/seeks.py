@@ -1,4 +1,4 @@
-"""This module checks that a reader's seeks give the frames that a sequential decode gives."""
+"""The check that a reader's seeks give the frames that a sequential decode gives."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def describe_seeks(path: str, name: str, indices: Sequence[int]) -> tuple[list[s
         gives = "no frame" if given is None else f"frame {given}"
         return [
             f"{label} seeks wrongly in the output ({len(wrong)} of {len(indices)} frames): "
-            f"it gives {gives} for frame {asked}. If the rate varies, compress with --fps even"
+            f"it gives {gives} for frame {asked}. If the rate varies, compress with fps 'even'"
         ]
 
     is_torchcodec = name == "torchcodec"

@@ -1,4 +1,4 @@
-"""This is `verify`, which checks that a corpus's frames are still equivalent to its source's."""
+"""`verify`, which checks that a corpus's frames are still equivalent to its source's."""
 
 import statistics
 from collections.abc import Callable
@@ -8,12 +8,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from vidprep.checks import at_least, check_callback, check_seed, checked
+from vidprep.corpus.pairing import PairedCorpus, VideoPair
 from vidprep.errors import UsageError
 from vidprep.manifest import result_cache
 from vidprep.manifest.index import open_index
-from vidprep.pairing.corpus import PairedCorpus, VideoPair
 from vidprep.progress import Progress
+from vidprep.settings import at_least, check_callback, check_seed, checked, option
 from vidprep.sources.file_types import enclosing_archives, is_excluded, is_video
 from vidprep.sources.sampling import random_sample
 from vidprep.storage.hashing import sha256_in
@@ -35,7 +35,7 @@ _REMEMBERED = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyResult:
-    """In a VerifyResult, `psnr` and `ssim` are means over videos. The worst are of one frame."""
+    """The result of `verify`. `psnr` and `ssim` are means over videos; the worst, of one frame."""
 
     ok: bool
     checked: int
@@ -46,12 +46,12 @@ class VerifyResult:
     ssim: float | None
     worst_ssim: float | None
     offset_ms: float | None
-    """This is the largest time offset of any video."""
+    """The largest distance in time between a shown source frame and the due one, in any video."""
     videos: list[VideoCheck]
     stray: list[str]
-    """These videos in the output are unknown to the manifest. They fail the check."""
+    """Videos in OUT that the manifest does not know. Any of them fails the check."""
     unpaired: list[str]
-    """Without a manifest, these videos of either side have no partner."""
+    """Without a manifest, the sources with no output and the outputs with no source."""
     embed: EmbedResult | None
 
 
@@ -110,11 +110,8 @@ def verify(
         if not known:
             raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
-        chosen: list[VideoPair] | None = None
-        if sample:
-            chosen = sorted(
-                random_sample(corpus.pairs(), sample, seed), key=lambda pair: pair.source
-            )
+        chosen = random_sample(corpus.pairs(), sample, seed) if sample else []
+        chosen.sort(key=lambda pair: pair.source)
         total = len(chosen or known)
         pool = stack.enter_context(
             Pool(min(jobs or usable_cores(), total), "vidprep.verification.fidelity.compare")
@@ -130,7 +127,9 @@ def verify(
             if progress:
                 progress(Progress(len(checks), total, failed, 0, searching=False))
         if all(SOURCE_GONE in check.notes for check in checks):
-            raise UsageError(f"none of the sources is in {corpus.source.whole}; give --source")
+            raise UsageError(
+                f"none of the sources is in {corpus.source.whole}; give {option('source')}"
+            )
         stray = []
         if corpus.header:
             present = set(corpus.output_files())
@@ -141,7 +140,7 @@ def verify(
             lost = {name for name in lost if present.isdisjoint(enclosing_archives(name))}
             unseen = (pair for pair in corpus.pairs() if pair.output in lost) if lost else ()
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
-        if corpus.header and corpus.header.keep_archives:
+        if corpus.layout and corpus.layout.keeps_tars:
             checks += _changed_archives(corpus, checks)
         embedded = embedder.result(min_cosine) if embedder else None
         result = _summarise(checks, stray, corpus, inspector.reader, embedded)

@@ -1,1 +1,1 @@
-"""This package runs work in child processes, on this machine or on a Dask cluster."""
+"""Execution of tasks in child processes, on this machine or on a Dask cluster."""

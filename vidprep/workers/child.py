@@ -1,4 +1,4 @@
-"""A child process runs calls for its parent, and can hang or crash without harm to the parent."""
+"""Supervised child processes, which run calls that may hang or crash without harming the parent."""
 
 import errno
 import os
@@ -15,7 +15,6 @@ from typing import Any, Self, TypeVar
 
 from vidprep.errors import ProcessRefused, VideoError, VidprepError, cause
 from vidprep.workers.limits import SINGLE_THREADED
-from vidprep.workers.memory import MemoryBudget
 
 T = TypeVar("T")
 # Not multiprocessing: it needs a __main__ guard, and a daemonic process may not use it.
@@ -25,20 +24,47 @@ _BOOT = (
 )
 _START_SECONDS = 20
 _GRACE_SECONDS = 0.5
-# The allocator keeps what a large video used, so its process is replaced.
+# The allocator never returns what a large video used, so the process is restarted after one.
 _LARGE_MEMORY = 200 << 20
 
 
 class Cancelled(Exception):
-    """The work was called off."""
+    """Signal that a child's call was cancelled, or refused because the child is cancelled."""
+
+
+class MemoryBudget:
+    """A semaphore of bytes, granted in order. A request above the total is granted alone."""
+
+    def __init__(self, total: int) -> None:
+        self._free, self._total = total, total
+        self._changed = threading.Condition()
+        self._turn = threading.Lock()
+
+    def acquire(self, memory: int) -> None:
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: memory <= self._free or self._free == self._total)
+            self._free -= memory
+
+    def acquire_if_free(self, memory: int) -> bool:
+        """Take `memory` bytes and return True, unless too few are free or a request is waiting."""
+        with self._changed:
+            is_free = memory <= self._free and not self._turn.locked()
+            if is_free:
+                self._free -= memory
+            return is_free
+
+    def release(self, memory: int) -> None:
+        with self._changed:
+            self._free += memory
+            self._changed.notify_all()
 
 
 class Child:
-    """A Child starts its process when first needed, and again after the process has died.
+    """A worker process that runs function calls. It starts on demand, and again after it dies.
 
-    The process first imports `modules`. With a `memory` budget, its videos wait until they fit.
-    With `cores`, it holds one of those while it decodes and encodes, but not while it transfers.
-    Only one thread at a time may call it.
+    The process first imports `modules`. With a `memory` budget, a call waits until its video fits.
+    With the semaphore `cores`, it holds a slot while it decodes and encodes, but not while it
+    transfers files. Only one thread at a time may call it.
     """
 
     def __init__(
@@ -58,11 +84,11 @@ class Child:
         self._signalling = threading.Lock()
         self._memory_per_core = 0
         self.grants_cores: Callable[[int], bool] = lambda count: False
-        """An executor sets this, to tell whether the call may use so many cores."""
+        """Callback, set by the executor, for whether the running call may use that many cores."""
         self.share_done = 0.0
         self.is_busy = False
         self.is_cancelled = False
-        """Any thread may set this, so that the process is not started again."""
+        """Whether the process must not be started again. Any thread may set it."""
 
     def __enter__(self) -> Self:
         return self
@@ -84,20 +110,13 @@ class Child:
                 parent_pipe, held = os.pipe()
                 ends_for_child.callback(os.close, parent_pipe)
                 self._resources.callback(os.close, held)
-                self._log = self._resources.enter_context(
-                    tempfile.TemporaryFile("a+b", buffering=0)
-                )
+                self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+                self._resources.enter_context(self._log)
                 passed = theirs.fileno(), parent_pipe
-                paths = [os.path.abspath(path) for path in sys.path]
+                paths = map(os.path.abspath, sys.path)
+                arguments = *map(str, passed), " ".join(self._modules), *paths
                 self._process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-c",
-                        _BOOT,
-                        *map(str, passed),
-                        " ".join(self._modules),
-                        *paths,
-                    ],
+                    [sys.executable, "-c", _BOOT, *arguments],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
@@ -114,7 +133,7 @@ class Child:
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
         """Call a function in the process, and return its result.
 
-        This raises VideoError if the process crashes, or sends no heartbeat for `timeout` seconds.
+        Raise VideoError if the process crashes, or sends no heartbeat for `timeout` seconds.
         """
         self.is_busy = True
         try:
@@ -173,15 +192,15 @@ class Child:
             raise Cancelled
 
     def _add_core(self, count: int) -> bool:
-        if self._memory:
-            if not self._memory.acquire_if_free(self._memory_per_core):
-                return False
-            if not self.grants_cores(count):
-                self._memory.release(self._memory_per_core)
-                return False
-            self._reserved += self._memory_per_core
-            return True
-        return self.grants_cores(count)
+        if not self._memory:
+            return self.grants_cores(count)
+        if not self._memory.acquire_if_free(self._memory_per_core):
+            return False
+        if not self.grants_cores(count):
+            self._memory.release(self._memory_per_core)
+            return False
+        self._reserved += self._memory_per_core
+        return True
 
     def _release_core(self) -> None:
         if self._cores and self._has_core:
@@ -203,18 +222,15 @@ class Child:
         self.close()
         if code > 0 and not was_ready:
             return VidprepError(f"cannot start a worker: {last_log_line}")
-        how = (
-            f"died of signal {-code} ({signal.strsignal(-code)})"
-            if code < 0
-            else f"exited ({code})"
-        )
+        how = f"exited ({code})"
+        if code < 0:
+            how = f"died of signal {-code} ({signal.strsignal(-code)})"
         hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
-        return VideoError(
-            "crashed", f"its worker {how}{hint}{last_log_line and ': '}{last_log_line}"
-        )
+        detail = f": {last_log_line}" if last_log_line else ""
+        return VideoError("crashed", f"its worker {how}{hint}{detail}")
 
     def send_signal(self, number: int) -> None:
-        """Signal the process and whatever it started. Any thread may call this."""
+        """Signal the process and its process group. Safe to call from any thread."""
         with self._signalling, suppress(ProcessLookupError, PermissionError):
             if self._process and self._process.returncode is None:
                 os.killpg(self._process.pid, number)
@@ -231,7 +247,7 @@ class Child:
 
 
 def cancel_all(children: Collection[Child]) -> None:
-    """End the children's calls. One that is already publishing gets a moment to report."""
+    """Terminate the children's calls. One that is publishing gets a grace period to finish."""
     for child in children:
         child.is_cancelled = True
         child.send_signal(signal.SIGTERM)

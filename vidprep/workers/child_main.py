@@ -1,4 +1,4 @@
-"""This is a child process's main loop. It calls the functions that its parent sends, in turn."""
+"""A child process's main loop, which calls the functions that its parent sends, in turn."""
 
 import fcntl
 import gc

@@ -1,4 +1,4 @@
-"""This module runs tasks on a Dask cluster. Each drives a child process, as in the local pool."""
+"""The Dask executor. Each task drives a child process on its worker, as in the local pool."""
 
 import logging
 import threading
@@ -10,12 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from vidprep import extras
-from vidprep.errors import ProcessRefused, UsageError, VideoError, VidprepError, cause
-from vidprep.storage.temporary import remove_temporary_files, scratch_folder
-from vidprep.workers.child import Child, cancel_all
+from vidprep.errors import ProcessRefused, UsageError, VideoError, VidprepError, cause, logger
+from vidprep.storage.own_files import remove_temporary_files, scratch_folder
+from vidprep.workers.child import Child, MemoryBudget, cancel_all
 from vidprep.workers.executor import Executor, Task
 from vidprep.workers.limits import usable_memory
-from vidprep.workers.memory import MemoryBudget
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 10
@@ -23,7 +22,6 @@ _RESIZE_SECONDS = 2
 # Dask tries each submission three times.
 _REFUSALS, _REFUSAL_PAUSE = 3, 1
 _LOST = "the Dask scheduler has gone. Finished work is kept; run the same command again to resume"
-logger = logging.getLogger("vidprep")
 
 # The state of one Dask worker process.
 _lock = threading.Lock()
@@ -65,28 +63,26 @@ def _end_run(run_id: str) -> None:
 
 
 class Cluster(Executor):
-    """A Cluster submits tasks to a Dask scheduler, given as its address or as a Client."""
+    """An executor that submits tasks to a Dask scheduler, given as an address or a Client."""
 
     is_local = False
 
     def __init__(self, scheduler: Any, *modules: str, memory: int | None, run_id: str) -> None:
         super().__init__()
-        self._distributed = extras.load("distributed", extra="dask", purpose="--scheduler")
+        self._distributed = extras.load("distributed", extra="dask", purpose="a Dask scheduler")
         self._owns_client = not isinstance(scheduler, self._distributed.Client)
-        self._restore = ExitStack()
-        if self._owns_client:  # It would log a traceback for what we then report in one line.
+        self._client, self._restore = scheduler, ExitStack()
+        if self._owns_client:  # Dask would log tracebacks for errors that we report in one line.
             for its_log in map(logging.getLogger, ("distributed", "distributed.client")):
                 self._restore.callback(its_log.setLevel, its_log.level)
                 its_log.setLevel(logging.CRITICAL)
-        try:
-            self._client = (
-                self._distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-                if self._owns_client
-                else scheduler
-            )
-        except (OSError, ValueError, TypeError) as error:
-            self._restore.close()
-            raise UsageError(f"cannot reach the Dask scheduler: {cause(error)}") from None
+            try:
+                self._client = self._distributed.Client(
+                    scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+            except (OSError, ValueError, TypeError) as error:
+                self._restore.close()
+                raise UsageError(f"cannot reach the Dask scheduler: {cause(error)}") from None
         self._modules, self._memory, self._run_id = modules, memory, run_id
         self._running: dict[Any, Task] = {}
         self._has_work_to_end = False
@@ -97,7 +93,7 @@ class Cluster(Executor):
 
     @contextmanager
     def _cluster_errors(self) -> Iterator[None]:
-        """Turn whatever Dask raises into one message."""
+        """Turn any exception from Dask in the block into a one-line VidprepError."""
         if self._client.status != "running":
             raise VidprepError(_LOST)
         try:
@@ -105,12 +101,9 @@ class Cluster(Executor):
         except VidprepError:
             raise
         except Exception as error:  # noqa: BLE001 (Dask's errors share no base class)
-            is_lost = self._client.status != "running" or isinstance(
-                error, OSError | CancelledError
-            )
-            raise VidprepError(
-                _LOST if is_lost else f"the Dask cluster failed: {error!r}"
-            ) from None
+            if self._client.status != "running" or isinstance(error, OSError | CancelledError):
+                raise VidprepError(_LOST) from None
+            raise VidprepError(f"the Dask cluster failed: {error!r}") from None
 
     def call(self, function: Callable[[], T]) -> T:
         self._count_workers()

@@ -1,4 +1,4 @@
-"""An executor runs tasks, each with a child process: in the local pool, or on a Dask cluster."""
+"""Executors, which run tasks in child processes: in the local pool, or on a Dask cluster."""
 
 import pkgutil
 import threading
@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from vidprep.errors import VideoError
@@ -16,7 +17,7 @@ _POLL_SECONDS = 0.1
 
 
 class Task(ABC):
-    """A Task is one piece of work. It may be run again, if its first worker is lost or refused."""
+    """One piece of work. It may be run again, if its first worker is lost or refused."""
 
     priority = 0
     """Tasks of a higher priority start first."""
@@ -28,27 +29,33 @@ class Task(ABC):
         """Do the work through calls to this child process, and return the result."""
 
 
+@dataclass(eq=False)
 class Call(Task):
-    """A Call runs a function in the child, and once more if that crashes. It returns VideoErrors.
+    """A task that calls a function in the child, and once more on one thread if that crashes.
 
-    The function is named as "module:function", so that the parent need not import it.
+    A VideoError is returned, not raised.
     """
 
-    def __init__(self, function: str, *arguments: Any, timeout: float, subject: Any) -> None:
-        self._call, self._timeout = (function, *arguments), timeout
-        self.subject = subject
-        """The caller knows the task by this value."""
-
-    def _attempt(self, child: Child) -> Any:
-        try:
-            return child.call(_call_by_name, *self._call, timeout=self._timeout)
-        except VideoError as error:
-            return error
+    function: str
+    """The function as "module:function", so that the parent need not import it."""
+    arguments: tuple[Any, ...]
+    timeout: float
+    subject: Any
+    """Any value by which the caller recognises the task when it has finished."""
+    priority: int = 0
+    takes_threads: bool = False
+    """Whether the number of threads that it may use is passed as a last argument."""
 
     def run(self, child: Child) -> Any:
-        result = self._attempt(child)
-        has_crashed = isinstance(result, VideoError) and result.kind == "crashed"
-        return self._attempt(child) if has_crashed else result
+        for threads in (self.threads, 1):
+            arguments = (*self.arguments, threads) if self.takes_threads else self.arguments
+            try:
+                return child.call(_call_by_name, self.function, *arguments, timeout=self.timeout)
+            except VideoError as error:
+                failure = error
+                if error.kind != "crashed":
+                    break
+        return failure
 
 
 def _call_by_name(function: str, *arguments: Any) -> Any:
@@ -56,13 +63,13 @@ def _call_by_name(function: str, *arguments: Any) -> Any:
 
 
 class Executor(ABC):
-    """An Executor takes tasks and collects their results. Only the thread that made it calls it."""
+    """A runner of tasks that collects their results. Only the thread that made it may call it."""
 
     is_local: bool
 
     def __init__(self) -> None:
         self.finished: deque[tuple[Task, Any]] = deque()
-        """Each finished task waits here with its result, until the caller takes it."""
+        """The finished tasks with their results, until the caller takes them."""
         # It is free while there is news. An Event can break if a signal interrupts its wait.
         self._news = threading.Lock()
         self._news.acquire()

@@ -1,4 +1,4 @@
-"""These functions read what this process may use, by its affinity, cgroups, Slurm and ulimits."""
+"""The cores, memory and threads that this process may use, by affinity, cgroups and Slurm."""
 
 import math
 import os
@@ -11,13 +11,13 @@ from pathlib import Path
 SINGLE_THREADED = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"), "1"
 )
-"""Without these, importing numpy starts a thread for each core of the host."""
+"""Environment variables that stop numpy's libraries from starting a thread for each core."""
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """Yield this process's group and each above it, since the tightest of them holds."""
+    """Yield the folders of this process's cgroup and its ancestors, whose limits all apply."""
     with suppress(OSError):
         for line in _MEMBERSHIP.read_text().splitlines():
             _, controllers, group = line.split(":", 2)
@@ -35,18 +35,18 @@ def _numbers(folder: Path, *names: str) -> list[int]:
     return [number for number in found if number > 0]
 
 
-def _slurm(name: str) -> int | None:
+def _slurm(name: str) -> int:
+    """Return the number that starts the variable `SLURM_<name>`, or 0 if there is none."""
     number = re.match(r"\d+", os.environ.get(f"SLURM_{name}", ""))
-    return (int(number[0]) or None) if number else None
+    return int(number[0]) if number else 0
 
 
 def usable_cores() -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for folder in _cgroup_folders("cpu"):
-        quota = _numbers(folder, "cpu.max") or _numbers(
-            folder, "cpu.cfs_quota_us", "cpu.cfs_period_us"
-        )
+        # A folder has the first file in cgroup v2, or the other two in v1.
+        quota = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:
             limits.append(math.ceil(quota[0] / quota[1]))
     if granted := _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE"):
@@ -58,7 +58,7 @@ def usable_memory() -> int:
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for folder in _cgroup_folders("memory"):
         limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
-    if megabytes := _slurm("MEM_PER_NODE") or (_slurm("MEM_PER_CPU") or 0) * usable_cores():
+    if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * usable_cores():
         limits.append(megabytes << 20)
     return min(limits)
 
@@ -71,7 +71,7 @@ def cgroup_tasks() -> tuple[int, int] | None:
 
 
 def spare_tasks(wanted: int) -> int:
-    """Return how many more threads or processes, up to `wanted`, the system grants right now."""
+    """Return how many more threads, up to `wanted`, can be started right now, by trying it."""
     release = threading.Event()
     started = []
     try:

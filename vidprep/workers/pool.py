@@ -1,8 +1,7 @@
-"""The local pool runs tasks on this machine, on joblib threads that each drive a child process."""
+"""The local executor: joblib threads that each drive one child process."""
 
 import heapq
 import itertools
-import logging
 import threading
 import time
 from collections import deque
@@ -12,17 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from vidprep.errors import ProcessRefused
-from vidprep.workers.child import Cancelled, Child, cancel_all
+from vidprep.errors import ProcessRefused, logger
+from vidprep.workers.child import Cancelled, Child, MemoryBudget, cancel_all
 from vidprep.workers.executor import Executor, Task
 from vidprep.workers.limits import spare_tasks
-from vidprep.workers.memory import WORKER_MEMORY, MemoryBudget
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-logger = logging.getLogger("vidprep")
 _JOBLIB_THREADS = 4
+_WORKER_MEMORY = 80 << 20  # Bytes that a worker needs before it opens a video.
 # The first task waits this long for tasks of a higher priority to be submitted.
 _GATHER_SECONDS = 0.3
 _MAX_DECODER_THREADS = 8
@@ -40,10 +38,10 @@ class _MapTask(Task):
 
 
 class Pool(Executor):
-    """A Pool has up to `cores` child processes, each of which first imports `modules`.
+    """An executor with up to `cores` local child processes, each of which first imports `modules`.
 
-    With a `memory` limit in bytes, it has no more workers and opens no more videos than fit.
-    With `transfers` it has twice as many, so that some download or upload while `cores` encode.
+    `memory`, in bytes, limits the number of workers and of open videos. `transfers` doubles the
+    workers, so that some download or upload while `cores` of them encode.
     """
 
     is_local = True
@@ -55,13 +53,13 @@ class Pool(Executor):
         self._cores = cores
         workers, budget = cores * (2 if transfers else 1), None
         if memory:
-            workers = max(1, min(workers, memory // (2 * WORKER_MEMORY)))
-            budget = MemoryBudget(max(1, memory - workers * WORKER_MEMORY))
+            workers = max(1, min(workers, memory // (2 * _WORKER_MEMORY)))
+            budget = MemoryBudget(max(1, memory - workers * _WORKER_MEMORY))
         if workers < cores:
             logger.info("the memory limit allows %d of %d workers", workers, cores)
         shared = threading.Semaphore(cores) if transfers else None
         self.children = [Child(*modules, memory=budget, cores=shared) for _ in range(workers)]
-        """The pool's owner may call these itself while no task is unfinished."""
+        """Worker processes, which the pool's owner may call directly while no task is pending."""
         self._queue: list[tuple[int, int, Task]] = []
         self._order = itertools.count()
         self._changed = threading.Condition()
@@ -88,11 +86,11 @@ class Pool(Executor):
 
     def wait(self, seconds: float, *, is_last: bool = False) -> None:
         self._is_last = is_last
-        is_due = seconds or time.monotonic() - self._first_submitted > _GATHER_SECONDS
+        is_due = seconds > 0 or time.monotonic() - self._first_submitted > _GATHER_SECONDS
         if self._queue and not self._active and is_due:
             self.start(is_last=is_last)
         if self._queue and self._active and self._threads is None and seconds:
-            self._run_next(self.children[0])  # The system grants no thread for it.
+            self._run_next(self.children[0])  # No worker thread could be started.
         super().wait(seconds)
 
     def warm_up(self) -> None:
@@ -155,7 +153,7 @@ class Pool(Executor):
             self._wake_owner()
 
     def _run_next(self, child: Child) -> bool:
-        """Run the next task, and return False if this worker should stop."""
+        """Run the next queued task on `child`, and return False if this worker should stop."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._is_closed)
             if self._is_closed or self._fatal:
@@ -170,7 +168,7 @@ class Pool(Executor):
                 del self._running[child]
 
     def _grant_cores(self, task: Task, count: int) -> bool:
-        """Let a running task grow into the cores that no other task will need."""
+        """Tell whether a running task may use `count` cores. The last tasks get the idle ones."""
         with self._changed:
             others = sum(each.threads for each in self._running.values() if each is not task)
             is_ending = self._is_last and not self._queue and not self._was_refused

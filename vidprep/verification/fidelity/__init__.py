@@ -1,5 +1,5 @@
-"""This package judges from times and pixels whether an output is equivalent to its source.
+"""Checks, from frame times and pixels, that an output is equivalent to its source.
 
-It runs in a child process. Nothing here uses compress's own timing, decoding or resizing, so that a
+They run in a child process. None uses compress's own timing, decoding or resizing, so that a
 fault there shows.
 """

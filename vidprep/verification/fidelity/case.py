@@ -1,4 +1,4 @@
-"""These types hold what goes into a comparison, and what comes of it."""
+"""Inputs and results of the comparison of an output with its source."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from vidprep.verification.fidelity.metrics import Pixels
 
 @dataclass(frozen=True)
 class OutputSample:
-    """An OutputSample holds an output's frame times, and some frames read by random seeks."""
+    """All of an output's frame times in seconds, and a random sample of its frames by number."""
 
     times: list[float]
     frames: dict[int, Pixels]
@@ -26,7 +26,7 @@ class OutputSample:
 
 @dataclass(frozen=True)
 class OutputUnderTest:
-    """An OutputUnderTest is a sample with its record and recipe, which another tool's lacks."""
+    """A sampled output to verify. `record` and `recipe` are None if another tool made it."""
 
     sampled: OutputSample
     record: Record | None = None
@@ -38,7 +38,7 @@ class OutputUnderTest:
 
 @dataclass(frozen=True)
 class KeptFrame:
-    """A KeptFrame is a compared frame that is kept for the report or for an image model."""
+    """An output frame and its source frames, kept for the report or for an image model."""
 
     output: Pixels
     source: Pixels
@@ -48,15 +48,15 @@ class KeptFrame:
 
 @dataclass
 class ComparisonResult:
-    """A ComparisonResult holds the measures and the problems of one output."""
+    """Quality measures and problems found for one output."""
 
     psnrs: list[float]
     ssims: list[float]
     offset: float = 0.0
-    """The shown source frame is this many seconds from its moment, and negative if it lags."""
+    """Seconds by which the output's picture is ahead of its timestamps; negative if it lags."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     frames: list[KeptFrame] = field(default_factory=list)
-    """These are filled in only for `keep_frames`."""
+    """The compared frames, if `keep_frames` was set."""
     needed_second_look: bool = False
-    """The first comparison with PyAV found a problem too, so decord was not at fault."""
+    """Whether PyAV's first comparison found a problem too, so that decord is not to blame."""

@@ -1,4 +1,4 @@
-"""Compare sampled output frames with the source, as read by decord and by PyAV."""
+"""Comparison of sampled output frames with the source, as read by decord and by PyAV."""
 
 import random
 from collections.abc import Sequence
@@ -26,9 +26,8 @@ def sample_output(path: str, count: int, seed: str, with_decord: bool) -> Output
     indices = [chance.randrange(start, stop) for start, stop in pairwise(edges)]
     if with_decord:
         chance.shuffle(indices)
-    return OutputSample(
-        reader.times, dict(sorted(reader.frames(indices), key=lambda pair: pair[0]))
-    )
+    frames = dict(sorted(reader.frames(indices), key=lambda pair: pair[0]))
+    return OutputSample(reader.times, frames)
 
 
 def _compare(
@@ -62,7 +61,7 @@ def _deinterlaces(cases: Sequence[OutputUnderTest], frame_format: FrameFormat) -
 def compare_with_decord(
     source: str, cases: Sequence[OutputUnderTest]
 ) -> list[ComparisonResult] | None:
-    """Compare with the source as decord reads it, or return None if it must be deinterlaced."""
+    """Compare outputs with the source as decord reads it; None if it must be deinterlaced."""
     frame_format = read_frame_format(source)
     if frame_format.is_mirrored:
         raise VideoError("misread", "it ignores the mirror")
@@ -72,7 +71,7 @@ def compare_with_decord(
 
 
 def compare_with_pyav(source: str, cases: Sequence[OutputUnderTest]) -> list[ComparisonResult]:
-    """Compare with a sequential decode of the source, which decides where decord is in doubt."""
+    """Compare outputs with a sequential PyAV decode of the source, which overrules decord."""
     frame_format = read_frame_format(source)
     reader = SequentialReader(source, deinterlace=_deinterlaces(cases, frame_format))
     results = _compare(reader, frame_format, cases, search=False)

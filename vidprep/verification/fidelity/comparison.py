@@ -1,19 +1,11 @@
-"""This module compares frames of an output with the source's at the same moments."""
+"""The comparison of an output's frames with its source's at the same moments."""
 
 import statistics
 from bisect import bisect_left
 
 from vidprep.errors import VideoError
-from vidprep.verification.fidelity import metrics, picture_faults
+from vidprep.verification.fidelity import framing, metrics, picture_faults
 from vidprep.verification.fidelity.case import ComparisonResult, KeptFrame, OutputUnderTest
-from vidprep.verification.fidelity.framing import (
-    as_framed,
-    at_kept_size,
-    centre,
-    crop_aspect,
-    in_first_shape,
-    keeps_proportions,
-)
 from vidprep.verification.fidelity.metrics import Pixels, Plane
 from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
 from vidprep.verification.fidelity.timing import DueFrames
@@ -26,7 +18,7 @@ _SEARCH_FRAMES = 100
 
 
 class Comparison:
-    """A Comparison checks one output against its source, as one reference reader reads that."""
+    """The check of one output against its source, as one reference reader decodes that."""
 
     def __init__(
         self,
@@ -36,12 +28,7 @@ class Comparison:
         *,
         search: bool,
     ) -> None:
-        self._case, self._frame_format, self._reader, self._times = (
-            case,
-            frame_format,
-            reader,
-            reader.times,
-        )
+        self._case, self._frame_format, self._times = case, frame_format, reader.times
         record, recipe = case.record, case.recipe
         self._timing = DueFrames(case, reader, frame_format.start_offset)
         self._width, self._height = case.sampled.size
@@ -57,8 +44,8 @@ class Comparison:
                 self.wanted.setdefault(index, []).append(k)
         self._references: dict[int, Pixels] = {}
         self._originals: dict[int, Pixels] = {}
-        self._crop = crop_aspect(recipe, frame_format)
-        self._is_misshapen = not self._crop and not keeps_proportions(
+        self._crop = framing.crop_aspect(recipe, frame_format)
+        self._is_misshapen = not self._crop and not framing.keeps_proportions(
             self._width, self._height, frame_format, recipe
         )
         self._crop_errors: dict[float, float] = {}
@@ -79,10 +66,8 @@ class Comparison:
         }
         if search:
             reach = max(_SEARCH_SECONDS, 2.5 * step)
-            first, stop = (
-                self._timing.frame_at(moment - reach),
-                bisect_left(self._times, moment + reach),
-            )
+            first = self._timing.frame_at(moment - reach)
+            stop = bisect_left(self._times, moment + reach)
             found.update(range(first, stop, max(1, (stop - first) // _SEARCH_FRAMES)))
         return {index for index in found if 0 <= index < len(self._times)}
 
@@ -92,7 +77,7 @@ class Comparison:
 
     def _fitted(self, pixels: Pixels, crop: float | None, nudge: float) -> Pixels:
         return metrics.resize(
-            centre(pixels, self._frame_format, crop, nudge), self._width, self._height
+            framing.centre(pixels, self._frame_format, crop, nudge), self._width, self._height
         )
 
     def _try_crops(self, pixels: Pixels, k: int) -> None:
@@ -108,16 +93,16 @@ class Comparison:
 
     def add_source_frame(self, index: int, pixels: Pixels) -> None:
         if pixels.shape[:2] != (self._height, self._width) or not self.shows_whole_frames:
-            pixels = in_first_shape(pixels, self._frame_format)
+            pixels = framing.in_first_shape(pixels, self._frame_format)
         if (recipe := self._case.recipe) and recipe.shape:
-            pixels = as_framed(pixels, self._frame_format, recipe, self._case.sampled.size)
+            pixels = framing.as_framed(pixels, self._frame_format, recipe, self._case.sampled.size)
         fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
             self._measure(k, index, fitted)
             if index == self._expected[k] and self._is_misshapen and not self._case.recipe:
                 self._try_crops(pixels, k)
             if self._case.keep_frames and index - self._expected[k] in (0, 1):
-                self._originals[index] = at_kept_size(pixels)
+                self._originals[index] = framing.at_kept_size(pixels)
 
     def turns_out_cropped(self) -> bool:
         """Tell whether the output is a centre crop. If so, the frames must be added again."""

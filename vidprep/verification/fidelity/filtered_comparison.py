@@ -27,7 +27,7 @@ def _size_before_filters(record: Record) -> tuple[int, int]:
     assert record.before
     size = record.before.width, record.before.height
     for step in record.transforms:
-        if step["op"] in ("crop", "scale", "pad"):
+        if step["op"] == "crop" or step["op"] == "scale" or step["op"] == "pad":
             size = step["width"], step["height"]
         elif step["op"] == "rotate" and step["clockwise"] % 180:
             size = size[1], size[0]
@@ -35,7 +35,7 @@ def _size_before_filters(record: Record) -> tuple[int, int]:
 
 
 class FilteredComparison(Comparison):
-    """A FilteredComparison has ffmpeg filter every due frame, as a filter may use its neighbours.
+    """The check of an output made with `vf`, for which ffmpeg filters the source's frames again.
 
     It does the same for the frames just before and after those, so that a time shift shows.
     """
@@ -104,5 +104,5 @@ class FilteredComparison(Comparison):
                         self._originals[due + shift] = pixels
         result = super().result()
         if result.problems:
-            result.notes.append("vf may amplify small differences; see --min-psnr")
+            result.notes.append("vf may amplify small differences; a lower PSNR floor may suit it")
         return result

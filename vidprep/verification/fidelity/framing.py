@@ -1,4 +1,4 @@
-"""These functions say which part of a source an output should show, and in what proportions."""
+"""The crop, padding and aspect ratio that `verify` expects an output to have."""
 
 import math
 
@@ -14,7 +14,7 @@ _KEPT_SHORT_SIDE = 720
 
 
 def crop_aspect(recipe: Recipe | None, frame_format: FrameFormat) -> float | None:
-    """Return the width over the height, in stored pixels, of the part that the recipe keeps."""
+    """Return the aspect ratio, in stored pixels, of the recipe's centre crop, or None if none."""
     if not recipe or not recipe.crop:
         return None
     return 1 / frame_format.pixel_aspect if recipe.square_pixels else 1.0
@@ -23,9 +23,9 @@ def crop_aspect(recipe: Recipe | None, frame_format: FrameFormat) -> float | Non
 def centre(
     pixels: Pixels, frame_format: FrameFormat, aspect: float | None, nudge: float = 0
 ) -> Pixels:
-    """Return the middle of a picture, with width over height `aspect` at the source's first size.
+    """Centre-crop a frame to the ratio `aspect`, as measured at the size of `frame_format`.
 
-    `nudge` moves it towards the top left, by that share of its height.
+    `nudge` moves the box towards the top left, by that share of its height.
     """
     if aspect is None:
         return pixels
@@ -44,7 +44,7 @@ def _in_exact_shape(
     """Crop or pad a source frame to an output's exact size, about the centre."""
 
     def margin(whole: int, ideal: float) -> int:
-        """Return the even number of pixels on each side of a part that has about this length."""
+        """Return the even margin, in pixels, that centres about `ideal` pixels in `whole`."""
         return 2 * min(round(max(0, whole - ideal) / 4), (whole - 1) // 4)
 
     width, height = size
@@ -57,17 +57,19 @@ def _in_exact_shape(
         return resize(whole[top : rows - top, left : columns - left], width, height)
     aspect = columns / rows * stretch
     left, top = margin(width, height * aspect), margin(height, width / aspect)
-    canvas = np.zeros((height, width, 3), np.uint8)
-    canvas[top : height - top, left : width - left] = resize(
-        pixels, width - 2 * left, height - 2 * top
-    )
+    return _on_black(resize(pixels, width - 2 * left, height - 2 * top), size, left, top)
+
+
+def _on_black(pixels: Pixels, size: tuple[int, int], left: int, top: int) -> Pixels:
+    canvas = np.zeros((size[1], size[0], 3), np.uint8)
+    canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
     return canvas
 
 
 def as_framed(
     pixels: Pixels, frame_format: FrameFormat, recipe: Recipe, size: tuple[int, int]
 ) -> Pixels:
-    """Return the part of a source frame that a recipe keeps, at its output's size."""
+    """Crop, pad and scale a source frame as the recipe should, to the output's `size`."""
     if recipe.shape:
         return _in_exact_shape(pixels, frame_format, recipe, size)
     return resize(centre(pixels, frame_format, crop_aspect(recipe, frame_format)), *size)
@@ -77,13 +79,13 @@ def keeps_proportions(
     width: int, height: int, frame_format: FrameFormat, recipe: Recipe | None
 ) -> bool:
     theirs = frame_format.width / frame_format.height
-    if recipe and recipe.shape:  # Then it must have the shape that is nearest to them.
-        theirs *= frame_format.pixel_aspect if recipe.square_pixels else 1
+    if recipe and recipe.square_pixels:
+        theirs *= frame_format.pixel_aspect
+    if recipe and recipe.shape:  # The output must have the listed shape nearest to the source's.
         gaps = {(w, h): abs(math.log(w / h / theirs)) for w, h in recipe.shapes}
         return gaps.get((width, height), math.inf) < min(gaps.values()) + 1e-6
     if recipe:
-        slack = recipe.multiple
-        aspects = [theirs * (frame_format.pixel_aspect if recipe.square_pixels else 1)]
+        slack, aspects = recipe.multiple, [theirs]
     else:  # Models with patches need sides that are rounded to a multiple.
         slack = next((step for step in (32, 28, 16) if not (width % step or height % step)), 2)
         aspects = [theirs, theirs * frame_format.pixel_aspect]
@@ -96,7 +98,7 @@ def keeps_proportions(
 
 
 def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
-    """Put a frame of other proportions than the source's first between black bars."""
+    """Letterbox a frame whose aspect ratio differs from that of the source's first frame."""
     height, width = pixels.shape[:2]
     if abs(width * first.height / (height * first.width) - 1) <= 0.03:
         return pixels
@@ -104,9 +106,7 @@ def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
     columns, rows = (max(2, round(side * scale / 2) * 2) for side in (width, height))
     columns, rows = min(columns, first.width), min(rows, first.height)
     left, top = (first.width - columns) // 4 * 2, (first.height - rows) // 4 * 2  # On even pixels.
-    canvas = np.zeros((first.height, first.width, 3), np.uint8)
-    canvas[top : top + rows, left : left + columns] = resize(pixels, columns, rows)
-    return canvas
+    return _on_black(resize(pixels, columns, rows), (first.width, first.height), left, top)
 
 
 def at_kept_size(pixels: Pixels) -> Pixels:

@@ -1,4 +1,4 @@
-"""These functions measure the distance between two RGB pictures."""
+"""Image metrics such as PSNR, SSIM and blockiness, and the conversions that they need."""
 
 import math
 from typing import Any, TypeAlias
@@ -77,14 +77,14 @@ def ssim(one: Plane, other: Plane) -> float:
 
 
 def correlation(one: Plane, other: Plane) -> float:
-    """Return the correlation of two pictures' coarse shapes, which survive any compression."""
+    """Return the correlation of two planes' 8x8 block means, which compression hardly changes."""
     first, second = (means - means.mean() for means in (block_means(one, 8), block_means(other, 8)))
     norm = math.sqrt(float(np.sum(first**2) * np.sum(second**2)))
     return float(np.sum(first * second)) / norm if norm else 0.0
 
 
 def blockiness(plane: Plane) -> float:
-    """Return how much stronger edges are on a codec's grid of 8 than off it. No grid gives 1."""
+    """Return the ratio of edge strength on the 8-pixel block grid to that off it; 1 means none."""
     ratios = []
     for lines in (plane, plane.T):
         steps = np.abs(np.diff(lines, axis=1)).mean(axis=0) + 0.05
@@ -94,7 +94,7 @@ def blockiness(plane: Plane) -> float:
 
 
 def with_tones_of(plane: Plane, model: Plane) -> Plane:
-    """Return `plane` under the tone curve that gives it the histogram of `model`."""
+    """Return `plane` with its histogram matched to that of `model`."""
     levels = np.linspace(0, 1, 65)
     mapped: Plane = np.interp(plane, np.quantile(plane, levels), np.quantile(model, levels))
     return mapped

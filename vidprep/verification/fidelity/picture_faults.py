@@ -1,4 +1,4 @@
-"""These functions name a picture's fault, by trying each likely mistake on the source's frames."""
+"""Diagnosis of wrong orientation, colour or quality, by trying likely mistakes on source frames."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ _SATURATION_TOLERANCE = 0.17
 _COARSE_PSNR = 37.0
 
 FramePair = tuple[Pixels, Pixels]
-"""A FramePair is an output's frame, and the source's at the same moment and size."""
+"""An output frame, and the source frame of the same moment at the same size."""
 
 
 def mean_error(pairs: Sequence[FramePair], matrix: str) -> float:
@@ -107,7 +107,7 @@ def wrong_colours(pairs: Sequence[FramePair]) -> str | None:
 def low_quality(
     lumas: Sequence[tuple[Plane, Plane]], psnr: float, floor: float | None
 ) -> str | None:
-    """Report a PSNR below the floor. Unless the user set the floor, report heavy blocking too."""
+    """Return a message if PSNR is below the floor or, with no `floor` given, blocking is heavy."""
     grid = statistics.median(metrics.blockiness(a) / metrics.blockiness(b) for a, b in lumas)
     if psnr < (limit := DEFAULT_MIN_PSNR if floor is None else floor):
         what = "heavy blocking or blur" if psnr < DEFAULT_MIN_PSNR else "too much loss"

@@ -1,4 +1,4 @@
-"""Two reference readers give a video's frames and times: decord, and a sequential PyAV decode."""
+"""The readers of frames and times that `verify` trusts: decord, and a sequential PyAV decode."""
 
 import math
 import statistics
@@ -21,19 +21,17 @@ from vidprep.verification.fidelity.metrics import Pixels
 
 
 class ReferenceReader(Protocol):
-    """Both reference readers implement this protocol."""
-
     times: list[float]
-    """This holds the time at which each frame is shown, in seconds from 0."""
+    """Display time of each frame, in seconds from 0."""
     last_duration: float
 
     def frames(self, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
-        """Yield these frames as they are shown, in RGB."""
+        """Yield (index, upright RGB frame) for each of `indices`."""
 
 
 @dataclass(frozen=True)
 class FrameFormat:
-    """A FrameFormat describes a video's first frame, as it is shown."""
+    """Size, colour and scan properties of a video's first frame, after rotation for display."""
 
     width: int
     height: int
@@ -43,7 +41,7 @@ class FrameFormat:
     is_interlaced: bool
     is_full_range: bool
     start_offset: float
-    """It comes this many seconds after the container's start."""
+    """Seconds from the container's start time to the first frame."""
 
 
 def display_matrix(frame: av.VideoFrame) -> list[int]:
@@ -57,12 +55,13 @@ def as_shown(
 ) -> Pixels:
     # The matrix sends (x, y) to (a x + c y, b x + d y).
     a, b, c, d = matrix
-    width, height = (size or (None, None))[:: -1 if abs(b) > abs(a) else 1]
-    rgb = frame.reformat(
-        width, height, "rgb24", interpolation="BICUBIC" if size else None, threads=1
-    )
+    width, height = size or (None, None)
+    if is_transposed := abs(b) > abs(a):
+        width, height = height, width
+    interpolation = "BICUBIC" if size else None
+    rgb = frame.reformat(width, height, "rgb24", interpolation=interpolation, threads=1)
     pixels = rgb.to_ndarray().astype(np.uint8, copy=False)
-    if abs(b) > abs(a):
+    if is_transposed:
         pixels, a, d = pixels.swapaxes(0, 1), c, b
     return pixels[:: 1 if d > 0 else -1, :: 1 if a > 0 else -1]
 
@@ -102,7 +101,7 @@ def read_frame_format(path: str) -> FrameFormat:
 
 
 def stated_times(path: str) -> list[float] | None:
-    """Return the frames' times as the container states them, or None if it does not."""
+    """Return frame times in seconds from 0, by the packets' PTS, or None if those are unusable."""
     with open_video(path) as (container, stream):
         stamps = [packet.pts for packet in packets_of(container, stream) if not packet.is_discard]
         unit = float(fraction(stream.time_base) or 0)
@@ -111,7 +110,7 @@ def stated_times(path: str) -> list[float] | None:
 
 
 class DecordReader:
-    """A DecordReader seeks to each frame with decord, as a loader does."""
+    """A reference reader that seeks to each frame with decord, as a loader does."""
 
     def __init__(self, path: str) -> None:
         self._video = decord_video(path)
@@ -131,18 +130,18 @@ class DecordReader:
         for index in indices:
             heartbeat.beat()
             pixels = self._video[index].asnumpy()
-            # It passes a very narrow frame's padding off as further channels.
+            # decord returns a very narrow frame's row padding as extra channels.
             height, width = pixels.shape[:2]
             yield index, pixels.reshape(height, -1)[:, : 3 * width].reshape(height, width, 3)
 
 
 class SequentialReader:
-    """A SequentialReader decodes from the start, which is slow but sure. Frames come in order."""
+    """A slow but reliable reader that decodes from the start with PyAV, yielding in order."""
 
     def __init__(self, path: str, *, deinterlace: bool = False) -> None:
         self._path, self._deinterlace = path, deinterlace
         self.size: tuple[int, int] | None = None
-        """If this is set, frames of the first frame's size are scaled to it while still in YUV."""
+        """Size to scale frames to before RGB conversion, if they have the first frame's size."""
         with open_video(path) as (container, stream):
             packets = [(p.pts, p.dts) for p in packets_of(container, stream) if not p.is_discard]
             unit = float(fraction(stream.time_base) or 0)
@@ -152,9 +151,8 @@ class SequentialReader:
             rates = [stream.guessed_rate, stream.average_rate]
             if container.format.name in ("h264", "hevc"):
                 rates.insert(0, stream.codec_context.framerate)
-        nominal = 1 / next(
-            (float(rate) for rate in map(fraction, rates) if rate and rate < 1000), 25
-        )
+        plausible = (float(rate) for rate in map(fraction, rates) if rate and rate < 1000)
+        nominal = 1 / next(plausible, 25)
         given = [pts for pts, _ in packets if pts is not None]
         # Matroska has no stamps for pictures that an open GOP puts before time 0.
         unstamped = [at for at, (pts, _) in enumerate(packets) if pts is None]
@@ -170,7 +168,7 @@ class SequentialReader:
         if len(set(known)) <= 1 or (by_dts and len(set(known)) < len(stamps)):
             stamps = [index * nominal for index in range(len(seen))]
         elif by_dts or (given == sorted(given) and len(known) == len(stamps)):
-            stamps = [*sorted(known)]  # They were given out in decoding order.
+            stamps = [*sorted(known)]  # The muxer assigned them in decoding order.
             if by_dts and delay:
                 arrivals = sorted(dts * unit for dts in order)
                 stamps = [*_leaving_times(sorted(known), arrivals, delay)]
@@ -196,7 +194,7 @@ class SequentialReader:
 
 
 def _leaving_times(stamps: list[float], packets: list[float], delay: int) -> list[float]:
-    """Return when frames leave a decoder that gives each one out `delay` packets late."""
+    """Return each frame's display time as the DTS of the packet `delay` packets after its own."""
     step = statistics.median_low(after - before for before, after in pairwise(packets))
     moments = packets + [packets[-1] + step * n for n in range(1, delay + 1)]
     places = [bisect_left(packets, stamp) + delay for stamp in stamps]
@@ -207,7 +205,10 @@ def _leaving_times(stamps: list[float], packets: list[float], delay: int) -> lis
 def _sorted_between_joins(
     stamps: list[float | None], keyframes: list[bool], reach: float
 ) -> list[float | None]:
-    """Sort the times of frames that decode out of order. A join steps back at a keyframe or far."""
+    """Sort frame times within each joined part of a video.
+
+    A part starts where time steps back at a keyframe, or by more than `reach` seconds.
+    """
     parts: list[list[float]] = [[]]
     latest = -math.inf
     for stamp, is_key in zip(stamps, keyframes, strict=True):
@@ -269,5 +270,5 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
 
 
 def shown_frames(path: str) -> Iterator[Pixels]:
-    """Yield every frame of a plain decode, as it is shown."""
+    """Yield every frame of a sequential decode, as upright RGB."""
     return (as_shown(frame, display_matrix(frame)) for frame in _decoded(path))

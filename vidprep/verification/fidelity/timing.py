@@ -1,4 +1,4 @@
-"""This module works out which source frame is due at each frame of an output."""
+"""verify's own account of which source frame each frame of an output should show."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
-from vidprep.media.description import DAMAGE_WARNINGS
+from vidprep.media.description import DAMAGE_WARNINGS, by_operation
 from vidprep.verification.fidelity.case import OutputUnderTest
 from vidprep.verification.fidelity.reference_readers import ReferenceReader
 
@@ -17,18 +17,18 @@ _JITTER, _RAGGED_SECONDS = 0.002, 0.34
 
 
 class DueFrames:
-    """DueFrames relates an output's frames to its source's times, as one reader has them."""
+    """The source frame that each frame of one output should show, by one reader's timestamps."""
 
     def __init__(self, case: OutputUnderTest, reader: ReferenceReader, start_offset: float) -> None:
         self._case, self._reader, self.times = case, reader, reader.times
         record, recipe = case.record, case.recipe
-        steps = {step["op"]: step for step in record.transforms} if record else {}
+        steps = by_operation(record.transforms if record else ())
         self._start, self._length = 0.0, math.inf
         if record and record.span:
             offset = start_offset if recipe and recipe.clock == "player" else 0
             self._start, end = (time - offset for time in record.span)
             # A listed time may stand for the start of a frame that is very near.
-            said = steps.get("trim", {}).get("start", math.inf)
+            said = steps["trim"]["start"] if "trim" in steps else math.inf
             # A clip's span is rounded to milliseconds as well.
             if abs(said - self._start) <= _LISTED_PRECISION + _ROUNDING * ("clip" in steps):
                 exact = self.times[self.frame_at(said)]  # The record has only six decimals.

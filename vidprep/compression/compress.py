@@ -1,0 +1,246 @@
+"""`compress`: the check of its settings against each other and OUT, and a run's five steps."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from vidprep.compression.dispatch import WORKER_MODULE, Dispatcher
+from vidprep.compression.job import Run
+from vidprep.compression.launch import checked_engine, open_executor
+from vidprep.compression.options import OPTIONS, Options, options_from
+from vidprep.compression.output_check import check_apart, check_output, check_root_is_there
+from vidprep.compression.recorder import Recorder
+from vidprep.compression.result import CompressResult, Summary
+from vidprep.compression.resume import Resume
+from vidprep.compression.same_dataset import check_most_sources_are_unchanged
+from vidprep.compression.selection import Selection
+from vidprep.compression.side_files import SideFiles
+from vidprep.compression.stored import open_stored
+from vidprep.corpus.layout import Chunks, choose_layout, stored_layout
+from vidprep.corpus.naming import default_output_root
+from vidprep.errors import UsageError
+from vidprep.lists.entries import VideoList
+from vidprep.lists.listing import COLUMNS, Listed, listing_from
+from vidprep.manifest.header import Header, read_header
+from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
+from vidprep.progress import Progress
+from vidprep.recipe import KEYS, Recipe, stored_recipe
+from vidprep.settings import check_callback, option
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.source import Source, open_source
+from vidprep.storage.locations import Location, open_store
+from vidprep.storage.own_files import HEADER, new_run_id
+from vidprep.workers.executor import Executor
+
+
+def compress(
+    src: Location,
+    out: Location | None = None,
+    *,
+    profile: Location | None = None,
+    size: int | str | None = None,
+    max_pixels: int | None = None,
+    multiple: int | None = None,
+    crop: bool | None = None,
+    fps: float | Fraction | str | None = None,
+    min_frames: int | None = None,
+    max_frames: int | None = None,
+    gop: int | None = None,
+    crf: float | None = None,
+    preset: str | None = None,
+    fast_decode: bool | None = None,
+    keep_audio: bool | None = None,
+    keep_names: bool | None = None,
+    square_pixels: bool | None = None,
+    deinterlace: bool | None = None,
+    tonemap: bool | None = None,
+    vf: str | None = None,
+    clock: str | None = None,
+    snap: float | None = None,
+    codec: str | None = None,
+    tune_for: str | None = None,
+    qscale: int | None = None,
+    min_pixels: int | None = None,
+    total_pixels: int | None = None,
+    spacing: str | None = None,
+    frame_multiple: int | None = None,
+    keep_duration: bool | None = None,
+    shape: str | None = None,
+    fit: str | None = None,
+    clip_frames: int | None = None,
+    engine: str = "libav",
+    ffmpeg: Location | None = None,
+    hwaccel: str | None = None,
+    list: Listed | None = None,
+    column: str | None = None,
+    start_column: str | None = None,
+    end_column: str | None = None,
+    segments_column: str | None = None,
+    strip_prefix: str | None = None,
+    chunk: int | None = None,
+    exclude: str | Sequence[str] = (),
+    keep_archives: bool = False,
+    copy_other: bool = False,
+    jobs: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: object = None,
+    max_memory: int | str | None = None,
+    stall_timeout: float = 120,
+    max_failures: int | str = 0,
+    strict: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> CompressResult:
+    """Re-encode a corpus so that it reads fast. Call it again to resume.
+
+    The arguments from `size` to `clip_frames` are the recipe. None leaves the profile's value.
+    A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
+
+    Raises:
+        UsageError: A setting is wrong. Nothing has been done.
+        StorageError: The storage is full, read-only or unreachable. A bad video never raises:
+            it becomes a failed record, and the run goes on.
+
+    Args:
+        src: A folder, an archive, an LMDB, one video, or a URL.
+        out: The folder or URL to write to. The default is `src` with "_compressed" after it.
+        profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm",
+            "qwen2.5-vl", "qwen3-vl", "generation", one revision such as "clip4clip@1", or the path
+            of a TOML file. A bare name means the revision that `out` was made with, or the newest.
+        list: A list or annotation file, or names or rows in memory. Only its videos are taken.
+        scheduler: The address of a Dask scheduler, or a Dask Client, to run on.
+        progress: A function that is called now and then with a Progress.
+    """
+    keywords, started = dict(locals()), time.monotonic()
+    check_callback("progress", progress)
+    check_root_is_there(src, out)
+    source = open_source(src)
+    target = default_output_root(source) if out is None else open_store(out)
+    check_apart(source, target)
+    options, listing = options_from(keywords), listing_from(keywords)
+    videos = VideoList(listing, source.whole.root) if listing else None
+    stored = read_header(target)
+    recipe, options, profile = _settle_recipe(keywords, options, stored, videos)
+    _check_together(options, recipe, videos)
+    if options.keep_archives and scheduler is not None and target.local_path("") is None:
+        raise UsageError(
+            f"under Dask, {option('keep_archives')} needs OUT on a shared disk; "
+            f"or use {option('shard')}"
+        )
+    layout = choose_layout(
+        recipe,
+        has_segments=bool(videos and videos.has_segments),
+        chunk=options.chunk,
+        keep_archives=options.keep_archives,
+    )
+    run_id = new_run_id()
+    with open_executor(options, scheduler, run_id, WORKER_MODULE, source.whole, target) as executor:
+        if stored is None and target.local_path("") is None and not options.dry_run:
+            executor.warm_up()  # The workers start while we wait for the first answers.
+        tried_engine = checked_engine(options, recipe, executor)
+        run = Run(run_id, source, target, layout, options, tried_engine, profile)
+        return _carry_out(run, videos, executor, Summary(run, progress, started))
+
+
+compress.__doc__ = (compress.__doc__ or "").rstrip() + "".join(
+    f"\n        {name}: {setting.help}" for name, setting in (KEYS | COLUMNS | OPTIONS).items()
+)
+
+
+def _settle_recipe(
+    keywords: Mapping[str, Any], options: Options, stored: Header | None, videos: VideoList | None
+) -> tuple[Recipe, Options, str | None]:
+    """Return a run's recipe, options and profile, with what it inherits from an existing OUT."""
+    keys = {key: keywords[key] for key in KEYS if keywords[key] is not None}
+    profile = keywords["profile"]
+    if stored and options.keep_archives and not stored.keep_archives:
+        advice = f"for {option('keep_archives')}, choose another folder"
+        raise UsageError(f"the output holds unpacked archives; {advice}")
+    if stored:
+        exclude = options.exclude or stored.exclude
+        options = replace(options, keep_archives=stored.keep_archives, exclude=exclude)
+    if not stored or profile is not None or keys or options.overwrite:
+        made_with = (stored.profile or FIRST_RELEASE) if stored else None
+        resolved = resolve_profile(DEFAULT_PROFILE if profile is None else profile, made_with)
+        return load_recipe(resolved, **keys), options, resolved
+    try:
+        recipe = stored_recipe(stored.recipe)
+    except UsageError as error:
+        raise UsageError(f"cannot continue with the recipe in {HEADER}: {error}") from None
+    layout = stored_layout(stored)
+    if isinstance(layout, Chunks) and not options.chunk and not (videos and videos.has_segments):
+        options = replace(options, chunk=layout.seconds)
+    if recipe.vf or recipe.tonemap:
+        options = replace(options, engine="ffmpeg")
+    return recipe, options, stored.profile
+
+
+def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) -> None:
+    """Raise UsageError for settings that are each valid, but contradict each other."""
+    for name in ("vf", "tonemap", "hwaccel", "ffmpeg"):
+        if options.engine != "ffmpeg" and getattr(recipe if name in KEYS else options, name):
+            advice = option("engine", "ffmpeg")
+            raise UsageError(f"{option(name)} needs the ffmpeg engine: add {advice}")
+    if options.keep_archives and (videos or options.chunk or recipe.clip_frames):
+        raise UsageError(
+            f"{option('keep_archives')} keeps samples whole, so it takes no {option('list')}, "
+            f"{option('chunk')} or clip_frames"
+        )
+    check_clock(recipe, videos)
+    if not options.chunk:
+        return
+    if recipe.clip_frames or (videos and videos.has_segments):
+        other = option("clip_frames" if recipe.clip_frames else "start_column")
+        raise UsageError(f"{option('chunk')} and {other} both cut videos; give only one")
+    if recipe.rate is None or not recipe.has_fixed_rate:
+        raise UsageError(
+            f"{option('chunk')} needs a fixed {option('fps')}, without min_frames or max_frames"
+        )
+    if (frames := recipe.rate * options.chunk).denominator != 1:
+        raise UsageError(
+            f"{option('chunk', options.chunk)} at {recipe.fps} fps gives {float(frames):g} frames "
+            f"a chunk; choose a rate that gives whole frames, such as {option('fps', 30)}"
+        )
+
+
+def check_clock(recipe: Recipe, videos: VideoList | None) -> None:
+    """Raise UsageError if the recipe asks for a player's clock, but no list gives times."""
+    if recipe.clock == "player" and not (videos and videos.has_segments):
+        clock, advice = option("clock", "player"), option("start_column")
+        raise UsageError(f"{clock} is for the times in a list: add {advice}")
+
+
+def _carry_out(
+    run: Run, videos: VideoList | None, executor: Executor, summary: Summary
+) -> CompressResult:
+    """Compress all of SRC, or the listed `videos`, and return the run's counts."""
+    with (
+        SourceFinder(run.source, run.id) as fetcher,
+        open_stored(run, check_output(run, fetcher)) as stored,
+        Recorder(run, stored, summary) as recorder,
+        Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
+    ):
+        check_most_sources_are_unchanged(run, fetcher, stored.index)
+        resume, side_files = Resume(run, stored), SideFiles(run, stored)
+        selection = Selection(fetcher, run.out, run.options, run.layout, videos, stored.database)
+        selection.discovery.on_archive_end = recorder.end_archive
+
+        for found in selection.find(stored.index.mark_seen):  # 1. Find the sources.
+            if isinstance(found.item, Source) and not found.item.is_video:
+                work = side_files.remaining_work(found.item)
+            else:
+                work = resume.remaining_work(found)  # 2. Skip what is done.
+            dispatcher.start(work)  # 3 and 4. Encode and publish, in a worker: see work.py.
+            dispatcher.record_finished_jobs()  # 5. Record.
+
+        recorder.add(resume.resolved_failures(videos))
+        recorder.end_search(fetcher, *selection.video_count())
+        dispatcher.record_remaining_jobs()
+        for work in side_files.after_videos(selection.side_files()):
+            dispatcher.start(work)
+            dispatcher.record_finished_jobs()
+        dispatcher.record_remaining_jobs()
+    return summary.result(selection.discovery.others, side_files.lists.stale())

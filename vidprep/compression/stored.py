@@ -1,0 +1,70 @@
+"""What OUT holds from earlier runs: its header, its records, and which of their files are there."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from vidprep.compression.job import Run
+from vidprep.corpus.shard_filter import ShardFilter
+from vidprep.errors import StorageError
+from vidprep.manifest.header import Header
+from vidprep.manifest.index import ManifestIndex, open_index
+from vidprep.manifest.merge import check_snapshot
+from vidprep.manifest.records import OK, Record
+from vidprep.sources.file_types import enclosing_archives
+from vidprep.storage.scratch_database import DiskMap, scratch_database
+
+
+class Stored:
+    """The header and the records that a run finds in OUT, and the sizes of the files there."""
+
+    def __init__(
+        self, run: Run, header: Header | None, index: ManifestIndex, database: sqlite3.Connection
+    ) -> None:
+        self._run, self.header, self.index, self.database = run, header, index, database
+        self.remote_sizes = DiskMap(database, "sizes", self._list_sizes())
+        """Each file's size, from one listing. Only an object store is ever listed."""
+        self.has_tar = lru_cache(maxsize=1)(self._has_tar)
+
+    def _list_sizes(self) -> Iterator[tuple[str, str]]:
+        for folder in self._run.out.walk():
+            if folder.error:  # Its outputs would count as lost, and so as free to replace.
+                raise StorageError(f"cannot list {self._run.out}/{folder.prefix}: {folder.error}")
+            yield from ((folder.prefix + name, str(st.size)) for name, st in folder.stats.items())
+
+    def size(self, name: str) -> int | None:
+        """Return the size of a file in OUT, or None if it is not there."""
+        if self._run.out.local_path(name):
+            stat = self._run.out.stat(name)
+            return stat.size if stat else None
+        size = self.remote_sizes.get(name)
+        return None if size is None else int(size)
+
+    def _has_tar(self, name: str) -> bool:
+        """Tell whether OUT has a kept tar as it was recorded, and so all its recorded members."""
+        record = self.index.side_file(name)
+        return bool(record and record.sha256 and record.bytes == self.size(name))
+
+    def has_output(self, record: Record) -> bool:
+        """Tell whether a record is successful, and its output is in OUT with the recorded size."""
+        if record.status != OK or not record.after:
+            return False
+        name = record.output_name or ""
+        for archive in enclosing_archives(name) if self._run.layout.keeps_tars else ():
+            if self.index.side_file(archive):
+                return self.has_tar(archive)
+        return self.size(name) == record.after.bytes
+
+
+@contextmanager
+def open_stored(run: Run, header: Header | None) -> Iterator[Stored]:
+    """Index what earlier runs recorded in OUT. A shard indexes only its own records."""
+    only = None
+    if run.options.shard.total > 1:
+        # A clip's caption belongs to the shard of its video, which its record does not tell.
+        only = ShardFilter(run.options.shard, keeps_side_files=run.layout.has_own_captions)
+    else:
+        check_snapshot(run.out)
+    with open_index(run.out, only=only) as index, scratch_database() as database:
+        yield Stored(run, header, index, database)

@@ -1,0 +1,1 @@
+"""What a compressed corpus is: its layout, names, frame times, side files and sources."""

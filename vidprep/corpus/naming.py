@@ -1,0 +1,184 @@
+"""The base names of a corpus's sources. Its layout makes the outputs' names from them.
+
+Each source holds one base name, such as `a/b.mp4`. That is its output's name, or the name of the
+folder that holds its segments or chunks, or the name from which those of its clips are made.
+"""
+
+import hashlib
+import os
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from vidprep.errors import UsageError
+from vidprep.manifest.index import ManifestIndex
+from vidprep.manifest.records import Record, reserved_name
+from vidprep.media.description import Span
+from vidprep.settings import option
+from vidprep.sources.file_types import archive_kind, is_video, without_extension
+from vidprep.sources.source import Problem, Source, SourceRoot
+from vidprep.storage.locations import open_store
+from vidprep.storage.scratch_database import DiskMap
+from vidprep.storage.store import Store
+
+_NAME_BYTES = 255
+
+
+def default_output_root(source: SourceRoot) -> Store:
+    """Return the OUT of a run that names none: SRC with `_compressed` after it."""
+    root = source.whole.root
+    if not source.only and re.fullmatch(r".*://[^/]*", root):
+        raise UsageError(
+            f"{source.whole} is a whole bucket, with nothing beside it; give {option('out')}"
+        )
+    return open_store((without_extension(root) if source.only else root) + "_compressed")
+
+
+def _shares_its_folder(source: Source) -> bool:
+    """Tell whether the folder `x` that a member of `x.tar` would go into is claimed by another."""
+    stem = without_extension(source.archive).rpartition("/")[2]
+    return bool(source.archive) and any(
+        entry in (stem, f"{stem}/") or (archive_kind(entry) and without_extension(entry) == stem)
+        for entry in source.namesakes
+    )
+
+
+def _in_short_folder(source: Source) -> str:
+    return without_extension(source.archive) + source.name.removeprefix(source.archive)
+
+
+def unpacked_name(source: Source) -> str:
+    """Return where a source would lie if its archive were unpacked.
+
+    `x.tar` is unpacked into `x/`. Beside a folder `x` or an `x.zip` it is unpacked into `x.tar/`,
+    which every shard can tell from the listing of SRC alone.
+    """
+    return source.name if _shares_its_folder(source) else _in_short_folder(source)
+
+
+def _with_mp4(stem: str) -> str:
+    """`stem.mp4`, with a hash in place of its end if no file system would take it."""
+    folder, slash, base = stem.rpartition("/")
+    # A character has at most 4 bytes, so a short name need not be measured.
+    if len(base) > _NAME_BYTES // 5 and len(encoded := os.fsencode(base)) + 4 > _NAME_BYTES:
+        mark = "~" + hashlib.sha256(encoded).hexdigest()[:12]
+        while len(os.fsencode(base)) + len(mark) + 4 > _NAME_BYTES:
+            base = base[:-1]
+        base += mark
+    return f"{folder}{slash}{base}.mp4"
+
+
+def _mp4_names(name: str) -> tuple[str, str]:
+    """Return the usual base name, `a.mp4` for `a.avi`, and the one for a clash, `a.avi.mp4`."""
+    return _with_mp4(without_extension(name)), _with_mp4(name)
+
+
+def _names_among_namesakes(source: Source) -> tuple[str, ...]:
+    """Settle a file's clashes from its folder's listing, so that all shards settle them alike."""
+    folder, slash, name = source.name.rpartition("/")
+    if name.endswith(".mp4"):
+        return (source.name,)
+    taken = {entry.removesuffix("/") for entry in source.namesakes if entry.endswith((".mp4", "/"))}
+    renamed = [entry for entry in source.namesakes if is_video(entry) and entry not in taken]
+    stems = [without_extension(entry) for entry in renamed]
+    if name.lower().endswith(".mp4"):  # a.MP4 goes before a.avi.
+        rivals = [entry[:-4] for entry in renamed if entry.lower().endswith(".mp4")]
+    else:
+        rivals = stems
+    usual, longer = _mp4_names(name)
+    names = [usual] if usual not in taken and without_extension(name) not in rivals else []
+    # For a.avi, the longer name is also the usual one of a.avi.mkv.
+    if longer not in taken and (stems.count(name) != 1 or longer == usual):
+        names.append(longer)
+    return tuple(folder + slash + each for each in names)
+
+
+def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, ...]:
+    """Return the base names that a video may take, best first."""
+    if source.kind == "lmdb":
+        return (_with_mp4(source.name),)
+    if keep_names:
+        return (unpacked_name(source),)
+    return _mp4_names(unpacked_name(source)) if source.archive else _names_among_namesakes(source)
+
+
+def in_milliseconds(span: Span) -> str:
+    """Spell a span as outputs' names do, such as `1500-4000`."""
+    return f"{round(span[0] * 1000)}-{round(span[1] * 1000)}"
+
+
+def base_of_output(output: str, span: Span | None) -> str:
+    """Return the base name from which an output's name was made, in any layout."""
+    if span is None:
+        return output
+    stem, times, extension = output.rpartition(f"_{in_milliseconds(span)}")
+    return stem + extension if times and "/" not in extension else output.rpartition("/")[0]
+
+
+def base_name(record: Record) -> str | None:
+    """Return the base name that a record's source holds, or None if it holds none."""
+    output = record.output_name
+    return base_of_output(output, record.span) if output else reserved_name(record)
+
+
+def _held_names(records: Iterable[Record]) -> Iterator[tuple[str, str]]:
+    return ((name, record.source_name) for record in records if (name := base_name(record)))
+
+
+class NameRegistry:
+    """The allocator of base names, which gives each source one that no other source holds."""
+
+    def __init__(
+        self, database: sqlite3.Connection, index: ManifestIndex, *, keep_names: bool
+    ) -> None:
+        self._own = DiskMap(database, "holders", _held_names(index.records()))
+        self._all = DiskMap(database, "all_holders", _held_names(index.records_of_all_shards()))
+        self._index, self._keep_names = index, keep_names
+
+    def _holders(self, name: str) -> DiskMap:
+        """Return a map that knows this name's holder. Only a likely clash reads all records."""
+        return self._all if self._index.may_be_held_elsewhere(name) else self._own
+
+    def is_anothers(self, source: Source, record: Record) -> bool:
+        """Tell whether a member's record names the output of a file in the folder beside it.
+
+        Two shards of vidprep 0.1 could record the same name in that way.
+        """
+        name = base_name(record) if _shares_its_folder(source) else None
+        return name is not None and self._holders(name).get(name) != source.name
+
+    def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
+        """Return the source's base name, or the conflict that leaves it without one."""
+        candidates = candidate_names(source, keep_names=self._keep_names)
+        if in_tar:
+            # A loader takes a member's ending for its field, so an MP4 must not get another.
+            keeps_name = self._keep_names or source.name.endswith(".mp4")
+            candidates = (source.name,) if keeps_name else _mp4_names(source.name)
+        # A source keeps the name that it has, whatever has come or gone beside it since.
+        for name in filter(None, map(base_name, previous)):
+            if name in candidates or name in self._possible_names(source):
+                return name
+        holder = None
+        for name in candidates:
+            if (holder := self._holders(name).setdefault(name, source.name)) == source.name:
+                return name
+        whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
+        return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
+
+    def _possible_names(self, source: Source) -> set[str]:
+        places = {source.name, _in_short_folder(source)}
+        return places if self._keep_names else {n for place in places for n in _mp4_names(place)}
+
+
+def side_file_name(source: Source, index: ManifestIndex) -> str:
+    """Return the name of a side file's copy, which stays beside the video that it belongs to."""
+    if not source.archive:
+        return source.name
+    folder, slash, name = source.name.rpartition("/")
+    # Since those were named, a namesake of their archive may have come or gone.
+    for record in index.records_from(f"{folder}{slash}{name.partition('.')[0]}."):
+        if base := base_name(record):
+            return (
+                source.name if base.startswith(f"{source.archive}/") else _in_short_folder(source)
+            )
+    return unpacked_name(source)

@@ -1,0 +1,70 @@
+"""The filter with which a shard indexes only its own records, so that it starts quickly."""
+
+import re
+from array import array
+from bisect import bisect_left
+
+import msgspec
+
+from vidprep.corpus.naming import base_of_output
+from vidprep.manifest.index import LineFilter
+from vidprep.media.description import Span
+from vidprep.sources.file_types import enclosing_archives
+from vidprep.sources.shard import Shard
+from vidprep.text import unescape
+
+_MAY_BE_MEMBER = re.compile(r"\.(?:tar|gz|tgz|zip)/", re.IGNORECASE)
+_BUCKETS = 1024
+
+
+class _Names(msgspec.Struct):
+    """The fields of a journal's line that tell which shard it belongs to, and what it holds."""
+
+    source: str
+    output: str | None = None
+    span: Span | None = None
+    escaped: bool = False
+    side_file: str | None = None
+
+
+_decode_names = msgspec.json.Decoder(_Names).decode
+
+
+class ShardFilter(LineFilter):
+    """A filter of journal lines that drops other shards' successful records.
+
+    It keeps a hash of the name that each holds, in 8 bytes, so that no name is given out twice.
+    """
+
+    def __init__(self, shard: Shard, *, keeps_side_files: bool) -> None:
+        self._shard, self._keeps_side_files = shard, keeps_side_files
+        self._hashes = [array("q") for _ in range(_BUCKETS)]
+        self._is_sorted = True
+
+    def _is_own(self, source: str) -> bool:
+        if self._shard.holds(source):
+            return True
+        archives = enclosing_archives(source) if _MAY_BE_MEMBER.search(source) else ()
+        return any(map(self._shard.holds, archives))
+
+    def keeps(self, line: bytes) -> bool:
+        try:
+            names = _decode_names(line)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return True  # It is a failed redo, or damaged, which the index reports.
+        if names.side_file:
+            return self._keeps_side_files or self._is_own(unescape(names.source))
+        if not names.output or names.escaped or self._is_own(names.source):
+            return True
+        name = base_of_output(names.output, names.span)
+        self._hashes[(code := hash(name)) % _BUCKETS].append(code)
+        self._is_sorted = False
+        return False
+
+    def may_be_held(self, name: str) -> bool:
+        """Tell whether a record that was passed over may hold this base name."""
+        if not self._is_sorted:
+            self._hashes, self._is_sorted = [array("q", sorted(own)) for own in self._hashes], True
+        bucket = self._hashes[(code := hash(name)) % _BUCKETS]
+        at = bisect_left(bucket, code)
+        return at < len(bucket) and bucket[at] == code

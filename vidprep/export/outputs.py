@@ -1,0 +1,128 @@
+"""The records of the outputs that a row of an annotation file stands for, and their frame times."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from typing import TypeVar
+
+from vidprep.corpus import frame_times
+from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.lookup import SourceLookup
+from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.lists.fields import Mention
+from vidprep.lists.matching import Match, Matcher, NearMatches
+from vidprep.manifest.records import Record, was_found
+from vidprep.media.description import Span
+from vidprep.settings import option
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.file_types import is_excluded, is_image, is_video
+from vidprep.sources.source import SourceRoot
+from vidprep.storage.locations import open_store
+
+T = TypeVar("T")
+SLACK_SECONDS = 1
+"""How far a listed time may lie outside its video, since datasets round times and frames apart."""
+
+
+def _use_file(root: SourceRoot, name: str, size: int, use: Callable[[str], T]) -> T:
+    """Call `use` with a local path to a file or an archive's member that has the recorded size."""
+    with SourceFinder(root) as finder:
+        file = finder.find(name)
+        if file is None or file.size != size:
+            raise UsageError(f"the rate of {name} varies, and it is gone or changed")
+        with finder.local(file) as path:
+            return use(path)
+
+
+class RowOutputs:
+    """A corpus's records, looked up by the names and times in one annotation file."""
+
+    def __init__(self, corpus: Corpus, lookup: SourceLookup) -> None:
+        self._corpus, self._layout, self._lookup = corpus, corpus.layout, lookup
+        self._records: dict[str, dict[Span | None, Record]] = {}
+        for record in (*lookup.pruned, *corpus.records()):
+            self._records.setdefault(record.source_name, {})[record.span] = record
+        self._seconds = lru_cache(maxsize=256)(self._read_seconds)
+        self._timed_sources: set[str] = set()
+
+    @cached_property
+    def _frame_folders(self) -> Matcher[bool]:
+        root = self._corpus.header.source_root
+        matcher = self._lookup.new_matcher(root)
+        with suppress(StorageError):
+            for folder in open_store(root).walk():
+                if any(map(is_image, folder.files)):
+                    matcher.offer(folder.prefix[:-1], True)
+        return matcher
+
+    def is_no_video(self, mention: Mention) -> bool:
+        """Tell whether a name is that of a folder of frames, or of an excluded file."""
+        if self._lookup.has_file(mention):
+            return False
+        if is_excluded(mention.name, self._corpus.header.exclude):
+            return True
+        return not is_video(mention.name) and bool(self._frame_folders.match(mention.readings))
+
+    def hint(self, mentions: list[Mention], column: str | None) -> str | None:
+        """Name the source nearest to the listed names, and a setting that would match it."""
+        near = NearMatches([mention.name for mention in mentions], column)
+        for record in filter(was_found, self._corpus.records()):
+            near.offer(record.source_name)
+        return near.hint()
+
+    def find(self, mention: Mention, segment: Span | None) -> tuple[Match[bool], list[Record]]:
+        """Return how a name matches, and the records of its row's outputs, or one of a failure."""
+        (source, match), layout = self._lookup.find(mention), self._layout
+        own = self._records[source]
+        known = next((record for record in own.values() if record.before), None)
+        if known and layout.is_one_stream:
+            raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
+        if layout.is_listed and segment is None and match.sources[source] and None not in own:
+            advice = f"give {option('start_column')} and {option('end_column')}"
+            raise UsageError(f"{source} was cut into segments; {advice}")
+        if known and known.span and segment and not layout.is_listed:
+            raise UsageError(f"{source} was cut into clips as a whole, not by this row's times")
+        records = [own.get(span) for span in layout.due(segment, known)]
+        if all(records):
+            found = [record for record in records if record]
+            return match, [record for record in found if not record.error] or found[:1]
+        # Without its outputs, a row is dropped only if its failure, or its pruning, is recorded.
+        failure = own.get(segment) or own.get(None)
+        if not match.sources[source] or (not known and not layout.is_listed):
+            failure = next(iter(own.values()))
+        if failure and failure.error:
+            return match, [failure]
+        what = f"the segment {segment} of {source}" if segment else f"outputs of {source}"
+        raise UsageError(f"the manifest lacks {what}; compress it first")
+
+    def _with_source_times(self, record: Record) -> Record:
+        """Complete the record of a segment that keeps every frame, as those up to 0.2 need."""
+        name, own = record.source_name, self._records[record.source_name]
+        if name not in self._timed_sources and record.before:
+            self._timed_sources.add(name)
+            with suppress(VidprepError):
+                add_times = partial(frame_times.with_source_times, own.values())
+                timed = _use_file(self._corpus.source_root(), name, record.before.bytes, add_times)
+                own.update((each.span, each) for each in timed)
+        if frame_times.lacks_source_times(own[record.span]):
+            raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
+        return own[record.span]
+
+    def _read_seconds(self, source: str, span: Span | None) -> Sequence[float]:
+        record, out = self._records[source][span], self._corpus.out
+        if span and self._corpus.recipe.rate is None and not record.source_times:
+            record = self._with_source_times(record)
+        assert record.after and record.output_name
+        read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)
+        return frame_times.frame_times(record).seconds(lambda: read(frame_times.read_timestamps))
+
+    def frame_at(self, record: Record, seconds: float) -> int:
+        """Return the output frame that is nearest to a listed time, the earlier in a tie."""
+        assert record.before
+        start, end = record.span or (0, record.before.duration)
+        if not start - SLACK_SECONDS <= seconds <= end + SLACK_SECONDS:
+            raise UsageError(
+                f"{seconds:.2f} s lies outside {record.output}, which ends at {end:g} s"
+            )
+        moment = frame_times.picture_time(seconds, self._corpus.recipe, record.start_offset or 0)
+        return frame_times.nearest(self._seconds(record.source_name, record.span), moment)

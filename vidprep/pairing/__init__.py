@@ -1,1 +1,0 @@
-"""This package pairs outputs with their sources, for `verify`, `bench` and `report`."""
