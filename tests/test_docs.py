@@ -8,13 +8,17 @@ import shlex
 import subprocess
 import sys
 
+import doc_examples
 import pytest
 from helpers import ROOT, archive, contents, copies, kinds, run
 from videos import make, numbers
 
 import vidprep
+from vidprep.diagnosis.demo import demo_clips
 from vidprep.recipe import KEYS
 
+FIGURE = re.compile(r"\b[\da-f]{16,}\b|\(\d[^()]* to \d[^()]*\)|\d ?(ms|s|min|[kKMG]?B)\b")
+"""A hash, a range or a number's unit, which differ between machines."""
 RECIPES = dict(re.findall(r"## (.*)\n\n```sh\n([^`]*)", (ROOT / "docs/datasets.md").read_text()))
 
 
@@ -206,6 +210,21 @@ def test_clipbert(follow, clip, tmp_path):
     follow("ClipBERT's LMDB")
     with lmdb.open("vis_db/msrvtt_small", readonly=True) as database, database.begin() as reading:
         assert reading.get(b"video0") == (tmp_path / "db_small/video0.mp4").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with demo_clips(None) as clips:
+        yield clips
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", doc_examples.PAGES, ids=lambda page: page.stem)
+def test_the_manual_shows_what_its_examples_print(page, demo, tmp_path):
+    # What bench says depends on the machine's speed.
+    now = doc_examples.rerun(page, demo, tmp_path, keep="vidprep bench")
+    words = [re.findall(r"[^\W\d]+", re.sub(FIGURE, "", text)) for text in (now, page.read_text())]
+    assert words[0] == words[1]
 
 
 def test_every_failure_kind_and_recipe_key_is_documented():
