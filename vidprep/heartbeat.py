@@ -1,4 +1,4 @@
-"""Code in a worker process signals its parent through these. Elsewhere they do nothing."""
+"""Signals from code in a worker process to its parent. In any other process they do nothing."""
 
 import signal
 import time

@@ -13,7 +13,7 @@ from vidprep.settings import checked, unknown_name_error
 
 DEFAULT_PROFILE = "clip4clip"
 FIRST_RELEASE = "@1"
-"""A corpus that names no profile is from the first release, which had only first revisions."""
+"""The revision assumed for a corpus that names no profile, as those from vidprep 0.1 do."""
 
 
 def _folder() -> Path:

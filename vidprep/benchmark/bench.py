@@ -64,7 +64,7 @@ class Measurement:
     speedup_range: tuple[float, float]
     """The lowest and the highest speed-up among the rounds."""
     payback_epochs: float | None
-    """After this many epochs, the CPU saved equals the CPU that compressing took."""
+    """The number of epochs after which the CPU saved equals the CPU that compressing took."""
     unreadable: dict[str, str]
     """The reason why each unreadable video was left out of the timing, by its source's name."""
 

@@ -96,17 +96,17 @@ class Job:
     spans: tuple[Span | None, ...] = (None,)
     """The segments to encode. None is the whole video, even for chunks or clips."""
     replaces: tuple[Record, ...] = ()
-    """The job's records take the place of these."""
+    """The source's earlier records that the job's new ones replace."""
     intact: frozenset[Span | None] = frozenset()
-    """The replaced records with these spans still have their outputs."""
+    """The spans of the replaced records whose outputs are still in OUT."""
     touched: tuple[Record, ...] = ()
     """Replaced records that stay after all if a worker finds their source unchanged."""
     copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
-    """A side file is copied to each of these names, which may have a previous record."""
+    """The names in OUT to copy a side file to, each with the record of an earlier copy, if any."""
     are_names_free: bool = False
-    """An object store's listing showed nothing under any name that its outputs may get."""
+    """Whether an object store's listing showed nothing under any name that the outputs may get."""
     previous_time: float = 0.0
-    """The source's latest record was written at this time."""
+    """Unix time of the source's latest record, which new records must outrank."""
 
     def source_fields(self, run: Run) -> dict[str, Any]:
         """Return the fields of a new record that identify the recipe and the source's version."""

@@ -233,7 +233,7 @@ def _publish_group(run: Run, job: Job, outputs: list[NewOutput]) -> None:
 
 
 def _is_blocked(run: Run, job: Job) -> bool:
-    """Tell whether a file has the name that a job's folder needs, or a folder that of its file."""
+    """Tell whether OUT has a file where a job needs a folder, or a folder where it needs a file."""
     if (path := run.out.local_path(job.name)) is None:
         return False
     name = run.layout.name_pattern(job.name)

@@ -24,7 +24,7 @@ class CompressResult:
     """The number of outputs that were already done."""
     failed: int
     pending: int
-    """A dry run would compress this many."""
+    """In a dry run, the number of outputs that would be compressed."""
     planned: list[tuple[str, str]]
     """The first few sources that a dry run would compress, each with its output's name."""
     other_files: int
@@ -42,7 +42,7 @@ class CompressResult:
     snap_offset: float | None = None
     """With `snap`, the most seconds by which this run moved a frame to reach a keyframe."""
     profile: str | None = None
-    """The recipe began as this profile, with its revision."""
+    """The profile that the recipe is based on, with its revision."""
     stale_lists: list[tuple[str, str]] = field(default_factory=list)
     """Copied lists that name sources and not outputs, each by its path in SRC and in OUT."""
 

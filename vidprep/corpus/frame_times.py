@@ -38,7 +38,7 @@ class FrameTimes(NamedTuple):
     frames: int
     start: float
     rate: float | None
-    """The frames follow `start` at this rate, or with None as the output's timestamps say."""
+    """Frames a second from `start` on, or None if the output's own timestamps must be read."""
     uneven: Sequence[float] = ()
     """Each frame's time, where neither a rate nor the output's timestamps give it."""
 

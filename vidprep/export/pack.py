@@ -40,9 +40,9 @@ class Sample:
     size: int
     sha256: str | None
     stem: str
-    """The names of its side files begin with this. The chunks of a video share one stem."""
+    """The stem that its side files' names begin with. The chunks of a video share one."""
     key: str | None = None
-    """A video from a tar keeps its WebDataset key, which the other views of its sample share."""
+    """The WebDataset key that a video had in its tar, shared with its sample's other views."""
     side_files: dict[str, str] = field(default_factory=dict)
     """The name in OUT of each of the sample's side files, by its ending, such as `en.vtt`."""
 

@@ -15,7 +15,7 @@ DROPS = ("broken", "duplicate", *CONTENT_FLAGS)
 
 @dataclass(frozen=True)
 class Filters:
-    """The docstring of `scan` describes each of these fields."""
+    """The limits and the reasons by which `scan` drops rows. Its docstring describes each field."""
 
     min_duration: float | None
     max_duration: float | None

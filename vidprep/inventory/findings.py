@@ -39,14 +39,14 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Which of CONTENT_FLAGS apply, or None if the frames were not looked at."""
     outputs: int = 0
     output_pixels: int = 0
-    """The recipe would give so many pixels, over all frames of all its outputs."""
+    """The number of pixels that the recipe would give, over all frames of the part's outputs."""
 
 
 class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     """What `scan` has learned of one source. If it has no `video`, its `parts` say why."""
 
     source: str
-    """The name is always percent-escaped."""
+    """The source's name, always percent-escaped."""
     version: str = ""
     """The source's size, mtime and checksum as one string, which changes when the source does."""
     request: str = ""

@@ -206,7 +206,7 @@ class Selected(NamedTuple):
     item: Source | Problem
     spans: tuple[Span | None, ...] = (None,)
     aliases: tuple[str, ...] = ()
-    """The list calls it by these names, under which a run may have recorded it as missing."""
+    """The list's other spellings of its name, under which a run may have recorded it as missing."""
 
 
 class VideoList:

@@ -15,7 +15,7 @@ from vidprep.storage.locations import open_store
 T = TypeVar("T")
 Readings = tuple[str, ...]
 Base = Literal["root", "list", "any"]
-"""A name begins with the source root or its name, or starts at the list's folder, or at any."""
+"""Where a listed path starts: with the source root, in the list's folder, or in any folder."""
 NEARLY_ALL = 0.9
 _NAMES_TO_TRY = 20
 _SOURCES_TO_KEEP = 2000
@@ -45,7 +45,7 @@ class Match(NamedTuple, Generic[T]):
     lacks_extension: bool
     base: Base
     sources: dict[str, T]
-    """If there is more than one, the name is ambiguous."""
+    """The fitting sources by name. More than one means that the listed name is ambiguous."""
 
 
 class Matcher(Generic[T]):

@@ -20,9 +20,9 @@ KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
 LABEL_COLUMNS = frozenset({
     "label", "labels", "class", "category", "caption", "text", "sentence", "split", "start", "end",
 })  # fmt: skip
-"""Beside one of the KNOWN_COLUMNS, any of these proves that a line is the header."""
+"""Usual headers of other columns. With one of the KNOWN_COLUMNS, they prove a header line."""
 SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
-"""Any of these marks a table from `scan`, which a user may have saved without some columns."""
+"""Headers that mark a table from `scan`. One is enough, as a user may have dropped the others."""
 _PLAIN_POSITIONS = {"start": "1", "end": "2"}
 
 
@@ -88,7 +88,7 @@ class Table:
     render: Callable[[], bytes]
     """A function that returns the file's bytes, with the rows as they now are."""
     is_plain: bool = False
-    """The file has lines of `path`, `path label` or `path frames label`."""
+    """Whether the file has lines of `path`, `path label` or `path frames label`."""
     is_text: bool = False
     """Whether all values are strings, because the format has no types."""
     leading_rows: Sequence[Row] = ()

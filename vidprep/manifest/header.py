@@ -29,7 +29,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     source: str
     escaped: bool = False
     profile: str | None = None
-    """The recipe began as this NAME@N or this file. The first release did not say."""
+    """The NAME@N or the file that the recipe is based on. None in a corpus from 0.1."""
     recipe: dict[str, Any]
     layout: str = "whole"
     keep_archives: bool = False

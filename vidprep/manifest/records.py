@@ -18,7 +18,7 @@ FAILED = "failed"
 # Only in journals: it takes a key out of the manifest, such as a chunk that no longer exists.
 RETIRED = "retired"
 PRUNED = "pruned"
-"""A record that `prune` retired has this kind of error."""
+"""The kind of error in a record that `prune` retired."""
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -86,7 +86,7 @@ class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
     source_mtime: float | None = None
     """The original's mtime, or for a member of an archive the archive's."""
     bytes: int | None = None
-    """A tar that `--keep-archives` wrote has such a record too, with its own size and hash."""
+    """The size of a tar that `--keep-archives` wrote, or None for a side file."""
 
 
 class FailedRedo(msgspec.Struct, frozen=True):

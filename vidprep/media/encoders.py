@@ -25,9 +25,9 @@ class Encoder(Protocol):
     """The interface that the writer needs of a codec."""
 
     codec: ClassVar[str]
-    """The manifest calls the codec by this name."""
+    """The codec's name in the manifest."""
     implementation: ClassVar[str]
-    """FFmpeg calls the encoder by this name."""
+    """The name of FFmpeg's encoder."""
     pixel_format: ClassVar[str]
 
     def options(self) -> dict[str, str]:

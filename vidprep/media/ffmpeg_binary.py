@@ -84,7 +84,7 @@ class Binary:
     passthrough_flag: str
     """The flag that keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
     crops_by_container: bool
-    """From 7.1, ffmpeg applies a container's crop unless it is told not to. Loaders do not."""
+    """Whether it applies a container's crop unless told not to, as 7.1 does and loaders do not."""
 
 
 def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | None]:

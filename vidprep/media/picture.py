@@ -81,7 +81,7 @@ class Picture:
     """The deinterlacing filter, if any. It needs each frame's neighbours, so it runs first."""
     filters: tuple[Filter, ...]
     tone_mapping: int
-    """Tone mapping begins at this one of the filters. Without any, this is their number."""
+    """Index of the first tone-mapping filter, or `len(filters)` if there is none."""
     extra_filters: str | None
     transforms: tuple[Transform, ...]
     warnings: tuple[str, ...]

@@ -31,9 +31,9 @@ class Plan:
 
     span: Span | None
     start: Fraction
-    """The output's time 0 is this time in the source."""
+    """The source time, in seconds, that becomes the output's time 0."""
     end: Fraction
-    """The span, or the video, ends at this time in the source."""
+    """The source time, in seconds, at which the span or the video ends."""
     frames: Sequence[int]
     """The source frame number of each output frame."""
     ticks: Sequence[int]

@@ -40,7 +40,7 @@ class ScanData:
     warned: dict[str, str] = field(default_factory=dict)
     """One source that has each warning, by the warning's name."""
     examples: dict[str, list[list[Thumbnail]]] = field(default_factory=dict)
-    """Under each heading, an example is one video, or a copy and its original."""
+    """Example rows by heading. Each example is one video, or a copy and its original."""
     remarks: list[str] = field(default_factory=list)
 
     def _add_example(self, heading: str, *thumbnails: Thumbnail) -> None:

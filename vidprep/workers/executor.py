@@ -20,9 +20,9 @@ class Task(ABC):
     """One piece of work. It may be run again, if its first worker is lost or refused."""
 
     priority = 0
-    """Tasks of a higher priority start first."""
+    """The task's rank in the queue. Higher ones start first."""
     threads = 1
-    """The executor raises this where there are cores to spare."""
+    """The threads that the task may use. The executor raises it if there are cores to spare."""
 
     @abstractmethod
     def run(self, child: Child) -> Any:
