@@ -85,3 +85,15 @@ def test_segments_of_earlier_releases_gain_their_times(source_frames, src, out, 
     assert counts(vidprep.compress(src, out, **SEGMENTS)) == (0, 2, 0)
     assert contents(out) == outputs
     assert_times_are_true(out)
+
+
+def test_an_earlier_segment_after_a_few_dropped_frames_gains_its_times(src, out):
+    make(src / "a.mp4", f"""-vf "select='not(between(n,30,33))'" -vsync vfr {H264}""", frames=240)
+    listed = {"list": [{"video": "a", "s": 5.02, "e": 7}], "start_column": "s", "end_column": "e"}
+    vidprep.compress(src, out, fps="source", **listed)
+    (record,) = records(out)
+    (out / "manifest.jsonl").write_text(json.dumps(record | {"source_times": None}) + "\n")
+    for journal in out.glob(".vidprep-*.jsonl"):
+        journal.unlink()
+    assert counts(vidprep.compress(src, out, **listed)) == (0, 1, 0)
+    assert vidprep.Clips(out, sampler="all")[0]["times"][0] == 5

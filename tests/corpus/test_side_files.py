@@ -49,3 +49,12 @@ def test_a_pack_and_clips_keep_them_with_their_videos(captioned, out, tmp_path):
     assert (clips / "a.v2_0-1000.txt").read_text() == "a.v2.txt"
     (captioned / "a.mp4").unlink()
     assert vidprep.prune(clips).side_files == ["a_0-1000.en.auto.txt", "a_0-1000.txt"]
+
+
+def test_the_caption_of_a_video_that_is_gone_does_not_pass_to_another(clip, src, out):
+    (copies(clip, src, "a.mp4", "a.1.mp4") / "a.1.txt").write_text("of a.1")
+    vidprep.compress(src, out, clip_frames=3, copy_other=True)
+    before = contents(out)
+    (src / "a.1.mp4").unlink()
+    vidprep.compress(src, out, copy_other=True)
+    assert contents(out) == before

@@ -123,6 +123,9 @@ def compress(
     options, listing = options_from(keywords), listing_from(keywords)
     videos = VideoList(listing, source.whole.root) if listing else None
     stored = read_header(target)
+    if stored and options.keep_archives and not stored.keep_archives:
+        advice = f"for {option('keep_archives')}, choose another folder"
+        raise UsageError(f"{target} holds unpacked archives; {advice}")
     recipe, options, profile = _settle_recipe(keywords, options, stored, videos)
     _check_together(options, recipe, videos)
     if options.keep_archives and scheduler is not None and target.local_path("") is None:
@@ -156,9 +159,6 @@ def _settle_recipe(
     """Return a run's recipe, options and profile, with what it inherits from an existing OUT."""
     keys = {key: keywords[key] for key in KEYS if keywords[key] is not None}
     profile = keywords["profile"]
-    if stored and options.keep_archives and not stored.keep_archives:
-        advice = f"for {option('keep_archives')}, choose another folder"
-        raise UsageError(f"the output holds unpacked archives; {advice}")
     if stored:
         exclude = options.exclude or stored.exclude
         options = replace(options, keep_archives=stored.keep_archives, exclude=exclude)
@@ -239,7 +239,7 @@ def _carry_out(
         recorder.add(resume.resolved_failures(videos))
         recorder.end_search(fetcher, *selection.video_count())
         dispatcher.record_remaining_jobs()
-        for work in side_files.after_videos(selection.side_files()):
+        for work in side_files.after_videos(selection.side_files(stored.index.unseen_sources())):
             dispatcher.start(work)
             dispatcher.record_finished_jobs()
         dispatcher.record_remaining_jobs()

@@ -78,7 +78,7 @@ OPTIONS = declared_settings(Options)
 
 def options_from(keywords: Mapping[str, Any]) -> Options:
     """Check the keywords of a call that are options, and return them. None means the default."""
-    given = {name: keywords[name] for name in OPTIONS if keywords.get(name) is not None}
+    given = {name: keywords[name] for name in OPTIONS if keywords.get(name) not in (None, "")}
     values = {name: OPTIONS[name].checked(name, value) for name, value in given.items()}
     globs = values.get("exclude", ())
     globs = [globs] if isinstance(globs, str) else globs

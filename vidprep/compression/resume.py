@@ -136,8 +136,7 @@ class Resume:
             if match and name not in match.sources:
                 resolved.append(name)
         for name in self._index.failed_with(*CONTAINER_FAULTS):
-            is_member = any(map(was_found, self._index.records_of(name)))
-            if not is_member:
+            if not any(map(was_found, self._index.records_of(name))):  # Else it is a member.
                 resolved.append(name)
         if videos:  # Their bad rows may have been mended.
             starts = tuple(f"{each.name}, " for each in videos.lists)

@@ -4,7 +4,7 @@ import os
 import pickle
 import posixpath
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from vidprep.compression.options import Options
@@ -77,12 +77,8 @@ class Selection:
         videos: VideoList | None,
         database: sqlite3.Connection,
     ) -> None:
-        self._root, self._shard, self._layout, self._list = (
-            fetcher.root,
-            options.shard,
-            layout,
-            videos,
-        )
+        self._root, self._shard = fetcher.root, options.shard
+        self._layout, self._list = layout, videos
         # Whose side file one is, and whether a listed video is missing, shows only among them all.
         needs_owners = options.copy_other and (videos or layout.has_own_captions)
         self._owners = _Owners(database) if needs_owners else None
@@ -129,10 +125,17 @@ class Selection:
             raise UsageError(f"no videos found in {self._root.whole}{others}")
         self._root.check_reachable()  # If it went during the walk, the walk only ended early.
 
-    def side_files(self) -> Iterator[SideFile]:
-        """After `find`, yield the side files that had to wait until all videos were known."""
+    def side_files(self, gone: Iterable[str]) -> Iterator[SideFile]:
+        """After `find`, yield the side files that had to wait until all videos were known.
+
+        `gone` are recorded videos that were not found, whose side files must not pass to others.
+        """
+        if not self._owners:
+            return
+        for name in gone:
+            self._owners.add_video(name, is_selected=False)
         named = self._list.named_others() if self._list else set()
-        for side_file, has_selected_video in self._owners.side_files() if self._owners else ():
+        for side_file, has_selected_video in self._owners.side_files():
             name = side_file.source.name
             is_named = name in named or posixpath.dirname(name) in named
             if self._list and not (has_selected_video or is_named):

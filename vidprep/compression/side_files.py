@@ -102,10 +102,7 @@ class _CopiedLists:
             for path in islice(listed, _NAMES_TO_CHECK):
                 for folder in (posixpath.dirname(name), ""):
                     place = normalise_path(posixpath.join(folder, path))
-                    if (
-                        not place.startswith(("/", "../"))
-                        and source.stat(place)
-                        and not out.stat(place)
-                    ):
+                    is_inside = not place.startswith(("/", "../"))
+                    if is_inside and source.stat(place) and not out.stat(place):
                         return True
         return False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from vidprep.manifest.records import Record
-from vidprep.media.description import by_operation
+from vidprep.media.description import by_operation, has_gaps
 from vidprep.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def lacks_source_times(record: Record) -> bool:
     """
     if not (record.span and record.before and record.after) or record.source_times:
         return False
-    has_own_rate = abs(record.after.fps / record.before.fps - 1) > 0.02
+    has_own_rate = has_gaps(record.before.frames, record.before.fps, record.after.fps)
     keeps_every_frame = "fps" not in by_operation(record.transforms)
     return keeps_every_frame and (has_own_rate or "variable-rate" in record.warnings)
 

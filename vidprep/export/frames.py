@@ -40,7 +40,7 @@ class Fields:
 
     @property
     def names(self) -> tuple[str | None, ...]:
-        """Every field that was named."""
+        """The name given for each field, with None for each keyword that was left unset."""
         own = *self.frames, *self.times, self.count, *self.properties.values()
         return *self.columns.names, *own
 

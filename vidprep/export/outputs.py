@@ -43,7 +43,6 @@ class RowOutputs:
         for record in (*lookup.pruned, *corpus.records()):
             self._records.setdefault(record.source_name, {})[record.span] = record
         self._seconds = lru_cache(maxsize=256)(self._read_seconds)
-        self._timed_sources: set[str] = set()
 
     @cached_property
     def _frame_folders(self) -> Matcher[bool]:
@@ -98,19 +97,18 @@ class RowOutputs:
     def _with_source_times(self, record: Record) -> Record:
         """Complete the record of a segment that keeps every frame, as those up to 0.2 need."""
         name, own = record.source_name, self._records[record.source_name]
-        if name not in self._timed_sources and record.before:
-            self._timed_sources.add(name)
-            with suppress(VidprepError):
-                add_times = partial(frame_times.with_source_times, own.values())
-                timed = _use_file(self._corpus.source_root(), name, record.before.bytes, add_times)
-                own.update((each.span, each) for each in timed)
+        assert record.before
+        with suppress(VidprepError):
+            add_times = partial(frame_times.with_source_times, own.values())
+            timed = _use_file(self._corpus.source_root(), name, record.before.bytes, add_times)
+            own.update((each.span, each) for each in timed)
         if frame_times.lacks_source_times(own[record.span]):
             raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
         return own[record.span]
 
     def _read_seconds(self, source: str, span: Span | None) -> Sequence[float]:
         record, out = self._records[source][span], self._corpus.out
-        if span and self._corpus.recipe.rate is None and not record.source_times:
+        if frame_times.lacks_source_times(record):
             record = self._with_source_times(record)
         assert record.after and record.output_name
         read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)

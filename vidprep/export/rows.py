@@ -103,9 +103,8 @@ class RowRewriter:
         found = [self._outputs.find(mention, span) for mention in mentions]
         for _, (record, *_) in found:
             if record.error:
-                self.first_failure = (
-                    self.first_failure or f"{record.source}: {record.error.message}"
-                )
+                failure = f"{record.source}: {record.error.message}"
+                self.first_failure = self.first_failure or failure
                 self._result.dropped += 1
                 row.dropped = True
                 return

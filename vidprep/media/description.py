@@ -28,6 +28,11 @@ SIGNATURE = "vidprep"
 """The handler name of every output's track, by which a file is known to be vidprep's."""
 
 
+def has_gaps(frames: int, mean_rate: float, rate: float) -> bool:
+    """Tell whether counting at a source's mean rate, and at `rate`, ends over a frame apart."""
+    return abs(rate / mean_rate - 1) * frames > 1
+
+
 def has_signature(start: bytes) -> bool:
     """Tell whether an output of vidprep begins within these bytes."""
     return f"{SIGNATURE}\0".encode() in start

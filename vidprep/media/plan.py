@@ -11,7 +11,7 @@ from typing import ClassVar, Protocol
 
 from vidprep.errors import VideoError
 from vidprep.media import first_to_last
-from vidprep.media.description import Clip, Rate, Span, Transform, by_operation
+from vidprep.media.description import Clip, Rate, Span, Transform, by_operation, has_gaps
 from vidprep.media.even_timing import constant_rate
 from vidprep.media.timeline import ROUNDING, Timeline
 from vidprep.recipe import Recipe
@@ -256,7 +256,10 @@ def uneven_times(plan: Plan, timeline: Timeline) -> list[float] | None:
         is_implied = "spacing" not in rate and "snap" not in steps
     else:  # With every frame kept, a segment begins with the frame on screen at its start.
         is_implied = "retime" not in steps and "trim" not in steps
-    return None if is_implied or timeline.constant_rate else source_times(plan.frames, timeline)
+    even = timeline.constant_rate
+    if not rate and even and has_gaps(len(timeline.ticks), float(timeline.fps), float(even)):
+        even = None
+    return None if is_implied or even else source_times(plan.frames, timeline)
 
 
 def source_times(frames: Iterable[int], timeline: Timeline) -> list[float]:
