@@ -21,7 +21,7 @@ class StorageError(VidprepError):
 
 
 class SourceRootGone(StorageError, UsageError):
-    """The source root that a corpus was made from has gone, perhaps with its mount."""
+    """Error for a source root (SRC) that is missing or empty, as when its disk is unmounted."""
 
 
 class VideoError(VidprepError):
@@ -43,13 +43,13 @@ class ReadError(VideoError):
 
     @classmethod
     def of(cls, error: OSError, what: str) -> Self:
-        """Convert an OSError. `what` begins the message."""
+        """Convert an OSError to kind `missing` or `unreadable`. `what` begins the message."""
         kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
         return cls(kind, f"{what}: {cause(error)}")
 
 
 class SourceChanged(ReadError):
-    """The bytes that were read are not those of the source that was listed."""
+    """Error for a source file that has changed since this run listed it."""
 
     def __init__(self, kind: str = "changed", message: str | None = None) -> None:
         super().__init__(kind, message or "it changed during the run; run again to take it anew")
@@ -61,7 +61,7 @@ def cause(error: BaseException) -> str:
 
 
 class ProcessRefused(VidprepError):
-    """The system grants no further process or thread."""
+    """Error for a process or thread that the operating system refuses to start."""
 
 
 def is_refusal(error: BaseException) -> bool:

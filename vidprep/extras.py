@@ -12,7 +12,7 @@ def installed(module: str) -> bool:
 
 
 def require(module: str, *, extra: str, purpose: str) -> None:
-    """Check for a package without paying for its import."""
+    """Raise UsageError, naming the `extra`, unless the package is installed. Import nothing."""
     if not installed(module.partition(".")[0]):
         raise UsageError(
             f"{purpose} needs the package {module}, from vidprep's '{extra}' extra. "

@@ -21,7 +21,7 @@ def in_worker() -> bool:
 
 
 def beat() -> None:
-    """Say that the work is advancing, so that it is not taken for a stall."""
+    """Tell the parent process that this worker has not stalled. Outside a worker, do nothing."""
     global _next_beat
     if _ask and (now := time.monotonic()) >= _next_beat:
         _next_beat = now + _BEAT_SECONDS
@@ -29,7 +29,7 @@ def beat() -> None:
 
 
 def advance(share: float) -> None:
-    """Say what share of the call's work is done."""
+    """In a worker, send the parent the fraction of its task that is done, at most every 0.1 s."""
     global _next_advance
     if _ask and (now := time.monotonic()) >= _next_advance:
         _next_advance = now + _BEAT_SECONDS
@@ -37,18 +37,18 @@ def advance(share: float) -> None:
 
 
 def may_use_cores(count: int) -> bool:
-    """Ask for one more core, to make `count`, and for as much memory again as was reserved."""
+    """Ask the parent for one more core (`count` in all) and its memory. False outside a worker."""
     return bool(_ask and _ask("cores", count))
 
 
 def reserve(memory: int) -> None:
-    """Wait until the run has a core, and this many bytes of its memory budget, to spare."""
+    """In a worker, wait until the parent grants a core and `memory` bytes. Elsewhere, return."""
     if _ask:
         _ask("reserve", memory)
 
 
 def finishing() -> None:
-    """Free the core for other work, and ask for a moment's grace to publish if the run stops."""
+    """In a worker, give the core back and ignore SIGTERM, so that outputs can be put in place."""
     if _ask:
         _ask("finishing", 0)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -22,7 +22,7 @@ def _folder() -> Path:
 
 
 def revisions() -> list[str]:
-    """Return every built-in profile as NAME@N, with each name's newest last."""
+    """Return every revision of the built-in profiles as NAME@N, sorted by name and number."""
     parts = (path.stem.partition("@") for path in _folder().glob("*@*.toml"))
     return [f"{name}@{number}" for name, number in sorted((a, int(b)) for a, _, b in parts)]
 
@@ -32,7 +32,7 @@ def profile_names() -> list[str]:
 
 
 def _revision_like(made_with: str, choices: list[str]) -> str:
-    """Return the choice that goes with a corpus. One of an older revision stays at its number."""
+    """Return the choice with the revision number of an outdated `made_with`, else the newest."""
     name, _, number = made_with.partition("@")
     is_older = number.isdecimal() and f"{name}@{int(number) + 1}" in revisions()
     if made_with in choices or made_with == FIRST_RELEASE or is_older:
@@ -71,7 +71,7 @@ def _read(name: str) -> dict[str, Any]:
 
 
 def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: Any) -> Recipe:
-    """Read a profile and apply settings over it. A setting of None leaves the profile's value."""
+    """Return a profile's recipe, overridden by the `settings` that are not None, and checked."""
     name = resolve_profile(profile)
     stored = _read(name)
     try:

@@ -143,12 +143,12 @@ class Recipe:
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
-        """Each width and height that `shape` allows."""
+        """The (width, height) pairs that the `shape` setting lists, or [] if it is unset."""
         return _shapes(self.shape or "")
 
     @property
     def rate(self) -> Fraction | None:
-        """The output's frame rate, or None if every frame is kept."""
+        """The `fps` setting as a fraction, or None if it says to keep every frame."""
         return None if self.fps in EVERY_FRAME else Fraction(str(self.fps))
 
     @property
@@ -189,7 +189,7 @@ CODEC_KEYS = {codec: [key for key in KEYS if KEYS[key].codec == codec] for codec
 
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a recipe's keys that have a value, without those that have no effect in it."""
+    """Return recipe settings without None values, other codecs' keys, or `fit` with no shape."""
     own = settings.get("codec", Recipe().codec)
     unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
     if not settings.get("shape"):
@@ -210,7 +210,7 @@ def _plain_rate(value: Any) -> int | float | str:
 
 
 def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    """Return a recipe with these keys changed, after checking each."""
+    """Return the recipe with checked changes. A new size or `fps` may reset related keys."""
     if unknown := [key for key in settings if key not in KEYS]:
         raise unknown_name_error("recipe key", unknown[0], KEYS)
     changes = {key: KEYS[key].checked(key, value) for key, value in settings.items()}
@@ -233,7 +233,7 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 
 
 def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
-    """Check the keys of a stored recipe, in which None means unset, and return it."""
+    """Return a checked Recipe from saved settings, ignoring those that are None."""
     given = {key: value for key, value in settings.items() if value is not None}
     return with_settings(Recipe(), given)
 
@@ -244,7 +244,7 @@ def for_its_codec(recipe: Recipe) -> Recipe:
 
 
 def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
-    """Refuse keys that contradict each other, and `flags` that would have no effect."""
+    """Raise UsageError if keys conflict, or if a key that the user gave (`flags`) has no effect."""
     for codec, keys in CODEC_KEYS.items():
         if codec != recipe.codec and (idle := [key for key in keys if key in flags]):
             raise UsageError(

@@ -30,7 +30,7 @@ class Values(NamedTuple):
 
     holds: Callable[[Any], bool]
     words: str
-    """The end of the error message "NAME must be ..."."""
+    """The valid values in words, to complete the error message "NAME must be ..."."""
     placeholder: str | None = None
     """The stand-in for the value in `--help`, such as N."""
     typed_as: Any = str
@@ -69,7 +69,7 @@ SWITCH = Values(lambda value: type(value) is bool, "a boolean, true or false", N
 
 
 def text(words: str, placeholder: str) -> Values:
-    """Allow any string that is not blank."""
+    """Return the Values of a setting that takes any string that is not blank."""
     return Values(lambda value: type(value) is str and bool(value.strip()), words, placeholder)
 
 
@@ -79,7 +79,7 @@ def one_of(*names: str) -> Values:
 
 
 def whole(low: int, high: int, *, even: bool = False) -> Values:
-    """Allow the whole numbers from `low` to `high`, or only the even ones."""
+    """Return the Values of a setting that takes (`even`) integers in [`low`, `high`]."""
     return Values(
         lambda value: type(value) is int and low <= value <= high and not (even and value % 2),
         f"{'an even' if even else 'a whole'} number from {low} to {high}",
@@ -89,7 +89,7 @@ def whole(low: int, high: int, *, even: bool = False) -> Values:
 
 
 def number(low: float, high: float, placeholder: str = "N") -> Values:
-    """Allow any number from `low` to `high`."""
+    """Return the Values of a setting that takes any number from `low` to `high` inclusive."""
     return Values(
         lambda value: type(value) in (int, float) and low <= value <= high,
         f"from {low} to {high}",
@@ -107,7 +107,7 @@ def _to_builtin(value: Any) -> Any:
 
 
 def checked(name: str, value: object, kind: Any, expected: str) -> Any:
-    """Return a keyword's value as the type `kind`, or raise "`name` must be `expected`"."""
+    """Return `value` as the type `kind`, or raise UsageError: "`name` must be `expected`"."""
     try:
         plain = list(map(_to_builtin, value)) if isinstance(value, list | tuple) else value
         return msgspec.convert(_to_builtin(plain), kind)
@@ -116,7 +116,7 @@ def checked(name: str, value: object, kind: Any, expected: str) -> Any:
 
 
 def at_least(minimum: int, **settings: int | None) -> None:
-    """Raise UsageError for each keyword that is neither None nor a whole number from `minimum`."""
+    """Raise UsageError unless each keyword's value is None or an integer of at least `minimum`."""
     count = Annotated[int, msgspec.Meta(ge=minimum)]
     for name, value in settings.items():
         checked(name, value, count | None, f"a whole number from {minimum} up")

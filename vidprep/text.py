@@ -16,7 +16,7 @@ def is_utf8(name: str) -> bool:
 
 
 def escape(name: str) -> str:
-    """Percent-escape the bytes of a name that are not UTF-8, so that JSON can hold it."""
+    """Percent-escape `%` and any non-UTF-8 bytes in a file name, so that JSON can hold it."""
     return "".join(
         f"%{ord(letter) & 0xFF:02X}" if letter == "%" or not is_utf8(letter) else letter
         for letter in name
@@ -42,7 +42,7 @@ def escape_if_needed(name: str) -> str:
 
 
 def allowed_failures(max_failures: int | str, total: int) -> float:
-    """Read a count, or a percentage of `total`."""
+    """Return how many failures are allowed, given a count or a percentage ("2%") of `total`."""
     match = re.fullmatch(r"(\d{1,15})|(\d+(?:\.\d+)?)%", str(max_failures).strip())
     if not match or float(match[2] or 0) > 100:
         raise UsageError(
@@ -52,7 +52,7 @@ def allowed_failures(max_failures: int | str, total: int) -> float:
 
 
 def parse_bytes(value: float | str, setting: str) -> int:
-    """Read a size. `8GB` is decimal; `8GiB`, and `8G` as Slurm and Docker use it, are binary."""
+    """Parse a size into bytes. `8GB` is decimal; `8GiB` and `8G` (as in Slurm) are binary."""
     text = str(value).strip()
     match = _SIZE.fullmatch(text)
     if not match or not float(match[1]):
@@ -63,7 +63,7 @@ def parse_bytes(value: float | str, setting: str) -> int:
 
 
 def parse_seconds(value: object) -> float | None:
-    """Read seconds, `MM:SS` or `HH:MM:SS.mmm`, and return None for anything else."""
+    """Parse a number, `MM:SS` or `HH:MM:SS.mmm` into seconds; None if invalid or negative."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value) if 0 <= value < _MAX_SECONDS else None
     match = _CLOCK.fullmatch(str(value).strip())

@@ -34,7 +34,7 @@ _MODULE = "vidprep.benchmark.timing"
 
 @dataclass(frozen=True, kw_only=True)
 class Side:
-    """The reading cost of either the sources or the outputs. Memory and threads sum all workers."""
+    """The cost of reading the sources, or the outputs. Peaks are one worker's times the workers."""
 
     cpu_ms_per_clip: float
     clips_per_second: float
@@ -62,9 +62,9 @@ class Measurement:
     speedup: float
     """CPU time to read a clip from its source, divided by CPU time to read it from its output."""
     speedup_range: tuple[float, float]
-    """The lowest and the highest speed-up among the rounds."""
+    """The lowest and the highest source-to-output CPU time ratio among the timing rounds."""
     payback_epochs: float | None
-    """The number of epochs after which the CPU saved equals the CPU that compressing took."""
+    """Epochs for faster reads to repay compression's CPU time; None if never, or if unknown."""
     unreadable: dict[str, str]
     """The reason why each unreadable video was left out of the timing, by its source's name."""
 
@@ -160,7 +160,7 @@ class _Trial:
         return self._seconds - (time.monotonic() - self._started)
 
     def warm_up(self, clips: _SampledClips, seed: int) -> None:
-        """Take as many clips as leave time for rounds, and find those that cannot be read."""
+        """Read clips once, untimed, for up to 40% of the time. Only those read are timed later."""
         for pair in clips.pairs:
             if (self._clips or self._unreadable) and self._left < (
                 0.6 * self._seconds if self._clips else 0
@@ -259,7 +259,6 @@ class _Trial:
 
 
 def _as_list(name: str, value: object, kind: type) -> list[Any]:
-    """Return a setting that takes one value or several as a list."""
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [checked(name, each, kind, f"one {kind.__name__} or several") for each in values]
 

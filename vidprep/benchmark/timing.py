@@ -72,7 +72,7 @@ def load_reader(name: str) -> None:
 
 
 def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:
-    """Return this process's thread count and peak bytes with `open_videos` readers open."""
+    """Open and read the video `open_videos` times over; return process threads and peak bytes."""
     with ExitStack() as stack:
         for _ in range(open_videos):
             opened = BACKENDS[reading.reader](reading.path, reading.size, reading.threads)

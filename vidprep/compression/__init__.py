@@ -1,1 +1,1 @@
-"""One run of `vidprep compress`, and `prune`. Start at pipeline.py."""
+"""One run of `vidprep compress`, and `prune`. Start at compress.py."""

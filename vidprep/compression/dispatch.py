@@ -51,7 +51,7 @@ class _Backlog:
 
 
 class Dispatcher:
-    """The feeder of jobs to an executor. On leaving its block, it records the finished ones."""
+    """The feeder of jobs to an executor. On exit, it stops it and records the finished jobs."""
 
     def __init__(
         self, run: Run, executor: Executor, fetcher: Fetcher, recorder: Recorder, summary: Summary
@@ -74,7 +74,7 @@ class Dispatcher:
             self._record_outcomes()
 
     def start(self, work: RemainingWork) -> None:
-        """Record what is settled of a source, and have a worker do its job once one is free."""
+        """Record a source's known skips and failures, and queue its job. A dry run counts it."""
         self._recorder.add_found(work)
         if (job := work.job) is None:
             return
@@ -96,7 +96,7 @@ class Dispatcher:
             self._poll(0)
 
     def record_remaining_jobs(self) -> None:
-        """Wait for every job and record it. Workers may then be fewer for any later job."""
+        """Wait for every job and record it, telling the executor that no more are expected."""
         self._searching = False
         while self._running or self._backlog.count:
             self._poll(_POLL_SECONDS)

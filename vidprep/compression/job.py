@@ -33,20 +33,20 @@ class Outcome:
     records: list[Record] = field(default_factory=list)
     """New records for the manifest."""
     failed_redos: list[Record] = field(default_factory=list)
-    """Failures of outputs that already exist. They are reported, but the earlier records stay."""
+    """Failures to re-encode outputs that exist. They are reported, but the earlier records stay."""
     skipped: int = 0
     """The number of the source's outputs that were already done."""
     refreshed: list[Record] = field(default_factory=list)
-    """Records of skipped outputs that are written again, with the source's new mtime."""
+    """Records to rewrite for outputs not re-encoded, with new source mtime, hash or tar offset."""
     side_files: list[SideFileRecord] = field(default_factory=list)
     copied: int = 0
     warnings: list[str] = field(default_factory=list)
     unpublished: dict[str, str] = field(default_factory=dict)
-    """The temporary file of each output that waits to go into a kept tar, by its source's name."""
+    """The temporary path of each output that waits to be packed into a tar, by source name."""
 
     @classmethod
     def of_failures(cls, failures: list[Record], kept: list[Record], layout: Layout) -> Self:
-        """Split a source's failures into new records, and failed redos of its `kept` outputs."""
+        """Return failures as an Outcome: failed redos where a `kept` output stays, else records."""
         served = {layout.segment_of(old) for old in kept} | {old.span for old in kept}
         outcome = cls()
         for record in failures:
@@ -55,7 +55,6 @@ class Outcome:
         return outcome
 
     def extend(self, other: "Outcome") -> None:
-        """Add another outcome to this one."""
         self.records += other.records
         self.failed_redos += other.failed_redos
         self.skipped += other.skipped
@@ -76,10 +75,10 @@ class Run:
     layout: Layout
     options: Options
     engine: "Engine | None" = None
-    """The ffmpeg engine, or None for the built-in one, so that the parent need not import PyAV."""
+    """The engine that runs the ffmpeg program, or None for the built-in PyAV one."""
     profile: str | None = None
     names_flags: bool = field(default_factory=lambda: settings.names_flags)
-    """How the caller spells settings, so that the workers' messages do the same."""
+    """Whether workers' messages spell settings as flags (`--fps 3`) or keywords (`fps=3`)."""
 
     @property
     def recipe(self) -> Recipe:
@@ -92,21 +91,21 @@ class Job:
 
     source: Source
     name: str
-    """The base name of a video's outputs, or a side file's own name."""
+    """The name in OUT of a side file, or of a video's output before any span is added."""
     spans: tuple[Span | None, ...] = (None,)
-    """The segments to encode. None is the whole video, even for chunks or clips."""
+    """The (start, end) seconds to encode. None is the whole video, even for chunks or clips."""
     replaces: tuple[Record, ...] = ()
     """The source's earlier records that the job's new ones replace."""
     intact: frozenset[Span | None] = frozenset()
-    """The spans of the replaced records whose outputs are still in OUT."""
+    """The spans of the source's earlier outputs that are still in OUT with their recorded size."""
     touched: tuple[Record, ...] = ()
-    """Replaced records that stay after all if a worker finds their source unchanged."""
+    """Earlier records that are reused, with no encoding, if the source's content is unchanged."""
     copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
     """The names in OUT to copy a side file to, each with the record of an earlier copy, if any."""
     are_names_free: bool = False
     """Whether an object store's listing showed nothing under any name that the outputs may get."""
     previous_time: float = 0.0
-    """Unix time of the source's latest record, which new records must outrank."""
+    """Unix time of the source's latest earlier record, or 0. New records are dated after it."""
 
     def source_fields(self, run: Run) -> dict[str, Any]:
         """Return the fields of a new record that identify the recipe and the source's version."""
@@ -128,7 +127,7 @@ class Job:
         return failed_record(self.source.name, span, error, self.previous_time, **fields)
 
     def without(self, done: list[Record]) -> "Job":
-        """Return what is left of this job if these of its touched records are done."""
+        """Return this job less the spans and earlier records that the `done` records cover."""
         spans = {record.span for record in done}
         replaces = tuple(old for old in self.replaces if old.span not in spans)
         if done and None in self.spans:  # These are the whole video, or all of its parts.
@@ -142,7 +141,7 @@ class Job:
         return self.source.archive_mtime if self.source.archive else None
 
     def refreshed(self, record: Record, sha256: str) -> Record:
-        """Return the record of an output that stays, with its source's present times and hash."""
+        """Return a reused output's record, updated with the source's present mtime and `sha256`."""
         # A record from vidprep 0.1 only gains fields, and so keeps its time.
         written = time_after(self.previous_time) if record.source_sha256 else record.written
         return msgspec.structs.replace(

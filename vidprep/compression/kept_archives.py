@@ -46,7 +46,7 @@ _FAULTS_IN_ARCHIVES = ("damaged-archive", "unsafe-member", "name-conflict")
 
 
 class EarlierArchive(NamedTuple):
-    """What earlier runs recorded of one tar in OUT, and whether it still has that size."""
+    """The earlier records of a tar in OUT and of its videos, and whether its size still matches."""
 
     record: SideFileRecord | None
     members: list[Record]
@@ -60,11 +60,11 @@ class _Gathering:
     running: int = 0
     is_damaged: bool = False
     end: tuple[Source, EarlierArchive] | None = None
-    """The source's tar and its earlier state in OUT. None until all its members have been found."""
+    """The source tar, and what earlier runs left of it in OUT. None until it is fully listed."""
 
 
 class KeptArchives:
-    """A stage before `record` that holds a tar's members' outcomes until the tar is written."""
+    """A buffer that writes each output tar when its videos are done, and then calls `record`."""
 
     def __init__(self, run: Run, stored: Stored, record: Callable[[Outcome], None]) -> None:
         self._run, self._stored, self._record = run, stored, record
@@ -78,7 +78,7 @@ class KeptArchives:
         return None
 
     def add_found(self, work: RemainingWork) -> None:
-        """Take what is settled of a source that has just been found."""
+        """Record a new source's skips and failures, or hold them if it goes into an output tar."""
         item, job, outcome = work
         if (archive := self._archive_of(item)) is None or self._run.options.dry_run:
             self._record(outcome)
@@ -101,7 +101,7 @@ class KeptArchives:
         self._write_if_ready(archive)
 
     def end(self, archive: Source) -> None:
-        """Take note that all members of an archive have been found."""
+        """Note that all of a tar's members are listed, and write its output tar if none is busy."""
         name, index = archive.name, self._stored.index
         if archive_kind(name) != "zip":
             members = [each for each in index.records_from(f"{name}/") if each.status != RETIRED]
@@ -126,7 +126,7 @@ class KeptArchives:
 
 
 def _failed(run: Run, name: str, earlier: EarlierArchive, error: VideoError) -> Outcome:
-    """Return the outcome of a tar that could not be written. An earlier one stays."""
+    """Return the Outcome of a tar that could not be written: a failed redo if an old one stays."""
     problem = Problem(name, "damaged-archive", error.message)
     record = failed_record(name, None, problem, 0, recipe=run.recipe.digest)
     return Outcome(failed_redos=[record]) if earlier.is_intact else Outcome([record])
@@ -152,7 +152,7 @@ def _note_offsets(outcome: Outcome, done: dict[str, Record], offsets: dict[str, 
 
 
 def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArchive) -> Outcome:
-    """Write the tar, unless the one in OUT is still right, and return what is to be recorded."""
+    """Write a tar of outputs, unless the one in OUT is current or must stay. Return the Outcome."""
     outcome = gathering.outcome
     old = {record.source_name: record for record in earlier.members}
     new = {record.source_name: record for record in outcome.records}
@@ -251,9 +251,9 @@ def _rewrite_tar(
     left_out: set[str],
     path: Path,
 ) -> tuple[dict[str, int], int]:
-    """Write the new tar without the samples that are `left_out`.
+    """Copy a source tar to `path`, with `outputs` for its videos and no `left_out` sample keys.
 
-    Return where in it each source's output begins, and the number of its other files.
+    Return each output's byte offset by its source's name, and the number of other files copied.
     """
     offsets, copied = dict[str, int](), 0
     with ExitStack() as stack:

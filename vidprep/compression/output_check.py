@@ -21,7 +21,7 @@ from vidprep.text import escape_if_needed, is_utf8
 
 
 def check_root_is_there(src: Location, out: Location | None) -> None:
-    """Tell the vanished root of an existing corpus, which is a fault of storage, from a typo."""
+    """Raise SourceRootGone if `src` is a missing or empty local folder that `out` was made from."""
     root = open_store(src)
     if not isinstance(root, LocalStore) or os.path.isfile(root.root):
         return
@@ -76,7 +76,7 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
 
 
 def check_no_rival(run: Run) -> Header | None:
-    """Return OUT's header, unless another run has written one with other settings meanwhile."""
+    """Return OUT's header or None. Raise UsageError if its recipe or layout is not this run's."""
     stored = read_header(run.out)
     differences = recipe_differences(stored, header_for(run)) if stored else []
     if stored and stored.keep_archives != run.layout.keeps_tars:
@@ -90,7 +90,7 @@ def check_no_rival(run: Run) -> Header | None:
 
 
 def _is_folder_of_sources(run: Run) -> bool:
-    """Tell whether SRC reaches the files in an OUT that has no header, directly or by a link."""
+    """Tell whether an OUT with no manifest lies in SRC, or with `overwrite` is linked from it."""
     if run.out.stat(SNAPSHOT):  # Only its header is lost.
         return False
     source = run.source
@@ -100,7 +100,7 @@ def _is_folder_of_sources(run: Run) -> bool:
 
 
 def check_output(run: Run, fetcher: Fetcher) -> Header | None:
-    """Return OUT's header. Without `--overwrite`, refuse an OUT that holds other work."""
+    """Return OUT's header. Raise if OUT holds sources, or without `overwrite` other work."""
     # Listed before the header is read, because another shard writes its header first.
     visible = (name for name in run.out.list_root() if name[0] != "." and name != "lost+found")
     occupant = next(visible, None)

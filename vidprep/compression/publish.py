@@ -58,7 +58,7 @@ class NewOutput(NamedTuple):
 
 
 def publish_outputs(run: Run, job: Job, outputs: list[NewOutput], errors: Errors) -> list[Record]:
-    """Put a job's outputs in place and return their records. Failures are added to `errors`."""
+    """Move outputs into OUT, and return the records of those moved. Add failures to `errors`."""
     published = []
     # Each segment stands alone, but the chunks or clips of a whole video go together.
     as_one = not run.layout.is_listed or _is_blocked(run, job)
@@ -80,9 +80,10 @@ def publish_outputs(run: Run, job: Job, outputs: list[NewOutput], errors: Errors
 def conclude(
     run: Run, job: Job, published: list[Record], errors: Errors, *, was_read: bool = False
 ) -> Outcome:
-    """Delete the earlier outputs that the rule lets go, and return the records to write.
+    """Delete a job's superseded outputs, and return the records to write. `published` are new.
 
-    `was_read` says that the whole source could be read, before the errors and after them.
+    A failed span keeps its output, unless `overwrite` is set, the content is at fault and the
+    source `was_read`: it had the same hash before the errors and after them.
     """
     new_names = {record.output_name for record in published}
     first_error = None if published else next(iter(errors.values()), None)
@@ -104,7 +105,7 @@ def conclude(
 
 
 def _is_bad(error: VideoError, old: Record, errors: Errors) -> bool:
-    """Tell whether an error shows that the source can no longer give this earlier output."""
+    """Tell whether an error blames the source's content, not the storage or the machine."""
     if isinstance(error, ReadError):
         return False
     is_cut_off = error.kind == "span-out-of-range" and requested_span(old) in errors
@@ -112,7 +113,7 @@ def _is_bad(error: VideoError, old: Record, errors: Errors) -> bool:
 
 
 def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
-    """Put a side file's temporary copy in place under each of its names."""
+    """Put the file at `path` into OUT under each name in `job.copies`, sparing edited copies."""
     outcome = Outcome()
     *others, last = job.copies
     for name in others:
@@ -124,7 +125,7 @@ def publish_side_file(run: Run, job: Job, path: str) -> Outcome:
 
 
 def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
-    """Put one copy in place, unless the user has changed the one in OUT."""
+    """Move a side file into OUT, unless the copy there is equal, user-edited or more complete."""
     source, previous = job.source, job.copies[name]
     copied_last = previous and previous.sha256
     with run.out.storage_errors(), open(path, "rb") as file:
@@ -157,7 +158,7 @@ def _publish_copy(run: Run, job: Job, name: str, path: str) -> Outcome:
 
 
 def _is_start_of(path: str, out: Store, name: str) -> bool:
-    """Tell whether a new file is only the start of a longer one in OUT, and then perhaps zeros."""
+    """Tell whether the file `path`, less trailing zeros, is a proper prefix of `name` in `out`."""
     with out.storage_errors("read"), out.open(name) as old, open(path, "rb") as new:
         while (block := new.read(BLOCK)) == (earlier := old.read(BLOCK)) and block:
             heartbeat.beat()
@@ -175,7 +176,7 @@ def publish_archive(
     *,
     has_members: bool,
 ) -> None:
-    """Put a kept tar in place, unless a user has written or changed the file that has its name."""
+    """Move a tar into OUT, but not over a user's or a more complete file, unless `overwrite`."""
     name = source.name
     _check_place(run.out, run.source, name)
     present = None if run.options.overwrite else run.out.stat(name)
@@ -197,7 +198,7 @@ def publish_archive(
 
 
 def delete_output(out: Store, source: SourceRoot, record: Record) -> None:
-    """Delete a record's output. A failed record may have left one under its reserved name."""
+    """Delete a record's output, or for a failure any vidprep output under its reserved name."""
     base = base_name(record)
     if record.output_name:
         delete_file(out, source, record.output_name)
@@ -243,7 +244,7 @@ def _is_blocked(run: Run, job: Job) -> bool:
 
 
 def _replace_other_layout(run: Run, job: Job, outputs: list[NewOutput]) -> None:
-    """Publish under a temporary name, so that the old layout stays until the new one is whole."""
+    """Replace an old output file with a folder of outputs, or the reverse, once all are staged."""
     out, base = run.out, job.name
     assert isinstance(out, LocalStore)
     path = out.local_path(base)
@@ -269,7 +270,7 @@ def _is_our_output(out: Store, name: str) -> bool:
 
 
 def _check_replaceable(run: Run, job: Job, name: str) -> None:
-    """Refuse to replace a file that vidprep did not write, unless the user allows that."""
+    """Refuse to replace a file that vidprep did not write; `overwrite` allows it inside OUT."""
     is_recorded = any(name in (old.output_name, reserved_name(old)) for old in job.replaces)
     # A file with our signature and no record is from a run that was killed.
     if is_recorded or job.are_names_free or not run.out.stat(name) or _is_our_output(run.out, name):
@@ -296,14 +297,14 @@ def _check_place(out: Store, source: SourceRoot, name: str) -> None:
 
 
 def _leaves_out(out: Store, name: str) -> bool:
-    """Tell whether a link or a mount inside OUT puts this name somewhere else."""
+    """Tell whether a symlink or mount inside `out` puts the file `name` outside `out`."""
     is_nested = "/" in name and out.local_path(name) is not None
     return is_nested and not stays_in(out.child(os.path.dirname(name)), out)
 
 
 @contextmanager
 def _name_errors(out: Store, name: str) -> Iterator[None]:
-    """Turn a clash or a refused name into this source's error, and any other into the run's."""
+    """Raise VideoError for the OSError of a clashing or invalid name, StorageError for others."""
     with out.storage_errors():
         try:
             yield

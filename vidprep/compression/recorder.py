@@ -82,7 +82,7 @@ class Recorder:
             self._out.write(HEADER, header.encode())
 
     def begin_work(self) -> None:
-        """Open OUT for a job's outputs, and tell other shards to leave the merge to this one."""
+        """Create OUT and its header if needed, and mark this shard as running."""
         self.open()
         if not self._is_at_work:
             self._is_at_work = True
@@ -101,7 +101,7 @@ class Recorder:
         return versions
 
     def add(self, outcome: Outcome) -> None:
-        """Write an outcome's records, and count it."""
+        """Write an outcome's records to the journal, count them, and log its warnings."""
         redos = self._failed_redos.add(outcome.failed_redos)
         lines = [*outcome.records, *outcome.refreshed, *outcome.side_files, *redos]
         if self._write(lines) and self._run.layout.has_own_captions:  # Those need the clips' names.
@@ -127,24 +127,24 @@ class Recorder:
         return True
 
     def _settle(self, source: str) -> None:
-        """Withdraw a source's failed redo from an earlier run, since this run has dealt with it."""
+        """Withdraw any note from an earlier run that this source failed to re-encode."""
         self._write(self._failed_redos.settle(source))
 
     def add_found(self, work: RemainingWork) -> None:
-        """Record what is settled of a source as soon as it is found."""
+        """Record the skips and failures of a source that are known without encoding."""
         if not work.job:
             self._settle(work.item.name)
         self._archives.add_found(work)
 
     def end_archive(self, archive: Source) -> None:
-        """Take note that all members of an archive have been found, so that a tar can be kept."""
+        """With `keep_archives`, note that a tar is fully listed, so its output can be written."""
         if self._run.layout.keeps_tars and not self._run.options.dry_run:
             self.open()
             self._settle(archive.name)
             self._archives.end(archive)
 
     def add_finished(self, job: Job, result: Outcome | VideoError) -> None:
-        """Record what came of a job. An error means that its worker reached no outcome."""
+        """Record a job's Outcome. A VideoError fails all of a video, but only warns of a copy."""
         self._settle(job.source.name)
         if isinstance(result, VideoError) and job.source.is_video:
             # The source was not read, so this deletes nothing.
@@ -155,7 +155,7 @@ class Recorder:
         self._summary.videos_finished += job.source.is_video
 
     def end_search(self, fetcher: Fetcher, videos: int, share: Shard) -> None:
-        """Count the recorded sources that are gone, and store how many `videos` a share has."""
+        """Count recorded sources that are gone, and store `videos` as the size of shard `share`."""
         check = VanishedCheck(fetcher, whole_tars=self._run.layout.keeps_tars)
         index = self._stored.index
         for name in index.unseen_sources():
@@ -174,7 +174,7 @@ class Recorder:
             remove_temporary_files(folder, self._run.id)
 
     def _save_after_interruption(self, *, storage_works: bool) -> None:
-        """Keep what was finished, in the little time that a stopped run has."""
+        """Close the journal, and merge a small local manifest. Ignore storage errors."""
         is_local = self._out.local_path("") is not None
         with suppress(StorageError):
             if is_local or storage_works:

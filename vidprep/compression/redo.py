@@ -21,9 +21,9 @@ _ROUNDING_SECONDS = 0.002
 
 
 def check_nothing_is_lost(job: Job, new: Sequence[Record], path: str) -> None:
-    """Raise VideoError if a changed source may be a download that has started again.
+    """Raise VideoError if a changed source looks cut off, damaged or zero-filled.
 
-    `new` are the records of the outputs that the source at `path` has just given.
+    Its earlier outputs then stay. `new` are the records just made from the source at `path`.
     """
     old = [each for each in job.replaces if each.span in job.intact and not _is_same(each, new[0])]
     earlier = [each.before for each in old if each.before]
@@ -54,7 +54,7 @@ def _doubt(before: VideoInfo, now: VideoInfo, warnings: list[str], path: str) ->
 
 
 def came_out_alike(old: Sequence[Record], new: Sequence[Record]) -> bool:
-    """Tell whether encoding a source again gave the same files, of the same source frames."""
+    """Tell whether old and new records agree in spans, source frames and output hashes."""
 
     def essentials(records: Sequence[Record]) -> dict[object, object]:
         return {
@@ -82,7 +82,7 @@ def is_unchecked(record: Record, source: Source) -> bool:
 
 
 def passes_probe(request: Request, records: Sequence[Record]) -> bool:
-    """Tell whether a source's packets prove its records right. If not, only an encode can tell."""
+    """Tell whether a source's packets confirm its records' frame numbers. False means unproven."""
     source = probe(request.path)
     timeline, packets = source.timeline, source.clock.packets
     # Reordered frames that have no timestamps are confirmed only by decoding them.

@@ -24,9 +24,9 @@ class CompressResult:
     """The number of outputs that were already done."""
     failed: int
     pending: int
-    """In a dry run, the number of outputs that would be compressed."""
+    """In a dry run, the number of videos or listed segments to compress, before any cutting."""
     planned: list[tuple[str, str]]
-    """The first few sources that a dry run would compress, each with its output's name."""
+    """In a dry run, up to 20 (source, output name) pairs. `*` stands for a part's times."""
     other_files: int
     copied: int
     bytes_before: int
@@ -42,9 +42,9 @@ class CompressResult:
     snap_offset: float | None = None
     """With `snap`, the most seconds by which this run moved a frame to reach a keyframe."""
     profile: str | None = None
-    """The profile that the recipe is based on, with its revision."""
+    """The profile that the recipe is based on, as NAME@REVISION or a file's path."""
     stale_lists: list[tuple[str, str]] = field(default_factory=list)
-    """Copied lists that name sources and not outputs, each by its path in SRC and in OUT."""
+    """(Path in SRC, path in OUT) of each copied annotation file that still needs `remap`."""
 
 
 class Summary:
@@ -59,7 +59,7 @@ class Summary:
         self._planned: list[tuple[str, str]] = []
 
     def add_planned(self, job: Job) -> None:
-        """Count a job that a dry run leaves undone."""
+        """Add a video's job to a dry run's pending count and examples. Ignore other files."""
         if job.source.is_video:
             self._pending += len(job.spans)
             if len(self._planned) < _PLANNED_EXAMPLES:

@@ -44,7 +44,7 @@ class Resume:
         return RemainingWork(item, job, outcome)
 
     def _fits(self, record: Record, source: Source, base: str) -> bool:
-        """Tell whether a previous record's output can stay, if the source's content is the same."""
+        """Tell whether a record matches the run's settings, and the source's size and CRC."""
         return (
             record.before is not None
             and record.recipe == self._digest
@@ -56,7 +56,7 @@ class Resume:
         )
 
     def _is_done(self, record: Record, source: Source) -> bool:
-        """Tell whether mtimes show that a source is as recorded. If not, a worker compares it."""
+        """Tell whether a record's output can be skipped by mtimes alone, with no hash check."""
         if record.source_mtime != source.mtime:
             return False
         if not record.source_sha256 or lacks_source_times(record):  # A worker completes these.
@@ -68,7 +68,7 @@ class Resume:
     def _video(
         self, source: Source, spans: Spans, previous: list[Record]
     ) -> tuple[Job | None, Outcome]:
-        """Return the job for the spans that lack an output. All outputs of one span go together."""
+        """Return a Job (or None) for the spans with a missing or stale output, and the skips."""
         layout = self._layout
         previous = [
             _without_output(record) if self._names.is_anothers(source, record) else record
@@ -108,7 +108,7 @@ class Resume:
         return job, Outcome(skipped=len(skipped))
 
     def _problem(self, problem: Problem, spans: Spans, previous: list[Record]) -> Outcome:
-        """Record a source that cannot be read. Where it has an output, that and its record stay."""
+        """Return an unusable source's failures. Outputs of a deleted source count as skipped."""
         self._reported.add(problem.name)
         intact = [record for record in previous if self._stored.has_output(record)]
         latest, held = _latest_time(previous), next(filter(None, map(base_name, previous)), None)
@@ -126,7 +126,7 @@ class Resume:
         return Outcome(outcome.records, skipped=skipped)
 
     def resolved_failures(self, videos: VideoList | None) -> Outcome:
-        """Retire the failures of folders that can now be read, and of videos that have arrived.
+        """Return records that retire past failures of folders, archives and list rows now fixed.
 
         No video's record replaces these, so call this once every source has been seen.
         """
@@ -146,7 +146,7 @@ class Resume:
         return Outcome([record for name in own for record in self._retire_failures(name)])
 
     def _retire_failures(self, name: str) -> list[Record]:
-        """Retire the failures that were recorded under a name for which no file was found."""
+        """Return records that retire the failures under `name` for which no file was found."""
         failures = (each for each in self._index.records_of(name) if each.status == FAILED)
         return [retired(record) for record in failures if not was_found(record)]
 

@@ -34,7 +34,7 @@ _CLEAR_LEAD = 20
 
 
 def _is_recorded_content(fetcher: Fetcher, source: Source, record: Record) -> bool:
-    """Tell whether a source has the size and the checksums that its record states."""
+    """Tell whether a source has its record's size and CRC, or lacking a CRC its SHA-256."""
     if not record.before or (record.before.bytes, record.source_crc) != (source.size, source.crc):
         return False
     if record.source_sha256 is None or source.crc is not None:
@@ -45,7 +45,7 @@ def _is_recorded_content(fetcher: Fetcher, source: Source, record: Record) -> bo
 
 
 def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
-    """Tell whether the fetcher's source root holds the videos that OUT was made from."""
+    """Tell whether SRC may continue OUT: the same root, no outputs yet, or most videos match."""
     root, old = fetcher.root, open_store(stored.source_root)
     old_folder, old_name = old.parent_and_name()
     was_one_file = is_video(old_name) or archive_kind(old_name)
@@ -74,7 +74,7 @@ def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
 
 
 def is_bulk_change(affected: int, outputs: int) -> bool:
-    """Tell whether so many of a corpus's outputs are too many to replace or delete unasked."""
+    """Tell whether `affected` is over 10 and over half of `outputs`: too many to change unasked."""
     return affected > _ALWAYS_ALLOWED and 2 * affected > outputs
 
 
@@ -88,7 +88,7 @@ class _Sources:
         self._verdicts: dict[tuple[str, str | None], bool] = {}
 
     def has_changed(self, record: Record) -> bool:
-        """Tell whether a run would replace or delete this record's output because of its source."""
+        """Tell whether a record's source has new content, or has left a tar that OUT mirrors."""
         key = record.source_name, record.source_sha256
         if key not in self._verdicts:
             self._verdicts[key] = self._compare(record)

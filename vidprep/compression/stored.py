@@ -24,7 +24,7 @@ class Stored:
     ) -> None:
         self._run, self.header, self.index, self.database = run, header, index, database
         self.remote_sizes = DiskMap(database, "sizes", self._list_sizes())
-        """Each file's size, from one listing. Only an object store is ever listed."""
+        """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
         self.has_tar = lru_cache(maxsize=1)(self._has_tar)
 
     def _list_sizes(self) -> Iterator[tuple[str, str]]:
@@ -42,7 +42,7 @@ class Stored:
         return None if size is None else int(size)
 
     def _has_tar(self, name: str) -> bool:
-        """Tell whether OUT has a kept tar as it was recorded, and so all its recorded members."""
+        """Tell whether OUT has a tar of this name that vidprep wrote, with the recorded size."""
         record = self.index.side_file(name)
         return bool(record and record.sha256 and record.bytes == self.size(name))
 

@@ -32,7 +32,7 @@ def _cpu_seconds() -> float:
 
 
 def do_job(run: Run, job: Job, threads: int) -> Outcome:
-    """Encode and publish a video, or copy a side file."""
+    """In a worker, encode a video or copy a side file into OUT, and return the records to write."""
     settings.names_flags = run.names_flags
     fetcher = shared_fetcher(run.source, run.id)
     try:
@@ -63,7 +63,7 @@ def _hash_source(path: str) -> str:
 
 
 class _Version(NamedTuple):
-    """The state of a local file. Any write changes it, and so does another file in its place."""
+    """A local file's size, mtime and ctime, by which any write or replacement shows."""
 
     size: int
     mtime: float
@@ -121,7 +121,7 @@ def _discard(outputs: list[NewOutput]) -> None:
 def _encode_or_confirm(
     run: Run, job: Job, path: str, sha256: str, threads: int
 ) -> tuple[list[NewOutput], Errors, list[Record]]:
-    """Return a job's new outputs, its errors, and the records of vidprep 0.1 that prove right."""
+    """Return a job's new outputs, its errors, and the records from vidprep 0.1 that can stay."""
     engine = run.engine or Engine()
     request = Request(path, run.layout, engine, job.spans, run.options.strict, threads)
     unchecked = [old for old in job.touched if redo.is_unchecked(old, job.source)]

@@ -29,7 +29,7 @@ def _nearby_corpus() -> str:
 
 
 def locate(out: Location | None) -> Store:
-    """Open OUT. Without one, find the corpus that is, or lies directly in, the current folder."""
+    """Open the folder `out`, or with None the only corpus that is, or is in, the current folder."""
     store = open_store(_nearby_corpus() if out is None else out)
     if (path := store.local_path("")) and not os.path.isdir(path):
         is_file = os.path.exists(store.root)
@@ -52,7 +52,7 @@ class Corpus:
         return read_records(self.out)
 
     def unmixed_records(self) -> Iterator[Record]:
-        """Yield the records, and raise UsageError at an output of a second recipe or layout."""
+        """Yield the records, but raise UsageError once outputs differ in recipe or layout."""
         first = None
         for record in self.records():
             if record.status == OK:
@@ -71,7 +71,7 @@ class Corpus:
             pass
 
     def source_root(self, moved_to: Location | None = None) -> SourceRoot:
-        """Open the sources where the header says that they are, or else at `moved_to`."""
+        """Open the source root at `moved_to`, or by default where vidprep.json says it is."""
         if moved_to is not None:
             return open_source(moved_to)
         try:

@@ -25,7 +25,7 @@ _NAME_BYTES = 255
 
 
 def default_output_root(source: SourceRoot) -> Store:
-    """Return the OUT of a run that names none: SRC with `_compressed` after it."""
+    """Return the default OUT: the source's path, without a file's extension, plus `_compressed`."""
     root = source.whole.root
     if not source.only and re.fullmatch(r".*://[^/]*", root):
         raise UsageError(
@@ -35,7 +35,7 @@ def default_output_root(source: SourceRoot) -> Store:
 
 
 def _shares_its_folder(source: Source) -> bool:
-    """Tell whether the folder `x` that a member of `x.tar` would go into is claimed by another."""
+    """Tell whether a source is in an archive `x.tar` that has a sibling `x`, `x/` or `x.zip`."""
     stem = without_extension(source.archive).rpartition("/")[2]
     return bool(source.archive) and any(
         entry in (stem, f"{stem}/") or (archive_kind(entry) and without_extension(entry) == stem)
@@ -57,7 +57,7 @@ def unpacked_name(source: Source) -> str:
 
 
 def _with_mp4(stem: str) -> str:
-    """`stem.mp4`, with a hash in place of its end if no file system would take it."""
+    """Return `stem.mp4`, with the stem's end replaced by a hash if the name exceeds 255 bytes."""
     folder, slash, base = stem.rpartition("/")
     # A character has at most 4 bytes, so a short name need not be measured.
     if len(base) > _NAME_BYTES // 5 and len(encoded := os.fsencode(base)) + 4 > _NAME_BYTES:
@@ -69,12 +69,12 @@ def _with_mp4(stem: str) -> str:
 
 
 def _mp4_names(name: str) -> tuple[str, str]:
-    """Return the usual base name, `a.mp4` for `a.avi`, and the one for a clash, `a.avi.mp4`."""
+    """Return the usual output name, `a.mp4` for `a.avi`, and the one for a clash, `a.avi.mp4`."""
     return _with_mp4(without_extension(name)), _with_mp4(name)
 
 
 def _names_among_namesakes(source: Source) -> tuple[str, ...]:
-    """Settle a file's clashes from its folder's listing, so that all shards settle them alike."""
+    """Return those of `a.mp4` and `a.avi.mp4` that no sibling of the source `a.avi` claims."""
     folder, slash, name = source.name.rpartition("/")
     if name.endswith(".mp4"):
         return (source.name,)
@@ -94,7 +94,7 @@ def _names_among_namesakes(source: Source) -> tuple[str, ...]:
 
 
 def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, ...]:
-    """Return the base names that a video may take, best first."""
+    """Return the output names that a video may take, best first: `a.mp4`, then `a.avi.mp4`."""
     if source.kind == "lmdb":
         return (_with_mp4(source.name),)
     if keep_names:
@@ -103,12 +103,12 @@ def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, .
 
 
 def in_milliseconds(span: Span) -> str:
-    """Spell a span as outputs' names do, such as `1500-4000`."""
+    """Format a span in seconds as `start-end` in milliseconds, such as `1500-4000`."""
     return f"{round(span[0] * 1000)}-{round(span[1] * 1000)}"
 
 
 def base_of_output(output: str, span: Span | None) -> str:
-    """Return the base name from which an output's name was made, in any layout."""
+    """Return an output's name less its span: `a.mp4` for `a.mp4/0-500.mp4` or `a_0-500.mp4`."""
     if span is None:
         return output
     stem, times, extension = output.rpartition(f"_{in_milliseconds(span)}")
@@ -116,7 +116,7 @@ def base_of_output(output: str, span: Span | None) -> str:
 
 
 def base_name(record: Record) -> str | None:
-    """Return the base name that a record's source holds, or None if it holds none."""
+    """Return a record's output name less any span, or a failure's reserved name, or None."""
     output = record.output_name
     return base_of_output(output, record.span) if output else reserved_name(record)
 
@@ -126,7 +126,7 @@ def _held_names(records: Iterable[Record]) -> Iterator[tuple[str, str]]:
 
 
 class NameRegistry:
-    """The allocator of base names, which gives each source one that no other source holds."""
+    """The allocator of output names (before any span is added), so no two sources share one."""
 
     def __init__(
         self, database: sqlite3.Connection, index: ManifestIndex, *, keep_names: bool
@@ -136,11 +136,11 @@ class NameRegistry:
         self._index, self._keep_names = index, keep_names
 
     def _holders(self, name: str) -> DiskMap:
-        """Return a map that knows this name's holder. Only a likely clash reads all records."""
+        """Return a map from output names to sources: all shards' if another may own `name`."""
         return self._all if self._index.may_be_held_elsewhere(name) else self._own
 
     def is_anothers(self, source: Source, record: Record) -> bool:
-        """Tell whether a member's record names the output of a file in the folder beside it.
+        """Tell whether an archive member's record names an output that another source owns.
 
         Two shards of vidprep 0.1 could record the same name in that way.
         """
@@ -148,7 +148,7 @@ class NameRegistry:
         return name is not None and self._holders(name).get(name) != source.name
 
     def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
-        """Return the source's base name, or the conflict that leaves it without one."""
+        """Return the source's earlier output name, else reserve a free one, else a Problem."""
         candidates = candidate_names(source, keep_names=self._keep_names)
         if in_tar:
             # A loader takes a member's ending for its field, so an MP4 must not get another.
@@ -171,7 +171,7 @@ class NameRegistry:
 
 
 def side_file_name(source: Source, index: ManifestIndex) -> str:
-    """Return the name of a side file's copy, which stays beside the video that it belongs to."""
+    """Return the name in OUT for a non-video file's copy, in the folder of its video's output."""
     if not source.archive:
         return source.name
     folder, slash, name = source.name.rpartition("/")

@@ -80,7 +80,7 @@ class PairedCorpus:
             yield from (name for name in names if name not in (HEADER, SNAPSHOT))
 
     def pairs(self) -> Iterator[VideoPair]:
-        """Yield every pair. The pairs of one source come together."""
+        """Yield each output's name with its source's. The outputs of one source come together."""
         if self.header:
             return (_pair(record) for record in read_records(self.out) if record.status == OK)
         return self._by_name()
@@ -132,7 +132,7 @@ class PairedCorpus:
             return self._outputs.find(name)
 
     def with_sources(self, pairs: Iterable[VideoPair]) -> Iterator[Group]:
-        """Yield each source with its outputs, and members in their archive's order for gzip."""
+        """Yield each Source (None if gone) with its pairs, an archive's members in stored order."""
         groups = (list(group) for _, group in groupby(pairs, lambda pair: pair.source))
         found = ((self.find_source(group[0].source), group) for group in groups)
         for archive, run in groupby(found, lambda item: item[0] and item[0].archive):

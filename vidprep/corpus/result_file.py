@@ -22,7 +22,7 @@ _SOURCE_START = re.compile(
 
 
 class ResultFile:
-    """A path to write a result to. It never replaces a source, nor unasked another file.
+    """A user-chosen path for a report, list or table, guarded against replacing other files.
 
     `what` names the result in messages. Call `check_replaceable` before `write`.
     """
@@ -62,7 +62,10 @@ class ResultFile:
         is_own: bool,
         is_same_kind: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Allow replacing the command's own earlier result, or outside SRC a file of its kind."""
+        """Raise UsageError if the file has content, unless `overwrite` or `is_own` is set.
+
+        A file outside `source` may also be replaced if `is_same_kind()`.
+        """
         if is_own or self._overwrite or not self.start:
             return
         advice = f"choose another name, or add {option('overwrite', True)}"

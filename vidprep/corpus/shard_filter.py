@@ -18,7 +18,7 @@ _BUCKETS = 1024
 
 
 class _Names(msgspec.Struct):
-    """The fields of a journal's line that tell which shard it belongs to, and what it holds."""
+    """The fields of a journal line that tell its shard and its output's name."""
 
     source: str
     output: str | None = None
@@ -33,7 +33,7 @@ _decode_names = msgspec.json.Decoder(_Names).decode
 class ShardFilter(LineFilter):
     """A filter of journal lines that drops other shards' successful records.
 
-    It keeps a hash of the name that each holds, in 8 bytes, so that no name is given out twice.
+    It keeps an 8-byte hash of each dropped output name, so that no name is given out twice.
     """
 
     def __init__(self, shard: Shard, *, keeps_side_files: bool) -> None:
@@ -62,7 +62,7 @@ class ShardFilter(LineFilter):
         return False
 
     def may_be_held(self, name: str) -> bool:
-        """Tell whether a record that was passed over may hold this base name."""
+        """Tell whether a dropped record of another shard may own this output name, by its hash."""
         if not self._is_sorted:
             self._hashes, self._is_sorted = [array("q", sorted(own)) for own in self._hashes], True
         bucket = self._hashes[(code := hash(name)) % _BUCKETS]

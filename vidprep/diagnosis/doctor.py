@@ -174,7 +174,7 @@ def _fewer_workers(loader: Loader, needed: int, available: int) -> str:
 def find_problems(
     machine: Machine, loader: Loader, job: Prediction, lean: Prediction
 ) -> tuple[list[str], list[str]]:
-    """Return the problems and the lesser advice. `lean` is the job with one thread a reader."""
+    """Return the limits that `job` exceeds, and advice. `lean` is `job` with 1 thread a reader."""
     problems, advice = [], []
     one_thread = _ONE_THREAD.get(loader.reader) if lean.threads < job.threads else None
     task_limits = {"ulimit -u": machine.user_tasks, "the cgroup's pids.max": machine.cgroup_tasks}

@@ -25,7 +25,7 @@ _THINNEST_BAR = 0.03
 
 
 def frames_to_judge(timeline: Timeline, start: Fraction, end: Fraction) -> list[int]:
-    """Return the numbers of frames at evenly spaced times, which match in any re-encoding."""
+    """Return the numbers of the 8 frames shown at evenly spaced times from `start` to `end`."""
     on_screen = timeline.frames_on_screen()
     moments = (start + (end - start) * (2 * n + 1) / (2 * THUMBNAILS) for n in range(THUMBNAILS))
     return [on_screen[max(0, timeline.number_at(moment))] for moment in moments]

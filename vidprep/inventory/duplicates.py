@@ -73,7 +73,7 @@ class Duplicates:
                 execute("INSERT INTO copies VALUES (?, ?, ?)", (source, *original))
 
     def of(self, finding: Finding, part: Part) -> Duplicate | None:
-        """Return a row's original, or None. A listed segment needs one there that covers it."""
+        """Return a copy's original, or None. For a listed segment, one there must cover it."""
         execute = self._database.execute
         query = "SELECT original, kind FROM copies WHERE source = ?"
         row = execute(query, (finding.source,)).fetchone()

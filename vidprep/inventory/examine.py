@@ -71,7 +71,7 @@ def examine(
     request: Request,
     earlier: Finding | None,
 ) -> Finding:
-    """Describe a source. `earlier` is of the same file, and spares decoding it again."""
+    """Return a source's properties for `scan`, reusing shots and content flags from `earlier`."""
     with shared_fetcher(root, run_id).local(source) as path:
         job = libav_request(path, request.recipe, spans)
         return transcode.with_true_timeline(job, partial(_describe, source, job, request, earlier))

@@ -28,16 +28,16 @@ _BYTES_TO_PREDICT_FROM = 24 << 20
 
 
 def libav_request(path: str, recipe: Recipe, spans: Sequence[Span | None]) -> Request:
-    """Return the request with which `compress` would encode these spans by default."""
+    """Return a Request to encode these spans with PyAV, with no chunks and default options."""
     return Request(path, choose_layout(recipe, has_segments=any(spans)), Engine(), spans)
 
 
 def plan_excerpt(
     request: Request, source: Probe, timeline: Timeline, max_bytes: int
 ) -> tuple[Plan, Picture, float]:
-    """Return the plan of a source's longest output, or of its middle, and its share of them all.
+    """Plan a source's longest output, cut to its middle if its raw frames exceed `max_bytes`.
 
-    The excerpt's raw frames take about `max_bytes` at most.
+    Return the Plan, the Picture, and the excerpt's fraction of the frames of all outputs.
     """
     results = [result for _, result in plan_outputs(request, source, timeline)]
     if not (plans := [result for result in results if isinstance(result, Plan)]):

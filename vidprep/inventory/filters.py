@@ -15,7 +15,7 @@ DROPS = ("broken", "duplicate", *CONTENT_FLAGS)
 
 @dataclass(frozen=True)
 class Filters:
-    """The limits and the reasons by which `scan` drops rows. Its docstring describes each field."""
+    """The limits on seconds and short side, and the faults, by which `scan` drops table rows."""
 
     min_duration: float | None
     max_duration: float | None

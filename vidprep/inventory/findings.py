@@ -28,7 +28,7 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """The part of a video that one row of the table describes: all of it, a segment or a shot."""
+    """The part of a video that one row of `scan`'s table describes: all, a segment or a shot."""
 
     span: Span | None = None
     frames: int | None = None
@@ -36,14 +36,14 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
     error: Failure | None = None
     warnings: list[str] = []
     flags: list[str] | None = None
-    """Which of CONTENT_FLAGS apply, or None if the frames were not looked at."""
+    """Which of black, static and letterboxed apply, or None if the frames were not looked at."""
     outputs: int = 0
     output_pixels: int = 0
-    """The number of pixels that the recipe would give, over all frames of the part's outputs."""
+    """Predicted pixels (frames x width x height) of the outputs if this part were compressed."""
 
 
 class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """What `scan` has learned of one source. If it has no `video`, its `parts` say why."""
+    """What `scan` has learned of one source. If unreadable, `video` is None and `parts` say why."""
 
     source: str
     """The source's name, always percent-escaped."""
@@ -57,7 +57,7 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     audio: str | None = None
     detector: str | None = None
     detail: float = 0.0
-    """Keyframe bytes for each pixel, as a measure of how hard the video is to compress."""
+    """Mean keyframe bytes per pixel, as a measure of how hard the video is to compress."""
     fingerprint: str | None = None
     """A hash of the coded pictures, which is the same in any container."""
     thumbnails: str | None = None

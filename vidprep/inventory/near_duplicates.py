@@ -29,7 +29,7 @@ class _Look(NamedTuple):
     motion: Vector
     movement: float
     still: Vector
-    """Larger thumbnail that tells similar slides apart; empty unless the video is static."""
+    """Grey levels of a 96x96 thumbnail, to tell similar slides apart; empty if the video moves."""
 
 
 def _unit(values: Vector) -> Vector:
@@ -50,7 +50,7 @@ def hardly_moves(thumbnails: bytes) -> bool:
 
 
 def _are_alike(one: _Look, other: _Look) -> bool:
-    """Tell whether two videos match in picture and in motion, as a fixed camera's may not."""
+    """Tell whether two videos' thumbnails match in picture and, unless both are still, motion."""
     if one.picture @ other.picture < _SAME_PICTURE:
         return False
     if one.still.size and other.still.size:

@@ -76,10 +76,10 @@ class Candidate(NamedTuple):
     start: float | None
     end: float | None
     pixels: int
-    """Total number of pixels in all frames of its outputs."""
+    """Predicted pixels, over all frames, if this scanned video or segment were compressed."""
     detail: float
     work: float
-    """Rough CPU cost per output pixel, in units of the time to decode one source pixel."""
+    """Rough CPU cost of compressing this video, per output pixel, in source pixels decoded."""
 
     @property
     def span(self) -> Span | None:
@@ -91,9 +91,9 @@ Measure = Callable[[list[Candidate]], Iterable[tuple[Candidate, Cost]]]
 
 
 class Predictor:
-    """A collector of the rows to be compressed, which predicts their cost from a sample.
+    """A predictor of the size and CPU time of compressing scanned videos, from a sample of them.
 
-    A row's chance is its share of the output's pixels, since long videos make up most of a corpus.
+    A video's chance is its share of the output pixels, since long videos make up most of a corpus.
     The picks are spread evenly from the plainest pictures to the most detailed.
     """
 
@@ -124,7 +124,7 @@ class Predictor:
         return picks
 
     def predict(self, count: int, seed: int, measure: Measure) -> Prediction | None:
-        """Return the prediction from `count` rows at most, or None if none could be measured."""
+        """`measure` up to `count` videos, and predict the totals of all. None if none succeeds."""
         sums = "count(*), total(pixels), total(pixels * detail), total(pixels * work)"
         query = f"SELECT {sums} FROM candidates"
         rows, pixels, detail, work = self._database.execute(query).fetchone()

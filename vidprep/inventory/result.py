@@ -12,7 +12,7 @@ _MAX_SIZES = 10_000
 
 @dataclass(kw_only=True)
 class ScanResult:
-    """Totals over everything scanned. Filters affect only the fields from `rows` on."""
+    """The totals of `scan`. Filters affect `rows`, `broken_rows`, `dropped` and `predicted`."""
 
     table: str | None = None
     videos: int = 0
@@ -26,7 +26,7 @@ class ScanResult:
     codecs: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     rates: dict[str, int] = field(default_factory=dict)
-    """Number of videos for each frame rate, rounded to a whole number."""
+    """Number of videos by frame rate, rounded to a whole number or "under 1"."""
     parts: int | None = None
     """Number of shots or listed segments, or None if the rows are whole videos."""
     broken: int = 0
@@ -35,9 +35,9 @@ class ScanResult:
     failure_examples: dict[str, str] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)
     flagged: dict[str, int] = field(default_factory=dict)
-    """Number of black, static and letterboxed rows, if `content` was set."""
+    """Number of videos or parts that are black, static and letterboxed, if `content` was set."""
     duplicates: int = 0
-    """Number of videos that are copies of others."""
+    """Number of videos that are exact or near copies of another, not counting the originals."""
     duplicates_across_folders: int = 0
     """Number of copies in another top-level folder than their original, such as val and train."""
     across_folders_examples: list[tuple[str, str]] = field(default_factory=list)
@@ -51,7 +51,7 @@ class ScanResult:
 
 
 def is_across_folders(row: Row) -> bool:
-    """Tell whether a copy lies in another top folder than its original."""
+    """Tell whether a row is a duplicate whose original is in another top-level folder."""
     names = (row.name(), row.name("duplicate_of")) if row.duplicate_of else ()
     return len({name.partition("/")[0] if "/" in name else "" for name in names}) > 1
 

@@ -63,7 +63,7 @@ class SavedFindings:
         return decode_finding(line) if line else None
 
     def finish(self, findings: Iterable[Finding], root: str) -> None:
-        """Replace this shard's snapshot and journals with one snapshot of these findings."""
+        """Save these findings as this shard's one result file, and delete its outdated files."""
         self.journal.finish()
         with self._folder.temporary_file() as path:
             with path.open("wb") as file:
@@ -80,7 +80,7 @@ class SavedFindings:
         remove_temporary_files(self._folder.temporary_folder)
 
     def other_shards(self) -> dict[str, object]:
-        """Return the size and mtime of each other finished shard's snapshot, by file name."""
+        """Return the size and mtime of each other finished shard's result file, by file name."""
         names = self._folder.list_root(_SNAPSHOT)
         others = sorted(n for n in names if n.endswith(self._ending) and n != self._own)
         return {name: self._folder.stat(name) for name in others}

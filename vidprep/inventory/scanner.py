@@ -116,7 +116,7 @@ class Scanner:
                 progress(Progress(done, self._started, failed, self.skipped, self._is_searching))
 
     def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, Cost]]:
-        """Test-compress an excerpt of each sampled row, and yield the row with its Cost."""
+        """Test-compress an excerpt of each video, and yield it with its Cost. Skip failures."""
         recipe = replace(self.request.recipe, vf=None, tonemap=False)
         if recipe != self.request.recipe:
             logger.warning("the prediction is made without vf and tonemap")

@@ -5,7 +5,7 @@ from vidprep.text import escape, unescape
 
 
 class FailedRedos:
-    """A run's account of failed redos. Its methods return the journal lines to write."""
+    """A tracker of sources that failed to re-encode and keep their earlier outputs."""
 
     def __init__(self, earlier: list[FailedRedo]) -> None:
         self._earlier = {unescape(each.failed_redo): each.written for each in earlier}
@@ -13,11 +13,11 @@ class FailedRedos:
 
     @property
     def unsettled(self) -> list[str]:
-        """The sources whose redo failed in an earlier run, and has not been tried in this one."""
+        """The sources that failed to re-encode in an earlier run, and not yet retried in this."""
         return list(self._earlier)
 
     def settle(self, source: str) -> list[FailedRedo]:
-        """Withdraw an earlier run's failure."""
+        """Return the journal line that withdraws a source's failure in an earlier run, or []."""
         if source not in self._earlier:
             return []
         written = time_after(self._earlier.pop(source))

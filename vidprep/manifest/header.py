@@ -23,13 +23,13 @@ _LONGEST_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
-    """The content of vidprep.json. docs/manifest.md describes each field."""
+    """The content of vidprep.json: the source root, recipe and layout that made a corpus."""
 
     format: int = FORMAT
     source: str
     escaped: bool = False
     profile: str | None = None
-    """The NAME@N or the file that the recipe is based on. None in a corpus from 0.1."""
+    """The recipe's profile, as NAME@N or a file name. None in a corpus from vidprep 0.1."""
     recipe: dict[str, Any]
     layout: str = "whole"
     keep_archives: bool = False
@@ -79,7 +79,7 @@ def _has_rival(out: Store, own_digest: str) -> bool:
 
 @contextmanager
 def claimed(out: Store, settings: str) -> Iterator[None]:
-    """Keep runs with other `settings` from writing OUT's first header during the block.
+    """Hold a claim on `out` for the block, after waiting up to 13 s for runs with other `settings`.
 
     It takes no lock. Each run writes a claim and then looks for others, so of two that overlap, at
     least one sees the other.

@@ -50,7 +50,7 @@ _WHOLE_VIDEO, _SIDE_FILE, _FAILED_REDO = (-1.0, -1.0), (-2.0, -2.0), (-3.0, -3.0
 
 
 def _row(line: bytes) -> tuple[Any, ...]:
-    """Return the values of the columns, but for the line itself."""
+    """Return a journal line's source, span start and end, write time and failure kind."""
     if line.startswith(SIDE_FILE_START):
         side = decode_side_file(line)
         return os.fsencode(unescape(side.side_file)), *_SIDE_FILE, side.written, None
@@ -64,13 +64,13 @@ def _row(line: bytes) -> tuple[Any, ...]:
 
 
 class LineFilter:
-    """A choice of the journals' lines, for an index that needs only some."""
+    """A filter that decides which lines of the journals a ManifestIndex loads."""
 
     def keeps(self, line: bytes) -> bool:
         raise NotImplementedError
 
     def may_be_held(self, name: str) -> bool:
-        """Tell whether a record that was passed over may hold this base name."""
+        """Tell whether a record that this filter dropped may own this output name."""
         return True
 
 
@@ -84,9 +84,9 @@ class ManifestIndex:
         """Journals that were read whole and will never change, so a merge may remove them."""
 
     def _read(self, name: str, *, only_unlisted: bool = False) -> bool:
-        """Add one file's records, and return False if the file has vanished.
+        """Index one JSON Lines file's records, and return False if the file has vanished.
 
-        `only_unlisted` takes only the lines that manifest.jsonl does not have.
+        `only_unlisted` takes only retired records, side files and failed redos.
         """
         with self._out.storage_errors("read"):
             try:
@@ -119,7 +119,7 @@ class ManifestIndex:
         )
 
     def load(self, *, warn: bool) -> None:
-        """Read every journal, and manifest.jsonl too if no merged journal stands for it."""
+        """Index every journal, and manifest.jsonl if the merged journal is absent or damaged."""
         seen: set[str] = set()
         is_whole = False
         while not is_whole:  # A journal that vanishes has a successor in the next listing.
@@ -139,21 +139,21 @@ class ManifestIndex:
                     self.journals.append(journal)
 
     def add(self, records: Iterable[Record]) -> None:
-        """Add records that have been written since the journals were read."""
+        """Add records to the index only. Of two for one source and span, the later written wins."""
         lines = map(msgspec.json.encode, records)
         self._database.executemany(_KEEP_THE_LATER, ((*_row(line), line + b"\n") for line in lines))
 
     def lines(self) -> Iterator[bytes]:
-        """Yield every line in the order of the keys, retired records and side files included."""
+        """Yield each key's latest JSON line by source and span, even those the manifest omits."""
         query = "SELECT line FROM records ORDER BY source, start, end"
         return (line for (line,) in self._database.execute(query))
 
     def records(self) -> Iterator[Record]:
-        """Yield the records of the manifest in the order of their keys."""
+        """Yield the videos' records that are not retired, sorted by source and span."""
         return map(decode_record, filter(integrity.is_for_snapshot, self.lines()))
 
     def records_at_random(self) -> Iterator[Record]:
-        """Yield the manifest's records in a fixed random order, reading only those taken."""
+        """Yield the videos' records that are not retired, lazily, in a fixed random order."""
         (rows,) = self._database.execute("SELECT max(rowid) FROM records").fetchone()
         chance, taken = random.Random(0), set[int]()
         while len(taken) < (rows or 0):
@@ -164,7 +164,7 @@ class ManifestIndex:
                 yield from map(decode_record, filter(integrity.is_for_snapshot, lines))
 
     def may_be_held_elsewhere(self, name: str) -> bool:
-        """Tell whether a record of another shard, which this index lacks, may hold a base name."""
+        """Tell whether another shard's record, which this index lacks, may own this output name."""
         return bool(self._only and self._only.may_be_held(name))
 
     def records_of_all_shards(self) -> Iterator[Record]:
@@ -178,24 +178,24 @@ class ManifestIndex:
         return [decode_record(line) for (line,) in rows]
 
     def records_from(self, prefix: str) -> list[Record]:
-        """Return the records of the sources whose names begin with `prefix`."""
+        """Return the records, even retired ones, of sources whose names begin with `prefix`."""
         query = "SELECT line FROM records WHERE source BETWEEN ? AND ? AND start >= -1"
         rows = self._database.execute(query, (os.fsencode(prefix), os.fsencode(prefix) + b"\xff"))
         return [decode_record(line) for (line,) in rows]
 
     def side_file(self, name: str) -> SideFileRecord | None:
-        """Return the record of the copy that has this name in OUT, even if it was pruned."""
+        """Return the record, even if pruned, of the side file or tar with this name in OUT."""
         query = "SELECT line FROM records WHERE source = ? AND start = -2"
         row = self._database.execute(query, (os.fsencode(name),)).fetchone()
         return decode_side_file(row[0]) if row else None
 
     def side_files(self) -> Iterator[SideFileRecord]:
-        """Yield the records of the copies that have not been pruned."""
+        """Yield the records of the side files and tars in OUT that have not been pruned."""
         rows = self._database.execute("SELECT line FROM records WHERE start = -2 ORDER BY source")
         return (record for (line,) in rows if (record := decode_side_file(line)).sha256)
 
     def failed_redos(self) -> list[FailedRedo]:
-        """Return the notes of failed redos that have not been withdrawn."""
+        """Return the notes of the sources that still fail to re-encode, and keep old outputs."""
         rows = self._database.execute("SELECT line FROM records WHERE start = -3 ORDER BY source")
         return [redo for (line,) in rows if (redo := decode_failed_redo(line)).errors]
 
@@ -222,7 +222,7 @@ class ManifestIndex:
 def open_index(
     out: Store, *, warn: bool = True, only: LineFilter | None = None
 ) -> Iterator[ManifestIndex]:
-    """Index a corpus's records, or `only` those that a filter keeps. `warn` reports damage."""
+    """Yield an index of the records in `out`, or `only` some. `warn` logs a damaged merge."""
     with scratch_database() as database:
         index = ManifestIndex(database, out, only)
         index.load(warn=warn)
@@ -235,7 +235,7 @@ class _OnlyUnlisted(LineFilter):
 
 
 def _query_unlisted(out: Store, query: Callable[[ManifestIndex], list[T]]) -> list[T]:
-    """Run a query on just the journals' lines that manifest.jsonl lacks, if there are any."""
+    """Run `query` on only retired records, side files and failed redos; [] if there are none."""
     if all(integrity.holds_only_the_manifest(out, each) for each in list_journals(out)):
         return []
     with open_index(out, warn=False, only=_OnlyUnlisted()) as index:

@@ -23,13 +23,13 @@ def _is_named_for(base: JournalFile, sha256: str | None) -> bool:
 
 
 def is_for_snapshot(line: bytes) -> bool:
-    """Tell whether a line of a merged journal belongs in manifest.jsonl too."""
+    """Tell whether a journal line is for manifest.jsonl: a video's record that is not retired."""
     is_of_video = not line.startswith((SIDE_FILE_START, FAILED_REDO_START))
     return is_of_video and b'"status":"retired"' not in line
 
 
 def is_base_damaged(out: Store, base: JournalFile) -> bool:
-    """Tell whether a merged journal has changed. One that another run has removed has not."""
+    """Tell whether a merged journal's hash differs from that in its name. False if it is gone."""
     sha256 = sha256_in(out, base.name)
     return sha256 is not None and not _is_named_for(base, sha256)
 
@@ -40,13 +40,13 @@ def snapshot_has_size_of(out: Store, base: JournalFile) -> bool:
 
 
 def holds_only_the_manifest(out: Store, journal: JournalFile) -> bool:
-    """Tell by its size whether a journal is a merged one with no line but manifest.jsonl's."""
+    """Tell whether a journal is a merged one of manifest.jsonl's size, so with no other lines."""
     stat = out.stat(journal.name) if journal.state == "base" else None
     return stat is not None and journal.name.endswith(f"-{stat.size}.jsonl")
 
 
 def snapshot_matches(out: Store, base: JournalFile) -> bool:
-    """Tell whether manifest.jsonl is exactly the manifest that this merged journal holds."""
+    """Tell whether manifest.jsonl is exactly the merged journal's unretired records of videos."""
     if not snapshot_has_size_of(out, base):
         return False
     sha256 = sha256_in(out, SNAPSHOT)

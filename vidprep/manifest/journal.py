@@ -27,14 +27,11 @@ class JournalFile(NamedTuple):
 
     name: str
     state: str
-    """One of `open`, `part` (closed), `done` (the last of its run) or `base`.
-
-    A base is the merge of other journals.
-    """
+    """`open` (appended to), `part` (closed), `done` (its run's last) or `base` (merged)."""
     run_id: str | None
 
     def is_closed(self, out: Store) -> bool:
-        """Tell whether this journal will never change again."""
+        """Tell whether the journal is final: not `open`, or its run is dead or idle for 6 hours."""
         if self.state != "open" or (self.run_id and has_ended(self.run_id)):
             return True
         stat = out.stat(self.name)
@@ -77,7 +74,7 @@ class Journal:
             self._file.flush()
 
     def rotate(self) -> None:
-        """Close the current journal if it is old enough."""
+        """Close the journal file if over 5 minutes old, or upload records that have waited 2 s."""
         limit = _APPEND_SECONDS if self._appends else _BUFFER_SECONDS
         if (self._file or self._waiting) and time.time() - self._since > limit:
             self._join_parts(self._close("part"), level=0)
@@ -97,7 +94,7 @@ class Journal:
         return name
 
     def _join_parts(self, name: str, level: int) -> None:
-        """Join parts in tiers, so that a run of days leaves dozens rather than thousands."""
+        """Note a closed journal, and concatenate each 16 of a `level` into one of the next."""
         if level == len(self._parts):
             self._parts.append([])
         parts = self._parts[level]

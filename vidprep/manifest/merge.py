@@ -15,7 +15,7 @@ from vidprep.storage.store import Store
 
 
 def _is_current(out: Store, journals: list[JournalFile]) -> bool:
-    """Tell whether manifest.jsonl holds what the journals do, and warn if it is damaged."""
+    """Tell whether all journals are merged into an intact manifest.jsonl. Warn if it is damaged."""
     if not journals:
         return out.stat(SNAPSHOT) is not None
     base = journals[0]
@@ -30,7 +30,7 @@ def _is_current(out: Store, journals: list[JournalFile]) -> bool:
 
 
 def _merge(out: Store) -> set[str]:
-    """Return the name of the merged journal, and those of its parts that could not be removed."""
+    """Write a merged journal and manifest.jsonl. Return its name and those of undeletable parts."""
     digest = hashlib.sha256()
     with (
         open_index(out, warn=False) as index,
@@ -73,7 +73,7 @@ def merge_journals(out: Store) -> None:
 
 
 def read_records(out: Store) -> Iterator[Record]:
-    """Yield the manifest's records as they stand at this moment, in the order of their keys."""
+    """Yield a corpus's records, including those not yet merged, sorted by source and span."""
     if _is_current(out, list_journals(out)):
         with out.storage_errors("read"), out.open(SNAPSHOT) as file:
             yield from parse_records(file, SNAPSHOT)
@@ -83,5 +83,5 @@ def read_records(out: Store) -> Iterator[Record]:
 
 
 def check_snapshot(out: Store) -> None:
-    """Warn if manifest.jsonl is damaged, before a run's own journal hides that."""
+    """Log a warning if manifest.jsonl is missing or differs from the only, merged journal."""
     _is_current(out, list_journals(out))

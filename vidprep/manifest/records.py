@@ -29,7 +29,7 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """One line of the manifest. docs/manifest.md describes each field."""
+    """A manifest line: the output or failure of one source or span. See docs/manifest.md."""
 
     source: str
     output: str | None = None
@@ -56,44 +56,44 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     archive_mtime: float | None = None
 
     def is_of_archive(self, mtime: float) -> bool:
-        """Tell whether a member's record was made from the archive that has this mtime."""
+        """Tell whether the archive that held this record's source had this mtime at the time."""
         if self.archive_mtime is None:  # Releases up to 0.2 did not record it.
             return mtime <= self.written
         return mtime == self.archive_mtime
 
     @property
     def source_name(self) -> str:
-        """Return `source` as the file system spells it."""
+        """The source's path from the source root, with any percent-escaping undone."""
         return unescape(self.source) if self.escaped else self.source
 
     @property
     def output_name(self) -> str | None:
-        """Return `output` as the file system spells it."""
+        """The output's path in the corpus, with any percent-escaping undone, or None."""
         return unescape(self.output) if self.escaped and self.output else self.output
 
 
 class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """A journal's note of a side file's copy in OUT, or of a kept tar. The manifest omits these."""
+    """A journal's note of a non-video file copied to OUT, or of a tar written there."""
 
     side_file: str
-    """The copy's name in OUT, percent-escaped. It comes first, so that it marks the line."""
+    """The file's name in OUT, percent-escaped. As the first JSON key, it marks the line's type."""
     source: str
-    """The original's name in SRC, percent-escaped."""
+    """The name in SRC of the file that was copied, or of the tar, percent-escaped."""
     written: float
     sha256: str | None = None
-    """The original's SHA-256 when it was copied, or None once the copy is pruned."""
+    """SHA-256 of a side file as read from SRC, or of a tar as written to OUT. None once pruned."""
     source_bytes: int | None = None
     source_mtime: float | None = None
-    """The original's mtime, or for a member of an archive the archive's."""
+    """The mtime of the file in SRC, or for a member of an archive the archive's."""
     bytes: int | None = None
     """The size of a tar that `--keep-archives` wrote, or None for a side file."""
 
 
 class FailedRedo(msgspec.Struct, frozen=True):
-    """A journal's note of why a source that keeps earlier outputs could not be redone."""
+    """A journal's note of why a source failed to re-encode, while its earlier outputs stay."""
 
     failed_redo: str
-    """The source's name, percent-escaped. It comes first, so that it marks the line."""
+    """The source's name, percent-escaped. As the first JSON key, it marks the line's type."""
     written: float
     errors: list[tuple[Span | None, Failure]]
     """Each span that failed, with its cause. An empty list withdraws the source's last note."""
@@ -123,7 +123,7 @@ def failure(kind: str, message: str) -> Failure:
 def failed_record(
     source: str, span: Span | None, error: VideoError | Problem, after: float, **fields: Any
 ) -> Record:
-    """Make the record of a failure, which outranks any that was written at the time `after`."""
+    """Return the record of a failure, dated later than the Unix time `after` so that it wins."""
     why, written = failure(error.kind, error.message), time_after(after)
     return new_record(source, span=span, status=FAILED, error=why, written=written, **fields)
 
@@ -137,14 +137,14 @@ def retired(record: Record, **fields: Any) -> Record:
 
 
 def reserved_name(record: Record) -> str | None:
-    """Return the record's `reserved` name as the file system spells it."""
+    """Return the output name that a failed source keeps from an earlier success, unescaped."""
     return unescape(record.reserved) if record.escaped and record.reserved else record.reserved
 
 
 def parse_lines(
     lines: Iterable[bytes], file: str, decode: Callable[[bytes], T]
 ) -> Iterator[tuple[T, bytes]]:
-    """Yield each record of a JSON Lines file with its line, and pass over damaged lines."""
+    """Yield (decoded value, line) for each line of `file`, and skip those that do not decode."""
     for line in lines:
         try:
             yield decode(line), line
@@ -158,7 +158,7 @@ def parse_records(lines: Iterable[bytes], file: str) -> Iterator[Record]:
 
 
 def was_found(record: Record) -> bool:
-    """Tell a record of a file that was found from one of a listed name, a folder or an archive."""
+    """Tell whether a record is of a file that existed, as its source mtime or CRC shows."""
     return record.source_mtime is not None or record.source_crc is not None
 
 
@@ -176,5 +176,5 @@ def requested_span(record: Record) -> Span | None:
 
 
 def time_after(previous: float) -> float:
-    """Return a time for a record that outranks an earlier one, even if our clock is behind."""
+    """Return the Unix time now, or 1 ms after `previous` if that is later."""
     return round(max(time.time(), previous + 0.001), 6)

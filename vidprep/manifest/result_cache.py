@@ -34,7 +34,7 @@ def save(out: Store, command: str, state: str, result: Any) -> None:
 
 
 def load(out: Store, command: str, kind: type[T], changed_at: float) -> T | None:
-    """Return a cached result, unless the manifest or, at `changed_at`, an output changed since."""
+    """Return `command`'s cached result, or None if older than the manifest or `changed_at`."""
     with suppress(msgspec.DecodeError):
         cached = msgspec.json.decode(out.read(f"{PREFIX}{command}.json") or b"", type=_CachedResult)
         if cached.state == manifest_state(out) and cached.written >= changed_at:

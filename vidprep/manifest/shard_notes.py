@@ -34,9 +34,9 @@ def _is_at_work(out: Store, name: str) -> bool:
 
 
 def leave(out: Store, shard: Shard) -> bool:
-    """Say that this run has ended, and tell whether the merge falls to it.
+    """Mark this shard as ended, and tell whether it should merge the journals into the manifest.
 
-    Of two shards that end together, at least one sees that the other has.
+    An unsharded run always should. Large journals wait until no other shard is at work.
     """
     if shard.total == 1:
         return True
@@ -60,7 +60,7 @@ def leave(out: Store, shard: Shard) -> bool:
 
 
 def write_video_count(out: Store, videos: int, share: Shard) -> None:
-    """Store the number of videos that all shards found, or that one share of them did."""
+    """Store the number of videos in `share` of the corpus, and delete counts of other splits."""
     ending = f"-of-{share.total}.json"
     name, data = f"{_TOTAL}{share.number}{ending}", b'{"videos": %d}\n' % videos
     if out.read(name) != data:
@@ -71,7 +71,7 @@ def write_video_count(out: Store, videos: int, share: Shard) -> None:
 
 
 def read_video_count(out: Store) -> int | None:
-    """Return how many videos the latest run selected, if every share of them has been counted."""
+    """Return the total of the shards' stored video counts, or None if any is missing."""
     names = list(out.list_root(_TOTAL))
     if names and all(name.endswith(f"-of-{len(names)}.json") for name in names):
         with suppress(msgspec.DecodeError, KeyError):

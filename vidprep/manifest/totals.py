@@ -20,7 +20,7 @@ class Totals:
     failures: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    """One failed source with its message, for each kind of failure."""
+    """The first "source: message" of each kind of failure, by kind."""
     _last_seen: str | None = None
     _last_sized: str | None = None
 

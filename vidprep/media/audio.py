@@ -89,7 +89,7 @@ def _timed_frames(
 
 
 def _reaches(splice: Splice, stamp: float, has_jumped: bool, offset: float) -> bool:
-    """Tell whether the audio frame at `stamp` seconds is the first one after the splice."""
+    """Tell whether the audio frame at `stamp` seconds lies past the video's timestamp jump."""
     if has_jumped:
         return abs(stamp - splice.stamp) < JUMP_SECONDS
     # Where the video's parts overlap only slightly, the audio's timestamps do not jump.

@@ -163,7 +163,7 @@ class NalStream:
                 yield bytes(packet[start : min(position, start + length)])
 
     def read_keyframe(self, packet: memoryview) -> Entry:
-        """Note the parameter sets of a packet flagged as a keyframe, and return its real type."""
+        """Note a keyframe's parameter sets. Return closed (IDR), open (other intra) or gradual."""
         sets, entry = b"", None
         for unit in self._units(packet):
             kind = self._type(unit)
@@ -193,7 +193,7 @@ class NalStream:
         return "gradual"
 
     def headers_of(self, packet: memoryview) -> bytes | None:
-        """Return a length-prefixed H.264 packet cut after its first slice header, or else None."""
+        """Return a packet cut after its first slice header; None unless length-prefixed H.264."""
         position, size = 0, self._length_bytes
         while size and not self._is_hevc and (start := position + size) < len(packet):
             length = int.from_bytes(packet[position:start])
@@ -215,7 +215,7 @@ class NalStream:
 
 
 def hevc_has_one_layer(headers: bytes) -> bool:
-    """Tell whether HEVC has one temporal layer.
+    """Tell whether `headers` hold an HEVC SPS, and each SPS declares one temporal layer.
 
     With several, a "non-reference" picture may serve a higher layer.
     """

@@ -76,7 +76,7 @@ def has_zeroed_frames(path: str) -> bool:
 
 
 def has_zeroed_block(path: str) -> bool:
-    """Tell whether a file has 512 zero bytes in a row, which may be missing data or padding."""
+    """Tell whether any 1 MiB block of a file has 512 zero bytes in a row: lost data or padding."""
     with open(path, "rb") as file:
         while data := file.read(1 << 20):
             heartbeat.beat()

@@ -64,7 +64,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def is_damage(message: str) -> bool:
-    """Tell whether an error message in FFmpeg's log means that frames are corrupted."""
+    """Tell whether an error in FFmpeg's log means corrupt frames: any but a few harmless kinds."""
     return bool(message.strip()) and not _HARMLESS_LOG.search(message)
 
 
@@ -142,7 +142,7 @@ def _pick_stream(container: InputContainer) -> av.VideoStream:
 def open_video(
     video: Input, *, threads: int = 1
 ) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """Open a container, and the video stream in it that loaders would pick."""
+    """Yield the container and its best video stream, not cover art. Other streams are discarded."""
     container = open_container(video)
     try:
         if len(container.streams.video) > 1:  # The choice depends on the trial decode.
@@ -177,7 +177,7 @@ def packets_of(
 
 
 def _check_machine(error: av.FFmpegError, url: str) -> None:
-    """Raise if a demuxer's error is the fault of the memory or the storage, and not of the file."""
+    """Raise VideoError if memory or storage, and not the file's content, caused a demuxer error."""
     check_memory()
     if error.errno in _STORAGE_FAULTS or (isinstance(error, OSError) and _is_storage_fault(url)):
         raise ReadError("unreadable", f"reading the file failed: {cause(error)}") from None

@@ -189,7 +189,7 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
 
 
 def survey(probe: Probe) -> Survey:
-    """Decode the whole source, and list the frames that it really gives."""
+    """Decode the whole video despite errors, and return its frames' timestamps and any damage."""
     stamps, durations, keyframes = array("q"), array("q"), set()
     damaged = changes_shape = False
     with logged_errors() as log:
@@ -246,7 +246,7 @@ def only_wanted(
 def wanted_frames(
     probe: Probe, timeline: Timeline, wanted: Sequence[int], *, threads: int = 1
 ) -> NumberedFrames:
-    """Yield the frames whose sorted, distinct numbers are `wanted`, or raise TimelineMismatch."""
+    """Yield (number, frame) for sorted, distinct `wanted` numbers, or raise TimelineMismatch."""
     if timeline.pts and probe.can_restart:
         return _decode_wanted(probe, timeline.pts, wanted, threads)
     return only_wanted(every_frame(probe, timeline, threads=threads), timeline, wanted)

@@ -34,7 +34,7 @@ def has_gaps(frames: int, mean_rate: float, rate: float) -> bool:
 
 
 def has_signature(start: bytes) -> bool:
-    """Tell whether an output of vidprep begins within these bytes."""
+    """Tell whether a file's first bytes hold the handler name that marks vidprep's outputs."""
     return f"{SIGNATURE}\0".encode() in start
 
 
@@ -100,7 +100,7 @@ else:  # Decoding must keep the operations and the fields that later releases ad
 
 
 class Steps(TypedDict, total=False):
-    """The transforms that say where an output's frames come from, by their `op`."""
+    """An output's transforms by their `op`. Only those that select or time frames are typed."""
 
     clip: Clip
     trim: Trim

@@ -22,7 +22,7 @@ _FAST_DECODE = {"cabac": 0, "weightp": 0}
 
 
 class Encoder(Protocol):
-    """The interface that the writer needs of a codec."""
+    """The interface of a video encoder: its names, its FFmpeg options and its manifest entry."""
 
     codec: ClassVar[str]
     """The codec's name in the manifest."""
@@ -34,7 +34,7 @@ class Encoder(Protocol):
         """Return the options with which FFmpeg opens the encoder."""
 
     def transform(self) -> Encode:
-        """Return the `encode` step for the output's record."""
+        """Return the codec and its settings, as the `encode` transform of a manifest record."""
 
 
 @dataclass(frozen=True)

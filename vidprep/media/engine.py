@@ -11,7 +11,7 @@ from vidprep.media.timeline import Timeline
 
 
 class Decoding(NamedTuple):
-    """A source to decode, the picture to make of its frames, and the threads that it may use."""
+    """A source to decode, with its frame times, the filters to apply and a thread count."""
 
     probe: Probe
     timeline: Timeline
@@ -20,10 +20,10 @@ class Decoding(NamedTuple):
 
 
 class Engine:
-    """The libav engine. FfmpegEngine overrides `pictures`, to run the user's ffmpeg program."""
+    """The default engine, which decodes and filters frames in this process with PyAV (libav)."""
 
     def pictures(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
-        """Yield the frames with the `wanted` numbers, filtered and ready to encode.
+        """Yield (number, frame) for the `wanted` source frames, filtered and ready to encode.
 
         Raise TimelineMismatch, at the latest after the last frame, if they may be the wrong ones.
         """
@@ -31,7 +31,7 @@ class Engine:
         return filtered(frames, decoding.picture.filters, decoding.probe.format)
 
     def decoded(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
-        """Yield the wanted frames, deinterlaced if the picture says so but otherwise unfiltered."""
+        """Yield (number, frame) for the `wanted` frames, with no filter but any deinterlacing."""
         probe, timeline, picture, threads = decoding
         if picture.deinterlace:
             frames = decode.every_frame(probe, timeline, threads=threads)

@@ -33,7 +33,7 @@ def _exact_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
 
 
 def constant_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
-    """Return the fps if `ticks` are even but for rounding or gaps near the ends, or else None."""
+    """Return the fps if timestamps are even but for rounding or gaps near the ends, else None."""
     if len(ticks) < 2:
         return None
     ragged = min(_RAGGED_FRAMES, len(ticks) // 4)

@@ -26,7 +26,7 @@ _TRIAL_FRAMES = 6
 
 @dataclass
 class Log:
-    """The frames and the errors that an ffmpeg process reported while it ran."""
+    """The timestamps and sizes of decoded frames, and the errors, that an ffmpeg process logged."""
 
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
     sizes: set[tuple[int, int]] = field(default_factory=set)
@@ -53,7 +53,7 @@ class Log:
 def running(
     arguments: Sequence[str], script: IO[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
-    """Run ffmpeg for the length of the block. Its log is complete once the block has ended."""
+    """Start ffmpeg, and yield the process and its Log, which is complete after the block."""
     log = Log()
     with subprocess.Popen(
         arguments,
@@ -80,11 +80,11 @@ class Binary:
     path: str
     version: str
     script_flag: str
-    """The flag that reads a filter graph from a file. It was renamed in ffmpeg 7."""
+    """The ffmpeg flag that reads a filter graph from a file. It was renamed in ffmpeg 7."""
     passthrough_flag: str
-    """The flag that keeps the frames' own timing. It was renamed in ffmpeg 5.1."""
+    """The ffmpeg flag that passes timestamps through: `-fps_mode`, or before 5.1 `-vsync`."""
     crops_by_container: bool
-    """Whether it applies a container's crop unless told not to, as 7.1 does and loaders do not."""
+    """Whether this ffmpeg applies a container's crop metadata by default, as 7.1 does."""
 
 
 def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | None]:
@@ -104,7 +104,7 @@ def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | N
 
 
 def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str | None) -> Binary:
-    """Find ffmpeg and try what the run will ask of it, so that a bad setting fails only once."""
+    """Find ffmpeg and try these settings on a test clip. Raise UsageError if either fails."""
     path = shutil.which(name or "ffmpeg")
     if path is None:
         where = f"{name} is not a program" if name else "there is no ffmpeg on PATH"

@@ -78,7 +78,7 @@ class FfmpegEngine(Engine):
     def _run(
         self, url: str, stream: Any, filters: Sequence[Filter], picture: Picture, **output: Any
     ) -> Iterator[tuple["subprocess.Popen[bytes]", Log]]:
-        """Run ffmpeg on `url` with `stream`, then `filters`, then the user's, piping out Y4M."""
+        """Run ffmpeg on `url` with `stream`, `filters` and the recipe's `vf`, piping out Y4M."""
         for name, options in filters:
             stream = stream.filter(name, **options)
         if picture.extra_filters:

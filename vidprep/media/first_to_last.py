@@ -8,7 +8,7 @@ from vidprep.recipe import Recipe
 
 
 def frame_count(available: int, length: Fraction, recipe: Recipe) -> int:
-    """Return how many frames the recipe's rate and bounds keep of `length` seconds of video."""
+    """Return how many of `available` frames to keep, by the recipe's fps, bounds and multiple."""
     assert recipe.rate
     count = max(math.floor(length * recipe.rate), recipe.min_frames or 1)
     count = min(count, recipe.max_frames or count, available)
@@ -22,7 +22,7 @@ def _single(value: float) -> float:
 
 
 def spread(numbers: range, count: int) -> list[int]:
-    """Pick `count` evenly spaced `numbers`, with the float32 rounding of `torch.linspace`."""
+    """Pick `count` evenly spaced `numbers` from first to last, rounded as by `torch.linspace`."""
     if count == 1:
         return [numbers[0]]
     first, last = numbers[0], numbers[-1]
@@ -34,7 +34,7 @@ def spread(numbers: range, count: int) -> list[int]:
 
 
 def output_rate(available: int, length: Fraction, count: int, recipe: Recipe) -> Fraction:
-    """Return the fps that keeps the picked frames' times, or with `keep_duration` the length."""
+    """Return the fps that keeps picked frames' times, or with `keep_duration` the total length."""
     if recipe.keep_duration or count == 1:
         step = length / count
     else:

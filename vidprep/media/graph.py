@@ -40,7 +40,7 @@ def _build(frame: av.VideoFrame, filters: Sequence[Filter], first: SourceFormat 
 def filtered(
     frames: NumberedFrames, filters: Sequence[Filter], first: SourceFormat | None = None
 ) -> NumberedFrames:
-    """Pass each frame through the chain, which is rebuilt when the source changes its format.
+    """Pass numbered frames through FFmpeg filters, rebuilding the graph if their format changes.
 
     A frame whose aspect ratio differs from that of the format `first` is letterboxed beforehand.
     """

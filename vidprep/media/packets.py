@@ -23,7 +23,7 @@ _MPEG4_REPEAT_BYTES = 19
 
 
 class OpenKeyframe(NamedTuple):
-    """A non-IDR keyframe's packet index, with its picture numbers and the previous packet's."""
+    """A non-IDR keyframe's packet index, with its POC and frame_num and the previous packet's."""
 
     position: int
     own: PictureNumbers | None
@@ -115,7 +115,7 @@ class _KeyframeReader:
                 self.gop_ends.append(GopEnds(first, index, distance))
 
     def confirm(self, index: int, packet: av.Packet[Any], previous: av.Packet[Any] | None) -> bool:
-        """Tell whether decoding can start at a packet that the container calls a keyframe."""
+        """Note a flagged keyframe's headers, and tell whether it is really an intra picture."""
         self.end_gop(index - 1, previous)
         entry, own = self.nal.read_keyframe(memoryview(packet)), None
         if self._is_hevc or entry == "open":
@@ -130,7 +130,7 @@ class _KeyframeReader:
 def scan(
     container: InputContainer, stream: av.VideoStream
 ) -> tuple[Packets, av.Packet[Any] | None]:
-    """List a stream's packets, and return the first packet too, so it need not be read again."""
+    """Return the timestamps and flags of all of a stream's packets, and its first packet."""
     codec, extradata = stream.codec_context.codec.canonical_name, stream.codec_context.extradata
     pts, dts, keyframes = array("q"), array("q"), array("q")
     hidden: set[int] = set()

@@ -20,7 +20,7 @@ _SHORTEST_PART, _LONGEST_PART = 400, 9000
 
 
 def group_into_passes(writers: list[Writer]) -> list[list[Writer]]:
-    """Group the writers by decoding pass, so that few of a group are encoding at any one frame."""
+    """Group writers to share a decoding pass each, with at most 4 encoders open at a time."""
     groups: list[tuple[list[Writer], list[int]]] = []
     for writer in sorted(writers, key=lambda writer: writer.plan.frames[0]):
         first, last = writer.plan.frames[0], writer.plan.frames[-1]
@@ -34,7 +34,7 @@ def group_into_passes(writers: list[Writer]) -> list[list[Writer]]:
 
 
 def _source_frames(writers: Sequence[Writer]) -> int:
-    """Return the number of source frames that these outputs span."""
+    """Return the sum, over the outputs, of the source frames from each one's first to its last."""
     return sum(writer.plan.frames[-1] - writer.plan.frames[0] + 1 for writer in writers)
 
 

@@ -58,7 +58,7 @@ class SourceFormat:
     interlaced: bool = False
 
     def has_shape(self, width: int, height: int) -> bool:
-        """Tell whether a frame of this size has the same proportions, but for rounding."""
+        """Tell whether a frame of this size has this format's aspect ratio, within 3%."""
         return abs(width * self.height - height * self.width) <= 0.03 * height * self.width
 
 
@@ -103,12 +103,12 @@ def _colour(source_format: SourceFormat) -> Colour:
 
 
 def _for_codec(colour: Colour, codec: str) -> Colour:
-    """Return the colours to encode. Readers take any JPEG for full-range BT.601."""
+    """Return `colour` unchanged, or for mjpeg as full-range BT.601, which JPEG readers assume."""
     return colour._replace(full_range=True, matrix=_JPEG_MATRIX) if codec == "mjpeg" else colour
 
 
 def _untagging(source_format: SourceFormat) -> Filter:
-    """Remove the tags that the scaler refuses if it does not know them, though it needs none."""
+    """Return a filter that clears the colour and field tags that FFmpeg's scaler may refuse."""
     tags = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
     if source_format.model == "yuv" and source_format.matrix not in _MATRICES:
         tags["colorspace"] = "unknown"
@@ -147,7 +147,7 @@ def _tone_mapping(source_format: SourceFormat, colour: Colour) -> list[Filter]:
 
 
 def recoloured(picture: Picture, codec: str) -> Picture:
-    """Return the Picture whose filters turn this one's finished frames into a codec's colours."""
+    """Return a Picture whose filters only convert this one's frames to `codec`'s colours."""
     colour, filters = _for_codec(picture.colour, codec), []
     if colour != picture.colour:
         filters = _scaling((picture.width, picture.height), picture.colour, colour)
@@ -155,7 +155,7 @@ def recoloured(picture: Picture, codec: str) -> Picture:
 
 
 def letterbox(source_format: SourceFormat) -> list[Filter]:
-    """Return the filters that fit a frame of another shape into a source's first, between bars."""
+    """Return the filters that scale any frame to fit `source_format`'s size, with black bars."""
     size = {"w": str(source_format.width), "h": str(source_format.height)}
     fit = {"force_original_aspect_ratio": "decrease", "force_divisible_by": "2", "flags": _SCALER}
     return [("scale", size | fit), ("pad", size | {"x": "(ow-iw)/2", "y": "(oh-ih)/2"})]
@@ -176,7 +176,7 @@ def _centred(op: Literal["crop", "pad"], inner: Size, outer: Size) -> tuple[Filt
 
 
 def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -> Picture:
-    """Plan the pictures of an output that has so many `frames`."""
+    """Choose an output's size, colours and filters. `frames`, its count, divides `total_pixels`."""
     filters: list[Filter] = []
     transforms: list[Transform] = []
     deinterlace: Filter | None = None

@@ -52,7 +52,7 @@ class Plan:
 
 
 class Division(Protocol):
-    """The part of a corpus's layout that encoding needs. corpus/layout.py describes the members."""
+    """The interface of a corpus layout, which divides a source into the spans of its outputs."""
 
     is_one_stream: ClassVar[bool]
 
@@ -67,7 +67,7 @@ def _frame_count(length: Fraction, rate: Fraction) -> int:
 
 
 def _adapt(rate: Fraction, length: Fraction, recipe: Recipe) -> tuple[Fraction, str | None]:
-    """Return the rate that keeps the frame count within the recipe's bounds, and the bound hit."""
+    """Return the rate that meets `min_frames` and `max_frames`, and the bound hit, or None."""
     count = _frame_count(length, rate)
     if recipe.min_frames and count < recipe.min_frames:
         target, bound = recipe.min_frames, "min_frames"
@@ -99,7 +99,7 @@ def _check_count(count: int, timeline: Timeline, limit: int = _MAX_FRAMES) -> No
 def plan_spans(
     timeline: Timeline, layout: Division, segment: Span | None, start_offset: float
 ) -> list[Plan]:
-    """Plan each output that a listed segment gives, or with None the whole video."""
+    """Return the Plan of each output (such as a chunk) of a segment, or with None of the video."""
     recipe = layout.recipe
     if recipe.rate and recipe.has_fixed_rate and (segment is None or recipe.clip_frames):
         _check_count(_frame_count(timeline.duration, recipe.rate), timeline)
@@ -113,7 +113,7 @@ def plan_spans(
 
 
 def _listed_time(timeline: Timeline, listed: float, offset: float) -> Fraction:
-    """Return the moment that a time in a list means. Near a frame's start, that is the start."""
+    """Return `listed - offset` seconds, moved to a frame's start or the video's end within 1 ms."""
     moment = Fraction(str(listed)) - Fraction(str(offset))
     after = bisect_left(timeline.ticks, moment / timeline.time_base)
     starts = [tick * timeline.time_base for tick in timeline.ticks[max(0, after - 1) : after + 1]]
@@ -124,9 +124,9 @@ def _listed_time(timeline: Timeline, listed: float, offset: float) -> Fraction:
 def plan_segment(
     timeline: Timeline, recipe: Recipe, span: Span, start_offset: float, clip: int | None = None
 ) -> Plan:
-    """Plan a listed segment, or the clip of it that has this number.
+    """Choose the source frames for a segment from a list, or for its clip with the index `clip`.
 
-    The video's picture starts `start_offset` after its container.
+    `start_offset` is the seconds from the container's start time to the first frame.
     """
 
     def plan(offset: float) -> Plan:
@@ -191,7 +191,7 @@ def plan_frames(
     span: Span | None = None,
     bounds: tuple[Fraction, Fraction] | None = None,
 ) -> Plan:
-    """Plan the whole video, or a span. `bounds` are the span's moments, if not just its numbers."""
+    """Choose and time the frames of the whole video, or of `span`. `bounds` override its times."""
     start, end = Fraction(0), timeline.duration
     transforms: list[Transform] = []
     warnings: list[str] = []
@@ -250,7 +250,7 @@ def plan_frames(
 
 
 def uneven_times(plan: Plan, timeline: Timeline) -> list[float] | None:
-    """Return the source time of each output frame, or None if the output's own timing tells it."""
+    """Return each output frame's source time in seconds, or None if rate or timing implies it."""
     steps = by_operation(plan.transforms)
     if rate := steps.get("fps"):
         is_implied = "spacing" not in rate and "snap" not in steps
@@ -281,7 +281,7 @@ def _ticks_at(rate: Fraction, count: int) -> range:
 def _even_rate(
     timeline: Timeline, recipe: Recipe, ticks: Sequence[int], timescale: int
 ) -> Fraction | None:
-    """Return the rate at which to write frames with these times evenly, or None to keep them."""
+    """Return the fps if these times are nearly even, or the mean if `fps` is "even"; else None."""
     rate = timeline.constant_rate or constant_rate(ticks[:-1], Fraction(1, timescale))
     if rate is None and recipe.fps == "even":
         # MP4 needs a small numerator, which becomes its timescale.

@@ -101,7 +101,7 @@ def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat
 def _opening_frame(
     stream: av.VideoStream, packets: Packets, first: av.Packet[Any]
 ) -> av.VideoFrame | None:
-    """Decode the first packet for its format only, or return None unless it is shown first."""
+    """Decode the first packet for its format only. Return None unless its frame is shown first."""
     if list(packets.keyframes[:1]) != [0] or packets.hidden or packets.pts[0] != min(packets.pts):
         return None
     decoder = stream.codec_context
@@ -160,7 +160,7 @@ def _timeline_from_packets(clock: Clock, first: av.VideoFrame) -> Timeline | Non
 
 
 def probe(video: Input, *, threads: int = 1) -> Probe:
-    """Probe a video, after reserving the memory that `threads` threads need to decode it."""
+    """Read a video's header, packets and first frame. A worker first waits for decoding memory."""
     with ExitStack() as opened:
         container, stream = opened.enter_context(open_video(video))
         pixels = stream.codec_context.width * stream.codec_context.height

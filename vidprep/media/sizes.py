@@ -76,10 +76,7 @@ def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) ->
 def plan_sizes(
     whole: Size, pixel_aspect: Fraction, recipe: Recipe, frames: int, *, is_turned: bool
 ) -> tuple[Size, Size, Size]:
-    """Return the sizes of the source's crop, of the scaled picture and of the padded frame.
-
-    All three are in the stored orientation.
-    """
+    """Return the sizes, before rotation, of the source's crop, scaled picture and padded frame."""
     if recipe.shape:
         aspect = float(pixel_aspect * whole[0] / whole[1])
         size = _nearest_shape(aspect, [(h, w) if is_turned else (w, h) for w, h in recipe.shapes])

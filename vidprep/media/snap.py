@@ -12,7 +12,7 @@ from vidprep.media.timeline import ROUNDING, Timeline
 
 
 def usable_keyframes(source: Probe, timeline: Timeline) -> list[int]:
-    """Return the numbers of the frames at which decoding can start."""
+    """Return the frame numbers of the keyframes, or [] if the source cannot be sought safely."""
     own, packets = source.timeline, source.clock.packets
     if not (own and own.pts and source.can_restart and own.ticks == timeline.ticks):
         return []
@@ -21,7 +21,7 @@ def usable_keyframes(source: Probe, timeline: Timeline) -> list[int]:
 
 
 def snapped(plan: Plan, timeline: Timeline, keyframes: Sequence[int], seconds: float) -> Plan:
-    """Offer each keyframe to its nearest moment only, so that frames stay distinct and in order."""
+    """Return the plan with frames replaced by keyframes up to `seconds` away, each used once."""
     frames, step, limit = list(plan.frames), 1 / plan.fps, Fraction(str(seconds))
     exact, offsets = set(frames), dict[int, Fraction]()
     # The frame that is on screen at a span's end belongs to the next shot, or the next chunk.

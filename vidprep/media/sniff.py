@@ -33,7 +33,7 @@ def diagnose(head: bytes) -> tuple[str, str] | None:
 
 
 def is_cut_short(file: BinaryIO) -> bool:
-    """Tell whether the container declares more bytes than the file has."""
+    """Tell whether an MP4, AVI or MPEG-TS file ends mid-structure. Other formats give False."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(2 * _TS_PACKET + 1)

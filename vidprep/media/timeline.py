@@ -54,7 +54,7 @@ class Timeline:
     pts: Sequence[int] | None = None
     """PTS of each frame in the stream, or None if the PTS do not identify the frames."""
     survey: Survey | None = None
-    """The full decode that this timeline comes from, or None if it comes from the packets."""
+    """The results of the full decode behind this timeline, or None if it is from the packets."""
     warnings: tuple[str, ...] = ()
     splices: tuple[Splice, ...] = ()
 
@@ -94,7 +94,7 @@ class Clock:
     is_joined: bool = False
 
     def slots(self) -> tuple[Sequence[int], Fraction] | None:
-        """Return substitute timestamps and their time base, or None if the PTS are usable."""
+        """Return stand-in stamps (DTS or a count) and their time base; None if PTS are usable."""
         packets = self.packets
         stamps = set(packets.shown(packets.pts))
         if not self.closes_gaps and NO_STAMP in stamps:
@@ -109,7 +109,7 @@ class Clock:
         return None
 
     def timeline_from_packets(self, first_pts: int | None) -> Timeline | None:
-        """Return the timeline assuming that every packet decodes, or None if it needs a decode."""
+        """Return the timeline if every packet decodes, or None if only decoding can give one."""
         if pts := self.packets.reliable_pts():
             first = bisect_left(pts, first_pts) if first_pts is not None else len(pts)
             if first == len(pts) or pts[first] != first_pts:
@@ -119,7 +119,7 @@ class Clock:
         return self._timeline(*slots) if slots else None
 
     def timeline_from_survey(self, survey: Survey) -> Timeline:
-        """Return the timeline of the frames that really decoded."""
+        """Return the timeline, with damage warnings, from the results of a full decode."""
         if not survey.stamps:
             raise VideoError("undecodable", "no frame of the video stream decodes")
         timeline = self._match(survey)
@@ -128,7 +128,7 @@ class Clock:
         return replace(timeline, survey=survey, warnings=(*timeline.warnings, *warnings))
 
     def _match(self, survey: Survey) -> Timeline:
-        """Build the timeline of a survey, by matching its frames to the packets' timestamps."""
+        """Build a timeline by matching a full decode's frames to the packets' timestamps."""
         expected, time_base = self.packets.reliable_pts(), self.packets.time_base
         if not expected and (slots := self.slots()):
             return self._match_slots(survey, *slots)
@@ -150,7 +150,7 @@ class Clock:
         return replace(timeline, warnings=(*timeline.warnings, *warnings))
 
     def _match_slots(self, survey: Survey, slots: Sequence[int], time_base: Fraction) -> Timeline:
-        """Return the timeline of a survey whose packets had the substitute timestamps `slots`."""
+        """Return the timeline of a full decode whose packets had the stand-in stamps `slots`."""
         stamps: Sequence[int] = sorted(survey.stamps)
         if len(stamps) >= len(slots) or not is_increasing([NO_STAMP, *stamps]):
             step = _typical_step(slots) or 1
@@ -163,7 +163,7 @@ class Clock:
         return self._with_losses(stamps, self._keeps_number(survey, slots, repeats), time_base)
 
     def _sort_each_part(self, survey: Survey) -> list[int]:
-        """Sort a survey's timestamps within each joined part, keeping the steps back at joins."""
+        """Sort decoded timestamps within each concatenated part, unless the DTS steps back."""
         if self.packets.is_appended():
             return list(survey.stamps)
         reach = _MAX_REORDER * _typical_step(sorted(survey.stamps))
@@ -179,7 +179,7 @@ class Clock:
     def _keeps_number(
         self, survey: Survey, expected: Sequence[int], repeats: set[int]
     ) -> Iterable[int]:
-        """Return the timestamps that take up a frame number even if no frame decodes for them."""
+        """Return stamps to number even if undecoded: all if damaged and unjoined, or `repeats`."""
         # Without damage, any other packet with no frame is a second field.
         # At a join it is a picture whose references were cut away, and was never part of the video.
         return expected if survey.damaged and not self.is_joined else repeats
@@ -187,7 +187,7 @@ class Clock:
     def _with_losses(
         self, stamps: Sequence[int], kept: Iterable[int], time_base: Fraction
     ) -> Timeline:
-        """Return the timeline of the decoded `stamps`, with other `kept` ones as lost frames."""
+        """Return a timeline of decoded `stamps`, with other `kept` ones in their range as lost."""
         known = {*stamps, *(stamp for stamp in kept if stamps[0] < stamp < stamps[-1])}
         ordered = array("q", sorted(known))
         numbers = array("q", (bisect_left(ordered, stamp) for stamp in stamps))

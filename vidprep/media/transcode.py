@@ -61,12 +61,15 @@ Outcomes = dict[Span | None, Encoded | VideoError]
 
 
 def transcode(request: Request, new_path: Callable[[], str]) -> Outcomes:
-    """Encode each span into a file that `new_path` names. VideoError fails them all."""
+    """Encode to `new_path()` files. Return each span's result or error; raise on a bad source."""
     return with_true_timeline(request, partial(_encode, request, new_path))
 
 
 def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) -> T:
-    """Call `use` with the packets' timeline, and after a mismatch again with a surveyed one."""
+    """Return `use(probe, timeline)`, with the timeline predicted from the source's packets.
+
+    If there is none, if it proves wrong or if `strict`, call `use` with one from a full decode.
+    """
     try:
         source = probe(request.path, threads=request.threads)
         # Nearly always the packets give the true timeline, and then most frames are never decoded.
@@ -88,7 +91,7 @@ def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) ->
 def plan_outputs(
     request: Request, source: Probe, timeline: Timeline
 ) -> Iterator[tuple[Span | None, Plan | VideoError]]:
-    """Yield each output's span with its plan, or a requested span with why it has no output."""
+    """Yield (span, Plan) for each output, or (span, error) for a requested span that has none."""
     recipe = request.recipe
     keyframes = usable_keyframes(source, timeline) if recipe.snap else []
     planned = set()  # Segments that overlap may give the same clip.

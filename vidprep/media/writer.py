@@ -22,7 +22,7 @@ from vidprep.media.probe import Probe
 
 @contextmanager
 def _write_errors() -> Iterator[None]:
-    """Turn a fault of the disk into the run's error, and one of the encoder into this video's."""
+    """Turn an OSError in the block into a StorageError, and an FFmpeg error into a VideoError."""
     try:
         yield
     except OSError as error:
@@ -90,7 +90,7 @@ class Writer:
         heartbeat.beat()
 
     def offer(self, number: int, frame: av.VideoFrame) -> int:
-        """Write a source frame as often as the plan shows it, and return how often that is."""
+        """Encode a source frame as often as planned, and return that count. Close if complete."""
         before = self._sent
         with _write_errors():
             while not self.is_complete and self.plan.frames[self._sent] == number:
@@ -109,7 +109,7 @@ class Writer:
         return self._sent - before
 
     def abandon(self) -> None:
-        """Let go of the encoder and the files."""
+        """Close the encoder and the files without flushing. The output file is not deleted."""
         if self._audio:
             self._audio.close()
         if self._container:
@@ -119,7 +119,7 @@ class Writer:
         self._container = self._audio = None
 
     def check(self) -> VideoInfo:
-        """Read the finished file back, and describe it."""
+        """Return the finished file's VideoInfo. Raise VideoError on a wrong size or frame count."""
         expected = (*self._size, len(self.plan.frames))
         try:
             with open_video(self.path) as (_, stream):
@@ -143,5 +143,5 @@ class Writer:
 
 
 def _encoder_rate(fps: Fraction) -> Fraction:
-    """Return the rate in numbers that are small enough for H.264's headers."""
+    """Return `fps` with a denominator of at most 100,000, so that it fits H.264's headers."""
     return fps.limit_denominator(100_000) or Fraction(1, 100_000)

@@ -63,7 +63,7 @@ class Cropping:
 
     @classmethod
     def checked(cls, size: object, crop: str | None) -> Self:
-        """Validate a user's crop settings. `size` is the side of a square, or (height, width)."""
+        """Return a Cropping, centred by default. `size` is a square's side or (height, width)."""
         if size is None and crop is None:
             return cls()
         if crop is not None and crop not in CROPS:

@@ -38,7 +38,7 @@ _converters = _Converters()
 
 
 def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
-    """Read frames of an MP4 that vidprep wrote, through its index. Raise VideoError on damage."""
+    """Read frames of a vidprep output as RGB. Raise VideoError for a damaged or any other file."""
     try:
         with open_mp4_index(video) as container:
             streams = container.streams.video

@@ -41,7 +41,7 @@ def default_reader() -> str:
 
 @contextmanager
 def plain_path(path: str) -> Iterator[str]:
-    """Yield an absolute, valid UTF-8 path to the file, as decord, OpenCV and torchcodec require."""
+    """Yield an absolute UTF-8 path to the file, as readers need; `/dev/fd/N` if its name is not."""
     if is_utf8(path):
         yield os.path.abspath(path)
         return

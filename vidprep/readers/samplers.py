@@ -39,7 +39,7 @@ class Sampler:
         return self.kind in ("fps", "all")
 
     def pick(self, source_frames: Sequence[int], fps: float, seed: str) -> Picks:
-        """Pick frames of an output at `fps`, whose frame i is source frame `source_frames[i]`."""
+        """Sample frames of an output at `fps`, whose frame i is source frame `source_frames[i]`."""
         count, amount = len(source_frames), int(self.amount)
         if self.kind == "clip":
             first, last = source_frames[0], source_frames[-1]

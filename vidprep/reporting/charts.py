@@ -35,7 +35,7 @@ def _chart(height: float, draw: Callable[[Any], None]) -> str:
 
 
 def _bars(rows: Sequence[tuple[str, float, str]], colours: Sequence[str], height: float) -> str:
-    """Draw a bar for each row, which is a name, a value, and the value in words."""
+    """Return a bar chart as an SVG data URL. Each row is a name, a value and the bar's label."""
 
     def draw(axes: Any) -> None:
         names, values, labels = zip(*rows, strict=True)
@@ -88,7 +88,7 @@ def histogram(values: Sequence[float], unit: str, *, of_sources: bool = False) -
 
 
 def frame(pixels: Pixels) -> str:
-    """Encode a frame at so high a quality that any artefact in it is the video's own."""
+    """Return a frame as a high-quality JPEG data URL, at most 448 pixels on its long side."""
     image = Image.fromarray(np.ascontiguousarray(pixels))
     scale = min(1, _LONGEST_SIDE / max(image.size))
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))

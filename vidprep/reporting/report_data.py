@@ -64,7 +64,7 @@ class ReportData:
 
 
 def _changed_at(out: Store, outputs: int) -> float:
-    """Return when a video was last written, or infinity if their number is not `outputs`."""
+    """Return the latest mtime of the videos in `out`, or infinity unless they number `outputs`."""
     latest = 0.0
     for folder in out.walk():
         for name in filter(is_video, folder.files):

@@ -26,7 +26,7 @@ class FailedVideo:
     kind: str
     message: str
     kept: bool = False
-    """Whether it was a redo that failed, and the earlier output stays."""
+    """Whether the failure was in encoding the video again, so that its earlier output stays."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +40,11 @@ class StatusResult:
     done: int
     failed: int
     outdated: int
-    """The number of outputs that were made with an earlier recipe."""
+    """The number of outputs made with another recipe than the corpus's present one."""
     other_layout: int
-    """The number of outputs that were made with an earlier layout."""
+    """The number of outputs not cut as the corpus now is (whole, chunks, segments or clips)."""
     vanished: int | None
-    """The number of recorded sources that are gone from SRC, or None if SRC was not listed."""
+    """The number of recorded sources that are gone; None with `failed` or if SRC is unreachable."""
     videos: int
     total: int | None
     unfinished_runs: int

@@ -49,7 +49,7 @@ def _tar_members(stream: IO[bytes]) -> Iterator[_Member]:
 
 
 def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) -> None:
-    """Raise unless only the end marker and padding follow the members, which stop at `end`.
+    """Raise tarfile.ReadError unless a tar has only its end marker and padding after `end`.
 
     tarfile takes any damaged, missing or zeroed header for the end.
     """
@@ -85,9 +85,9 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
 def archive_members(
     fetcher: Fetcher, archive: str, kind: str, listed: Stat, namesakes: tuple[str, ...] = ()
 ) -> Iterator[Source | Problem | None]:
-    """Yield a Source or a Problem for each archive member in order, or None if it is ignored.
+    """Yield for each member in order a Source, a Problem if unusable, or None if it is ignored.
 
-    `listed` is the archive's size and mtime from before this call.
+    Damage ends it with a Problem. `listed` is the archive's size and mtime from before this call.
     """
     seen: set[str] = set()
     fetcher.close()  # A file that is still open may be older than `listed`.

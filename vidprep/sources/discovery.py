@@ -165,7 +165,7 @@ def _batches(folders: Iterable[Folder], size: int) -> Iterator[tuple[list[Folder
 
 
 def _mark_earlier_outputs(store: Store, folders: Iterable[Folder]) -> Iterator[tuple[Folder, bool]]:
-    """Yield each listing, with True if it lies in a corpus that vidprep wrote.
+    """Yield each folder listing, with True if it is in a subfolder that holds a vidprep.json.
 
     An object store lists in key order, so vidprep.json comes after most of its videos. Listings are
     therefore read a batch ahead, and only folders that go on past a batch cost an extra request.

@@ -124,7 +124,7 @@ class Fetcher:
         return cast(IO[bytes], handle)
 
     def check_unchanged(self, source: Source) -> None:
-        """Raise SourceChanged if a file, or a member's archive, has a new size or mtime."""
+        """Raise SourceChanged if a file, or its archive, exists with a new size or mtime."""
         name, listed = source.name, Stat(source.size, source.mtime or 0)
         if source.archive:
             name, listed = source.archive, Stat(source.archive_size, source.archive_mtime)

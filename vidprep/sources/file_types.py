@@ -34,7 +34,7 @@ def is_image(name: str) -> bool:
 
 
 def is_excluded(name: str, globs: Collection[str]) -> bool:
-    """Tell whether a glob matches a path, its end from any folder on, or one of its folders."""
+    """Tell whether a glob matches any run of whole components of the path. `*` matches `/` too."""
     return any(
         fnmatchcase(f"/{name}/", f"*/{glob.removeprefix('./').strip('/')}/*") for glob in globs
     )
@@ -60,7 +60,7 @@ def without_extension(name: str) -> str:
 
 
 def enclosing_archives(name: str) -> list[str]:
-    """Return the leading parts of a source's name that are named like archives."""
+    """Return a path's parents that are named like archives: `["a/x.tar"]` for `a/x.tar/b.mp4`."""
     parts = name.split("/")
     return ["/".join(parts[: at + 1]) for at, part in enumerate(parts[:-1]) if archive_kind(part)]
 
@@ -71,6 +71,6 @@ def enclosing_tar(name: str) -> str | None:
 
 
 def sample_key(name: str) -> str:
-    """Return a name up to the first dot of its last part, by which WebDataset groups members."""
+    """Return a path's WebDataset sample key: `a/b` for `a/b.en.txt`."""
     folder, slash, base = name.rpartition("/")
     return folder + slash + base.partition(".")[0]

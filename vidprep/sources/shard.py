@@ -10,7 +10,7 @@ from vidprep.settings import option
 
 
 class Shard(NamedTuple):
-    """Share `number` of `total` equal shares of a corpus. A name's hash decides which has it."""
+    """Part `number` (from 0) of a corpus split `total` ways, by a hash of each file's name."""
 
     number: int = 0
     total: int = 1

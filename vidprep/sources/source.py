@@ -34,7 +34,7 @@ class Source:
     """Byte offset of a tar member's header."""
     crc: int | None = None
     namesakes: tuple[str, ...] = ()
-    """Siblings of the file or its archive whose output names could clash. Folders end in `/`."""
+    """Siblings of the file or its archive with the same stem, as `a.mkv` or `a/` for `a.avi`."""
     copy: str | None = None
     """Path of a scratch copy, if one was made while the archive was read sequentially."""
 
@@ -50,7 +50,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class SourceRoot:
-    """An opened SRC. If that is one file, `store` is its folder and `only` is its name."""
+    """The input folder, file or LMDB. For one file, `store` is its folder and `only` its name."""
 
     whole: Store
     store: Store
@@ -58,12 +58,12 @@ class SourceRoot:
     is_lmdb: bool = False
 
     def check_reachable(self) -> None:
-        """Raise StorageError if SRC as a whole has gone, so that no video is blamed for that."""
+        """Raise SourceRootGone if the source root is missing or empty, as when it is unmounted."""
         if not (self.store.stat(self.only) if self.only else next(self.store.list_root(), None)):
             raise SourceRootGone(f"the source {self.whole} is gone or empty; is it still mounted?")
 
     def check_after(self, failure: VideoError | Problem) -> None:
-        """Raise StorageError if one source's failure is really that all of SRC has gone."""
+        """After a failure to read a file, raise SourceRootGone if the whole source root is gone."""
         if failure.kind in ("missing", "unreadable", *CONTAINER_FAULTS):
             self.check_reachable()
 

@@ -31,7 +31,7 @@ class VanishedCheck:
         self._members = lru_cache(maxsize=1)(self._list_members)
 
     def is_gone(self, name: str, *, last_seen: float = 0) -> bool:
-        """Tell whether a source is deleted. An archive with mtime < `last_seen` is not opened."""
+        """Tell whether a source is surely deleted; not if its archive predates `last_seen`."""
         if self._fetcher.root.is_lmdb:
             return self._fetcher.lmdb_value(name) is None
         if self._present and self._present.get(name) is not None:
@@ -69,7 +69,7 @@ class VanishedCheck:
 
 @contextmanager
 def open_vanished_check(fetcher: Fetcher, *, whole_tars: bool) -> Iterator[VanishedCheck]:
-    """Open a VanishedCheck that lists the source root once. Raise if the root is unreachable."""
+    """Yield a check for deleted sources that lists their root once. Raise if the root is gone."""
     root = fetcher.root
     root.check_reachable()
     folders = () if root.only else root.store.walk()

@@ -47,7 +47,7 @@ def _from_octal(escape: re.Match[bytes]) -> bytes:
 
 
 def _addresses(store: Store) -> tuple[str, str]:
-    """Return two canonical paths of a store: with symlinks resolved, and with mounts too."""
+    """Return a store's path with symlinks resolved, and with mounts too. A URL comes twice."""
     scheme, _, path = str(store).rpartition("::")[2].partition("://")
     scheme = _SCHEME_ALIASES.get(scheme, scheme)
     if isinstance(store, LocalStore):

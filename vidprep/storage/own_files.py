@@ -43,7 +43,7 @@ def is_run_id(text: str) -> bool:
 
 
 def has_ended(run_id: str) -> bool:
-    """Return True only if it is certain that this run's process is gone."""
+    """Tell whether a run's process is certainly gone. For a run on another machine, say False."""
     import psutil
 
     machine, pid, _ = run_id.split("-")
@@ -58,7 +58,7 @@ def has_ended(run_id: str) -> bool:
 
 
 def temporary_path(folder: str, run_id: str | None = None) -> str:
-    """Name a temporary file. A worker gives its run's id, so that the file outlives the worker."""
+    """Return a new path in `folder`, tagged with a run's id so it is cleaned up after that run."""
     return os.path.join(folder, f"{PREFIX}tmp-{run_id or new_run_id()}-{secrets.token_hex(6)}")
 
 
@@ -67,7 +67,7 @@ def scratch_folder() -> str:
 
 
 def remove_temporary_files(folder: str, finished_run: str | None = None) -> None:
-    """Remove a folder's temporary files that are of `finished_run`, of dead runs, or a day old."""
+    """Delete vidprep's temporary files that are `finished_run`'s, a dead run's, or a day old."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if match := _TEMPORARY.match(entry.name):

@@ -81,7 +81,7 @@ class _Connection:
             raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
 
     def write(self, request: Callable[[Any], T]) -> T:
-        """Call `request` with the signed file system, and translate its errors."""
+        """Call `request` with the file system that has credentials, and translate its errors."""
         return self._send(request, self.system)
 
     def read(self, request: Callable[[Any], T]) -> T:
@@ -104,7 +104,7 @@ class _NoAccess(StorageError):
 
 @cache
 def _connection(url: str, shown: str, pid: int) -> _Connection:
-    """Connect once for each `pid`: a forked process cannot use its parent's sockets and threads."""
+    """Return the connection to `url`, cached by `pid` since a fork cannot use its parent's."""
     return _Connection(url, shown)
 
 

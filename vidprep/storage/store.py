@@ -109,7 +109,7 @@ class Store(ABC):
     def remove(self, name: str) -> None: ...
 
     def tidy_away(self, name: str) -> bool:
-        """Remove a bookkeeping file and return True, or only warn and return False."""
+        """Delete a hidden file of vidprep's and return True, or warn and return False."""
         try:
             self.remove(name)
         except StorageError as error:
@@ -130,7 +130,7 @@ class Store(ABC):
 
     @contextmanager
     def temporary_file(self) -> Iterator[Path]:
-        """Yield a path to write and then publish. The file is removed if it is not published."""
+        """Yield a local temporary path. Any file still there when the block ends is deleted."""
         path = Path(temporary_path(self.temporary_folder))
         try:
             with self.storage_errors():

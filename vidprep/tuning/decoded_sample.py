@@ -40,7 +40,7 @@ class DecodedSample:
     plan: Plan
     picture: Picture
     share: float
-    """Fraction of the source's output frames that `plan` covers."""
+    """The frames in this excerpt, as a fraction of those in all outputs of its source."""
     cpu_seconds: float
     matrix: str
     references: list[int]
@@ -59,7 +59,7 @@ class DecodedSample:
 
 @dataclass(frozen=True)
 class Encoding:
-    """One sample encoded with one recipe. Bytes and CPU are scaled up to the whole video."""
+    """A video's excerpt encoded with one recipe. Bytes and CPU are scaled up to the whole video."""
 
     path: str
     bytes: float

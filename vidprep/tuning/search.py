@@ -75,7 +75,7 @@ def coarser(recipe: Recipe, steps: float) -> Recipe:
 
 
 def coarsest(recipe: Recipe, margin_of: Callable[[Recipe], float]) -> Recipe:
-    """Return the lowest-quality variant tried whose `margin_of` is >= 0, or else the closest."""
+    """Search CRF or qscale for the lowest quality with `margin_of` >= 0, or else the closest."""
     margins: dict[Recipe, float] = {}
     while recipe not in margins and len(margins) < _ATTEMPTS:
         steps = margins[recipe] = margin_of(recipe)
@@ -97,7 +97,7 @@ def hardest_clips(
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """One encoding that was tried, with its measurements."""
+    """One set of encoder settings that `tune` tried, with its read time, size and quality."""
 
     codec: str
     gop: int
@@ -195,7 +195,7 @@ class Search:
         return recipe if self._limits.fixed & {"crf", "qscale"} else coarsest(recipe, margin)
 
     def _measure(self, recipes: list[Recipe], clips: Sequence[Clip], rounds: int) -> None:
-        """Measure recipes on `clips` into `found`, scaled to the whole sample by the start's."""
+        """Measure recipes on `clips` into `found`, scaling estimates by the starting recipe's."""
         runner, recipes = self._runner, list(dict.fromkeys([self._start, *recipes]))
         is_estimate = len(clips) < len(runner.clips)
         times = [statistics.fmean(each) for each in runner.time(recipes, clips, rounds)]

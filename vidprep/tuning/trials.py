@@ -58,10 +58,7 @@ class CorpusSample:
                 yield item, spans
 
     def total(self, sources: Sequence[Source], values: Sequence[float]) -> Estimate:
-        """Estimate the corpus's sum of a value that was measured on these sources.
-
-        The rest of the sample failed, and counts as 0.
-        """
+        """Estimate the corpus's sum of `values` of `sources`. Other sampled videos count as 0."""
         measured = {source.name: value for source, value in zip(sources, values, strict=True)}
         return estimate_total(
             [measured.get(source.name, 0.0) for source in self.sample],
@@ -140,7 +137,7 @@ class TrialRunner:
         return [self._encodings[recipe, clip] for clip in clips]
 
     def cosines(self, recipe: Recipe, clips: Sequence[Clip]) -> list[list[float]]:
-        """Return the image model's cosine for a few frames of each clip."""
+        """Return, per clip, the cosines of a few frames' embeddings before and after encoding."""
         assert self.embedder
         for clip, encoding in zip(clips, self.encode(recipe, clips), strict=True):
             if clip not in self._source_vectors:
@@ -169,7 +166,7 @@ class TrialRunner:
     def time(
         self, recipes: Sequence[Recipe], clips: Sequence[Clip], rounds: int
     ) -> list[list[float]]:
-        """Return each recipe's CPU seconds for each clip. They take turns, to share the noise."""
+        """Return the median CPU seconds to read each clip's encoding, as `[recipe][clip]`."""
         encodings = [self.encode(recipe, clips) for recipe in recipes]
         samples: list[list[list[float]]] = [[[] for _ in clips] for _ in recipes]
         for draw, (at, clip) in itertools.product(range(rounds), enumerate(clips)):

@@ -32,7 +32,7 @@ class EmbedResult:
     retrieval: float
     """The share of the checked outputs whose nearest source, by embedding, is their own."""
     yardstick: float
-    """The mean cosine between a source's frame and its own next frame, for comparison."""
+    """The mean cosine between embeddings of consecutive source frames, as a baseline."""
     min_cosine: float | None = None
 
     @property
@@ -41,7 +41,7 @@ class EmbedResult:
 
 
 def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | None:
-    """Check the two settings, and return the model's name, or None if none is asked for."""
+    """Validate both settings, and return the image model's name (the default for True) or None."""
     embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
     checked("min_cosine", min_cosine, Annotated[float, Meta(gt=0, lt=1)] | None, "between 0 and 1")
     if min_cosine is not None and not embed:
@@ -96,7 +96,7 @@ class Embedder:
             raise UsageError(f"cannot load the image model {model!r}: {reason}") from None
 
     def vectors(self, frames: list[Pixels]) -> Plane:
-        """Return the embedding of each frame, at length 1."""
+        """Return the embedding of each frame as a unit vector, one to a row."""
         return self._child.call(_embed, self._model, frames, timeout=_LOAD_SECONDS)
 
     def add(self, frames: list[KeptFrame]) -> None:

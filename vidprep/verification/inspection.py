@@ -81,7 +81,7 @@ class Inspector:
             )
 
     def file_problem(self, pair: VideoPair) -> str | None:
-        """Return what is wrong with an output, as far as that shows without reading it."""
+        """Return a message if an output is missing or its size is not the recorded one, or None."""
         file, after = self._corpus.find_output(pair.output), pair.record and pair.record.after
         if file is None:
             return "the output is missing"

@@ -14,7 +14,7 @@ _THUMBNAIL = 48, 48
 
 
 def _thumbnail(pixels: Pixels) -> Plane:
-    """Return a small luma plane that does not depend on how a reader converts colours."""
+    """Return a frame's luma at 48x48 less its mean, so that readers' colour conversions agree."""
     stride = max(1, min(pixels.shape[:2]) // (3 * _THUMBNAIL[0]))  # For speed.
     plane = metrics.luma(metrics.resize(pixels[::stride, ::stride], *_THUMBNAIL), "BT.601")
     levelled: Plane = plane - plane.mean()
@@ -22,7 +22,7 @@ def _thumbnail(pixels: Pixels) -> Plane:
 
 
 def wrong_seeks(path: str, reader: Reader, indices: Sequence[int]) -> dict[int, int | None]:
-    """Seek to each frame in turn. Map those that come wrong to the frame given, or to None."""
+    """Seek to each index. Map each miss to the frame number that came, or to None if none did."""
     given: dict[int, Plane] = {}
     wrong: dict[int, int | None] = {}
     with reader(path, None, 1) as read:
@@ -45,7 +45,7 @@ def wrong_seeks(path: str, reader: Reader, indices: Sequence[int]) -> dict[int, 
 
 
 def describe_seeks(path: str, name: str, indices: Sequence[int]) -> tuple[list[str], list[str]]:
-    """Return the problems of this reader's seeks in an output, and any notes on them."""
+    """Return (problems, notes) on reader `name`'s wrong seeks. Notes are of approximate mode."""
 
     def describe(label: str, reader: Reader) -> list[str]:
         if not (wrong := wrong_seeks(path, reader, indices)):

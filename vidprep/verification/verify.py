@@ -35,7 +35,7 @@ _REMEMBERED = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyResult:
-    """The result of `verify`. `psnr` and `ssim` are means over videos; the worst, of one frame."""
+    """The result of `verify`. `psnr` and `ssim` are means over outputs; the worst, of one frame."""
 
     ok: bool
     checked: int
@@ -46,7 +46,7 @@ class VerifyResult:
     ssim: float | None
     worst_ssim: float | None
     offset_ms: float | None
-    """The largest distance in time between a shown source frame and the due one, in any video."""
+    """The largest time shift of any output against its source, in ms; negative if it lags."""
     videos: list[VideoCheck]
     stray: list[str]
     """Videos in OUT that the manifest does not know. Any of them fails the check."""
@@ -150,7 +150,7 @@ def verify(
 
 
 def _changed_archives(corpus: PairedCorpus, checks: list[VideoCheck]) -> list[VideoCheck]:
-    """Check the hash of each kept tar that was sampled, since its captions may have changed too."""
+    """Return a failed check for each tar that holds a checked output and whose hash has changed."""
     with open_index(corpus.out) as index:
         names = sorted({name for check in checks for name in enclosing_archives(check.output)})
         hashes = {name: record.sha256 for name in names if (record := index.side_file(name))}
@@ -190,7 +190,7 @@ def _summarise(
 
 
 def _abridged(result: VerifyResult, seed: int) -> VerifyResult:
-    """Keep only the worst videos and a sample of the rest, which is enough for a report."""
+    """Return the result cut to its 20 worst outputs, 2,000 random others and 20 stray files."""
     ranked = sorted(result.videos, key=worst_first)
     videos = [*ranked[:20], *random_sample(ranked[20:], _REMEMBERED, seed)]
     return replace(result, videos=videos, stray=result.stray[:20])

@@ -88,7 +88,7 @@ class Child:
         self.share_done = 0.0
         self.is_busy = False
         self.is_cancelled = False
-        """Whether the process must not be started again. Any thread may set it."""
+        """Whether calls are refused and the process is never restarted. Any thread may set it."""
 
     def __enter__(self) -> Self:
         return self
@@ -247,7 +247,7 @@ class Child:
 
 
 def cancel_all(children: Collection[Child]) -> None:
-    """Terminate the children's calls. One that is publishing gets a grace period to finish."""
+    """Stop the children for good: SIGTERM now, and SIGKILL if any is still busy after 0.5 s."""
     for child in children:
         child.is_cancelled = True
         child.send_signal(signal.SIGTERM)

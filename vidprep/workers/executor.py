@@ -17,12 +17,12 @@ _POLL_SECONDS = 0.1
 
 
 class Task(ABC):
-    """One piece of work. It may be run again, if its first worker is lost or refused."""
+    """One piece of work for a child process. It may be rerun if its worker dies or cannot start."""
 
     priority = 0
     """The task's rank in the queue. Higher ones start first."""
     threads = 1
-    """The threads that the task may use. The executor raises it if there are cores to spare."""
+    """The number of threads that the task may use. The executor increases it if cores are idle."""
 
     @abstractmethod
     def run(self, child: Child) -> Any:
@@ -82,7 +82,7 @@ class Executor(ABC):
         self.close()
 
     def call(self, function: Callable[[], T]) -> T:
-        """Call a function on a machine where the tasks will run."""
+        """Return `function()`, called in this process, or with Dask on one of the workers."""
         return function()
 
     @property
@@ -92,11 +92,11 @@ class Executor(ABC):
 
     @property
     def underway(self) -> float:
-        """Return the sum of the shares that are done of the running tasks, where that is known."""
+        """The sum of the running tasks' finished fractions, each from 0 to 1; 0 if unknown."""
         return 0.0
 
     def warm_up(self) -> None:  # noqa: B027 (most executors have nothing to do)
-        """Start the workers now, since there will surely be tasks."""
+        """Start the workers before any task is submitted. By default, do nothing."""
 
     @abstractmethod
     def submit(self, task: Task) -> None: ...

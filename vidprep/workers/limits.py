@@ -64,7 +64,7 @@ def usable_memory() -> int:
 
 
 def cgroup_tasks() -> tuple[int, int] | None:
-    """Return the tightest cgroup limit on processes and threads, and how many are in use."""
+    """Return (limit, in use) for processes plus threads in the fullest cgroup, or None."""
     found = [_numbers(folder, "pids.max", "pids.current") for folder in _cgroup_folders("pids")]
     pairs = [(numbers[0], numbers[1]) for numbers in found if len(numbers) == 2]
     return min(pairs, key=lambda pair: pair[0] - pair[1], default=None)

@@ -168,7 +168,7 @@ class Pool(Executor):
                 del self._running[child]
 
     def _grant_cores(self, task: Task, count: int) -> bool:
-        """Tell whether a running task may use `count` cores. The last tasks get the idle ones."""
+        """Tell whether a task may use `count` cores. It gains idle ones if no task is to come."""
         with self._changed:
             others = sum(each.threads for each in self._running.values() if each is not task)
             is_ending = self._is_last and not self._queue and not self._was_refused

@@ -57,6 +57,6 @@ class ComparisonResult:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     frames: list[KeptFrame] = field(default_factory=list)
-    """The compared frames, if `keep_frames` was set."""
+    """The compared output frames with their source frames, if `keep_frames` was set."""
     needed_second_look: bool = False
-    """Whether PyAV's first comparison found a problem too, so that decord is not to blame."""
+    """Whether PyAV's first pass found a problem, so that the output was compared a second time."""

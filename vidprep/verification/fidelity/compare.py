@@ -61,7 +61,7 @@ def _deinterlaces(cases: Sequence[OutputUnderTest], frame_format: FrameFormat) -
 def compare_with_decord(
     source: str, cases: Sequence[OutputUnderTest]
 ) -> list[ComparisonResult] | None:
-    """Compare outputs with the source as decord reads it; None if it must be deinterlaced."""
+    """Compare outputs with decord's source frames. None if deinterlaced; raise if mirrored."""
     frame_format = read_frame_format(source)
     if frame_format.is_mirrored:
         raise VideoError("misread", "it ignores the mirror")
@@ -71,7 +71,10 @@ def compare_with_decord(
 
 
 def compare_with_pyav(source: str, cases: Sequence[OutputUnderTest]) -> list[ComparisonResult]:
-    """Compare outputs with a sequential PyAV decode of the source, which overrules decord."""
+    """Compare outputs with a sequential PyAV decode of the source, and return a result for each.
+
+    If any has a problem, compare all again over a wider time range, and return those results.
+    """
     frame_format = read_frame_format(source)
     reader = SequentialReader(source, deinterlace=_deinterlaces(cases, frame_format))
     results = _compare(reader, frame_format, cases, search=False)

@@ -18,7 +18,7 @@ _SEARCH_FRAMES = 100
 
 
 class Comparison:
-    """The check of one output against its source, as one reference reader decodes that."""
+    """The check of an output's sampled frames against the source frames that a reader decodes."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Comparison:
                 self._originals[index] = framing.at_kept_size(pixels)
 
     def turns_out_cropped(self) -> bool:
-        """Tell whether the output is a centre crop. If so, the frames must be added again."""
+        """Tell whether a centre crop fits much better. If so, adopt it; frames must be re-added."""
         whole = sum(self._errors[k].get(index, 0) for k, index in self._expected.items())
         errors, self._crop_errors = self._crop_errors, {}
         if not errors or min(errors.values()) >= whole / 2:
@@ -115,7 +115,7 @@ class Comparison:
         return True
 
     def _steady_shift(self) -> list[float]:
-        """Return each frame's offset if nearly all fit one neighbour a little better."""
+        """Return time offsets in seconds if 75% of frames match one nearby offset better, or []."""
         for distance in sorted(range(-_NEAR_FRAMES, _NEAR_FRAMES + 1), key=self._mean_error):
             found = [
                 (due, errors[due - distance], errors[due], errors[due + distance])
@@ -131,14 +131,14 @@ class Comparison:
         return []
 
     def _mean_error(self, distance: int) -> float:
-        """Return the mean error against the source frames at this distance from the due ones."""
+        """Return the mean squared error against source frames `distance` after the expected."""
         return statistics.fmean(
             self._errors[k].get(due + distance, self._errors[k][due])
             for k, due in self._expected.items()
         )
 
     def _shift(self) -> list[float]:
-        """Return the offsets in seconds of the frames that show another moment than their own."""
+        """Return the seconds by which frames are off their expected source times, or [] if none."""
         is_clear, likely = False, []
         for k, due in self._expected.items():
             errors = self._errors[k]
@@ -152,7 +152,7 @@ class Comparison:
         return self._steady_shift()
 
     def _is_nearest_frame(self, offset: float) -> bool:
-        """Tell whether another tool may have taken the nearest frame, not the one on screen."""
+        """Tell whether another tool made the output, and `offset` is about one frame at most."""
         one_frame = 1.5 * self._times[-1] / max(1, len(self._times) - 1)
         limit = min(one_frame, 0.6 * (self._case.sampled.step or 1))
         return not self._case.record and abs(offset) < limit

@@ -37,7 +37,7 @@ def _size_before_filters(record: Record) -> tuple[int, int]:
 class FilteredComparison(Comparison):
     """The check of an output made with `vf`, for which ffmpeg filters the source's frames again.
 
-    It does the same for the frames just before and after those, so that a time shift shows.
+    It also filters the source frames one before and one after each, so that a time shift shows.
     """
 
     def __init__(

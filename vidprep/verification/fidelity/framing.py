@@ -110,7 +110,7 @@ def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
 
 
 def at_kept_size(pixels: Pixels) -> Pixels:
-    """Shrink a large source frame that is kept for a report or for an image model."""
+    """Shrink a frame to a short side of at most 720 pixels, for a report or an image model."""
     height, width = pixels.shape[:2]
     scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
     return resize(pixels, round(width * scale), round(height * scale))

@@ -107,7 +107,7 @@ def wrong_colours(pairs: Sequence[FramePair]) -> str | None:
 def low_quality(
     lumas: Sequence[tuple[Plane, Plane]], psnr: float, floor: float | None
 ) -> str | None:
-    """Return a message if PSNR is below the floor or, with no `floor` given, blocking is heavy."""
+    """Return a message if `psnr` is under `floor`; with None, if under 30 dB or very blocky."""
     grid = statistics.median(metrics.blockiness(a) / metrics.blockiness(b) for a, b in lumas)
     if psnr < (limit := DEFAULT_MIN_PSNR if floor is None else floor):
         what = "heavy blocking or blur" if psnr < DEFAULT_MIN_PSNR else "too much loss"

@@ -63,7 +63,7 @@ class DueFrames:
 
     @cached_property
     def _snapped(self) -> dict[int, int]:
-        """Return the frames in the record that are not the exact ones, but near enough."""
+        """The source frame, by output frame, where the record shows a valid move to a keyframe."""
         record, count = self._case.record, len(self._case.sampled.times)
         frames = (record.source_frames or [])[:count] if record and self._snap else []
         uses = Counter(frames)
@@ -83,7 +83,7 @@ class DueFrames:
         return max(offsets, key=abs, default=0.0)
 
     def _spread(self, k: int) -> int:
-        """Return frame `k` of those that are spread from the first to the last."""
+        """Return the source frame for output frame `k`, if spaced evenly from first to last."""
         record, count = self._case.record, len(self._case.sampled.times)
         assert record and record.before
         stop = bisect_left(self.times, self._start + self._length - _LISTED_PRECISION)
@@ -105,7 +105,7 @@ class DueFrames:
         return self.frame_at(self.moment(k))
 
     def due_before(self, count: int) -> list[int]:
-        """Return up to `count` of the last frames that were due in the chunks before this."""
+        """Return the source frames of up to `count` output frames before this chunk, or []."""
         record = self._case.record
         if not (self._case.is_chunk and record and record.after):
             return []
