@@ -31,13 +31,15 @@ def _shell(command, shown):
     said = subprocess.run(
         command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path}
     )
-    assert said.returncode in (0, 1) and "Traceback" not in said.stderr, said.stderr
-    return said.stdout
+    assert (said.returncode < 2 or "error: " in shown) and "Traceback" not in said.stderr, (
+        said.stderr
+    )
+    return re.sub(r"vidprep: .* videos, .* a second.*\n", "", said.stdout)  # Progress is by time.
 
 
 def _python(statement, interpreter):
     with redirect_stdout(io.StringIO()) as said:
-        exec(code.compile_command(statement), interpreter)
+        exec(code.compile_command(statement + "\n"), interpreter)
     return said.getvalue()
 
 

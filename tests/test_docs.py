@@ -224,7 +224,7 @@ def test_the_manual_shows_what_its_examples_print(page, demo, tmp_path):
     # What bench says depends on the machine's speed.
     now = doc_examples.rerun(page, demo, tmp_path, keep="vidprep bench")
     words = [re.findall(r"[^\W\d]+", re.sub(FIGURE, "", text)) for text in (now, page.read_text())]
-    assert words[0] == words[1]
+    assert sorted(words[0]) == sorted(words[1])  # Failures are listed as they come.
 
 
 def test_every_failure_kind_and_recipe_key_is_documented():

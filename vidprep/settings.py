@@ -62,7 +62,7 @@ def setting(topic: str, default: Any, values: Values, help: str, codec: str | No
 
 def declared_settings(owner: Any) -> dict[str, Setting]:
     """Return the declaration of each field of a dataclass of settings, by the field's name."""
-    return {each.name: each.metadata[Setting] for each in fields(owner)}
+    return {each.name: each.metadata[Setting] for each in fields(owner) if each.metadata}
 
 
 SWITCH = Values(lambda value: type(value) is bool, "a boolean, true or false", None, bool)

@@ -26,7 +26,7 @@ def small(tmp_path_factory):
 def remapped(small, tmp_path):
     def rewrite(name, text, out=small, encoding="utf-8", **fields):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        remap(out, tmp_path / name, tmp_path / f"new-{name}", **fields)
+        remap(out, tmp_path / name, tmp_path / f"new-{name}", encoding=encoding, **fields)
         return (tmp_path / f"new-{name}").read_bytes().decode(encoding)
 
     return rewrite
@@ -70,7 +70,7 @@ def test_every_spelling_of_a_video_in_chat_data(remapped, caplog):
     chat = {"id": "twin.mp4", "messages": [{"role": "user", "content": [part]}]}
     text = json.dumps([{"videos": ["video7.avi"]}, {"video": "video7.avi"}, chat])
     assert json.loads(remapped("a.json", text)) == json.loads(text.replace(".avi", ".mp4"))
-    remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n")
+    remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n", column="video")
     assert "column='positive'" in caplog.text
 
 
@@ -162,7 +162,7 @@ def test_segments_follow_their_columns_and_chunks_are_refused(remapped, small, t
         ("stranger,1", "line 2: the manifest does not know stranger"),
         ("twin,1", "ambiguous"),
         ("video7,91", "frames 0 to 89, not 91"),
-        ("video7,-1", "not -1"),
+        ("video7,-2", "not -2"),
         ("video7,1.5", "not a whole number"),
     ],
 )

@@ -83,7 +83,7 @@ def test_a_cluster_without_workers_and_a_lost_scheduler_get_a_line_each(plain, o
 def test_a_task_that_is_always_refused_ends_the_run(cluster):
     from vidprep.workers.cluster import Cluster
 
-    task = Call("builtins:exec", "raise BlockingIOError", timeout=60, subject=None)
+    task = Call("builtins:exec", ("raise BlockingIOError",), timeout=60, subject=None)
     with (
         Cluster(cluster.scheduler_address, memory=None, run_id="0") as executor,
         pytest.raises(vidprep.VidprepError, match="refused a process again and again"),

@@ -281,7 +281,7 @@ def bench(
         out: The compressed corpus. The default is the one in the current folder.
         source: The sources, if they have moved or if `out` is another tool's work.
         reader: One or more of "decord" (the default), "pyav", "opencv", "torchcodec" and "vidprep".
-        sampler: One or more of "uniform:N", "fps:R", "clip:NxS" and "all".
+        sampler: One or more of "uniform:N", "random:N", "fps:R", "clip:NxS" and "all".
         workers: One or more numbers of reading processes.
         threads: The threads of each reader. With 0, the reader chooses.
         sample: At most this many videos are read.

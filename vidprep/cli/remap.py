@@ -8,15 +8,17 @@ import vidprep
 from vidprep.cli import flags
 from vidprep.cli.flags import flag, flags_for, keywords, with_flags
 from vidprep.cli.terminal import say, say_list, show, table
+from vidprep.lists.listing import COLUMNS
 from vidprep.text import counted
 
 
-@with_flags(flags_for("column", "start_column", "end_column", "strip_prefix"))
+@with_flags(flags_for(*COLUMNS))
 def command(
     context: typer.Context,
     out: flags.Out,
     file: Annotated[str, flags.argument("FILE", "A list, or CSV, TSV, JSON, JSON Lines, Parquet.")],
     new: Annotated[str, flag("The file to write.", "NEW", "--out", "-o")],
+    video: Annotated[str | None, flag("Every row is about this one video.", "NAME")] = None,
     frame_columns: Annotated[
         list[str] | None, flag("The fields that hold frame numbers.", "NAME,NAME...")
     ] = None,
@@ -35,6 +37,12 @@ def command(
     fps_column: Annotated[str | None, flag("The field with the video's rate.", "NAME")] = None,
     width_column: Annotated[str | None, flag("The field with its width.", "NAME")] = None,
     height_column: Annotated[str | None, flag("The field with its height.", "NAME")] = None,
+    x_columns: Annotated[
+        list[str] | None, flag("The fields with horizontal pixel coordinates.", "NAME,NAME...")
+    ] = None,
+    y_columns: Annotated[
+        list[str] | None, flag("The fields with vertical ones.", "NAME,NAME...")
+    ] = None,
     parallel_file: Annotated[
         list[str] | None,
         flag("Keep a file with a line for each row in step. Repeats.", "FILE[=NEW]"),
@@ -65,7 +73,7 @@ def _describe(result: "vidprep.RemapResult") -> None:
     counts = [
         (result.renamed, "Paths changed"),
         (result.dropped, "Rows dropped, because their video failed or was pruned"),
-        (result.added, "Rows added, one for each further clip"),
+        (result.added, "Rows added, one for each further clip or segment"),
         (result.collapsed, "Ranges collapsed to one frame"),
         (result.updated, "Rows with a new rate or size"),
     ]

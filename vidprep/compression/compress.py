@@ -21,8 +21,8 @@ from vidprep.compression.stored import open_stored
 from vidprep.corpus.layout import Chunks, choose_layout, stored_layout
 from vidprep.corpus.naming import default_output_root
 from vidprep.errors import UsageError
-from vidprep.lists.entries import VideoList
-from vidprep.lists.listing import COLUMNS, Listed, listing_from
+from vidprep.lists.entries import VideoList, videos_in
+from vidprep.lists.listing import COLUMNS, Column, Listed, StartColumn, listing_from
 from vidprep.manifest.header import Header, read_header
 from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
 from vidprep.progress import Progress
@@ -74,11 +74,13 @@ def compress(
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
     list: Listed | None = None,
-    column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
-    segments_column: str | None = None,
+    column: Column | None = None,
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
     strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
     chunk: int | None = None,
     exclude: str | Sequence[str] = (),
     keep_archives: bool = False,
@@ -121,7 +123,7 @@ def compress(
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
     options, listing = options_from(keywords), listing_from(keywords)
-    videos = VideoList(listing, source.whole.root) if listing else None
+    videos = VideoList(listing, videos_in(source, target)) if listing else None
     stored = read_header(target)
     if stored and options.keep_archives and not stored.keep_archives:
         advice = f"for {option('keep_archives')}, choose another folder"

@@ -101,7 +101,7 @@ class Job:
     touched: tuple[Record, ...] = ()
     """Earlier records that are reused, with no encoding, if the source's content is unchanged."""
     copies: dict[str, SideFileRecord | None] = field(default_factory=dict)
-    """The names in OUT to copy a side file to, each with the record of an earlier copy, if any."""
+    """The names in OUT for a side file, each with the record that shows if its copy was edited."""
     are_names_free: bool = False
     """Whether an object store's listing showed nothing under any name that the outputs may get."""
     previous_time: float = 0.0

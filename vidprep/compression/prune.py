@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -11,11 +12,12 @@ from vidprep.compression.prune_by_list import match_list
 from vidprep.compression.publish import delete_empty_folders, delete_file, delete_output
 from vidprep.compression.same_dataset import is_bulk_change, is_same_dataset
 from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.lookup import recorded_videos
 from vidprep.corpus.naming import base_name
 from vidprep.corpus.side_files import owning_stem, stem_in_out
 from vidprep.errors import UsageError, logger
-from vidprep.lists.entries import VideoList
-from vidprep.lists.listing import Listed, listing_from
+from vidprep.lists.entries import VideoList, videos_in
+from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.manifest.failed_redos import FailedRedos
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.journal import Journal
@@ -65,17 +67,19 @@ def prune(
     *,
     source: Location | None = None,
     list: Listed | None = None,
-    column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
-    segments_column: str | None = None,
+    column: Column | None = None,
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
     strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
     max_delete: int | None = None,
     dry_run: bool = False,
 ) -> PruneResult:
     """Remove the outputs, side files and records of sources that are gone.
 
-    The arguments from `column` to `strip_prefix` are those of `compress`.
+    The arguments from `column` to `encoding` are those of `compress`.
 
     Args:
         out: The compressed corpus. The default is the one in the current folder.
@@ -93,7 +97,9 @@ def prune(
     if listing and keeps_tars:
         raise UsageError(f"{store} keeps its archives whole, so it cannot be pruned by a list")
     root = corpus.source_root(source)
-    videos = VideoList(listing, root.whole.root) if listing else None
+    recorded, in_src = recorded_videos(corpus), videos_in(root, store)
+    known = in_src._replace(names=lambda: chain(recorded.names(), in_src.names()))
+    videos = VideoList(listing, known) if listing else None
     check_snapshot(store)
     with (
         Fetcher(root) as fetcher,

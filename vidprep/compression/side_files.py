@@ -11,9 +11,9 @@ from vidprep.compression.stored import Stored
 from vidprep.corpus.naming import side_file_name
 from vidprep.corpus.side_files import stem_in_out
 from vidprep.errors import UsageError
-from vidprep.lists.fields import VideoField
+from vidprep.lists.formats import errors_prefixed, read_table
 from vidprep.lists.matching import normalise_path
-from vidprep.lists.reading import errors_prefixed, read_table
+from vidprep.lists.names import VideoField, find_video_column
 from vidprep.manifest.records import OK
 from vidprep.sources.file_types import is_video
 from vidprep.sources.source import Source
@@ -95,7 +95,8 @@ class _CopiedLists:
             return b'"video_path"' in (data := out.read(name) or b"") and data == source.read(name)
         with suppress(UsageError), errors_prefixed(name):
             table = read_table(out.child(name).root)
-            video = VideoField(table, None)
+            column = find_video_column(table, (), None, is_segmented=False)
+            video = VideoField(table, column, is_segmented=False)
             names = (each.name for row in table.rows for each in video.mentions(row))
             # An MP4 keeps its name, so the others are tried first.
             listed = sorted(filter(is_video, names), key=lambda path: path.endswith(".mp4"))

@@ -85,7 +85,7 @@ class Manifest:
     """A corpus's records, held in memory. Iterating gives them sorted by source and span."""
 
     def __init__(self, out: Location | None = None) -> None:
-        """Read the records of the corpus `out`, by default the one in the current folder."""
+        """Read the records of `out`: by default the current folder, or the one corpus in it."""
         corpus = Corpus(out)
         self._root = corpus.out.root
         self._records = {(item.source_name, item.span): item for item in corpus.records()}

@@ -3,10 +3,11 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import ClassVar, NamedTuple
 
 from vidprep.corpus.frame_times import picture_time
@@ -35,6 +36,19 @@ class Stretch(NamedTuple):
     stop: int
     start: float = -math.inf
     end: float = math.inf
+
+
+class Spans:
+    """The sorted spans of one source's outputs, indexed so that a search takes log time."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.numbers = {span: at for at, span in enumerate(spans)}
+        self.starts, self.ends = ([span[side] for span in self.numbers] for side in (0, 1))
+        self.latest_ends = list(accumulate(self.ends, max))
+        """For each span, the latest end among it and those before it, since spans may overlap."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
 
 
 @dataclass(frozen=True)
@@ -73,10 +87,11 @@ class Layout:
         """Tell whether a successful record's output is one that this layout gives."""
         return record.span is None
 
-    def covering(self, segment: Span, spans: Sequence[Span], offset: float) -> list[Stretch]:
+    def covering(self, segment: Span, spans: Spans, offset: float) -> list[Stretch]:
         """Return where outputs with these `spans` show a segment that they were not cut for."""
-        near = [at for at, (a, b) in enumerate(spans) if a < segment[1] and segment[0] < b]
-        return [Stretch(near[0], near[-1] + 1, *segment)] if near else []
+        first = bisect_right(spans.latest_ends, segment[0])
+        stop = bisect_left(spans.starts, segment[1])
+        return [Stretch(first, stop, *segment)] if first < stop else []
 
     def due(self, segment: Span | None, known: Record | None) -> list[Span | None]:
         """Return the spans of the records that compressing a segment gives, or of its failure.
@@ -89,16 +104,16 @@ class Layout:
         return [asked]
 
     def stretches(
-        self, segment: Span | None, spans: Sequence[Span], duration: float, offset: float
+        self, segment: Span | None, spans: Spans, duration: float, offset: float
     ) -> list[Stretch]:
         """Return the items that a row of a list means, among its source's outputs with `spans`."""
         if segment is None and self.is_one_stream:
             return [Stretch(0, len(spans))]
         if segment is None:
             return [Stretch(at, at + 1) for at in range(len(spans))]
-        due = set(self.spans(segment, duration, offset)) if self.is_listed else set()
-        exact = [Stretch(at, at + 1) for at, span in enumerate(spans) if span in due]
-        return exact or self.covering(segment, spans, offset)
+        due = self.spans(segment, duration, offset) if self.is_listed else []
+        exact = [spans.numbers[span] for span in due if span in spans.numbers]
+        return [Stretch(at, at + 1) for at in exact] or self.covering(segment, spans, offset)
 
     def segment_of(self, record: Record) -> Span | None:
         """Return the listed segment that a record is for, or None if it is for the whole video.
@@ -146,10 +161,11 @@ class Segments(Layout):
     def produced(self, record: Record) -> bool:
         return record.span is not None and self.has_name(record, base_name(record) or "")
 
-    def covering(self, segment: Span, spans: Sequence[Span], offset: float) -> list[Stretch]:
+    def covering(self, segment: Span, spans: Spans, offset: float) -> list[Stretch]:
         start, end = (picture_time(time, self.recipe, offset) for time in segment)
-        around = (at for at, (a, b) in enumerate(spans) if a <= segment[0] and segment[1] <= b)
-        return [Stretch(at, at + 1, start, end) for at in around][:1]
+        at = bisect_left(spans.latest_ends, segment[1])
+        is_around = at < len(spans) and spans.starts[at] <= segment[0]
+        return [Stretch(at, at + 1, start, end)] if is_around else []
 
 
 @dataclass(frozen=True)
@@ -207,9 +223,10 @@ class FixedClips(Layout):
     def produced(self, record: Record) -> bool:
         return bool(clip_step(record)) and self.is_listed == bool(requested_span(record))
 
-    def covering(self, segment: Span, spans: Sequence[Span], offset: float) -> list[Stretch]:
+    def covering(self, segment: Span, spans: Spans, offset: float) -> list[Stretch]:
         start, end = segment[0], segment[1] + LISTED_PRECISION
-        return [Stretch(at, at + 1) for at, (a, b) in enumerate(spans) if start <= a and b <= end]
+        begun = range(bisect_left(spans.starts, start), bisect_left(spans.starts, end))
+        return [Stretch(at, at + 1) for at in begun if spans.ends[at] <= end]
 
 
 class ClipsOfSegments(FixedClips):

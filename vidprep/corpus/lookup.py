@@ -1,16 +1,29 @@
 """The matching of the names in a list to the sources that a corpus has recorded."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.errors import UsageError
-from vidprep.lists.fields import Mention
-from vidprep.lists.matching import Match, Matcher, describe_ambiguity, folder_within
+from vidprep.lists.evidence import Evidence, Videos
+from vidprep.lists.matching import Match, Matcher, describe_ambiguity
+from vidprep.lists.names import Mention
 from vidprep.manifest.index import read_pruned
-from vidprep.manifest.records import PRUNED, Record, was_found
+from vidprep.manifest.records import PRUNED, was_found
 from vidprep.sources.file_types import is_video
+
+
+def recorded_videos(corpus: Corpus, *, with_outputs: bool = False) -> Videos:
+    """Return the sources that a corpus has ever found, as what a list may name."""
+
+    def names() -> Iterator[str]:
+        for record in filter(was_found, chain(corpus.records(), read_pruned(corpus.out))):
+            yield record.source_name
+            if with_outputs and record.output_name not in (None, record.source_name):
+                yield record.output_name or ""
+
+    return Videos(corpus.header.source_root, names, corpus.out.root)
 
 
 class UnknownVideo(UsageError):
@@ -18,30 +31,35 @@ class UnknownVideo(UsageError):
 
 
 class SourceLookup:
-    """The sources, current or pruned, that the names in the list `file` mean.
+    """The sources, current or pruned, that the names in one list mean."""
 
-    `prefix` is the folder at the start of the listed paths that stands for the source root.
-    """
-
-    def __init__(
-        self, corpus: Corpus, file: str, mentions: Iterable[Mention], prefix: str | None
-    ) -> None:
+    def __init__(self, corpus: Corpus, evidence: Evidence, mentions: Iterable[Mention]) -> None:
         listed, root = {mention.readings for mention in mentions}, corpus.header.source_root
-        folder = folder_within(file, corpus.out.root, root)
-        self.new_matcher = partial(Matcher[Any], listed, folder=folder, prefix=prefix)
-        """A function that takes a root, and returns an empty Matcher for the list's names."""
+        self._evidence, self._listed = evidence, listed
         # A listed name that was once missing must not hide a file that answers to it now.
-        self._found, self._missing = self.new_matcher(root), self.new_matcher(root)
+        self._found, absent = self.new_matcher(root), list[tuple[str, bool]]()
         self.pruned = read_pruned(corpus.out)
-        for record in self.pruned:
-            self._offer(record, is_current=False)
-        for record in corpus.records():
-            self._offer(record, is_current=True)
+        for is_current, records in ((False, self.pruned), (True, corpus.records())):
+            for record in records:
+                if (
+                    record.error
+                    and record.error.kind in ("missing", PRUNED)
+                    and not was_found(record)
+                ):
+                    absent.append((record.source_name, is_current))
+                else:
+                    self._found.offer(record.source_name, is_current)
+        self._missing = self.new_matcher(root) if absent else Matcher[bool]((), root)
+        for name, is_current in absent:
+            self._missing.offer(name, is_current)
 
-    def _offer(self, record: Record, *, is_current: bool) -> None:
-        is_absent = record.error and record.error.kind in ("missing", PRUNED)
-        matcher = self._missing if is_absent and not was_found(record) else self._found
-        matcher.offer(record.source_name, is_current)
+    def new_matcher(self, root: str) -> Matcher[Any]:
+        """Return an empty Matcher for the list's names, among the files under `root`."""
+        return self._evidence.new_matcher(self._listed, root)
+
+    def matched(self) -> set[str]:
+        """Return the sources that were found, and that some listed name fits best."""
+        return self._found.matched()
 
     def has_file(self, mention: Mention) -> bool:
         """Tell whether a name fits a source that `compress` found, whether or not it failed."""
@@ -49,11 +67,11 @@ class SourceLookup:
 
     def find(self, mention: Mention) -> tuple[str, Match[bool]]:
         """Return the source that a name means, and how it matches. Raise unless there is one."""
-        found, missing = (each.match(mention.readings) for each in (self._found, self._missing))
+        found, missing = self._found.match(mention.readings), self._missing.match(mention.readings)
+        match = found or missing
         # A whole path that is missing does not mean a namesake in a deeper folder.
-        is_exact = missing and is_video(mention.name) and mention.name in missing.sources
-        is_deeper = found and found.base == "any" and mention.name not in found.sources
-        match = missing if is_exact and is_deeper else found or missing
+        if found and missing and is_video(mention.name) and mention.name in missing.sources:
+            match = missing if found.base == "any" and mention.name not in found.sources else found
         if match is None:
             raise UnknownVideo(f"the manifest does not know {mention.name}; compress it first")
         current = [name for name, is_current in match.sources.items() if is_current]

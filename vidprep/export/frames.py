@@ -12,9 +12,9 @@ from typing import Any
 from vidprep.corpus.frame_times import nearest, source_frames
 from vidprep.errors import UsageError
 from vidprep.export.outputs import SLACK_SECONDS, RowOutputs
-from vidprep.lists.listing import Columns
-from vidprep.lists.reading import errors_prefixed
-from vidprep.lists.table import Field, Row, Table, column_key
+from vidprep.lists.formats import errors_prefixed
+from vidprep.lists.paths import Field
+from vidprep.lists.table import Row, Table, column_key
 from vidprep.manifest.records import Record
 from vidprep.settings import option
 from vidprep.text import parse_seconds
@@ -23,13 +23,13 @@ from vidprep.text import parse_seconds
 _SAME_RATE = 0.002
 _TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
 _AGREEMENT_SECONDS = 0.15
+_NO_FRAME = -1
 
 
 @dataclass(frozen=True)
 class Fields:
     """The keywords of `remap` that name the fields to translate, and say how they count frames."""
 
-    columns: Columns
     frames: Sequence[str]
     one_based: bool
     count: str | None
@@ -37,12 +37,14 @@ class Fields:
     times: Sequence[str]
     properties: dict[str, str | None]
     """The fields that state the video's "fps", "width" and "height"."""
+    x: Sequence[str]
+    y: Sequence[str]
 
     @property
-    def names(self) -> tuple[str | None, ...]:
-        """The name given for each field, with None for each keyword that was left unset."""
-        own = *self.frames, *self.times, self.count, *self.properties.values()
-        return *self.columns.names, *own
+    def names(self) -> tuple[str, ...]:
+        """The names of all these fields."""
+        own = *self.frames, *self.times, self.count, *self.properties.values(), *self.x, *self.y
+        return tuple(filter(None, own))
 
 
 def frame_rates(value: float | str | Sequence[float] | None) -> list[float]:
@@ -115,13 +117,15 @@ class FrameColumns:
         """A message for each row whose time column disagrees with its frame number."""
 
     def _rate(self, record: Record) -> float:
-        """Return the rate at which the file counts this video's frames."""
+        """Return the fps of a list's frame numbers: a given rate, or by default the source's."""
         assert record.before
         own, rates = record.before.fps, self._rates
         return next((rate for rate in rates if abs(rate / own - 1) < _SAME_RATE), (*rates, own)[0])
 
     def _output_frame(self, record: Record, number: int) -> int:
         assert record.before and record.after
+        if number == _NO_FRAME:
+            return number
         frame, count, shown = number - self._first, record.before.frames, source_frames(record)
         if self._rates and frame >= 0:
             return self._outputs.frame_at(record, frame / self._rate(record)) + self._first
@@ -143,7 +147,7 @@ class FrameColumns:
             if not (isinstance(old, list) and isinstance(time, list) and len(old) == len(time)):
                 raise UsageError(f"{time!r:.60} does not have one time for each of {old!r:.60}")
             return [self._frame_from_time(record, *pair) for pair in zip(old, time, strict=True)]
-        if _is_empty(old) and _is_empty(time):
+        if (_is_empty(old) and _is_empty(time)) or str(old) == str(_NO_FRAME):
             return old
         if (seconds := parse_seconds(time)) is None:
             raise UsageError(f"its time is {time!r:.60}, not seconds or HH:MM:SS.mmm")

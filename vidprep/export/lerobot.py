@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.reading import decode_text
+from vidprep.lists.formats import decode_text
 from vidprep.manifest.records import Record
 from vidprep.settings import option
 

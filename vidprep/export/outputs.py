@@ -9,8 +9,8 @@ from vidprep.corpus import frame_times
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.lookup import SourceLookup
 from vidprep.errors import StorageError, UsageError, VidprepError
-from vidprep.lists.fields import Mention
 from vidprep.lists.matching import Match, Matcher, NearMatches
+from vidprep.lists.names import Mention
 from vidprep.manifest.records import Record, was_found
 from vidprep.media.description import Span
 from vidprep.settings import option

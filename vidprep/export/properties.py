@@ -5,10 +5,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from vidprep.export.frames import Fields
-from vidprep.lists.table import Field, Row, Table, column_key
+from vidprep.lists.paths import Field
+from vidprep.lists.table import Row, Table, column_key, has_word
 from vidprep.manifest.records import Record
 from vidprep.text import parse_seconds
 
@@ -19,6 +21,10 @@ _HEADERS = {
 }
 # Beside one of these, a bare width and height are those of a box.
 _BOX_HEADERS = frozenset({"x", "y", "x1", "xmin", "x_min", "cx", "left", "top"})
+_COORDINATE_WORDS = frozenset({
+    "bbox", "bboxes", "box", "boxes", "rect", "roi", "point", "points", "keypoints", "landmarks",
+    "polygon", "polygons", "segmentation", "x", "y", "x1", "y1", "xmin", "ymin", "cx", "cy",
+})  # fmt: skip
 # Numbers under these headers are no frame numbers.
 _NOT_FRAMES = (
     "duration",
@@ -42,6 +48,18 @@ def _holds_whole_numbers(value: Any) -> bool:
     return str(value).removesuffix(".0").isdecimal()
 
 
+def _field_with_coordinates(name: str, value: Any) -> str | None:
+    """Return the name of a filled field such as `bbox`, which may be this one or nested in it."""
+    if value in (None, "", [], {}):
+        return None
+    if has_word(name, _COORDINATE_WORDS):
+        return name
+    if isinstance(value, list):
+        return next(filter(None, map(partial(_field_with_coordinates, ""), value)), None)
+    inner = value.items() if isinstance(value, dict) else ()
+    return next(filter(None, starmap(_field_with_coordinates, inner)), None)
+
+
 def _stated(value: Any) -> float:
     """Return a number, or a rate such as 30/1, or 0 for anything else."""
     with suppress(ValueError, ZeroDivisionError):
@@ -61,10 +79,13 @@ class PropertyColumns:
         self.fields: dict[str, Field] = {}
         self.kept_rate: str | None = None
         """A rate field that is left unchanged, since other fields may count frames by it."""
+        self.unmapped: str | None = None
+        """A field with coordinates that was not named, so that its row kept its stated size."""
+        self._may_hold_coordinates = [] if fields.x else table.columns
         has_boxes = not _BOX_HEADERS.isdisjoint(map(column_key, table.columns))
         for what, headers in _HEADERS.items():
             keys = set(headers) - ({"width", "height"} if has_boxes else set())
-            obvious = [column for column in table.columns if column_key(column) in keys]
+            obvious = [c for c in table.columns if column_key(c) in keys and c not in handled]
             if name := fields.properties[what] or next(iter(obvious), None):
                 self.fields[what] = Field(table, name)
         if "fps" in self.fields and not (fields.properties["fps"] or fields.frames):
@@ -82,6 +103,10 @@ class PropertyColumns:
         said = {what: _stated(own[0]) for what, own in old.items() if own}
         sizes = Counter(said[what] for what in ("width", "height") if what in said)
         is_its_size = sizes <= Counter[float]((record.before.width, record.before.height))
+        if sizes and is_its_size and not self._named >= {"width", "height"}:
+            cells = ((name, row.get(name)) for name in self._may_hold_coordinates)
+            if unmapped := next(filter(None, starmap(_field_with_coordinates, cells)), None):
+                self.unmapped, is_its_size = unmapped, False
         rates = record.before.fps, *self._rates
         is_its_rate = any(abs(said.get("fps", 0) / rate - 1) < 0.02 for rate in rates)
         has_new_rate = is_its_rate and bool(record.source_frames or self._rates)

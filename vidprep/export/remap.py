@@ -8,18 +8,22 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from vidprep.corpus.corpus import Corpus
+from vidprep.corpus.lookup import recorded_videos
 from vidprep.corpus.result_file import ResultFile
 from vidprep.errors import StorageError, UsageError, logger
 from vidprep.export import lerobot
 from vidprep.export.frames import Fields, frame_rates
 from vidprep.export.rows import RemapResult, RowRewriter
-from vidprep.lists.listing import columns_from
-from vidprep.lists.reading import decode_text, errors_prefixed, read_bytes, read_table
+from vidprep.lists.formats import decode_text, errors_prefixed, read_bytes, read_table
+from vidprep.lists.listing import Column, Columns, StartColumn, as_column, columns_from
+from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row, Table, join_lines, split_lines
-from vidprep.settings import comma_separated, option
+from vidprep.settings import checked, comma_separated, option
 from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location, is_same_place, open_store
 from vidprep.storage.own_files import PREFIX
@@ -30,10 +34,10 @@ _BAD_ROWS_TO_SHOW = 3
 _NEIGHBOURS_TO_TRY = 20
 
 
-def _in_step_with_rows(file: Location, rows: Sequence[Row]) -> bytes:
+def _in_step_with_rows(file: Location, rows: Sequence[Row], encoding: str | None) -> bytes:
     """Return a parallel file's bytes with a line for each row that is written."""
     with errors_prefixed(file):
-        text, encode = decode_text(read_bytes(file))
+        text, encode = decode_text(read_bytes(file), encoding)
         lines = split_lines(text)
         while len(lines) > len(rows) and not lines[-1].strip():
             lines.pop()
@@ -49,15 +53,15 @@ def _warn_of_parallel_files(file: Location, rows: Sequence[Row]) -> None:
     names = sorted(name for name in folder.list_root() if name.endswith(".txt") and name != own)
     for name in names[:_NEIGHBOURS_TO_TRY] if len(rows) > 1 else ():
         with suppress(UsageError):
-            _in_step_with_rows(folder.child(name).root, rows)
+            _in_step_with_rows(folder.child(name).root, rows, "latin-1")  # Any bytes are that.
             advice = option("parallel_file", os.path.join(os.path.dirname(file), name))
             problem = f"rows were dropped or added, and {name} has a line for each row"
             logger.warning("%s; if they go together, add %s", problem, advice)
 
 
-def _is_list_like(table: Table, fields: Fields, target: ResultFile) -> bool:
+def _is_list_like(table: Table, choices: Columns, target: ResultFile) -> bool:
     with suppress(UsageError), errors_prefixed(""):
-        old = read_table(target.place.root, fields.names)
+        old = read_table(target.place.root, choices)
         if (old.is_plain, old.columns) != (table.is_plain, table.columns) or not old.rows:
             return False
         # Any text reads as a plain list.
@@ -107,7 +111,7 @@ def _check_result(result: RemapResult, rewriter: RowRewriter, allowed: float) ->
 
 
 def _parallel_file(
-    spec: str, new: Location, table: Table, *, overwrite: bool
+    spec: str, new: Location, table: Table, encoding: str | None, *, overwrite: bool
 ) -> tuple[ResultFile, bytes, Callable[[], bool]]:
     """Prepare `FILE=NEW`, or `FILE`, which then keeps its name and goes beside the new list."""
     file, _, own = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
@@ -116,8 +120,14 @@ def _parallel_file(
         advice = option("parallel_file", f"{file}=NEW")
         raise UsageError(f"{own} would replace a file of this run; give {advice}")
     target = _target(file, own, overwrite=overwrite)
-    data = _in_step_with_rows(file, [row for row in table.rows if not row.may_be_header])
+    data = _in_step_with_rows(file, table.rows, encoding)
     return target, data, lambda: target.sha256() == hashlib.sha256(read_bytes(file)).hexdigest()
+
+
+def _column_names(keyword: str, value: Any) -> list[str]:
+    """Return the columns in a keyword that is a name, a position, or several of those."""
+    values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return [name for name in comma_separated(keyword, [*map(as_column, values)]) if name]
 
 
 def remap(
@@ -125,30 +135,39 @@ def remap(
     file: Location,
     new: Location,
     *,
-    column: str | None = None,
-    frame_columns: str | Sequence[str] = (),
+    column: Column | None = None,
+    video: str | None = None,
+    frame_columns: Column | Sequence[Column] = (),
     one_based: bool = False,
-    count_column: str | None = None,
+    count_column: Column | None = None,
     frame_rate: float | str | Sequence[float] | None = None,
-    time_columns: str | Sequence[str] = (),
-    fps_column: str | None = None,
-    width_column: str | None = None,
-    height_column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
+    time_columns: Column | Sequence[Column] = (),
+    fps_column: Column | None = None,
+    width_column: Column | None = None,
+    height_column: Column | None = None,
+    x_columns: Column | Sequence[Column] = (),
+    y_columns: Column | Sequence[Column] = (),
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
     strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
     parallel_file: Location | Sequence[Location] = (),
     max_failures: int | str = 0,
     overwrite: bool = False,
 ) -> RemapResult:
     """Rewrite a list or an annotation file, so that it describes the compressed corpus.
 
+    The arguments from `start_column` to `encoding` are those of `compress`.
+
     Args:
         out: The compressed corpus.
         file: The file that describes its sources.
         new: The file to write, in the same format.
         column: The field that names the video, or a template, as for `compress`.
-        frame_columns: The fields that hold frame numbers.
+        video: The one video that every row is about, if the file never names it.
+        frame_columns: The fields that hold frame numbers. -1 means none, and stays.
         one_based: Whether those count from 1.
         count_column: The field that holds a number of frames.
         frame_rate: The file counts frames at this rate, or at a later one that is the video's own.
@@ -156,22 +175,28 @@ def remap(
         fps_column: The field that states the video's rate, if its name is not obvious.
         width_column: The same for its width.
         height_column: The same for its height.
-        start_column: The field with each segment's start, as it was given to `compress`.
-        end_column: The field with each segment's end.
-        strip_prefix: The folder at the start of the listed paths that stands for the source root.
+        x_columns: The fields that hold horizontal positions in pixels, or widths.
+        y_columns: The same for vertical positions and heights.
         parallel_file: Files with a line for each row, to keep in step. Each may be "FILE=NEW".
         max_failures: So many rows, or such a percentage, may be dropped as untranslatable.
         overwrite: Whether `new` may replace a file of another kind, or one in the source.
     """
+    choices = columns_from(locals())
+    properties = {"fps": fps_column, "width": width_column, "height": height_column}
     fields = Fields(
-        columns_from(locals()),
-        frames=comma_separated("frame_columns", frame_columns),
+        frames=_column_names("frame_columns", frame_columns),
         one_based=one_based,
-        count=count_column,
+        count=as_column(count_column),
         rates=frame_rates(frame_rate),
-        times=comma_separated("time_columns", time_columns),
-        properties={"fps": fps_column, "width": width_column, "height": height_column},
+        times=_column_names("time_columns", time_columns),
+        properties={what: as_column(name) for what, name in properties.items()},
+        x=_column_names("x_columns", x_columns),
+        y=_column_names("y_columns", y_columns),
     )
+    if video and choices.column:
+        raise UsageError(f"{option('video')} takes the place of {option('column')}")
+    video = checked("video", video, str | None, "a video's name") or None
+    choices = replace(choices, video=video, others=fields.names)
     specs = [parallel_file] if isinstance(parallel_file, str | os.PathLike) else parallel_file
     parallel_files = [os.fspath(spec) for spec in specs or ()]
     corpus = Corpus(out)
@@ -191,21 +216,22 @@ def remap(
             data = f"{json.dumps(info, indent=4)}\n".encode()
             _write([(target, data, lambda: b"codebase_version" in target.start)], store, source)
             return result
-        table = read_table(file, fields.names)
-        if not table.rows:
-            raise UsageError("it names no video")
-        rewriter = RowRewriter(corpus, os.fspath(file), table, fields, result)
+        reading = ListReading(file, choices, recorded_videos(corpus))
+        table, rewriter = reading.table, RowRewriter(corpus, reading, fields, result)
         rewriter.run()
         _check_result(result, rewriter, allowed_failures(max_failures, len(table.rows)))
         data = table.render()
-    parallel = [_parallel_file(spec, new, table, overwrite=overwrite) for spec in parallel_files]
+    parallel = [
+        _parallel_file(spec, new, table, choices.encoding, overwrite=overwrite)
+        for spec in parallel_files
+    ]
     if len({each.place for each, *_ in parallel}) < len(parallel):
         raise UsageError("two parallel files would get the same name; give each as FILE=NEW")
     rewriter.warn()
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         _warn_of_parallel_files(file, table.rows)
     _write(
-        [(target, data, partial(_is_list_like, table, fields, target)), *parallel], store, source
+        [(target, data, partial(_is_list_like, table, choices, target)), *parallel], store, source
     )
     result.parallel_files = [str(each.place) for each, *_ in parallel]
     return result

@@ -10,13 +10,16 @@ from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.lookup import SourceLookup, UnknownVideo
 from vidprep.corpus.naming import base_name
 from vidprep.errors import UsageError, logger
+from vidprep.export.coordinates import CoordinateColumns
 from vidprep.export.frames import Fields, FrameColumns
 from vidprep.export.outputs import RowOutputs
 from vidprep.export.properties import PropertyColumns
-from vidprep.lists.fields import Mention, VideoField, span_fields
 from vidprep.lists.matching import NEARLY_ALL, Match, normalise_path
-from vidprep.lists.table import Row, Table
+from vidprep.lists.names import Mention
+from vidprep.lists.reading import ListReading
+from vidprep.lists.table import Row
 from vidprep.manifest.records import Record
+from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video, without_extension
 from vidprep.text import counted, printable
@@ -38,33 +41,34 @@ class RemapResult:
     """A message for each row that could not be translated, and so was dropped."""
     parallel_files: list[str] = field(default_factory=list)
     added: int = 0
-    """The number of rows added, so that each clip has its own."""
+    """The number of rows added, so that each clip or segment has its own."""
 
 
 class RowRewriter:
     """The translator of one table's rows from sources to outputs, in place. It drops the others."""
 
     def __init__(
-        self, corpus: Corpus, file: str, table: Table, fields: Fields, result: RemapResult
+        self, corpus: Corpus, reading: ListReading, fields: Fields, result: RemapResult
     ) -> None:
         self._roots = corpus.header.source_root, str(corpus.out)
-        self._table, self._result = table, result
-        self._bounds = span_fields(table, fields.columns)
-        self._video = VideoField(table, fields.columns.column, is_segmented=bool(self._bounds))
+        self._reading, self._bounds, self._result = reading, reading.bounds, result
+        self._table = table = reading.table
+        self._is_cut = corpus.layout.is_listed
         self._unknown = 0
         self._mentions: list[tuple[Row, list[Mention]]] = []
         for row in table.rows:
             with self._dropping_if_bad(row):
-                self._mentions.append((row, self._video.mentions(row)))
+                self._mentions.append((row, reading.mentions(row)))
         self._all = [mention for _, own in self._mentions for mention in own]
         if not self._all and not result.bad_rows:
             raise UsageError("it names no video")
-        lookup = SourceLookup(corpus, file, self._all, fields.columns.strip_prefix)
-        self._outputs = RowOutputs(corpus, lookup)
+        self._outputs = RowOutputs(corpus, SourceLookup(corpus, reading.evidence, self._all))
         self._frames = FrameColumns(self._outputs, table, fields)
-        handled = [self._video.column, *(field.column for field in self._frames.fields)]
-        handled += self._bounds.columns if self._bounds else []
-        self._properties = PropertyColumns(table, fields, handled)
+        self._coordinates = CoordinateColumns(table, fields)
+        self._fields = [*self._frames.fields, *self._coordinates.fields]
+        self._handled = [reading.column, *(field.column for field in self._fields)]
+        self._handled += self._bounds.columns if self._bounds else []
+        self._properties = PropertyColumns(table, fields, self._handled)
         self._renumbers_frames = False
         self.first_failure: str | None = None
         """The source and the cause of the first row that was dropped because its video failed."""
@@ -74,58 +78,74 @@ class RowRewriter:
         try:
             yield
         except UsageError as error:
-            if not row.may_be_header:
-                row.dropped = True
-                self._result.bad_rows.append(printable(f"{row.where}: {error}"))
-                self._unknown += isinstance(error, UnknownVideo)
+            row.dropped, row.copies = True, ()
+            self._result.bad_rows.append(printable(f"{row.where}: {error}"))
+            self._unknown += isinstance(error, UnknownVideo)
 
     def run(self) -> None:
         for row, mentions in self._mentions:
             with self._dropping_if_bad(row):
                 self._rewrite(row, mentions)
-        rows = (row for row in self._table.rows if not row.may_be_header)
-        self._result.rows = sum(len(row.written()) for row in rows)
+        written = [len(row.written()) for row in self._table.rows]
+        self._result.rows = sum(written)
+        self._result.added = sum(count - 1 for count in written if count)
+        self._reading.report(len(written) - written.count(0), written.count(0))
 
     def hint(self) -> str | None:
         """Return the flag that would make the names fit, if nearly none of them does."""
         if self._unknown >= NEARLY_ALL * len(self._table.rows):
-            return self._outputs.hint(self._all, self._video.column)
+            return self._outputs.hint(self._all, self._reading.column)
         return None
 
+    def _drop(self, row: Row, failure: str | None = None) -> None:
+        self.first_failure = self.first_failure or failure
+        self._result.dropped += 1
+        row.dropped = True
+
     def _rewrite(self, row: Row, mentions: list[Mention]) -> None:
+        """Rewrite a row. If its segments were cut into files, it becomes a row for each."""
+        bounds = self._bounds
         if not (mentions := [each for each in mentions if not self._outputs.is_no_video(each)]):
             return
-        if self._bounds and self._bounds.problem(row):
-            self._result.dropped += 1
-            row.dropped = True
-            return
-        span = self._bounds.span(self._bounds.times(row)[0]) if self._bounds else None
+        if not bounds:
+            self._rewrite_one(row, mentions, None)
+        elif bounds.problem(row) or (not (segments := bounds.segments(row)) and self._is_cut):
+            self._drop(row)
+        elif len(segments) == 1 or not self._is_cut:
+            spans = [bounds.span(segment) for segment in segments]
+            self._rewrite_one(row, mentions, spans[0] if spans else None)
+        else:
+            row.dropped, row.copies = True, bounds.one_row_each(row, segments)
+            for copy, segment in zip(row.copies, segments, strict=True):
+                with self._dropping_if_bad(copy):
+                    self._rewrite_one(copy, mentions, bounds.span(segment))
+
+    def _rewrite_one(self, row: Row, mentions: list[Mention], span: Span | None) -> None:
+        """Rewrite a row of at most one segment. If that became several clips, repeat the row."""
         found = [self._outputs.find(mention, span) for mention in mentions]
         for _, (record, *_) in found:
             if record.error:
-                failure = f"{record.source}: {record.error.message}"
-                self.first_failure = self.first_failure or failure
-                self._result.dropped += 1
-                row.dropped = True
+                self._drop(row, f"{record.source}: {record.error.message}")
                 return
         (match, clips), outputs = found[0], sum(len(records) for _, records in found)
-        row.choose_reading(match.reading)
+        if self._reading.video:
+            row.choose_reading(match.reading)
         if len(found) > 1 and outputs > len(found):
             raise UsageError("it names several videos, and one of them became several clips")
-        fields = self._frames.fields if len(found) > 1 else self._frames.numbers
+        fields = self._fields if len(found) > 1 else self._frames.numbers
         if outputs > 1 and any(v not in (None, "") for field in fields for v in field.values(row)):
             what = "names several videos" if len(found) > 1 else "became several clips"
-            raise UsageError(f"it {what}, so its frame numbers are ambiguous")
-        row.may_be_header, copies = False, [row.add_copy() for _ in clips[1:]]
+            raise UsageError(f"it {what}, so its frame numbers or coordinates are ambiguous")
+        row.copies = [row.twin() for _ in clips[1:]]
         self._translate(row, mentions, [(own, records[0]) for own, records in found])
-        for copy, clip in zip(copies, clips[1:], strict=True):
+        for copy, clip in zip(row.copies, clips[1:], strict=True):
             self._translate(copy, mentions, [(match, clip)])
-        self._result.added += len(copies)
 
     def _translate(
         self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Record]]
     ) -> None:
         collapsed = self._frames.renumber(row, found[0][1])
+        self._coordinates.update(row, found[0][1])
         self._rename(row, mentions, found)
         self._renumbers_frames |= any(record.source_frames for _, record in found)
         self._result.collapsed += collapsed
@@ -137,10 +157,9 @@ class RowRewriter:
     ) -> None:
         names = [listed_output_name(match, record, *self._roots) for match, record in found]
         changed = sum(name != match.reading for name, (match, _) in zip(names, found, strict=True))
-        if not changed:
+        if not changed or not (video := self._reading.video):
             return
-        column = self._video.column
-        if self._video.template or column is None:
+        if video.template or (column := video.column) is None:
             # A loader builds the name itself, so only the extension may differ.
             stem = os.path.splitext(found[0][0].reading)[0]
             if os.path.splitext(names[0])[0] != stem:
@@ -153,6 +172,10 @@ class RowRewriter:
         else:
             row.set(column, names[0])
 
+    def _has_whole_numbers(self, column: str) -> bool:
+        values = [value for row in self._table.sample() if (value := str(row.get(column)))]
+        return 2 * sum(value.removeprefix("-").isdecimal() for value in values) > len(values)
+
     def warn(self) -> None:
         """Warn of frames that contradict their times, and of fields that were left as they are."""
         table, frames = self._table, self._frames
@@ -163,12 +186,15 @@ class RowRewriter:
         if self._renumbers_frames and (kept := self._properties.kept_rate):
             message = "%s stays the source's, as other fields may count frames by it; see %s"
             logger.warning(message, kept, option("fps_column"))
-        fields = (*frames.fields, *self._properties.fields.values())
-        handled = {self._video.column, *(field.column for field in fields)}
+        if unmapped := self._properties.unmapped:
+            message = "rows with %s keep the source's width and height, which it goes by; see %s"
+            logger.warning(message, unmapped, f"{option('x_columns')} and {option('y_columns')}")
+        handled = {*self._handled, *(field.column for field in self._properties.fields.values())}
         others = [name for name in table.columns if name not in handled]
         numbers = [name for name in others if "frame" in name.lower()]
-        if table.is_plain and not frames.fields:
-            numbers = others[:-1]
+        if not frames.fields and (table.is_plain or not table.has_headers):
+            numbers = [name for name in others if self._has_whole_numbers(name)]
+            numbers = numbers[:-1] if numbers == others else numbers  # The last is then a label.
         if self._renumbers_frames and (numbers or not frames.fields):
             why = "no field was named that holds frame numbers. If one does, it is now wrong"
             if numbers:

@@ -40,7 +40,7 @@ def _grey(converter: VideoReformatter, frame: av.VideoFrame, source: Probe) -> G
 
 
 def _bar(brightest: Greys) -> int:
-    """Return the thickness in rows of matching black bars at the top and bottom, or 0."""
+    """Return how many rows are black at both top and bottom of an image of per-pixel maxima."""
     # A logo or a subtitle may lie in a bar, and a dark picture may seem to thicken one.
     lit = (brightest >= _BAR_BELOW).mean(axis=1)
     for rows in (lit, lit[::-1]):

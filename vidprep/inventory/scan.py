@@ -23,8 +23,8 @@ from vidprep.inventory.result import ScanResult, add_row, add_video
 from vidprep.inventory.saved import SavedFindings
 from vidprep.inventory.scanner import WORKER_MODULE, Scanner
 from vidprep.inventory.table import Row, TableFile, new_row
-from vidprep.lists.entries import VideoList
-from vidprep.lists.listing import Columns, Listed, listing_from
+from vidprep.lists.entries import VideoList, videos_in
+from vidprep.lists.listing import Column, Columns, Listed, StartColumn, listing_from
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.progress import Progress
 from vidprep.settings import at_least, check_callback, check_seed, option, unknown_name_error
@@ -50,11 +50,13 @@ def scan(
     sample: int = 16,
     seed: int = 0,
     list: Listed | None = None,
-    column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
-    segments_column: str | None = None,
+    column: Column | None = None,
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
     strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
     exclude: str | Sequence[str] = (),
     jobs: int | None = None,
     shard: str | tuple[int, int] | None = None,
@@ -96,7 +98,7 @@ def scan(
     settled = load_recipe(profile or DEFAULT_PROFILE, **recipe)
     request = Request(settled, bool(content), _detector(scenes, detector))
     root, run_id = open_source(src), new_run_id()
-    videos = VideoList(listing, root.whole.root) if listing else None
+    videos = VideoList(listing, videos_in(root)) if listing else None
     has_segments = bool(videos and videos.has_segments)
     if scenes and has_segments:
         raise UsageError(f"{option('scenes')} and the list's times both cut videos; give only one")

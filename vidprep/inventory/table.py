@@ -15,7 +15,7 @@ from vidprep.corpus.result_file import ResultFile
 from vidprep.errors import UsageError
 from vidprep.inventory.duplicates import Duplicate
 from vidprep.inventory.findings import CONTENT_FLAGS, Finding, Part
-from vidprep.lists.reading import errors_prefixed, parse_table, read_table
+from vidprep.lists.formats import errors_prefixed, parse_table, read_table
 from vidprep.storage.locations import Location
 from vidprep.storage.store import Store
 from vidprep.text import is_utf8, unescape

@@ -1,28 +1,15 @@
-"""The reading and writing of CSV and TSV, with the search for their delimiter and header."""
+"""The reading and writing of CSV and TSV, once the delimiter and the header are known."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import (
-    KNOWN_COLUMNS,
-    LABEL_COLUMNS,
-    SCAN_COLUMNS,
-    Row,
-    Table,
-    column_key,
-    join_lines,
-    split_lines,
-)
+from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, join_lines, split_lines
 from vidprep.sources.file_types import is_video
-
-_DELIMITERS = "\t,;|"
-_ROWS_TO_SNIFF = 50
 
 
 def _value(cell: str) -> str:
@@ -32,18 +19,36 @@ def _value(cell: str) -> str:
     return text
 
 
-class _Line(Row):
+class Line(Row):
     """One CSV record. Unless a cell is changed, it is written back exactly as it was read."""
 
     positions: dict[str, int]
+    has_open_quote = False
+    _is_changed = False
 
-    def __init__(self, cells: list[str], text: str, number: int, has_open_quote: bool) -> None:
-        self.cells, self.has_open_quote, self.where = cells, has_open_quote, f"line {number}"
-        self._text, self._is_changed = text, False
+    def __init__(self, cells: list[str], text: str, number: int, delimiter: str) -> None:
+        self.cells, self.text, self.number, self._delimiter = cells, text, number, delimiter
+
+    @property
+    def where(self) -> str:
+        return f"line {self.number}"
 
     @property
     def values(self) -> list[str]:
         return [_value(cell) for cell in self.cells]
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is empty, has only empty cells, or is a comment."""
+        first = _value(self.cells[0])
+        if first.startswith("# "):
+            return not any(map(is_video, self.values))
+        return not first and not any(self.values)
+
+    def twin(self) -> Self:
+        twin = super().twin()
+        twin.cells = self.cells.copy()
+        return twin
 
     def get(self, column: str) -> str:
         at = self.positions[column]
@@ -51,143 +56,114 @@ class _Line(Row):
 
     def set(self, column: str, value: Any) -> None:
         if str(value) != self.get(column):
+            self.cells += [""] * (self.positions[column] + 1 - len(self.cells))
             self.cells[self.positions[column]], self._is_changed = str(value), True
 
-    def cells_within_quotes(self, delimiter: str) -> Iterator[tuple[str, str]]:
-        """Yield (where, cell) for each line that the quotes span, read as if they were stray."""
-        lines = split_lines(self._text)
-        for line in lines if len(lines) > 1 else ():
-            cells = (_value(cell).strip('"') for cell in line.split(delimiter))
-            place = f"the quoted text that begins in {self.where}"
-            yield from ((place, cell) for cell in cells if cell not in self.values)
+    def lines_within_quotes(self) -> list[list[str]]:
+        """Return the cells of each line that a quoted cell spans, as if its quotes were stray."""
+        lines = split_lines(self.text) if '"' in self.text else []
+        cells = [[_value(c).strip('"') for c in line.split(self._delimiter)] for line in lines]
+        return cells if len(cells) > 1 else []
 
-    def render(self, delimiter: str) -> str:
+    def quoted_names(self, column: str) -> list[str]:
+        lines = (line for line in self.lines_within_quotes() if len(line) >= len(self.positions))
+        names = (line[self.positions[column]] for line in lines)
+        return [name for name in names if name and name != self.get(column)]
+
+    def render(self) -> str:
         if not self._is_changed:
-            return self._text
+            return self.text
         file = io.StringIO()
-        csv.writer(file, delimiter=delimiter).writerow(self.cells)
-        ending = self._text[len(self._text.rstrip("\r\n")) :]
+        csv.writer(file, delimiter=self._delimiter).writerow(self.cells)
+        ending = self.text[len(self.text.rstrip("\r\n")) :]
         return file.getvalue().removesuffix("\r\n") + ending
 
 
 def _closes_its_quotes(text: str, delimiter: str) -> bool:
-    unpadded = re.sub(r" " if delimiter == "\t" else r"[ \t]", "", text)
+    padding = "".join({" ", "\t"} - {delimiter})
     try:
-        next(csv.reader([unpadded], delimiter=delimiter, strict=True))
+        next(csv.reader([re.sub(f"[{padding}]", "", text)], delimiter=delimiter, strict=True))
     except csv.Error:
         return False
     return True
 
 
-def _records(lines: list[str], delimiter: str) -> Iterator[_Line]:
+def read_lines(lines: list[str], delimiter: str) -> Iterator[Line]:
+    """Yield the CSV records in a file's lines, blank ones included."""
     start = 0
     while start < len(lines):
+        if '"' not in (text := lines[start]):
+            start += 1
+            cells = text.split() if delimiter == " " else text.rstrip("\r\n").split(delimiter)
+            yield Line(cells or [""], text, start, delimiter)
+            continue
         following = (lines[at] for at in range(start, len(lines)))
         reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True)
-        cells, length = next(reader) or [""], reader.line_num
-        text = "".join(lines[start : start + length])
-        is_open = any("\n" in c or "\r" in c for c in cells) and not _closes_its_quotes(
-            text, delimiter
-        )
-        if is_open:  # A quote that never closes must not swallow the rows after it.
-            text, length = lines[start], 1
-            cells = next(csv.reader([text.rstrip("\r\n")], reader.dialect))
-        yield _Line(cells, text, start + 1, is_open)
+        cells, length = next(reader), reader.line_num
+        line = Line(cells, "".join(lines[start : start + length]), start + 1, delimiter)
+        spans_lines = any("\n" in cell or "\r" in cell for cell in cells)
+        if (spans_lines or text.count('"') % 2) and not _closes_its_quotes(line.text, delimiter):
+            # A quote that never closes must not swallow the rows after it.
+            line.cells = next(csv.reader([text.rstrip("\r\n")], reader.dialect))
+            line.text, line.has_open_quote, length = text, True, 1
+        yield line
         start += length
 
 
-def _header_at(lines: list[_Line], names: Collection[str]) -> int | None:
-    """Return the line with the most known column names. A title has fewer, or is narrower."""
-    scores = [
-        (sum(column_key(value) in names for value in line.values), sum(map(bool, line.values)), -at)
-        for at, line in enumerate(lines[:20])
-        if not any(is_video(value) for value in line.values)
-    ]
-    known, _, at = max(scores, default=(0, 0, 0))
-    return -at if known else None
-
-
-def _usual_width(lines: list[_Line]) -> int:
-    widths = Counter(len(line.cells) for line in lines if any(line.values))
+def usual_width(lines: list[Line]) -> int:
+    """Return the commonest number of cells in these lines, the larger in a tie."""
+    widths = Counter(len(line.cells) for line in lines)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _sniff(
-    text_lines: list[str], names: Collection[str], is_declared: bool
-) -> tuple[str, int | None] | None:
-    """Return the delimiter and the header's line, or None if the text is a plain list."""
-    found = []
-    for delimiter in _DELIMITERS:
-        lines = list(islice(_records(text_lines, delimiter), _ROWS_TO_SNIFF))
-        header, width = _header_at(lines, names), _usual_width(lines)
-        if header is not None:
-            found.append((2, len(lines[header].cells), delimiter, header))
-        elif width > 1:
-            first, *rest = [line for line in lines if len(line.cells) == width and any(line.values)]
-            has_paths = any(is_video(line.values[0]) for line in [first, *rest])
-            # In a plain list, a comma may be part of a name.
-            if is_declared or delimiter == "\t" or has_paths:
-                is_data = any(is_video(value) or re.search(r"\d", value) for value in first.values)
-                found.append((1, width, delimiter, -1 if is_data else lines.index(first)))
-    if not found:
-        return None
-    *_, delimiter, header = max(found, key=lambda option: option[:2])
-    return delimiter, None if header < 0 else header
-
-
-def _leading_rows(lines: list[_Line], names: Collection[str]) -> list[_Line]:
-    """Return which of the titles and the header, which is the last of `lines`, may be rows."""
-    *titles, header = lines
-    titles = [line for line in titles if any(line.values) and not line.values[0].startswith("# ")]
-    for title in titles:
-        title.is_title_like_row = sum(map(bool, title.values)) >= sum(map(bool, header.values))
-    known = sum(key in names or key in LABEL_COLUMNS for key in map(column_key, header.values))
-    return titles if known > 1 else [*titles, header]
-
-
 def read_delimited(
-    text: str, encode: Callable[[str], bytes], wanted: Collection[str], *, is_declared: bool
-) -> Table | None:
-    """Read CSV or TSV, or return None if the text is a plain list.
-
-    `wanted` are the columns that the user named, and `is_declared` says that the file's extension
-    is .csv or .tsv.
-    """
-    names = KNOWN_COLUMNS | SCAN_COLUMNS | {column_key(n) for n in wanted if not n.isdecimal()}
-    text_lines = split_lines(text)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a transcript.
-    if (found := _sniff(text_lines, names, is_declared)) is None:
-        return None
-    delimiter, header = found
-    lines = list(_records(text_lines, delimiter))
-    columns = [""] * _usual_width(lines) if header is None else lines[header].values
-    titles = list(columns)
-    columns = [name or str(at) for at, name in enumerate(columns)]
-    # A column that is named by its position suggests a file with no header at all.
-    is_in_doubt = header is not None and bool(wanted) and all(map(str.isdecimal, wanted))
-    if is_in_doubt and len(set(columns)) < len(columns):
-        columns = [str(at) for at in range(len(columns))]
-    repeated = [name for name, count in Counter(columns).items() if count > 1]
-    if clash := [name for name in repeated if column_key(name) in names]:
+    text_lines: list[str],
+    encode: Callable[[str], bytes],
+    delimiter: str,
+    header: Line | None,
+    titles: list[Line],
+) -> Table:
+    """Read CSV or TSV. Every line that is not blank, the header or a title becomes a row."""
+    lines = list(read_lines(text_lines, delimiter))
+    skipped = {line.number for line in (header, *titles) if line}
+    rows = [line for line in lines if not line.is_blank and line.number not in skipped]
+    if header:  # Files that were joined repeat it.
+        names, first = header.values, header.cells[0].strip()
+        rows = [row for row in rows if row.cells[0].strip() != first or row.values != names]
+    else:
+        names = [""] * usual_width(rows)
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if clash := [name for name in repeated if column_key(name) in KNOWN_COLUMNS]:
         raise UsageError(f"it has more than one column {clash[0]!r}")
-    positions = {name: at for at, name in enumerate(columns)}
-    rows = []
-    for at, line in enumerate(lines):
-        values, line.positions = line.values, positions
-        line.may_be_header = header is not None and (at <= header or values == titles)
-        is_comment = values[0].startswith("# ") and not any(map(is_video, values))
-        if any(values) and (is_in_doubt or not line.may_be_header) and not is_comment:
-            if line.has_open_quote and len(values) < len(columns):
-                line.fault = "it has a quote that never closes, so its cells are unclear"
-            line.has_extra_cells = any(values[len(columns) :])
-            rows.append(line)
-
-    leading = [] if header is None or is_in_doubt else _leading_rows(lines[: header + 1], names)
+    columns = [n if n and n not in names[:at] else str(at) for at, n in enumerate(names)]
+    positions, width = {name: at for at, name in enumerate(columns)}, len(columns)
+    for row in (*rows, *titles):
+        row.positions = positions
+        if len(row.cells) < width and row.has_open_quote:
+            row.fault = "it has a quote that never closes, so its cells are unclear"
+        elif len(row.cells) < width:
+            row.is_short = True
+        elif len(row.cells) > width and any(row.values[width:]):
+            row.fault = f"it has more cells than the {width} columns; quote any with {delimiter!r}"
 
     def unread() -> Iterator[tuple[str, str]]:
-        return (piece for line in lines for piece in line.cells_within_quotes(delimiter))
+        for line in lines:
+            cells = (cell for cells in line.lines_within_quotes() for cell in cells)
+            place = f"the quoted text that begins in {line.where}"
+            yield from ((place, cell) for cell in cells if cell not in line.values)
 
     def render() -> bytes:
-        return encode(join_lines(row.render(delimiter) for line in lines for row in line.written()))
+        return encode(join_lines(row.render() for line in lines for row in line.written()))
 
-    return Table(columns, rows, render, is_text=True, leading_rows=leading, unread=unread)
+    filled = sum(map(bool, names))
+    return Table(
+        {",": "CSV", "\t": "TSV"}.get(delimiter, f"CSV with {delimiter!r}"),
+        columns,
+        rows,
+        render,
+        is_text=True,
+        header=header.where if header else None,
+        repeated=repeated,
+        titles_like_rows=[title for title in titles if sum(map(bool, title.values)) >= filled],
+        unread=unread,
+    )

@@ -4,26 +4,24 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from vidprep.errors import UsageError, logger
-from vidprep.lists.fields import Mention, VideoField, frame_files, span_fields
+from vidprep.lists.evidence import Videos
+from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.listing import Columns, Listed, Listing, list_name
-from vidprep.lists.matching import (
-    NEARLY_ALL,
-    Matcher,
-    NearMatches,
-    Readings,
-    describe_ambiguity,
-    folder_within,
-)
-from vidprep.lists.reading import errors_prefixed, read_table
-from vidprep.lists.table import Row, Table
+from vidprep.lists.matching import NEARLY_ALL, Matcher, NearMatches, Readings, describe_ambiguity
+from vidprep.lists.names import frame_files
+from vidprep.lists.reading import ListReading
+from vidprep.lists.table import Row
 from vidprep.media.description import Span
 from vidprep.settings import option
-from vidprep.sources.file_types import is_image, is_video
-from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
+from vidprep.sources.discovery import Discovery
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import is_image
+from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source, SourceRoot
+from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, printable
 
 BAD_ROW = "bad-row"
@@ -35,13 +33,26 @@ class Entry:
 
     name: str
     spans: dict[Span | None, None] = field(default_factory=dict)
-    may_be_header: bool = True
+    rows: int = 0
+    """The number of rows in which it is the first video named."""
+    is_image: bool = False
+    """Whether its name is an image's. It counts only if it is the id of a video like 1.png.mp4."""
+
+
+def videos_in(root: SourceRoot, out: Store | None = None) -> Videos:
+    """Return the videos in SRC, apart from any in `out`, as what a list may name."""
+
+    def names() -> Iterator[str]:
+        with Fetcher(root) as fetcher:
+            yield from (each.name for each in Discovery(fetcher, out) if isinstance(each, Source))
+
+    return Videos(root.whole.root, names)
 
 
 class Entries:
     """The entries of one list. Offer it every source, and then ask for the `remaining` matches."""
 
-    def __init__(self, listed: Listed, root: str, columns: Columns) -> None:
+    def __init__(self, listed: Listed, videos: Videos, columns: Columns) -> None:
         self.file = file = list_name(listed)
         self._entries: dict[Readings, Entry] = {}
         self._images: set[Readings] = set()
@@ -51,74 +62,48 @@ class Entries:
         """Videos that the table from `scan` lists as broken, and so without shots."""
         self._nameless_rows: list[Row] = []
         self._parts_with_names: set[str] = set()
-        self._overlong_row: str | None = None
-        self._titles_like_rows: list[tuple[str, Readings]] = []
-        self.has_segments = False
         with errors_prefixed(file):
-            table = read_table(listed, columns.names)
-            column = self._read_rows(table, root, columns) if table.rows else None
-            if self.bad_rows and all(entry.may_be_header for entry in self._entries.values()):
+            self._reading = reading = ListReading(listed, columns, videos)
+            for row in reading.table.rows:
+                with self._noting_faults(row):
+                    self._take_in(row)
+            if self.bad_rows and all(entry.is_image for entry in self._entries.values()):
                 first = self.bad_rows[0]
                 raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
             if not self._entries:
                 raise UsageError("it names no video")
-        self._unread, self._columns = table.unread, table.columns
-        folder = folder_within(file, root)
-        prefix = columns.strip_prefix
-        self._matcher: Matcher[Source | Problem] = Matcher(
-            self._entries, root, folder=folder, prefix=prefix
-        )
-        self._new_matcher = partial(Matcher[None], root=root, folder=folder, prefix=prefix)
-        self._near = NearMatches([entry.name for entry in self._entries.values()], column)
-
-    def _read_rows(self, table: Table, root: str, columns: Columns) -> str | None:
-        """Take in every row, and return the column that names the videos, if one does."""
-        bounds, video = span_fields(table, columns), None
-        self.has_segments = bounds is not None
-        if not bounds and {"source", "start", "end"} <= set(table.columns):
+        self.has_segments = reading.bounds is not None
+        has_times = {"source", "start", "end"} <= set(reading.table.columns)
+        if has_times and not (self.has_segments or columns.has_no_times):
             named = option("start_column"), option("end_column")
             logger.warning("%s has times, which count only with %s and %s", self.name, *named)
-        try:
-            video = VideoField(table, columns.column, is_segmented=bounds is not None)
-        except UsageError:
-            # A list of one video's scenes need not name it.
-            if not bounds or not is_video(root) or columns.column:
-                raise
-        only = Mention(name := os.path.basename(root), (name,))
-        for row in (*table.rows, *table.leading_rows):
-            with self._noting_faults(row):
-                if video and video.column:
-                    self._images.update((name,) for name in frame_files(row.get(video.column)))
-                    if not bounds and is_image(name := str(row.get(video.column))):
-                        # It may be the id of a video such as 1.png.mp4, and counts only if it is.
-                        self._entries.setdefault((name,), Entry(name, {None: None}))
-                mentions = video.mentions(row) if video else [only]
-                self._account_for(row, mentions, table)
-                for mention in mentions:
-                    if problem := bounds and bounds.problem(row):
-                        self.broken.append(Problem(mention.name.removeprefix("./"), *problem))
-                        continue
-                    for times in bounds.times(row) if bounds else [()]:
-                        with self._noting_faults(row):
-                            self._add(mention, bounds.span(times) if bounds else None, row)
-        return video.column if video else None
+        self._new_matcher = reading.evidence.new_matcher
+        self._matcher: Matcher[Source | Problem] = self._new_matcher(self._entries)
+        self._near = NearMatches([entry.name for entry in self._entries.values()], reading.column)
 
-    def _account_for(self, row: Row, mentions: list[Mention], table: Table) -> None:
-        if row.is_title_like_row:
-            self._titles_like_rows += [(row.where, mention.readings) for mention in mentions]
-        if row.has_extra_cells:
-            self._overlong_row = self._overlong_row or row.where
+    def _take_in(self, row: Row) -> None:
+        """Add the videos and the segments that a row names."""
+        reading, bounds = self._reading, self._reading.bounds
+        mentions = reading.mentions(row)
+        if reading.column:
+            self._images.update((name,) for name in frame_files(row.get(reading.column)))
+            if not bounds and is_image(name := str(row.get(reading.column))):
+                self._entries.setdefault((name,), Entry(name, {None: None}, is_image=True))
         if mentions:
             self._parts_with_names.add(row.part)
-        elif not row.may_be_header and not any(
-            frame_files(row.get(each)) for each in table.columns
-        ):
+        elif not any(frame_files(row.get(each)) for each in reading.table.columns):
             self._nameless_rows.append(row)
-
-    def _add(self, mention: Mention, span: Span | None, row: Row) -> None:
-        entry = self._entries.setdefault(mention.readings, Entry(mention.name))
-        entry.spans[span] = None
-        entry.may_be_header &= row.may_be_header
+        if problem := bounds and bounds.problem(row):
+            self.broken += [Problem(each.name.removeprefix("./"), *problem) for each in mentions]
+            return
+        spans: list[Span | None] = [] if bounds else [None]
+        for segment in bounds.segments(row) if bounds and mentions else ():
+            with self._noting_faults(row):
+                spans.append(bounds.span(segment) if bounds else None)
+        for mention in mentions if spans else ():
+            entry = self._entries.setdefault(mention.readings, Entry(mention.name))
+            entry.spans.update(dict.fromkeys(spans))
+            entry.rows += mention is mentions[0]
 
     @contextmanager
     def _noting_faults(self, row: Row) -> Iterator[None]:
@@ -126,7 +111,7 @@ class Entries:
             yield
         except UsageError as error:
             name = printable(f"{self.name}, {row.where}")
-            if not row.may_be_header and name not in (bad.name for bad in self.bad_rows[-1:]):
+            if name not in (bad.name for bad in self.bad_rows[-1:]):
                 self.bad_rows.append(Problem(name, BAD_ROW, str(error)))
 
     @cached_property
@@ -157,12 +142,13 @@ class Entries:
         missing = {
             each
             for each in self._unmatched()
-            if not (self._entries[each].may_be_header or self._not_videos.match(each))
+            if not (self._entries[each].is_image or self._not_videos.match(each))
         }
         why = "it is listed, but is not in the source"
-        certain = sum(not entry.may_be_header for entry in self._entries.values())
+        certain = sum(not entry.is_image for entry in self._entries.values())
         if missing and len(missing) >= NEARLY_ALL * certain and (hint := self._near.hint()):
             why += f". Nearly all names are missing: {hint}"
+        used = 0
         for readings, entry in self._entries.items():
             match = self._matcher.match(readings)
             if readings in missing:
@@ -170,7 +156,9 @@ class Entries:
             elif match and len(match.sources) > 1:
                 yield Problem(entry.name, "ambiguous", describe_ambiguity(match.sources)), entry
             elif match:
+                used += entry.rows
                 yield next(iter(match.sources.values())), entry
+        self._reading.report(used, len(self._reading.table.rows) - used)
 
     def named_others(self) -> set[str]:
         """Return the images, folders of frames and excluded videos that the list names."""
@@ -179,20 +167,19 @@ class Entries:
 
     def doubts(self, left_out: Iterable[str]) -> Iterator[str]:
         """Yield the reasons to fear that the list was meant to name a source that is `left_out`."""
-        unread = list(self._unread())
+        table, column = self._reading.table, self._reading.column
+        unread = list(table.unread())
         for row in self._nameless_rows:
             if row.part in self._parts_with_names:
                 yield f"{row.where} names no video where the other rows do"
             # Its part lists something else, such as classes, or names videos by another key.
-            cells = (row.get(column) for column in self._columns)
+            cells = (row.get(each) for each in table.columns)
             unread += [(f"its part {row.part!r}", cell) for cell in cells if isinstance(cell, str)]
-        if self._overlong_row:
-            yield f"{self._overlong_row} has more cells than the other rows"
-        for where, readings in self._titles_like_rows:
-            if not self._matcher.match(readings):
-                yield f"{where} may be a title or a row, and {readings[0]} is no known video"
+        for row in table.titles_like_rows:
+            name = row.get(column or table.columns[0])
+            yield f"{row.where} may be a title or a row, and {name} is no known video"
         places = {(text,): where for where, text in unread if text}
-        matcher = self._new_matcher(places)
+        matcher: Matcher[None] = self._new_matcher(places)
         for source in left_out if places else ():
             matcher.offer(source, None)
         for readings, where in places.items():
@@ -212,8 +199,8 @@ class Selected(NamedTuple):
 class VideoList:
     """The videos and the segments that `--list` names. Of several lists, it is their union."""
 
-    def __init__(self, listing: Listing, root: str) -> None:
-        self.lists = [Entries(each, root, listing.columns) for each in listing.lists]
+    def __init__(self, listing: Listing, videos: Videos) -> None:
+        self.lists = [Entries(each, videos, listing.columns) for each in listing.lists]
         self.has_segments = self.lists[0].has_segments
         for other in self.lists:
             if other.has_segments != self.has_segments:

@@ -1,19 +1,41 @@
 """The keywords that name a list and say how to read it, as one value."""
 
+import codecs
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from numbers import Integral
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from vidprep.errors import UsageError
-from vidprep.settings import declared_settings, option, setting, text
+from vidprep.settings import Values, declared_settings, option, setting, text
 
 Listed: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A list's file, several such files, or in memory a DataFrame or an iterable of names or rows."""
+Column: TypeAlias = str | int
+"""A column's header, a dotted path into it, or its position from 0."""
+StartColumn: TypeAlias = Column | Literal[False]
+"""The column with each segment's start, or False to say that the list has no segments."""
 IN_MEMORY = "the list"
 _EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
-_files, _NAME = partial(setting, "Which files"), text("a name", "NAME")
+_TAB = ("\\t", "tab")
+
+
+def _is_delimiter(value: Any) -> bool:
+    return type(value) is str and (value in _TAB or (len(value) == 1 and value not in '"\r\n'))
+
+
+def _is_encoding(value: Any) -> bool:
+    with suppress(LookupError, TypeError, ValueError):
+        return isinstance("a".encode(value), bytes)
+    return False
+
+
+_files, _NAME = partial(setting, "Which files"), text("a name or a position", "NAME")
+_DELIMITER = Values(_is_delimiter, "one character, or 'tab'", "C")
+_ENCODING = Values(_is_encoding, "the name of an encoding, such as cp1252 or gbk", "NAME")
 
 
 class ListPath(str):
@@ -29,10 +51,20 @@ class Columns:
     end_column: str | None = _files(None, _NAME, "Each segment's end.")
     segments_column: str | None = _files(None, _NAME, "A field that holds [start, end] pairs.")
     strip_prefix: str | None = _files(None, text("a path", "PATH"), "The listed root, if not SRC.")
+    delimiter: str | None = _files(None, _DELIMITER, "The list's separator, such as & or tab.")
+    encoding: str | None = _files(None, _ENCODING, "The list's encoding, if it is not UTF-8.")
+    has_no_times: bool = False
+    """Whether `start_column` was False, so that `start` and `end` are plain fields."""
+    video: str | None = None
+    """The one video that every row is about, in a list that never names it."""
+    others: tuple[str, ...] = ()
+    """Further columns that the user named, such as those with frame numbers."""
 
     @property
-    def names(self) -> tuple[str | None, ...]:
-        return self.column, self.start_column, self.end_column, self.segments_column
+    def non_names(self) -> list[str]:
+        """The columns that the user named for something other than the video's name."""
+        named = self.start_column, self.end_column, self.segments_column, *self.others
+        return [name for name in named if name]
 
 
 COLUMNS = declared_settings(Columns)
@@ -54,10 +86,26 @@ def _is_path_of_list(value: Any) -> bool:
     return isinstance(value, ListPath) or list_name(value).lower().endswith(_EXTENSIONS)
 
 
+def as_column(value: Any) -> Any:
+    """Spell a column's position as text, and return any other value as it is."""
+    return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
 def columns_from(keywords: Mapping[str, Any]) -> Columns:
-    """Check the keywords of a call that name a list's columns, and return them."""
-    given = (name for name in COLUMNS if keywords.get(name) not in (None, ""))
-    columns = Columns(**{name: COLUMNS[name].checked(name, keywords[name]) for name in given})
+    """Check the keywords of a call that say how to read a list, and return them."""
+    has_no_times = keywords["start_column"] is False
+    given = {name: keywords[name] for name in COLUMNS if keywords[name] not in (None, "")}
+    if has_no_times:
+        given = {name: value for name, value in given.items() if value is not False}
+    values = {
+        name: COLUMNS[name].checked(name, as_column(value) if "column" in name else value)
+        for name, value in given.items()
+    }
+    if values.get("delimiter") in _TAB:
+        values["delimiter"] = "\t"
+    if "encoding" in values:
+        values["encoding"] = codecs.lookup(values["encoding"]).name
+    columns = Columns(**values, has_no_times=has_no_times)
     times = f"{option('start_column')} and {option('end_column')}"
     if columns.segments_column and (columns.start_column or columns.end_column):
         raise UsageError(f"{option('segments_column')} takes the place of {times}")
@@ -70,8 +118,8 @@ def listing_from(keywords: Mapping[str, Any]) -> Listing | None:
     """Check the list keywords of a call, and return them, or None if no list was given."""
     listed = keywords["list"]
     if listed is None:
-        if name := next((name for name in COLUMNS if keywords[name]), None):
-            raise UsageError(f"{option(name)} names a column of a list: add {option('list')}")
+        if name := next((name for name in COLUMNS if as_column(keywords[name])), None):
+            raise UsageError(f"{option(name)} says how to read a list: add {option('list')}")
         return None
     if isinstance(listed, bytes | int | float):
         raise UsageError(f"list must be a path, names or rows, not {listed!r:.60}")

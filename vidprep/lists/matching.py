@@ -3,8 +3,10 @@
 import difflib
 import os
 import posixpath
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vidprep.lists.listing import IN_MEMORY
@@ -17,11 +19,15 @@ Readings = tuple[str, ...]
 Base = Literal["root", "list", "any"]
 """Where a listed path starts: with the source root, in the list's folder, or in any folder."""
 NEARLY_ALL = 0.9
+_UNUSUAL = re.compile(r"^$|^\.|\\|//|/\.|/$")
 _NAMES_TO_TRY = 20
 _SOURCES_TO_KEEP = 2000
 
 
 def normalise_path(name: str) -> str:
+    """Spell a path in one way: with `/`, without `.` or `..` inside, and in composed Unicode."""
+    if name.isascii() and not _UNUSUAL.search(name):
+        return name
     scheme, mark, path = name.replace("\\", "/").rpartition("://")
     return unicodedata.normalize("NFC", scheme + mark + posixpath.normpath(path))
 
@@ -48,6 +54,22 @@ class Match(NamedTuple, Generic[T]):
     """The fitting sources by name. More than one means that the listed name is ambiguous."""
 
 
+class _Rank(NamedTuple):
+    """How a listed name fits a source. By the fields before `base`, the lowest fits best."""
+
+    reading: int
+    """The index of the reading that fits."""
+    lacks_extension: bool
+    distance: int
+    """-1 from the list's folder, 0 from the source root, 1 with that root, 2 from any folder."""
+    is_respelled: bool
+    """Whether they differ in Unicode form or in slashes, as the names of two files may."""
+    base: Base
+
+
+_rank = cache(_Rank)  # There are few different ones, so each is stored once.
+
+
 class Matcher(Generic[T]):
     """A search for the sources that listed names mean. Offer each source, then ask for a `match`.
 
@@ -60,20 +82,27 @@ class Matcher(Generic[T]):
     ) -> None:
         """`folder` is where the list lies in the root, and `prefix` another name for the root."""
         roots = [*filter(None, [prefix]), root, os.path.realpath(root)]
-        self._roots, self._folder = [normalise_path(each).rstrip("/") for each in roots], folder
-        self._root_name = f"/{posixpath.basename(normalise_path(root))}/"
-        self._wanted: dict[str, list[tuple[Readings, int, Base]]] = {}
-        self._best: dict[Readings, tuple[tuple[int, bool, int, bool], Match[T]]] = {}
+        self._roots = tuple(f"{normalise_path(each).rstrip('/')}/" for each in roots)
+        self._folder, self._root_name = folder, f"/{posixpath.basename(normalise_path(root))}/"
+        # A list may have millions of names. Most are one plain path, which needs no entry below.
+        self._plain: set[str] = set()
+        self._others: dict[str, list[tuple[Readings, int, Base]]] = {}
+        self._best: dict[Readings, tuple[_Rank, str, T]] = {}
+        self._tied: dict[Readings, dict[str, T]] = {}
         for readings in listed:
             for at, reading in enumerate(readings):
-                for form, base in self._forms(normalise_path(reading)):
-                    self._wanted.setdefault(form, []).append((readings, at, base))
+                forms = self._forms(normalise_path(reading))
+                if len(readings) == 1 and forms == [(reading, "any")]:
+                    self._plain.add(reading)
+                    continue
+                for form, base in forms:
+                    self._others.setdefault(form, []).append((readings, at, base))
 
     def _forms(self, name: str) -> list[tuple[str, Base]]:
         """Return the paths that a name may mean. A leading `/` anchors one at the source root."""
-        for root in self._roots:
-            if name.startswith(root + "/"):
-                return [(name.removeprefix(root), "root")]
+        if name.startswith(self._roots):
+            root = next(filter(name.startswith, self._roots))
+            return [(name[len(root) - 1 :], "root")]
         forms: list[tuple[str, Base]] = []
         if not name.startswith("/"):
             forms.append((name, "any"))
@@ -84,34 +113,48 @@ class Matcher(Generic[T]):
 
     def lists_exactly(self, name: str) -> bool:
         name = normalise_path(name)
-        return name in self._wanted or f"/{name}" in self._wanted
+        return name in self._plain or name in self._others or f"/{name}" in self._others
+
+    def _listed_ends(self, path: str) -> Iterator[tuple[Readings, int, Base, int]]:
+        """Yield the listed names that fit a path, each with its `distance` as in _Rank."""
+        for readings, at, base in self._others.get(f"/{path}", ()):
+            yield readings, at, base, -1 if base == "list" else 1
+        distance = 0
+        while path:
+            if path in self._plain:
+                yield (path,), 0, "any", distance
+            for readings, at, base in self._others.get(path, ()):
+                yield readings, at, base, distance
+            path, distance = path.partition("/")[2], 2
 
     def offer(self, name: str, source: T) -> list[Readings]:
         """Match a source, and return the listed names that mean it whatever is offered later."""
-        path = normalise_path(name)
-        certain = []
-        variants = [(path, False), *([(without_extension(path), True)] if is_video(path) else [])]
-        for variant, lacks_extension in variants:
-            parts = variant.split("/")
-            tails = [("/".join(parts[start:]), 2) for start in range(1, len(parts))]
-            for form, distance in [(variant, 0), (f"/{variant}", 1), *tails]:
-                for readings, at, base in self._wanted.get(form, ()):
-                    # Names that differ only in their Unicode form or their slashes are two files.
-                    is_respelled = not name.endswith(readings[at])
-                    rank = (at, lacks_extension, -1 if base == "list" else distance, is_respelled)
-                    best = self._best.get(readings)
-                    if best is None or rank < best[0]:
-                        best = rank, Match(readings[at], lacks_extension, base, {})
-                        self._best[readings] = best
-                    if rank == best[0]:
-                        best[1].sources[name] = source
-                    if rank == (0, False, -1 if self._folder else 0, False):
-                        certain.append(readings)
+        path, certain = normalise_path(name), []
+        for lacks_extension in (False, True) if is_video(path) else (False,):
+            variant = path.rpartition(".")[0] if lacks_extension else path
+            for readings, at, base, distance in self._listed_ends(variant):
+                rank = _rank(at, lacks_extension, distance, not name.endswith(readings[at]), base)
+                best = self._best.get(readings)
+                if best is None or rank[:4] < best[0][:4]:
+                    self._best[readings] = rank, name, source
+                    self._tied.pop(readings, None)
+                elif rank[:4] == best[0][:4]:
+                    self._tied.setdefault(readings, {})[name] = source
+                if rank[:4] == (0, False, -1 if self._folder else 0, False):
+                    certain.append(readings)
         return certain
 
     def match(self, readings: Readings) -> Match[T] | None:
-        best = self._best.get(readings)
-        return best and best[1]
+        if (best := self._best.get(readings)) is None:
+            return None
+        rank, name, source = best
+        sources = {name: source, **self._tied.get(readings, {})}
+        return Match(readings[rank.reading], rank.lacks_extension, rank.base, sources)
+
+    def matched(self) -> set[str]:
+        """Return the sources that some listed name fits best."""
+        tied = (name for sources in self._tied.values() for name in sources)
+        return {*tied, *(name for _, name, _ in self._best.values())}
 
 
 def describe_ambiguity(sources: Iterable[str]) -> str:

@@ -4,33 +4,43 @@ A path may hold spaces. A caption after `##` is no field.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import Row, Table, join_lines, split_lines
-from vidprep.sources.file_types import VIDEO_EXTENSIONS
+from vidprep.lists.table import Row, Table, join_lines
+from vidprep.sources.file_types import VIDEO_EXTENSIONS, is_video
 
 _EXTENSIONS = "|".join(VIDEO_EXTENSIONS)
 _PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{_EXTENSIONS}))(?=\s|$)', re.IGNORECASE)
-_WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.:]*")
+_WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.,:]*")
 _CAPTION = re.compile(rf"(?<=[\d\s])##(?!\S*\.(?:{_EXTENSIONS})(\s+\d+)*\s*$)", re.IGNORECASE)
 MAX_WORDS = 64
 """The most words at the start of a line that are read as its name or its fields."""
+_NAMED_COLUMNS = {2: ["path", "label"], 3: ["path", "frames", "label"]}
 
 
-class _Line(Row):
+class PlainLine(Row):
+    """One line of a plain list: a name, which may hold spaces, and then words."""
+
     positions: dict[str, int]
+    is_among_ids = False
+    """Whether the list's names have no extension, so that a word with one may be a label."""
 
     def __init__(self, text: str, number: int) -> None:
-        self.text, self.caption, self.where = text, "", f"line {number}"
-        mark = _CAPTION.search(text)
+        self.text, self._number = text, number
+        mark = _CAPTION.search(text) if "##" in text else None
         if mark and len(words := text[: mark.start()].split()) > 2 and _NUMBER.fullmatch(words[-1]):
             self.text, self.caption = text[: mark.start()], text[mark.start() :]
         path = _PATH.match(self.text)
-        self._is_certain = path is not None
+        self.has_path = path is not None
         self._end = path.end() if path else self._before_numbers()
+
+    @property
+    def where(self) -> str:
+        return f"line {self._number}"
 
     def _before_numbers(self) -> int:
         words = list(_WORD.finditer(self.text))
@@ -38,57 +48,81 @@ class _Line(Row):
             words.pop()
         return words[-1].end()
 
-    def spans(self) -> list[tuple[int, int]]:
+    def _name_span(self) -> tuple[int, int]:
         start, end = len(self.text) - len(self.text.lstrip()), self._end
-        if self.text[start] == self.text[end - 1] == '"' and end - start > 2:
-            start, end = start + 1, end - 1
-        rest = islice(_WORD.finditer(self.text, self._end), MAX_WORDS)
-        return [(start, end), *(field.span() for field in rest)]
+        is_quoted = self.text[start] == self.text[end - 1] == '"' and end - start > 2
+        return (start + 1, end - 1) if is_quoted else (start, end)
+
+    def _span(self, at: int) -> tuple[int, int] | None:
+        """Return where the field at a position begins and ends, or None if the line lacks it."""
+        if not at:
+            return self._name_span()
+        word = next(islice(_WORD.finditer(self.text, self._end), at - 1, None), None)
+        return word.span() if word else None
 
     def get(self, column: str) -> str:
-        spans, at = self.spans(), self.positions[column]
-        return self.text[slice(*spans[at])] if at < len(spans) else ""
+        span = self._span(self.positions[column])
+        return self.text[span[0] : span[1]] if span else ""
 
     def set(self, column: str, value: Any) -> None:
-        if self.positions[column] >= len(self.spans()):
+        if not (span := self._span(self.positions[column])):
             raise UsageError(f"it has no field {column}")
-        start, end = self.spans()[self.positions[column]]
-        self.text = f"{self.text[:start]}{value}{self.text[end:]}"
+        self.text = f"{self.text[: span[0]]}{value}{self.text[span[1] :]}"
         if column == "path":
-            self._end += len(str(value)) - (end - start)
+            self._end += len(str(value)) - (span[1] - span[0])
 
     def words(self) -> list[str]:
         return self.text[self._end :].split()
 
-    def readings(self, column: str) -> list[str] | None:
-        if self._is_certain or column != "path":
-            return None
+    def names(self) -> list[str]:
+        """Return the ways to read the line's name, longest first."""
+        if self.has_path:
+            name = self.text[slice(*self._name_span())]
+            if " " not in name or self.text[self._end - 1] == '"':
+                return [name]
         ends = [word.end() for word in islice(_WORD.finditer(self.text), MAX_WORDS)]
-        return [self.text[:end].strip() for end in reversed(ends)]
+        names = [self.text[:end].strip() for end in reversed(ends)]
+        # A label may end like a file too, but a path is never cut anywhere else.
+        is_path = self.has_path and not self.is_among_ids
+        return (list(filter(is_video, names)) or [name]) if is_path else names
+
+    def readings(self, column: str) -> list[str] | None:
+        return self.names() if column == "path" else None
 
     def choose_reading(self, reading: str) -> None:
-        if not self._is_certain:
+        if self.text[self._end - 1] != '"' and reading in self.text:
             self._end = self.text.index(reading) + len(reading)
 
 
-def _written_lines(part: str | _Line) -> list[str]:
-    return [part] if isinstance(part, str) else [row.text + row.caption for row in part.written()]
+def plain_line(text: str, number: int) -> PlainLine | None:
+    """Return a line as a row, or None if it is blank or a comment."""
+    start = text.lstrip()
+    if not start or (start.startswith("# ") and not _PATH.match(text)):
+        return None
+    return PlainLine(text, number)
 
 
-def read_plain(text: str, encode: Callable[[str], bytes]) -> Table:
-    parts: list[str | _Line] = []
-    for number, line in enumerate(split_lines(text), start=1):
-        is_comment = line.lstrip().startswith("# ") and not _PATH.match(line)
-        parts.append(_Line(line, number) if line.strip() and not is_comment else line)
-    rows = [part for part in parts if isinstance(part, _Line)]
-    width = max((len(row.spans()) for row in rows), default=1)
-    named = {1: ["path"], 2: ["path", "label"], 3: ["path", "frames", "label"]}
-    columns = named.get(width) or ["path", *map(str, range(1, width))]
+def read_plain(lines: list[str], encode: Callable[[str], bytes], *, has_names: bool) -> Table:
+    """Read a plain list. Unless it `has_names`, each line's first word is a field like the rest."""
+    parts = [plain_line(line, number) or line for number, line in enumerate(lines, start=1)]
+    rows = [part for part in parts if isinstance(part, PlainLine)]
+    for row in () if has_names else rows:
+        row.choose_reading(row.text.split()[0])
+    widths = Counter(1 + min(len(row.words()), MAX_WORDS) for row in rows)
+    usual = max(widths, key=lambda width: (widths[width], width), default=1)
+    columns = _NAMED_COLUMNS.get(usual, ["path"])
+    columns = [*columns, *map(str, range(len(columns), max(widths, default=1)))]
     positions = {name: at for at, name in enumerate(columns)}
+    has_ids = not all(row.has_path for row in rows)
+    is_among_ids = has_ids and not any(is_video(row.text.split()[0]) for row in rows)
     for row in rows:
-        row.positions = positions
+        row.positions, row.is_among_ids = positions, is_among_ids
+
+    def written(part: str | PlainLine) -> list[str]:
+        return [part] if isinstance(part, str) else [r.text + r.caption for r in part.written()]
 
     def render() -> bytes:
-        return encode(join_lines(line for part in parts for line in _written_lines(part)))
+        return encode(join_lines(line for part in parts for line in written(part)))
 
-    return Table(columns, rows, render, is_plain=True, is_text=True)
+    aliases = dict(zip(("start", "end"), columns[1:], strict=False))
+    return Table("plain lines", columns, rows, render, is_plain=True, is_text=True, aliases=aliases)

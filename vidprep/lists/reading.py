@@ -1,88 +1,98 @@
-"""The opening of a list, and the choice of the reader for its format."""
+"""The one reading of a list that every command shares: its rows, their videos and their times."""
 
+import logging
 import os
-import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 
-import webencodings
-
-from vidprep.errors import UsageError, cause
-from vidprep.lists import structured
-from vidprep.lists.delimited import read_delimited
-from vidprep.lists.fields import template_fields
-from vidprep.lists.listing import Listed
-from vidprep.lists.plain import read_plain
-from vidprep.lists.table import Table
-from vidprep.storage.locations import Location, open_store
-
-_SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.:]+ [\d.:]+ ?##")
-_ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
+from vidprep.errors import UsageError, logger
+from vidprep.lists.evidence import Evidence, Videos
+from vidprep.lists.formats import read_table
+from vidprep.lists.listing import Columns, Listed, list_name
+from vidprep.lists.names import Mention, VideoField, find_video_column, holds_a_path
+from vidprep.lists.table import KNOWN_COLUMNS, Row, column_key
+from vidprep.lists.times import span_fields
+from vidprep.sources.file_types import is_video
+from vidprep.text import counted
 
 
-@contextmanager
-def errors_prefixed(what: Location) -> Iterator[None]:
-    """Say which file a usage error is about, or which field."""
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{os.fspath(what)}: {error}") from None
-    except RecursionError:
-        raise UsageError(f"{os.fspath(what)}: it is nested hundreds of levels deep") from None
+class ListReading:
+    """A list, with the fields that name each row's video and bound its segments.
 
-
-def read_bytes(file: Location) -> bytes:
-    folder, name = open_store(file).parent_and_name()
-    try:
-        with folder.open(name) as stream:
-            return stream.read()
-    except OSError as error:
-        raise UsageError(f"cannot read it: {cause(error)}") from None
-
-
-def read_table(file: Listed, wanted: Collection[str | None] = ()) -> Table:
-    """Read a list. `wanted` are the columns that the user named, which help to find a header."""
-    if not isinstance(file, str | os.PathLike):
-        return structured.read_objects(file)
-    return parse_table(read_bytes(file), os.path.splitext(file)[1].lower(), wanted)
-
-
-def parse_table(data: bytes, extension: str, wanted: Collection[str | None] = ()) -> Table:
-    if data.startswith(b"PAR1"):
-        return structured.read_parquet(data)
-    text, encode = decode_text(data)
-    is_lines = extension in (".jsonl", ".ndjson")
-    if is_lines or extension == ".json" or re.match(r'\s*(\{\s*"|\[\s*["{])', text):
-        return structured.read_json_or_lines(text, encode, is_declared_lines=is_lines)
-    columns = [field for column in wanted if column for field in template_fields(column)]
-    is_declared = extension in (".csv", ".tsv")
-    if not is_declared and _SEGMENT_WITH_CAPTION.match(text):  # Its commas are the caption's.
-        return read_plain(text, encode)
-    return read_delimited(text, encode, columns, is_declared=is_declared) or read_plain(
-        text, encode
-    )
-
-
-def decode_text(data: bytes) -> tuple[str, Callable[[str], bytes]]:
-    """Return a file's text, and a function that encodes new text in the same way.
-
-    Bytes that are not UTF-8 survive the round trip, as they do in file names.
+    What the user's `choices` leave open is settled by which names belong to `videos`. Where two
+    readings fit, creating one raises UsageError. With `takes_times_unasked`, columns called `start`
+    and `end` bound segments even if the user did not name them.
     """
-    try:
-        text, encoding = webencodings.decode(data, "utf-8", errors="surrogateescape")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"it is not valid {error.encoding}: {error.reason}") from None
-    if "\0" in text or data.startswith(_ZIP_GZIP_OR_XLS):
-        raise UsageError("it is not text; unpack it, or save a spreadsheet as CSV in UTF-8")
-    mark = "\ufeff" if data.startswith("\ufeff".encode(encoding.name)) else ""
 
-    def encode(new: str) -> bytes:
-        try:
-            return (mark + new).encode(encoding.name, "surrogateescape")
-        except UnicodeEncodeError as error:
-            half = error.object[error.start]
-            raise UsageError(
-                f"it holds half a character, {half!a}, which cannot be written"
-            ) from None
+    def __init__(
+        self, listed: Listed, choices: Columns, videos: Videos, *, takes_times_unasked: bool = False
+    ) -> None:
+        self.file = list_name(listed)
+        self.evidence = Evidence(videos, self.file, choices.strip_prefix)
+        self.table = read_table(listed, choices, None if choices.video else self.evidence)
+        if not self.table.rows:
+            raise UsageError("it names no video")
+        self.bounds = span_fields(self.table, choices, unasked=takes_times_unasked)
+        self._only = choices.video or self._video_of_scene_list(choices, videos.root)
+        self.video = None if self._only else self._video_field(choices)
+        self.column = self.video.column if self.video else None
+        """The column that names the videos, or None if a template or nothing does."""
+        self._check_quotes()
 
-    return text, encode
+    def _video_of_scene_list(self, choices: Columns, root: str) -> str | None:
+        """Return SRC's name if it is one video, and the list has its segments but no names."""
+        table = self.table
+        if not (is_video(root) and self.bounds) or choices.column or table.is_plain:
+            return None
+        has_names = table.is_from_scan or any(
+            column_key(column) in KNOWN_COLUMNS or holds_a_path(table.rows[0].get(column))
+            for column in table.columns
+        )
+        return None if has_names else os.path.basename(root)
+
+    def _video_field(self, choices: Columns) -> VideoField:
+        table, column, is_segmented = self.table, choices.column, self.bounds is not None
+        if column and len(table.parts) == 1 and column not in table.columns:
+            column = f"{column}.".removeprefix(f"{table.parts[0]}.").removesuffix(".")
+        if column:
+            return VideoField(table, column, is_segmented=is_segmented, is_named=True)
+        taken = [*choices.non_names, *(self.bounds.columns if self.bounds else ())]
+        column = find_video_column(table, taken, self.evidence, is_segmented=is_segmented)
+        return VideoField(table, column, is_segmented=is_segmented)
+
+    def _check_quotes(self) -> None:
+        """Refuse a quoted cell of several lines, if one of those is a row that names a video."""
+        if not (self.column and self.table.is_text):
+            return
+        quoted = [(r, name) for r in self.table.rows for name in r.quoted_names(self.column)]
+        found = self.evidence.find({None: [(name,) for _, name in quoted]})[None]
+        for (row, _), video in zip(quoted, found, strict=True):
+            if video:
+                raise UsageError(
+                    f"the quoted text that begins in {row.where} holds a line that names {video}, "
+                    'as a row does. Close that quote, or write a stray one as "" within quotes'
+                )
+
+    def mentions(self, row: Row) -> list[Mention]:
+        """Return the videos that a row names, or raise UsageError if the row cannot be read."""
+        if row.fault:
+            raise UsageError(row.fault)
+        if not self.video:
+            return [Mention(self._only or "", (self._only or "",))]
+        mentions = self.video.mentions(row)
+        for column in self.table.columns if not mentions and self.column else ():
+            if column != self.column and holds_a_path(row.get(column)):
+                raise UsageError(f"it names its video under {column}, and not under {self.column}")
+        return mentions
+
+    def report(self, used: int, left_out: int, example: str = "") -> None:
+        """Log in one line how the list was read. With the `example` of a row left out, warn."""
+        table = self.table
+        facts = [table.format]
+        if table.parts:
+            facts.append(f"rows under {' and '.join(table.parts[:4])}")
+        if table.is_text:
+            facts.append(f"header in {table.header}" if table.header else "no header")
+        facts.append(f"names from {self.video}" if self.video else f"all rows of {self._only}")
+        facts.append(f"times from {self.bounds}" if self.bounds else "no times")
+        counts = f"used {counted(used, 'row')}, left out {counted(left_out, 'row')}"
+        line = f"{self.file}: {', '.join(facts)}; {counts}{example and f', such as {example}'}"
+        logger.log(logging.WARNING if example else logging.INFO, "%s", line)

@@ -1,15 +1,18 @@
-"""The reading and writing of lists in JSON, JSON Lines and Parquet."""
+"""The reading and writing of lists in JSON, JSON Lines and Parquet, and of lists in memory."""
 
+import copy
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from vidprep import extras
 from vidprep.errors import UsageError
+from vidprep.lists.evidence import Evidence, are_exceptions
+from vidprep.lists.json_parts import possible_names, row_parts
 from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
-from vidprep.sources.file_types import is_video
 
 
 def _same_column(name: str) -> str:
@@ -27,57 +30,120 @@ def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
             yield from _video_parts(inner)
 
 
-class _Item(Row):
-    """A row that is a JSON object or a bare name. In a keyed object, its key is column `key`."""
+class _Repeating(dict[str, Any]):
+    """A JSON object in which some keys stand twice, with different values."""
 
-    def __init__(self, value: Any, where: str, key: str | None = None) -> None:
-        self.value, self.where, self.key = value, where, key
-        self.changed: set[str] = set()
-        is_chat = isinstance(value, dict) and not self._own_spelling("video")
-        self._parts = (
-            [*_video_parts([value.get("messages"), value.get("conversations")])] if is_chat else []
-        )
+    repeated: set[str]
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(kept := dict(pairs)) == len(pairs):
+        return kept
+    marked = _Repeating(kept)
+    marked.repeated = {key for key, value in pairs if kept[key] != value}
+    return marked
+
+
+def _repeated(value: Any) -> set[str]:
+    return value.repeated if isinstance(value, _Repeating) else set()
+
+
+class _Item(Row):
+    """A row that is a JSON object, an array of cells, or a bare name.
+
+    In an object that is keyed by video, the key is the column `key`, and a value that is not an
+    object is the column `label`.
+    """
+
+    is_changed = False
+    width = 0
+    """The number of cells, if the row is an array."""
+
+    def __init__(self, value: Any, unit: str, number: int, key: str | None = None) -> None:
+        self._unit, self._number, self.key = unit, number, key
+        self._shape = dict if isinstance(value, dict) else type(value)
+        if isinstance(value, dict):
+            self.fields = value
+            if isinstance(value, _Repeating) and value.repeated:
+                self.fault = f"it has the key {min(value.repeated)!r} twice"
+        elif key is not None:
+            self.fields, self.has_captions = {"label": value}, isinstance(value, list)
+        elif isinstance(value, list):
+            self.fields = {str(at): cell for at, cell in enumerate(value)}
+            self.width = len(value)
+        elif isinstance(value, tuple):  # In memory, it holds a path and then its label.
+            names = (
+                ("path", "label") if len(value) == 2 else ("path", *map(str, range(1, len(value))))
+            )
+            self.fields, self.width = dict(zip(names, value, strict=False)), len(value)
+        else:
+            self.fields = {"path": value}
+
+    @property
+    def where(self) -> str:
+        return f"{self._unit} {self._number}" if self.key is None else f"entry {self.key!r}"
+
+    @property
+    def value(self) -> Any:
+        """The row in the shape in which it was read."""
+        if self._shape is dict:
+            return self.fields
+        cells = list(self.fields.values())
+        return cells if self._shape is list and self.key is None else cells[0]
 
     @property
     def columns(self) -> list[str]:
-        own = list(self.value) if isinstance(self.value, dict) else []
-        own += ["video"] if self._parts else []
-        return own if self.key is None and own else [*own, "key" if self.key else "path"]
+        own = [*self.fields, "video"] if self._chat_videos() else [*self.fields]
+        return own if self.key is None else [*own, "key"]
+
+    def twin(self) -> Self:
+        twin = super().twin()
+        twin.fields = copy.deepcopy(self.fields) if self._chat_videos() else dict(self.fields)
+        return twin
+
+    def _chat_videos(self) -> list[dict[str, Any]]:
+        if "messages" not in self.fields and "conversations" not in self.fields:
+            return []
+        talk = [self.fields.get("messages"), self.fields.get("conversations")]
+        return [] if self._own_spelling("video") else [*_video_parts(talk)]
 
     def _own_spelling(self, column: str) -> str | None:
-        if not isinstance(self.value, dict):
-            return None
-        if column in self.value:
+        if column in self.fields:
             return column
-        return next((own for own in self.value if _same_column(own) == _same_column(column)), None)
+        if self._shape is not dict and self.key is None and column_key(column) in KNOWN_COLUMNS:
+            return next(iter(self.fields), None)  # A bare name, among rows that are objects.
+        same = _same_column(column)
+        return next((own for own in self.fields if _same_column(own) == same), None)
 
     def get(self, column: str) -> Any:
-        if self._parts and _same_column(column) == "video":
-            return [part["video"] for part in self._parts]
-        if own := self._own_spelling(column):
-            return self.value[own]
-        if self.key is not None:
-            return self.key if column == "key" else None
-        return None if isinstance(self.value, dict) else self.value
+        if (own := self._own_spelling(column)) is not None:
+            return self.fields[own]
+        if _same_column(column) == "video" and (parts := self._chat_videos()):
+            return [part["video"] for part in parts]
+        return self.key if column == "key" else None
 
     def set(self, column: str, value: Any) -> None:
         if value == self.get(column):
             return
-        self.changed.add(column)
-        if self._parts and _same_column(column) == "video":
-            for part, name in zip(self._parts, value, strict=True):
+        self.is_changed = True
+        if (own := self._own_spelling(column)) is not None:
+            self.fields[own] = value
+        elif _same_column(column) == "video" and (parts := self._chat_videos()):
+            for part, name in zip(parts, value, strict=True):
                 part["video"] = name
-        elif own := self._own_spelling(column):
-            self.value[own] = value
         elif self.key is not None and column == "key":
             self.key = value
-        elif isinstance(self.value, dict):
-            self.value[column] = value
         else:
-            self.value = value
+            self.fields[column] = value
 
 
 def _columns(rows: list[_Item]) -> list[str]:
+    """Return the rows' columns, after marking as bad any rare array that is longer than most."""
+    widths = Counter(row.width for row in rows if row.width)
+    usual = max(widths, key=lambda width: (widths[width], -width), default=0)
+    longer = [row for row in rows if row.width > usual]
+    for row in longer if are_exceptions(len(longer), widths[usual]) else ():
+        row.fault = f"it has more than the {usual} cells of the other rows"
     names = dict.fromkeys(column for row in rows if not row.fault for column in row.columns)
     return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
 
@@ -87,61 +153,12 @@ def _dump(value: Any, original: str) -> str:
     return json.dumps(value, ensure_ascii=original.isascii()) + "\n"
 
 
-def _holds_rows(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return bool(items) and all(isinstance(item, dict) for item in items)
-
-
-def _groups(document: Any) -> list[Any]:
-    """Return the lists or keyed objects that hold the rows: the document itself, or its parts."""
-    if isinstance(document, list):
-        return [document]
-    if not isinstance(document, dict):
-        raise UsageError("its JSON is neither a list nor an object")
-    lists = [part for part in document.values() if isinstance(part, list) and _holds_rows(part)]
-    if lists := [part for part in lists if KNOWN_COLUMNS & set(map(column_key, part[0]))]:
-        return lists
-    for name in ("database", "videos", "annotations", "data"):
-        if isinstance(document.get(name), list | dict):
-            return [document[name]]
-    return [document]
-
-
-def _possible_names(value: Any, key: str = "video") -> Iterator[str]:
-    """Yield what may name a video in a JSON value: its keys, items of lists, and name fields."""
-    if isinstance(value, dict):
-        for own, inner in value.items():
-            yield own
-            if not isinstance(inner, int):
-                yield from _possible_names(inner, own)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _possible_names(inner)
-    elif isinstance(value, str | int) and (
-        column_key(key) in KNOWN_COLUMNS or is_video(str(value))
-    ):
-        yield str(value)
-
-
-def _shadowed(text: str) -> list[tuple[str, str]]:
-    """Return (where, text) for what a JSON reader drops, because a later key is the same."""
-    found: list[tuple[str, str]] = []
-
-    def note(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        kept = dict(pairs)
-        for key, value in pairs:
-            if kept[key] != value:
-                names = _possible_names({key: value})
-                found.extend((f"the first of two keys {key!r}", name) for name in names)
-        return kept
-
-    json.loads(text, object_pairs_hook=note)
-    return found
+_decode_json = json.JSONDecoder(object_pairs_hook=_json_object).decode
 
 
 def _parse(text: str) -> Any:
     try:
-        return json.loads(text)
+        return _decode_json(text)
     except json.JSONDecodeError:
         raise
     except ValueError:  # Python limits the digits of an int.
@@ -156,54 +173,72 @@ def _is_json(text: str) -> bool:
 
 
 def read_json_or_lines(
-    text: str, encode: Callable[[str], bytes], *, is_declared_lines: bool
+    text: str,
+    encode: Callable[[str], bytes],
+    column: str | None,
+    evidence: Evidence | None,
+    *,
+    is_declared_lines: bool,
 ) -> Table:
     """Read one JSON document, or JSON Lines. `is_declared_lines` means that the name says so."""
     first, _, rest = text.strip().replace("\r", "\n").partition("\n")
     if is_declared_lines and first.startswith("{") and not rest:
         return _read_json_lines(text, encode)
     try:
-        return _read_json(text, encode)
+        document = _parse(text)
     except json.JSONDecodeError as error:
         if not is_declared_lines and not _is_json(first):
             raise UsageError(f"it is not valid JSON: {error}") from None
-    return _read_json_lines(text, encode)
+        return _read_json_lines(text, encode)
+    sample = "" if text.isascii() else "\u00e9"  # The text itself may be huge, so it is not kept.
+    return _read_document(document, lambda: encode(_dump(document, sample)), column, evidence)
 
 
-def _read_json(text: str, encode: Callable[[str], bytes]) -> Table:
-    document = _parse(text)
-    groups = [
-        (group, [_Item(value, f"entry {key!r}", key) for key, value in group.items()])
-        if isinstance(group, dict)
-        else (group, [_Item(value, f"item {at}") for at, value in enumerate(group, start=1)])
-        for group in _groups(document)
-    ]
+def _items(group: Any, part: str) -> list[_Item]:
+    if isinstance(group, list):
+        items = [_Item(value, "item", at) for at, value in enumerate(group, start=1)]
+    else:
+        items = [_Item(value, "entry", 0, str(key)) for key, value in group.items()]
+    repeated = _repeated(group)
+    for item in items if part or repeated else ():
+        item.part = part
+        if item.key in repeated:
+            item.fault = "its key stands twice, with different values"
+    return items
+
+
+def _read_document(
+    document: Any, dump: Callable[[], bytes], column: str | None, evidence: Evidence | None
+) -> Table:
+    """Read the rows of a JSON document. A `column` such as `train.video` chooses one part."""
+    if type(document) not in (list, dict, _Repeating):
+        raise UsageError("its JSON is neither a list nor an object")
+    names = row_parts(document, evidence) if isinstance(document, dict) else []
+    if names and _repeated(document):
+        raise UsageError(f"it has the key {min(_repeated(document))!r} twice")
+    chosen = [name for name in names if f"{column}.".startswith(f"{name}.")][:1]
+    groups = {name: document[name] for name in chosen or names} or {"": document}
+    items = {name: _items(group, name) for name, group in groups.items()}
 
     def render() -> bytes:
-        for group, items in groups:
-            kept = [row for item in items for row in item.written()]
+        for name, group in groups.items():
+            kept = [row for item in items[name] for row in item.written()]
             group.clear()
-            if isinstance(group, dict):
-                group.update((item.key, item.value) for item in kept)
-                if len(group) < len(kept):
-                    raise UsageError("two of its entries would get the same key")
-            else:
+            if isinstance(group, list):
                 group.extend(item.value for item in kept)
-        return encode(_dump(document, text))
-
-    parts = {} if groups[0][0] is document else document
-    for name, part in parts.items():
-        for item in (item for group, items in groups if group is part for item in items):
-            item.part = name
+                continue
+            group.update((item.key, item.value) for item in kept)
+            if len(group) < len(kept):
+                raise UsageError("two of its entries would get the same key")
+        return dump()
 
     def unread() -> Iterator[tuple[str, str]]:
-        yield from _shadowed(text)
-        for name, part in parts.items():
-            if isinstance(part, dict | list) and all(part is not group for group, _ in groups):
-                yield from ((f"its part {name!r}", each) for each in _possible_names(part))
+        for name, part in document.items() if names else ():
+            if isinstance(part, dict | list) and name not in names:
+                yield from ((f"its part {name!r}", each) for each in possible_names(part))
 
-    rows = [item for _, items in groups for item in items]
-    return Table(_columns(rows), rows, render, unread=unread)
+    rows = [item for own in items.values() for item in own]
+    return Table("JSON", _columns(rows), rows, render, parts=chosen or names, unread=unread)
 
 
 def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
@@ -212,44 +247,46 @@ def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     for at, line in enumerate(lines):
         try:
             if line.strip():
-                items[at] = _Item(_parse(line), f"line {at + 1}")
+                items[at] = _Item(_parse(line), "line", at + 1)
         except json.JSONDecodeError as error:
-            items[at] = _Item({}, f"line {at + 1}")
+            items[at] = _Item({}, "line", at + 1)
             items[at].fault = f"it is not JSON: {error.msg}"
 
     def render() -> bytes:
         for at, item in items.items():
-            if item.dropped or item.changed or item.copies:
+            if item.dropped or item.is_changed or item.copies:
                 lines[at] = "".join(_dump(row.value, lines[at]) for row in item.written())
         return encode("".join(lines))
 
-    return Table(_columns(list(items.values())), list(items.values()), render)
+    rows = list(items.values())
+    return Table("JSON Lines", _columns(rows), rows, render)
 
 
 def _as_row(value: Any) -> Any:
-    """Return a name or a dict. A tuple holds a path and then its label, as a plain line does."""
+    """Return a row in memory as a name, a dict or a tuple, with any paths in it as strings."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "_asdict"):
-        return value._asdict()
+        value = value._asdict()
     if isinstance(value, tuple | list):
-        names = ("path", "label") if len(value) == 2 else ("path", *map(str, range(1, len(value))))
-        value = dict(zip(names, value, strict=False))
+        return tuple(os.fspath(cell) if isinstance(cell, os.PathLike) else cell for cell in value)
     if isinstance(value, Mapping):
         return {str(k): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in value.items()}
     return value
 
 
-def read_objects(values: Any) -> Table:
+def read_objects(values: Any, column: str | None, evidence: Evidence | None) -> Table:
     """Read a list that is in memory. It cannot be written back."""
     if hasattr(values, "columns") and hasattr(values, "to_dict"):
         values = values.to_dicts() if hasattr(values, "to_dicts") else values.to_dict("records")
     elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
-    if isinstance(values, bytes | Mapping) or not isinstance(values, Iterable):
+    if isinstance(values, Mapping):
+        return _read_document(_as_row(values), bytes, column, evidence)
+    if isinstance(values, bytes) or not isinstance(values, Iterable):
         raise UsageError(f"it must be a path, names or rows, not {values!r:.60}")
-    rows = [_Item(_as_row(value), f"item {at}") for at, value in enumerate(values, start=1)]
-    return Table(_columns(rows), rows, lambda: b"")
+    rows = [_Item(_as_row(value), "item", at) for at, value in enumerate(values, start=1)]
+    return Table("rows in memory", _columns(rows), rows, bytes)
 
 
 def read_parquet(data: bytes) -> Table:
@@ -260,17 +297,17 @@ def read_parquet(data: bytes) -> Table:
         table = parquet.read_table(pyarrow.BufferReader(data), use_threads=False)
     except (pyarrow.ArrowException, OSError) as error:
         raise UsageError(f"it is not readable Parquet: {error}") from None
-    rows = [_Item(value, f"row {at}") for at, value in enumerate(table.to_pylist(), start=1)]
+    rows = [_Item(value, "row", at) for at, value in enumerate(table.to_pylist(), start=1)]
 
     def render() -> bytes:
         kept = [(at, copy) for at, row in enumerate(rows) for copy in row.written()]
         result = table.take(pyarrow.array([at for at, _ in kept], "int64"))
-        for name in {column for _, row in kept for column in row.changed}:
-            field = table.schema.field(name)
-            values = pyarrow.array([row.value[name] for _, row in kept], field.type)
-            result = result.set_column(table.column_names.index(name), field, values)
+        for at, field in enumerate(table.schema):
+            values = [row.fields[field.name] for _, row in kept]
+            if values != result.column(at).to_pylist():
+                result = result.set_column(at, field, pyarrow.array(values, field.type))
         sink = pyarrow.BufferOutputStream()
         parquet.write_table(result, sink)
         return bytes(sink.getvalue())
 
-    return Table(table.column_names, rows, render)
+    return Table("Parquet", table.column_names, rows, render)

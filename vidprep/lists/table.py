@@ -1,10 +1,11 @@
-"""The Table of Rows into which every format of list is read, and paths to nested fields."""
+"""The Table of Rows into which every format of list is read, and the well-known headers."""
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Self, cast
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Self
 
 from vidprep.errors import UsageError
 
@@ -17,49 +18,60 @@ VIDEO_COLUMNS = (
     ("id", "name", "key"),
 )
 KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
-LABEL_COLUMNS = frozenset({
-    "label", "labels", "class", "category", "caption", "text", "sentence", "split", "start", "end",
-})  # fmt: skip
-"""Usual headers of other columns. With one of the KNOWN_COLUMNS, they prove a header line."""
+LABEL_WORDS = frozenset({"label", "labels", "class", "category"})
+"""Words that mark a header, such as `class_id`, as that of a label."""
+FIELD_WORDS = LABEL_WORDS | {
+    "caption", "text", "sentence", "split", "subset", "start", "end", "stop", "time", "timestamp",
+    "frame", "frames", "fps", "width", "height", "duration",
+}  # fmt: skip
+"""Words that mark a header as that of something other than the video's name."""
 SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
 """Headers that mark a table from `scan`. One is enough, as a user may have dropped the others."""
-_PLAIN_POSITIONS = {"start": "1", "end": "2"}
+_SAMPLE_ROWS = 2000
 
 
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Return a header without its letter case and spacing, so that spellings of it match."""
     return re.sub(r"[\s_-]+", "_", name.strip().strip("\u200b\ufeff").lower())
 
 
+def has_word(header: str, words: Collection[str]) -> bool:
+    return any(word in words for word in column_key(header).split("_"))
+
+
 class Row:
     """One row of a list, whose values are read and set by the table's own column names."""
 
-    where: str
     dropped = False
     fault: str | None = None
     """The reason why the row cannot be read, or None."""
-    may_be_header = False
-    """Whether the row may be a title or a header, and so counts only if it names a source."""
-    is_title_like_row = False
-    """Whether it stands above the header, and has as many cells as a row."""
-    has_extra_cells = False
+    is_short = False
+    """Whether it is a line of CSV with fewer cells than the table has columns."""
+    has_captions = False
+    """Whether it is a JSON entry whose value is a list, as in `"a.mp4": ["one", "two"]`."""
     part = ""
     """In a JSON object that holds several lists of rows, the key of this row's."""
     caption = ""
     """The text of a plain line from `##` on, which follows its fields."""
     copies: Sequence["Row"] = ()
-    """The copies of this row that were added after it."""
+    """The rows that `remap` has added after this one, as for each further clip."""
 
-    def add_copy(self) -> Self:
-        """Add a row after this one with the same values, and return it."""
-        earlier, self.copies = self.copies, ()
-        twin = copy.deepcopy(self)
-        self.copies = [*earlier, twin]
+    @property
+    def where(self) -> str:
+        """The row's place in its list, for messages, such as "line 3"."""
+        raise NotImplementedError
+
+    def twin(self) -> Self:
+        """Return a new row with the same values, which can be set without changing this one."""
+        twin = copy.copy(self)
+        twin.copies = ()
         return twin
 
-    def written(self) -> list[Self]:
-        """Return what is written in this row's place: nothing, or itself and its copies."""
-        return [] if self.dropped else [self, *cast(Sequence[Self], self.copies)]
+    def written(self) -> list[Any]:
+        """Return the rows that are written in this one's place: itself and any copies."""
+        copies = [row for each in self.copies for row in each.written()]
+        return copies if self.dropped else [self, *copies]
 
     def get(self, column: str) -> Any:
         raise NotImplementedError
@@ -76,13 +88,19 @@ class Row:
         return None
 
     def choose_reading(self, reading: str) -> None:
-        """Take one of the readings as the right one."""
+        """Take one of the `readings` as the name, and the rest of the line as its other fields."""
+
+    def quoted_names(self, column: str) -> list[str]:
+        """Return the names in lines within a quoted cell, if the quotes were stray characters."""
+        return []
 
 
 @dataclass
 class Table:
     """A list's columns and rows, which can be changed or dropped and then written again."""
 
+    format: str
+    """The format's name for the user, such as "JSON Lines"."""
     columns: list[str]
     rows: Sequence[Row]
     render: Callable[[], bytes]
@@ -91,8 +109,16 @@ class Table:
     """Whether the file has lines of `path`, `path label` or `path frames label`."""
     is_text: bool = False
     """Whether all values are strings, because the format has no types."""
-    leading_rows: Sequence[Row] = ()
-    """Lines that were taken for titles or a header, and are rows after all if they name a video."""
+    header: str | None = None
+    """Where the header of a text file is, such as "line 1", or None if it has none."""
+    parts: Sequence[str] = ()
+    """The keys of a JSON object under which the rows lie, such as `train` and `test`."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Other names by which the user may ask for columns, each with the column that it means."""
+    repeated: Collection[str] = ()
+    """Headers that several columns have, and that therefore name none."""
+    titles_like_rows: Sequence[Row] = ()
+    """Lines above the header that name no video, but have as many cells as a row."""
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
     """A function that yields (where, text) for text that may name a video outside any row."""
 
@@ -101,16 +127,25 @@ class Table:
         keys = set(map(column_key, self.columns))
         return "source" in keys and not keys.isdisjoint(SCAN_COLUMNS)
 
+    @property
+    def has_headers(self) -> bool:
+        """Whether any column goes by a name, and not just by its position."""
+        return self.columns != [str(at) for at in range(len(self.columns))]
+
+    def sample(self) -> Sequence[Row]:
+        """Return up to a few thousand rows, from all over the table."""
+        return self.rows[:: len(self.rows) // _SAMPLE_ROWS + 1]
+
     def column(self, name: str) -> str:
         """Return the column that has this header, or this position from 0."""
-        if name in self.columns:
-            return name
-        matches = [column for column in self.columns if column_key(column) == column_key(name)]
-        if len(matches) == 1:
+        alike = (column for column in self.columns if column_key(column) == column_key(name))
+        matches = [name] if name in self.columns else list(alike)
+        if len(matches) == 1 and matches[0] not in self.repeated:
             return matches[0]
-        position = _PLAIN_POSITIONS.get(name, name) if self.is_plain else name
-        if not matches and position in map(str, range(len(self.columns))):
-            return self.columns[int(position)]
+        if not matches and name in self.aliases:
+            return self.aliases[name]
+        if not matches and name in map(str, range(len(self.columns))):
+            return self.columns[int(name)]
         how = "more than one column" if matches else "no column"
         raise UsageError(f"it has {how} {name!r}; its columns are: {', '.join(self.columns)}")
 
@@ -125,63 +160,3 @@ def join_lines(lines: Iterable[str]) -> str:
     *others, last = [line for line in lines if line] or [""]
     ending = "\r\n" if others and others[0].endswith("\r\n") else "\n"
     return "".join(line if line[-1] in "\r\n" else line + ending for line in others) + last
-
-
-def _places(value: Any, step: str) -> list[Any]:
-    """Return the keys or the indices that one step of a path picks."""
-    if isinstance(value, dict):
-        return list(value) if step == "*" else [step] * (step in value)
-    if isinstance(value, list):
-        return [at for at in range(len(value)) if step in ("*", str(at))]
-    return []
-
-
-def _spelled_out(value: Any, steps: Sequence[str]) -> Sequence[str]:
-    """A name reaches into each item of a list."""
-    is_name = steps[0] != "*" and not steps[0].isdecimal()
-    return ["*", *steps] if isinstance(value, list) and is_name else steps
-
-
-def _found(value: Any, steps: Sequence[str]) -> Iterator[Any]:
-    if not steps:
-        yield value
-        return
-    step, *rest = _spelled_out(value, steps)
-    for place in _places(value, step):
-        yield from _found(value[place], rest)
-
-
-def _changed(value: Any, steps: Sequence[str], change: Callable[[Any], Any]) -> Any:
-    if not steps:
-        return change(value)
-    step, *rest = _spelled_out(value, steps)
-    if places := _places(value, step):
-        value = value.copy()
-        for place in places:
-            value[place] = _changed(value[place], rest, change)
-    return value
-
-
-class Field:
-    """A column, or a dotted path into one whose steps are names, positions from 0, or `*`."""
-
-    def __init__(self, table: Table, name: str) -> None:
-        self._steps: list[str] = []
-        try:
-            self.name = self.column = table.column(name)
-        except UsageError:
-            head, *self._steps = re.sub(r"\[(\d+|\*)\]", r".\1", name).split(".")
-            if not self._steps:
-                raise
-            self.name, self.column = name, table.column(head)
-            if not any(self.values(row) for row in table.rows):
-                raise UsageError(f"no row has the field {name!r}") from None
-
-    def values(self, row: Row) -> list[Any]:
-        return list(_found(row.get(self.column), self._steps))
-
-    def change(self, row: Row, change: Callable[[Any], Any]) -> None:
-        old = row.get(self.column)
-        new = _changed(old, self._steps, change)
-        if new != old and new == new:  # NaN differs from itself.
-            row.set(self.column, new)

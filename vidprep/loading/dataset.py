@@ -13,7 +13,7 @@ import numpy as np
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.layout import LISTED_PRECISION, Stretch
 from vidprep.errors import UsageError, VideoError, logger
-from vidprep.lists.listing import Listed, listing_from
+from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.loading.items import ListedItems
 from vidprep.loading.outputs import Outputs
 from vidprep.readers.cropping import Cropping
@@ -44,11 +44,13 @@ class Clips:
         seed: int = 0,
         on_error: str = "raise",
         list: Listed | None = None,
-        column: str | None = None,
-        start_column: str | None = None,
-        end_column: str | None = None,
-        segments_column: str | None = None,
+        column: Column | None = None,
+        start_column: StartColumn | None = None,
+        end_column: Column | None = None,
+        segments_column: Column | None = None,
         strip_prefix: str | None = None,
+        delimiter: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         """Index a corpus. The arguments after `list` are those of `compress`.
 
@@ -66,6 +68,7 @@ class Clips:
                 another. Each item then counts the bad ones before it in `replaced`.
             list: A list or annotation file, or names or rows in memory. There is then an item for
                 each row, with the row's other fields, and within its `start` and `end` in seconds.
+                With `start_column=False`, those two are plain fields.
         """
         self._sampler, self._cropping = parse_sampler(sampler), Cropping.checked(size, crop)
         checked("seed", seed, int, "a whole number")

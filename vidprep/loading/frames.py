@@ -54,7 +54,7 @@ def read_frames(
 
 
 def _from_url(url: str) -> Input:
-    """Fetch a small file in one request, and of a large one only the ranges that are read."""
+    """Return a function that opens a URL. HTTP gives the whole file; others, parts on demand."""
     place = open_store(url)
     folder, name = place.parent_and_name()
     try:

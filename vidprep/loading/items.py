@@ -1,216 +1,213 @@
-"""The items of a dataset over a list: the outputs that each row means, and its labels."""
+"""The items of a dataset over a list: the outputs that each row means."""
 
-import re
+import gc
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.layout import Stretch
-from vidprep.corpus.lookup import SourceLookup, UnknownVideo
+from vidprep.corpus.layout import Spans, Stretch
+from vidprep.corpus.lookup import SourceLookup, UnknownVideo, recorded_videos
 from vidprep.errors import UsageError, logger
-from vidprep.lists.fields import (
-    Mention,
-    SpanFields,
-    VideoField,
-    parsed_cell,
-    span_fields,
-    time_columns,
-)
+from vidprep.lists.evidence import are_exceptions
+from vidprep.lists.formats import errors_prefixed
+from vidprep.lists.json_parts import is_split
 from vidprep.lists.listing import Listing, list_name
 from vidprep.lists.matching import Matcher, describe_ambiguity
-from vidprep.lists.reading import errors_prefixed, read_table
-from vidprep.lists.table import Row, Table
-from vidprep.loading.columns import flat_column
+from vidprep.lists.names import Mention
+from vidprep.lists.reading import ListReading
+from vidprep.lists.table import Row
+from vidprep.lists.times import as_times, time_pairs
+from vidprep.loading.labels import ItemFields, Origin, captions
 from vidprep.loading.outputs import Outputs
-from vidprep.media.description import Span
-from vidprep.text import counted, printable
-
-_OWN_KEYS = ("frames", "source", "times", "replaced")
-_FRAMES_AND_LABEL = re.compile(r"\d+ -?\d+")
-
-
-class Origin(NamedTuple):
-    """The row that a dataset item comes from, and which of the row's `segments` it is."""
-
-    row: Row
-    span: Span | None
-    number: int
-    segments: int
-
-
-def _plain_fields(table: Table, rows: list[Row], bounds: SpanFields | None) -> dict[str, list[Any]]:
-    """Return the label, which is all that follows a line's name and times, and the caption."""
-    times = [table.columns.index(column) for column in bounds.columns] if bounds else []
-    words = [[word for at, word in enumerate(row.words(), 1) if at not in times] for row in rows]
-    if not bounds and all(_FRAMES_AND_LABEL.fullmatch(" ".join(own)) for own in words):
-        words = [own[1:] for own in words]
-    fields = {
-        "label": [" ".join(own) for own in words],
-        "caption": [row.caption.removeprefix("##").strip() for row in rows],
-    }
-    return {name: values for name, values in fields.items() if any(values)}
-
-
-def _for_each_segment(values: list[Any], origins: Sequence[Origin]) -> list[Any]:
-    """Give each segment its own entry, if every row lists as many as it has segments."""
-    entries, row, own = [], None, None
-    for value, origin in zip(values, origins, strict=True):
-        if origin.row is not row:  # A row's segments follow each other, and share its cell.
-            row, own = origin.row, parsed_cell(value)
-        if not isinstance(own, list | tuple) or len(own) != origin.segments:
-            return values
-        entries.append(own[origin.number])
-    return entries
-
-
-def item_fields(
-    table: Table, origins: Sequence[Origin], bounds: SpanFields | None, used: Collection[str | None]
-) -> dict[str, list[Any]]:
-    """Return each field's value for every item, but for the columns that are `used` otherwise."""
-    rows = [origin.row for origin in origins]
-    if table.is_plain:
-        fields = _plain_fields(table, rows, bounds)
-    else:
-        names = [name for name in table.columns if name not in (*_OWN_KEYS, *used)]
-        fields = {name: [row.get(name) for row in rows] for name in names}
-        if table.columns == ["0", "1"] and len(names) == 1:  # It is `path,label` with no header.
-            fields = {"label": fields[names[0]]}
-    if bounds and not bounds.columns:
-        fields = {name: _for_each_segment(values, origins) for name, values in fields.items()}
-    if bounds:
-        fields = {name: values for name, values in fields.items() if name not in bounds.columns}
-        for at, name in enumerate(("start", "end")):
-            fields[name] = [float(origin.span[at]) for origin in origins if origin.span]
-    return fields
+from vidprep.settings import option
+from vidprep.text import printable
 
 
 class _Finder:
     """The outputs that a list's names mean. A name may be a source's, or else an output's."""
 
     def __init__(self, outputs: Outputs, lookup: SourceLookup) -> None:
-        self.outputs, self._lookup = outputs, lookup
+        self._outputs, self._lookup = outputs, lookup
+        matched = lookup.matched()
+        self._ranges = {name: own for name, own in outputs.ranges() if name in matched}
+        self._spans: dict[range, Spans] = {}
 
     @cached_property
     def _files(self) -> Matcher[int]:
-        matcher = self._lookup.new_matcher(self.outputs.out.root)
-        for at in range(len(self.outputs)):
-            matcher.offer(self.outputs.names(at)[1], at)
+        matcher = self._lookup.new_matcher(self._outputs.out.root)
+        for at in range(len(self._outputs)):
+            matcher.offer(self._outputs.names(at)[1], at)
         return matcher
 
     def outputs_of(self, mention: Mention, row: Row) -> range:
-        try:
+        """Return the numbers of the outputs that a name means, or raise UsageError."""
+        fault = f"the corpus does not know {mention.name}"
+        with suppress(UnknownVideo):
             source, match = self._lookup.find(mention)
-            if not (own := self.outputs.of_source(source)):
-                fate = "failed to compress" if match.sources[source] else "was pruned"
-                raise UsageError(f"{source} {fate}")
-            row.choose_reading(match.reading)
-            return own
-        except UnknownVideo:
-            if not (file := self._files.match(mention.readings)):
-                raise UsageError(f"the corpus does not know {mention.name}") from None
+            if own := self._ranges.get(source):
+                row.choose_reading(match.reading)
+                return own
+            if match.sources[source]:
+                raise UsageError(f"{source} failed to compress")
+            fault = f"{source} was pruned"
+            # Another source's output may have taken its name since, but a namesake is no heir.
+            heir = self._files.match(mention.readings)
+            if not heir or source not in heir.sources:
+                raise UsageError(fault)
+        if not (file := self._files.match(mention.readings)):
+            raise UsageError(fault)
         if len(file.sources) > 1:
             raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(file.sources)}")
         row.choose_reading(file.reading)
         (at,) = file.sources.values()
         return range(at, at + 1)
 
+    def spans(self, own: range) -> Spans:
+        if len(own) > 1 and own not in self._spans:
+            self._spans[own] = self._outputs.spans(own)
+        return self._spans.get(own) or self._outputs.spans(own)
+
+
+class _Builder:
+    """The items of a list's rows as they are found, and why each other row has none."""
+
+    def __init__(self, corpus: Corpus, outputs: Outputs, reading: ListReading) -> None:
+        self._outputs, self._reading, self._is_cut = outputs, reading, corpus.layout.is_listed
+        self.origins: list[Origin] = []
+        self.ranges, self.spans = array("i"), array("d")
+        self.faults: dict[Row, str] = {}
+        self._overruns: list[Origin] = []
+        self._timed = 0
+        self._whole_sources: set[range] = set()
+        self._parts = {part for part in reading.table.parts if is_split(part)}
+        mentions = list(self._mentions())
+        every = (mention for _, own in mentions for mention in own)
+        self._finder = _Finder(outputs, SourceLookup(corpus, reading.evidence, every))
+        for row, own in mentions:
+            for mention in own:
+                self._add(row, mention)
+
+    def _mentions(self) -> Iterator[tuple[Row, list[Mention]]]:
+        for row in self._reading.table.rows:
+            try:
+                if not (mentions := self._reading.mentions(row)):
+                    raise UsageError("it names no video")
+                yield row, mentions
+            except UsageError as error:
+                self.faults[row] = str(error)
+
+    def _add(self, row: Row, mention: Mention) -> None:
+        """Add the items that one name in a row gives."""
+        bounds = self._reading.bounds
+        try:
+            own = self._finder.outputs_of(mention, row)
+            segments = bounds.segments(row) if bounds else []
+        except UsageError as error:
+            self.faults.setdefault(row, str(error))
+            return
+        self._parts.add(row.part)
+        if not bounds:
+            self._check_rows_are_apart(own)
+            for number in range(len(captions(row) or [row])):
+                self._add_items(Origin(row, number), own)
+            return
+        for number, segment in enumerate(segments):
+            self._timed += 1
+            try:
+                self._add_items(Origin(row, number, bounds.span(segment)), own)
+            except UsageError as error:  # The row's other segments still count.
+                self.faults.setdefault(row, str(error))
+                self._overruns.append(Origin(row))
+
+    def _add_items(self, origin: Origin, own: range) -> None:
+        outputs, span = self._outputs, origin.span
+        if len(own) == 1 and not span:
+            items = [Stretch(own.start, own.stop)]
+        elif not (items := outputs.stretches(own, self._finder.spans(own), span)) and span:
+            name = outputs.names(own.start)[0]
+            raise UsageError(f"no output of {name} has {span[0]:g} to {span[1]:g} s")
+        # Lists round their times, and some count a video's last second whole.
+        if span and span[1] > 1.05 * outputs.duration(own) + 1:
+            self._overruns.append(origin)
+        for item in items:
+            self.ranges.extend(item[:2])
+            self.spans.extend(item[2:])
+            self.origins.append(origin)
+
+    def _check_rows_are_apart(self, own: range) -> None:
+        """Refuse rows that could each mean any segment of one video, which would mix labels."""
+        if not self._is_cut or len(own) == 1:
+            return
+        if own in self._whole_sources:
+            raise UsageError(
+                f"several rows name {self._outputs.names(own.start)[0]}, which the corpus holds in "
+                "several segments; tell them apart with start_column and end_column"
+            )
+        self._whole_sources.add(own)
+
+    def check_reading(self) -> None:
+        """Refuse a mixture of splits, and times that were not asked for and do not fit."""
+        if len(parts := [part for part in self._reading.table.parts if part in self._parts]) > 1:
+            ways = (option("column", f"{part}.{self._reading.column}") for part in parts[:5])
+            raise UsageError(f"it has several lists of rows. Choose one: {' or '.join(ways)}")
+        bounds, odd = self._reading.bounds, len(self._overruns)
+        if bounds and bounds.is_unasked and not are_exceptions(odd, self._timed - odd):
+            raise UsageError(
+                f"its start and end do not fit their videos as seconds, as in "
+                f"{self._overruns[0].row.where}. If they count frames, or the videos are already "
+                f"cut, give {option('start_column', False)}; or else {as_times('start', 'end')}"
+            )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pause Python's search for cycles, which would walk millions of new rows again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
 
 class ListedItems:
     """The items of a list, and the other fields of their rows, in flat arrays."""
 
+    @_collector_paused()
     def __init__(self, corpus: Corpus, outputs: Outputs, listing: Listing) -> None:
-        self._ranges, self._spans = array("i"), array("d")
-        self._faults: list[str] = []
-        self.left_out = 0
         if len(listing.lists) > 1:
-            raise UsageError(
-                "Clips takes one list; join the datasets of several with ConcatDataset"
+            raise UsageError("Clips takes one list; join several datasets with ConcatDataset")
+        (listed,), choices = listing
+        with errors_prefixed(list_name(listed)):
+            videos = recorded_videos(corpus, with_outputs=True)
+            reading = ListReading(listed, choices, videos, takes_times_unasked=True)
+            found = _Builder(corpus, outputs, reading)
+            found.check_reading()
+            origins, ranges, faults = found.origins, found.ranges, found.faults
+            fields = ItemFields(
+                reading, origins, lambda at, count: outputs.is_frame_count(ranges[2 * at], count)
             )
-        file, columns = list_name(listing.lists[0]), listing.columns
-        with errors_prefixed(file):
-            table = read_table(listing.lists[0], columns.names)
-            if not table.rows:
-                raise UsageError("it names no video")
-            self._bounds = span_fields(table, columns, unasked=True)
-            video = VideoField(table, columns.column, is_segmented=self._bounds is not None)
-            mentions = dict(self._mentions(video, table.rows))
-            every = (mention for own in mentions.values() for mention in own)
-            finder = _Finder(outputs, SourceLookup(corpus, file, every, columns.strip_prefix))
-            origins = [
-                each for row, own in mentions.items() for each in self._add(finder, row, own)
-            ]
-            if not origins:
-                raise UsageError(f"none of its rows has an output. {''.join(self._faults)}")
-            if not self._bounds and corpus.layout.is_listed:
-                self._check_rows_are_apart(origins, outputs)
-        if not self._bounds and not video.template and (unused := time_columns(table)):
-            message = "%s: %s and %s bound the items only if start_column and end_column name them"
-            logger.warning(message, file, *unused)
-        if self.left_out:
-            message = "%s: left out %s, such as %s"
-            logger.warning(message, file, counted(self.left_out, "row"), self._faults[0])
-        fields = item_fields(table, origins, self._bounds, (video.column, columns.segments_column))
-        self._fields = {
-            name: flat_column(values, is_from_text=table.is_text) for name, values in fields.items()
-        }
-
-    def _check_rows_are_apart(self, origins: Sequence[Origin], outputs: Outputs) -> None:
-        """Refuse rows that could each mean any segment of one video, which would mix labels."""
-        first_rows: dict[str, Row] = {}
-        for index, (before, origin) in enumerate(pairwise(origins), start=1):
-            if before.row is not origin.row:  # Only a row of several items can be mixed up.
-                continue
-            source = outputs.names(self[index].first)[0]
-            if first_rows.setdefault(source, origin.row) != origin.row:
-                raise UsageError(
-                    f"several rows name {source}, which the corpus holds in several segments; "
-                    "tell them apart with start_column and end_column"
+            kept = [at for at, origin in enumerate(origins) if origin.row not in fields.bad_rows]
+            faults |= fields.bad_rows
+            first = next((row for row in reading.table.rows if row in faults), None)
+            example = printable(f"{first.where}: {faults[first]}") if first else ""
+            if not kept:
+                raise UsageError(f"none of its rows has an output. {example}")
+        self._ranges = array("i", (ranges[2 * at + side] for at in kept for side in (0, 1)))
+        self._spans = array("d", (found.spans[2 * at + side] for at in kept for side in (0, 1)))
+        self._fields = fields.flat(kept)
+        reading.report(len(reading.table.rows) - len(faults), len(faults), example)
+        has_template = reading.video and reading.video.template
+        if not (reading.bounds or has_template or choices.has_no_times):
+            for pair in time_pairs(reading.table.columns)[:1]:
+                message = (
+                    "%s: %s and %s bound the items only if start_column and end_column name them"
                 )
-
-    def _leave_out(self, row: Row, error: UsageError) -> None:
-        if not row.may_be_header:
-            self.left_out += 1
-            self._faults = self._faults or [printable(f"{row.where}: {error}")]
-
-    def _mentions(
-        self, video: VideoField, rows: Sequence[Row]
-    ) -> Iterator[tuple[Row, list[Mention]]]:
-        for row in rows:
-            try:
-                yield row, video.mentions(row)
-            except UsageError as error:
-                self._leave_out(row, error)
-
-    def _add(self, finder: _Finder, row: Row, mentions: list[Mention]) -> list[Origin]:
-        """Add the items of a row, and return where each comes from."""
-        bounds, origins = self._bounds, list[Origin]()
-        try:
-            if not mentions:
-                raise UsageError("it names no video")
-            for mention in mentions:
-                own = finder.outputs_of(mention, row)
-                segments = bounds.times(row) if bounds else [()]
-                for number, times in enumerate(segments):
-                    try:
-                        span = bounds.span(times) if bounds else None
-                        if not (items := finder.outputs.stretches(own, span)) and span:
-                            name = finder.outputs.names(own.start)[0]
-                            raise UsageError(
-                                f"no output of {name} has {span[0]:g} to {span[1]:g} s"
-                            )
-                    except UsageError as error:  # The row's other segments still count.
-                        self._leave_out(row, error)
-                        continue
-                    for item in items:
-                        self._ranges.extend(item[:2])
-                        self._spans.extend(item[2:])
-                        origins.append(Origin(row, span, number, len(segments)))
-        except UsageError as error:
-            self._leave_out(row, error)
-        return origins
+                logger.warning(message, reading.file, *pair)
 
     def __len__(self) -> int:
         return len(self._ranges) // 2

@@ -4,15 +4,14 @@ import hashlib
 import os
 import zlib
 from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import sub
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps, source_frames
-from vidprep.corpus.layout import Stretch
+from vidprep.corpus.layout import Spans, Stretch
 from vidprep.errors import ReadError, UsageError, VideoError, cause
 from vidprep.loading.columns import Blobs, Texts
 from vidprep.manifest.records import Record
@@ -36,7 +35,7 @@ class Outputs:
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
         self._hashes, self._rates, self._starts = array("I"), array("d"), array("d")
         self._is_stamped, self._uneven_times = array("b"), Blobs()
-        self._durations, self._cuts = array("d"), array("d")
+        self._durations, self._cuts, self._source_counts = array("d"), array("d"), array("i")
         # Where every frame is kept, a frame's place in its outputs serves as its number.
         self._steps = Blobs() if needs_source_frames and corpus.recipe.rate else None
         for record in corpus.unmixed_records():
@@ -56,6 +55,7 @@ class Outputs:
         self._hashes.append(int((after.sha256 or "0")[:8], 16))
         self._rates.append(after.fps)
         self._durations.append(record.before.duration)
+        self._source_counts.append(record.before.frames)
         times = frame_times(record)
         self._starts.append(times.start)
         self._is_stamped.append(times.rate is None)
@@ -75,21 +75,33 @@ class Outputs:
         stem, source, output = self._names[at].split("\0")
         return stem + source, stem + output
 
-    def of_source(self, source: str) -> range:
-        """Return the numbers of a source's outputs, which the manifest sorts by its bytes."""
-        every, name = range(len(self)), os.fsencode(source)
+    def ranges(self) -> Iterator[tuple[str, range]]:
+        """Yield each source's name, with the numbers of its outputs."""
+        start = 0
+        for source, own in groupby(self.names(at)[0] for at in range(len(self))):
+            stop = start + len(list(own))
+            yield source, range(start, stop)
+            start = stop
 
-        def key(at: int) -> bytes:
-            return os.fsencode(self.names(at)[0])
+    def spans(self, own: range) -> Spans:
+        """Return the spans of one source's outputs. A whole video has one, from 0 to its end."""
+        cuts = self._cuts[3 * own.start : 3 * own.stop]
+        return Spans(zip(cuts[::3], cuts[1::3], strict=True) if cuts else [(0, self.duration(own))])
 
-        return range(bisect_left(every, name, key=key), bisect_right(every, name, key=key))
-
-    def stretches(self, own: range, segment: Span | None) -> list[Stretch]:
+    def stretches(self, own: range, spans: Spans, segment: Span | None) -> list[Stretch]:
         """Return the items that a row's segment means among one source's outputs, if any."""
-        duration, cuts = self._durations[own.start], self._cuts[3 * own.start : 3 * own.stop]
-        spans = list(zip(cuts[::3], cuts[1::3], strict=True)) or [(0.0, duration)]
-        found = self._layout.stretches(segment, spans, duration, cuts[2] if cuts else 0)
+        offset = self._cuts[3 * own.start + 2] if self._cuts else 0
+        found = self._layout.stretches(segment, spans, self.duration(own), offset)
         return [Stretch(own[first], own.start + stop, *times) for first, stop, *times in found]
+
+    def duration(self, own: range) -> float:
+        """Return the length in seconds of the source of these outputs."""
+        return self._durations[own.start]
+
+    def is_frame_count(self, at: int, count: int) -> bool:
+        """Tell whether a number is an output's count of frames, or about its source's."""
+        total = self._source_counts[at]
+        return count == self._frames[at] or abs(count - total) <= max(2, total // 20)
 
     def rate(self, at: int) -> float:
         return self._rates[at]

@@ -60,7 +60,7 @@ def leave(out: Store, shard: Shard) -> bool:
 
 
 def write_video_count(out: Store, videos: int, share: Shard) -> None:
-    """Store the number of videos in `share` of the corpus, and delete counts of other splits."""
+    """Store how many videos a shard has, and delete counts for another number of shards."""
     ending = f"-of-{share.total}.json"
     name, data = f"{_TOTAL}{share.number}{ending}", b'{"videos": %d}\n' % videos
     if out.read(name) != data:

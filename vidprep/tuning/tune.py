@@ -8,8 +8,8 @@ from typing import Any
 
 from vidprep.corpus.result_file import ResultFile
 from vidprep.errors import UsageError, logger
-from vidprep.lists.entries import VideoList
-from vidprep.lists.listing import Listed, listing_from
+from vidprep.lists.entries import VideoList, videos_in
+from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe
 from vidprep.readers.libraries import check_reader, default_reader
 from vidprep.readers.samplers import DEFAULT_SAMPLER, parse_sampler
@@ -84,11 +84,13 @@ def tune(
     sample: int = 24,
     seed: int = 0,
     list: Listed | None = None,
-    column: str | None = None,
-    start_column: str | None = None,
-    end_column: str | None = None,
-    segments_column: str | None = None,
+    column: Column | None = None,
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
     strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
     **recipe: Any,
@@ -128,7 +130,7 @@ def tune(
     plain = for_its_codec(replace(start, vf=None, tonemap=False, preset=start.x264_preset))
     with ExitStack() as stack:
         fetcher = stack.enter_context(Fetcher(open_source(src)))
-        videos = VideoList(listing, fetcher.root.whole.root) if listing else None
+        videos = VideoList(listing, videos_in(fetcher.root)) if listing else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
         embedder = stack.enter_context(closing(Embedder(model))) if model else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))

@@ -1,0 +1,100 @@
+"""The opening of a list, the decoding of its text, and the choice of the reader for its format."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import webencodings
+
+from vidprep.errors import UsageError, cause
+from vidprep.lists import structured
+from vidprep.lists.evidence import Evidence
+from vidprep.lists.listing import Columns, Listed
+from vidprep.lists.table import Table
+from vidprep.lists.text_layout import read_text
+from vidprep.settings import option
+from vidprep.storage.locations import Location, open_store
+
+MAX_LINE_BYTES = 4_000_000
+_JSON_START = re.compile(r'\s*(\{\s*"|\[[\s\[]*["{])')
+_ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
+_NO_CHOICES = Columns()
+
+
+@contextmanager
+def errors_prefixed(what: Location) -> Iterator[None]:
+    """Say which file a usage error is about, or which field."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{os.fspath(what)}: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{os.fspath(what)}: it is nested hundreds of levels deep") from None
+
+
+def read_bytes(file: Location) -> bytes:
+    folder, name = open_store(file).parent_and_name()
+    try:
+        with folder.open(name) as stream:
+            return stream.read()
+    except OSError as error:
+        raise UsageError(f"cannot read it: {cause(error)}") from None
+
+
+def read_table(
+    file: Listed, choices: Columns = _NO_CHOICES, evidence: Evidence | None = None
+) -> Table:
+    """Read a list's rows. Without `evidence`, its delimiter and header are taken by their looks."""
+    if not isinstance(file, str | os.PathLike):
+        return structured.read_objects(file, choices.column, evidence)
+    return parse_table(read_bytes(file), os.path.splitext(file)[1].lower(), choices, evidence)
+
+
+def parse_table(
+    data: bytes, extension: str, choices: Columns = _NO_CHOICES, evidence: Evidence | None = None
+) -> Table:
+    """Do what `read_table` does, given a file's bytes and its extension."""
+    if data.startswith(b"PAR1"):
+        return structured.read_parquet(data)
+    text, encode = decode_text(data, choices.encoding)
+    is_lines = extension in (".jsonl", ".ndjson")
+    if is_lines or extension == ".json" or _JSON_START.match(text):
+        return structured.read_json_or_lines(
+            text, encode, choices.column, evidence, is_declared_lines=is_lines
+        )
+    if len(data) > MAX_LINE_BYTES and max(map(len, data.splitlines())) > MAX_LINE_BYTES:
+        raise UsageError(f"it has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit")
+    del data
+    return read_text(text, encode, choices, evidence, is_csv=extension in (".csv", ".tsv"))
+
+
+def decode_text(data: bytes, name: str | None = None) -> tuple[str, Callable[[str], bytes]]:
+    """Return a file's text, and a function that encodes new text in the same way.
+
+    A byte order mark decides the encoding. Without one it is the named one, or UTF-8.
+    """
+    if data.startswith(_ZIP_GZIP_OR_XLS):
+        raise UsageError("it is not text; unpack it, or save a spreadsheet as CSV in UTF-8")
+    given = webencodings.Encoding(name or "utf-8", codecs.lookup(name or "utf-8"))
+    try:
+        text, encoding = webencodings.decode(data, given, errors="strict")
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise UsageError(
+            f"line {line} is not valid {getattr(error, 'encoding', name)}. Save it as UTF-8, or "
+            f"name its encoding, as in {option('encoding', 'cp1252')}"
+        ) from None
+    if "\0" in text:
+        raise UsageError(f"it is not text; if it is UTF-16, add {option('encoding', 'utf-16-le')}")
+    mark = "" if encoding is given else "\ufeff"
+
+    def encode(new: str) -> bytes:
+        try:
+            return (mark + new).encode(encoding.name)
+        except UnicodeEncodeError as error:
+            letter = error.object[error.start]
+            raise UsageError(f"{letter!a} cannot be written in {encoding.name}") from None
+
+    return text, encode

@@ -1,0 +1,200 @@
+"""The fields of a list that bound each row's segments."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from vidprep.errors import UsageError
+from vidprep.lists.evidence import are_exceptions
+from vidprep.lists.listing import Columns
+from vidprep.lists.names import cell_text
+from vidprep.lists.paths import Field, Path, Step, narrowed, parsed_cell
+from vidprep.lists.table import Row, Table, column_key, has_word
+from vidprep.media.description import Span
+from vidprep.settings import option
+from vidprep.text import counted, parse_seconds
+
+_START_WORDS, _END_WORDS = ("start", "begin"), ("end", "stop")
+
+
+class Segment(NamedTuple):
+    """One segment of a row: its start and end as they are written, and the paths to them."""
+
+    times: Sequence[Any]
+    paths: Sequence[Path]
+    """The path to each time from its column, or just one to a [start, end] pair."""
+
+
+def _pairs(value: Any, path: Path) -> Iterator[Segment]:
+    """Yield a [start, end] pair, or each of the pairs in a list."""
+    value = parsed_cell(value)
+    if value is None or value == "":
+        return
+    if isinstance(value, list | tuple) and all(isinstance(x, list | tuple) for x in value):
+        for at, item in enumerate(value):
+            yield from _pairs(item, (*path, Step(at, True)))
+    elif isinstance(value, list | tuple) and len(value) == 2:
+        yield Segment(value, [path])
+    else:
+        raise UsageError(f"{value!r:.60} is not a [start, end] pair, nor a list of them")
+
+
+def _times(field: Field, row: Row) -> list[tuple[Any, Path]]:
+    """Return each time in a row's field with its path. A list of times gives each of them."""
+    times = []
+    for value, path in field.found(row):
+        if isinstance(items := parsed_cell(value), list | tuple):
+            times += [(item, (*path, Step(at, True))) for at, item in enumerate(items)]
+        else:
+            times.append((value, path))
+    return times
+
+
+def _place(path: Path) -> list[Any]:
+    """Return which item a path takes from each list, which a start and its end must share."""
+    return [step.place for step in path if step.is_one_of_all]
+
+
+class SpanFields:
+    """The two fields with each row's starts and ends, or the one with its [start, end] pairs."""
+
+    def __init__(self, table: Table, *names: str, is_unasked: bool = False) -> None:
+        self._table, self._names = table, names
+        self._has_problems = table.is_from_scan and {"problem", "message"} <= set(table.columns)
+        self.fields = [Field(table, name) for name in names]
+        self.columns = list(dict.fromkeys(field.column for field in self.fields))
+        self.is_unasked = is_unasked
+        """Whether the fields were taken by their headers, and so must fit their videos."""
+
+    def __str__(self) -> str:
+        return " and ".join(self._names)
+
+    def problem(self, row: Row) -> tuple[str, str] | None:
+        """Return the kind and the message, if `scan` found no shots since the video is broken."""
+        if self._has_problems and cell_text(row.get("problem")) and not cell_text(row.get("end")):
+            return cell_text(row.get("problem")), f"scan found: {row.get('message')}"
+        return None
+
+    def segments(self, row: Row) -> list[Segment]:
+        """Return a row's segments, or raise UsageError if its starts and ends do not pair up."""
+        if len(self.fields) == 1:
+            return [each for found in self.fields[0].found(row) for each in _pairs(*found)]
+        starts, ends = (_times(field, row) for field in self.fields)
+        if [_place(path) for _, path in starts] != [_place(path) for _, path in ends]:
+            raise UsageError(f"its {self} do not come in pairs")
+        return [Segment((a[0], b[0]), (a[1], b[1])) for a, b in zip(starts, ends, strict=True)]
+
+    def span(self, segment: Segment) -> Span:
+        """Parse a start and an end, and round them to milliseconds as the outputs' names are."""
+        start, end = seconds = [parse_seconds(time) for time in segment.times]
+        if start is None or end is None:
+            at = seconds.index(None)
+            name = self._names[at] if len(self._names) == 2 else ("a start", "an end")[at]
+            raise UsageError(f"{name} is {segment.times[at]!r:.60}, not seconds or HH:MM:SS.mmm")
+        start, end = round(start, 3), round(end, 3)
+        if end <= start:
+            raise UsageError(f"its segment ends at {end:g} s, not after its start")
+        return start, end
+
+    @cached_property
+    def parallel_columns(self) -> list[str]:
+        """The other columns that list one entry for each segment, as `sentences` may."""
+        columns = [c for c in self._table.columns if c not in self.columns]
+        agreement: dict[str, list[bool]] = {column: [] for column in columns}
+        for row in self._table.sample():
+            try:
+                segments = self.segments(row)
+            except UsageError:
+                continue
+            for column in columns if segments and _place(segments[0].paths[0]) else ():
+                if isinstance(entries := parsed_cell(row.get(column)), list | tuple):
+                    agreement[column].append(len(entries) == len(segments))
+        return [
+            column
+            for column, agrees in agreement.items()
+            if agrees and are_exceptions(agrees.count(False), agrees.count(True))
+        ]
+
+    def parallel_entries(self, row: Row, count: int) -> dict[str, Sequence[Any]]:
+        """Return a row's lists in the `parallel_columns`, which must have `count` entries each."""
+        lists = {column: parsed_cell(row.get(column)) for column in self.parallel_columns}
+        for column, entries in lists.items():
+            if not isinstance(entries, list | tuple) or len(entries) != count:
+                raise UsageError(
+                    f"{column} lacks one entry for each of {counted(count, 'segment')}"
+                )
+        return lists
+
+    def one_row_each(self, row: Row, segments: Sequence[Segment]) -> list[Row]:
+        """Return a copy of a row for each of its segments, which holds only that one."""
+        lists = self.parallel_entries(row, len(segments))
+        cells = {column: parsed_cell(row.get(column)) for column in self.columns}
+        twins = [row.twin() for _ in segments]
+        for at, (twin, segment) in enumerate(zip(twins, segments, strict=True)):
+            paths = list(zip(self.fields, segment.paths, strict=True))
+            for column, cell in cells.items():
+                twin.set(
+                    column, narrowed(cell, [p for field, p in paths if field.column == column])
+                )
+            for column, entries in lists.items():
+                twin.set(column, [entries[at]])
+        return twins
+
+
+def time_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the pairs of columns whose headers suggest a start and an end."""
+    starts, ends = ([c for c in columns if has_word(c, w)] for w in (_START_WORDS, _END_WORDS))
+    return list(zip(starts, ends, strict=False))
+
+
+def as_times(start: str, end: str) -> str:
+    """Spell the settings that name two columns as the times."""
+    return f"{option('start_column', start)}, {option('end_column', end)}"
+
+
+def _lines_have_times(table: Table) -> bool:
+    """Tell whether plain lines end in a start and an end. Whole numbers alone are other fields."""
+    rows, timed, marked = table.sample(), 0, 0
+    for row in rows:
+        times = [parse_seconds(word) for word in row.words()]
+        if len(times) == 2 and times[0] is not None and times[0] < (times[1] or 0):
+            timed += 1
+            marked += bool(row.caption or re.search(r"[.,:]", "".join(row.words())))
+    if not marked or 2 * timed < len(rows):
+        return False
+    is_clear = any(row.caption for row in rows) or are_exceptions(len(rows) - timed, timed)
+    if is_clear and 2 * marked > timed:
+        return True
+    raise UsageError(
+        f"the two numbers after each name may be times or labels. Give {as_times('start', 'end')} "
+        f"for times, or {option('start_column', False)}"
+    )
+
+
+def span_fields(table: Table, columns: Columns, *, unasked: bool) -> SpanFields | None:
+    """Return the fields that bound each row's segments, or None if its rows mean whole videos.
+
+    Unless the user named others, `start` and `end` count in a table from `scan`, and with
+    `unasked` in any list that has no other pair of times.
+    """
+    if columns.segments_column:
+        return SpanFields(table, columns.segments_column)
+    if columns.start_column and columns.end_column:
+        return SpanFields(table, columns.start_column, columns.end_column)
+    if columns.has_no_times or not (unasked or table.is_from_scan):
+        return None
+    if table.is_plain:
+        has_times = _lines_have_times(table)
+    else:
+        has_times = {"start", "end"} <= set(map(column_key, table.columns))
+    if not has_times:
+        return None
+    others = [c for c in table.columns if column_key(c) not in ("start", "end")]
+    rivals = time_pairs(others)
+    if rivals and not table.is_from_scan:
+        raise UsageError(
+            f"it has two pairs of times. For the one in seconds, give {as_times('start', 'end')} "
+            f"or {as_times(*rivals[0])}; or {option('start_column', False)} for neither"
+        )
+    return SpanFields(table, "start", "end", is_unasked=not table.is_from_scan)

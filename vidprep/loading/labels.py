@@ -1,0 +1,153 @@
+"""The labels, captions and other fields that a dataset's items get from the rows of a list."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from vidprep.errors import UsageError
+from vidprep.lists.evidence import are_exceptions
+from vidprep.lists.paths import Path, parsed_cell
+from vidprep.lists.reading import ListReading
+from vidprep.lists.table import Row
+from vidprep.lists.times import SpanFields
+from vidprep.loading.columns import Texts
+from vidprep.loading.field_types import field_type, flat_column
+from vidprep.media.description import Span
+
+_OWN_KEYS = ("frames", "source", "times", "replaced")
+
+
+class Origin(NamedTuple):
+    """The row that a dataset item comes from, and which of the row's segments or captions it is."""
+
+    row: Row
+    number: int = 0
+    span: Span | None = None
+
+
+def captions(row: Row) -> list[str] | None:
+    """Return the strings of a JSON entry such as `"a.mp4": ["one", "two"]`, or else None."""
+    values = row.get("label") if row.has_captions else None
+    return values if values and all(isinstance(value, str) for value in values) else None
+
+
+def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
+    """Return the innermost object around a segment's times, and the other fields on the way."""
+    entry, fields = None, dict[str, Any]()
+    for depth, step in enumerate(paths[0]):
+        if isinstance(cell, dict):
+            taken = {path[depth].place for path in paths if depth < len(path)}
+            entry = cell
+            fields |= {key: value for key, value in cell.items() if key not in taken}
+        cell = cell[step.place]
+    return entry, fields
+
+
+class ItemFields:
+    """The fields of each item, and the rows that are bad since their fields do not fit the others'.
+
+    `is_frame_count` tells whether a number counts the frames of the item with an index.
+    """
+
+    def __init__(
+        self,
+        reading: ListReading,
+        origins: Sequence[Origin],
+        is_frame_count: Callable[[int, int], bool],
+    ) -> None:
+        self._reading, self._origins = reading, origins
+        self.bad_rows: dict[Row, str] = {}
+        """What is wrong with each row whose items must be left out."""
+        table, bounds = reading.table, reading.bounds
+        self._values = self._plain(is_frame_count) if table.is_plain else self._cells()
+        if bounds and not table.is_plain:
+            self._give_each_segment_its_own(bounds)
+        self._kinds = {}
+        for name, values in self._values.items():
+            good = [at for at, origin in enumerate(origins) if origin.row not in self.bad_rows]
+            own = values if len(good) == len(values) else [values[at] for at in good]
+            self._kinds[name], misfits = field_type(name, own, is_from_text=table.is_text)
+            self.bad_rows |= {origins[good[at]].row: why for at, why in misfits.items()}
+
+    def flat(self, kept: Sequence[int]) -> dict[str, "array[Any] | Texts"]:
+        """Return each field's values for the items with these indices, in flat arrays."""
+        fields = {
+            name: flat_column(self._kinds[name], [values[at] for at in kept])
+            for name, values in self._values.items()
+        }
+        for side, name in enumerate(("start", "end") if self._reading.bounds else ()):
+            spans = (self._origins[at].span or (0, 0) for at in kept)
+            fields[name] = array("d", (span[side] for span in spans))
+        return fields
+
+    def _plain(self, is_frame_count: Callable[[int, int], bool]) -> dict[str, list[Any]]:
+        """Return the label, which is what follows a line's name and times, and the caption."""
+        table, bounds = self._reading.table, self._reading.bounds
+        rows = [origin.row for origin in self._origins]
+        times = [table.columns.index(column) for column in bounds.columns] if bounds else []
+        has_counts = not bounds and self._have_frame_counts(is_frame_count)
+        labels = []
+        for row in rows:
+            words = [word for at, word in enumerate(row.words(), 1) if at not in times]
+            if has_counts and (len(words) < 2 or not words[0].isdecimal()):
+                self.bad_rows[row] = "the other lines have a count of frames and then a label"
+            labels.append(" ".join(words[1:] if has_counts else words))
+        fields = {"label": labels, "caption": [r.caption.removeprefix("##").strip() for r in rows]}
+        return {name: values for name, values in fields.items() if any(values)}
+
+    def _have_frame_counts(self, is_frame_count: Callable[[int, int], bool]) -> bool:
+        """Tell whether most lines are `path frames label`, by their videos' real counts."""
+        sample = range(0, len(self._origins), len(self._origins) // 2000 + 1)
+        lines = ((at, self._origins[at].row.words()) for at in sample)
+        fitting = [
+            len(words) > 1 and words[0].isdecimal() and is_frame_count(at, int(words[0][:18]))
+            for at, words in lines
+        ]
+        return 2 * sum(fitting) >= len(fitting)
+
+    def _cells(self) -> dict[str, list[Any]]:
+        """Return every column of a table but those with the name and the times."""
+        reading, table = self._reading, self._reading.table
+        rows = [origin.row for origin in self._origins]
+        used = (*_OWN_KEYS, reading.column, *(reading.bounds.columns if reading.bounds else ()))
+        names = [name for name in table.columns if name not in used]
+        if twice := [name for name in names if name in table.repeated]:
+            raise UsageError(f"it has more than one column {twice[0]!r}; rename one")
+        short = {row for row in rows if row.is_short}
+        if are_exceptions(len(short), len(set(rows)) - len(short)):
+            self.bad_rows |= dict.fromkeys(short, "it has fewer cells than the other rows")
+        fields = {name: [row.get(name) for row in rows] for name in names}
+        if not table.has_headers and len(table.columns) == 2 and len(names) == 1:
+            fields = {"label": fields[names[0]]}
+        for at, origin in enumerate(self._origins if "label" in fields else ()):
+            if origin.row.has_captions and not reading.bounds:
+                if not origin.number:  # A row's items follow each other.
+                    own = captions(origin.row)
+                fields["label"][at] = own[origin.number] if own else fields["label"][at] or None
+        return fields
+
+    def _give_each_segment_its_own(self, bounds: SpanFields) -> None:
+        """Replace the lists that have an entry for each segment, and add its nested fields."""
+        top_level = {*_OWN_KEYS, *self._reading.table.columns, "start", "end"}
+        is_nested = any(field.name != field.column for field in bounds.fields)
+        if not (is_nested or bounds.parallel_columns):
+            return
+        for row, items in groupby(enumerate(self._origins), lambda item: item[1].row):
+            segments, column = bounds.segments(row), bounds.columns[0]
+            try:
+                lists = bounds.parallel_entries(row, len(segments))
+            except UsageError as error:
+                self.bad_rows[row] = str(error)
+                continue
+            cell = parsed_cell(row.get(column))
+            for at, origin in items:
+                own = {name: lists[name][origin.number] for name in lists if name in self._values}
+                entry, nested = _nested_fields(cell, segments[origin.number].paths)
+                own |= {key: value for key, value in nested.items() if key not in top_level}
+                if entry and column not in _OWN_KEYS:
+                    own[column] = entry
+                for name, value in own.items():
+                    if name not in self._values:
+                        self._values[name] = [None] * len(self._origins)
+                    self._values[name][at] = value
