@@ -19,6 +19,7 @@ FIVE = "a.mp4 3\nb.mp4 4\nc.mp4 5\n1.mp4 6\n"
         ("a.csv", "video,label\na.mp4,007\nb.mp4,8\n", ["007", "8"]),
         ("a.csv", "video,label\na.mp4,none\nb.mp4,dog\n", ["none", "dog"]),
         ("a.txt", "a.mp4 240 3\nb.mp4 239 4\n", [3, 4]),
+        ("a.csv", "a.mp4,3,\nb.mp4,4,\n", [3, 4]),
         ("a.txt", "a.mp4 24 3\n", [3]),
         ("a.txt", "a.mp4 240 a dog\n", ["a dog"]),
         ("a.txt", "a.mp4 3 7\nb.mp4 1 2\n", ["3 7", "1 2"]),

@@ -11,7 +11,7 @@ from vidprep.loading.columns import Texts
 
 _KINDS = re.compile(
     r"(?P<whole>0|-?[1-9]\d{0,17})"
-    r"|(?P<decimal>-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d{1,2})?)"
+    r"|(?P<decimal>-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d{1,2})?|-?inf)"
     r"|(?P<code>[-+]?[\d.]*\d)"
     r"|(?P<missing>|nan|na|#?n/a|null|none|-|\?)",
     re.IGNORECASE | re.ASCII,

@@ -12,7 +12,7 @@ from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row
 from vidprep.lists.times import SpanFields
 from vidprep.loading.columns import Texts
-from vidprep.loading.field_types import field_type, flat_column
+from vidprep.loading.field_types import as_text, field_type, flat_column
 from vidprep.media.description import Span
 
 _OWN_KEYS = ("frames", "source", "times", "replaced")
@@ -118,8 +118,10 @@ class ItemFields:
         if are_exceptions(len(short), len(set(rows)) - len(short)):
             self.bad_rows |= dict.fromkeys(short, "it has fewer cells than the other rows")
         fields = {name: [row.get(name) for row in rows] for name in names}
-        if not table.has_headers and len(table.columns) == 2 and len(names) == 1:
-            fields = {"label": fields[names[0]]}
+        # A separator at the end of each line makes a column with no header and no values.
+        fields = {n: v for n, v in fields.items() if not n.isdecimal() or any(map(as_text, v))}
+        if not table.has_headers and len(fields) == 1 and not reading.bounds:
+            fields = {"label": next(iter(fields.values()))}
         for at, origin in enumerate(self._origins if "label" in fields else ()):
             if origin.row.has_captions and not reading.bounds:
                 if not origin.number:  # A row's items follow each other.
