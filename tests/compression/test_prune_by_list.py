@@ -47,6 +47,7 @@ def kept_by(name, text):
         ("a.json", '{"videos": ["a"], "videos": ["b"]}', "key 'videos' twice"),
         ("a.json", '{"train": [{"video": "a.mp4"}], "val": [{"path": "b"}]}', "its part 'val'"),
         ("a.csv", "id,label\na,x\n,b\n", "line 3 names no video"),
+        ("a.txt", "a.mp4 b.mp4 1\n", "names b.mp4"),
         ("a.txt", "7\nid\na\n", "line 1 may be a title or a row"),
         ("a.json", '{"videos": ["a"], "more": {"b": 1}}', "names b.mp4"),
     ],

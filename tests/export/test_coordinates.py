@@ -78,3 +78,10 @@ def test_a_file_about_one_video_need_not_name_it(halved, tmp_path, delimiter):
     run("remap", halved, file, "-o", tmp_path / "new.txt", *flags.split())
     expected = "1,-1,50,25,20,40,0.9\n4,-1,60,25,20,40,0.8\n".replace(",", delimiter)
     assert (tmp_path / "new.txt").read_text() == expected
+
+
+def test_the_size_beside_corners_and_a_box_in_a_cell_of_json(halved, tmp_path):
+    text = 'video,width,height,xmin,ymin,at\na.mp4,192,128,-1,40,"{""x"": 10, ""y"": 20}"\n'
+    named = {"x_columns": "xmin,at.x", "y_columns": "ymin,at.y"}
+    new = remapped(halved, tmp_path / "a.csv", text, **named)
+    assert new.endswith('a.mp4,96,64,-1,20,"{""x"": 5, ""y"": 10}"\n')

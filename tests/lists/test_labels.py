@@ -17,6 +17,7 @@ FIVE = "a.mp4 3\nb.mp4 4\nc.mp4 5\n1.mp4 6\n"
         ("a.csv", "video,label\na.mp4,1.10\n", ["1.10"]),
         ("a.txt", "a.mp4 0.50\nb.mp4 1.25\nc.mp4 0.75\n1.mp4 2.10\n", [0.5, 1.25, 0.75, 2.1]),
         ("a.csv", "video,label\na.mp4,007\nb.mp4,8\n", ["007", "8"]),
+        ("a.txt", "a.mp4 null\nb.mp4 2\nc.mp4 null\n", ["null", "2", "null"]),
         ("a.csv", "video,label\na.mp4,none\nb.mp4,dog\n", ["none", "dog"]),
         ("a.txt", "a.mp4 240 3\nb.mp4 239 4\n", [3, 4]),
         ("a.csv", "a.mp4,3,\nb.mp4,4,\n", [3, 4]),
@@ -40,6 +41,8 @@ def test_labels_stay_as_they_are(items, caplog, name, text, labels):
     [
         ("a.txt", "a.mp4 240 3\nb.mp4 240\nc.mp4 240 5\n", [3, 5], "line 2: the other lines have"),
         ("a.txt", "a.mp4 240 3\nb.mp4 20.5 4\nc.mp4 240 5\n", [3, 5], "line 2: the other lines"),
+        ("a.txt", "a.mp4 240 1\nb.mp4 3 7\nc.mp4 200 2\n1.mp4 240 3\n", [1, 2, 3], "line 2"),
+        ("a.csv", "video,start,end,label\na.mp4,0,6,1\nb.mp4,0,200,2\n", [1], "line 3: it ends"),
         ("a.txt", FIVE + "2.mp4 20.5\n", [3, 4, 5, 6], "line 5: its label is '20.5'"),
         ("a.txt", FIVE + "2.mp4 dog\n", [3, 4, 5, 6], "line 5: its label is 'dog'"),
         ("a.txt", "a.mp4 dog\nb.mp4\n", ["dog"], "line 2: it has no label"),
@@ -79,3 +82,30 @@ def test_of_two_columns_with_one_name_neither_is_taken(items, selected):
 def test_captions_in_another_encoding(items):
     text = "video,caption\na.mp4,café “au lait”\n".encode("cp1252")
     assert items("a.csv", text, encoding="windows-1252") == [("a", {"caption": "café “au lait”"})]
+
+
+def test_many_rows_with_too_few_sentences_change_no_other(items):
+    rows = {name: {"at": [[0, 2], [3, 5]], "said": ["one", "two"]} for name in ("a", "b", "c")}
+    rows |= {name: {"at": [[0, 2], [3, 5]], "said": ["three"]} for name in ("intro", "outro")}
+    found = items("a.json", json.dumps(rows), segments_column="at")
+    assert [fields["said"] for _, fields in found] == ["one", "two"] * 3
+
+
+def test_a_segment_has_its_nested_fields(items):
+    steps = [{"at": [0, 1], "label": "cut"}]
+    rows = {"a": {"label": "cooking", "steps": steps, "speech": {"at": [[2, 3]], "text": ["hi"]}}}
+    ((_, fields),) = items("a.json", json.dumps(rows), segments_column="steps.at")
+    assert (fields["label"], fields["steps.label"]) == ("cooking", "cut")
+    ((_, fields),) = items("a.json", json.dumps(rows), segments_column="speech.at")
+    assert (fields["text"], fields["start"]) == ("hi", 2)
+
+
+@pytest.mark.needs("pandas", "pyarrow")
+def test_a_dataframe_with_arrays_and_gaps(named, tmp_path):
+    import pandas
+
+    table = {"id": ["a", "b"], "at": [[[0, 1]], [[2, 3]]], "n": pandas.array([8, None], "Int64")}
+    pandas.DataFrame(table).to_parquet(tmp_path / "a.parquet")
+    rows = pandas.read_parquet(tmp_path / "a.parquet")
+    clips = vidprep.Clips(named / "out", list=rows, segments_column="at")
+    assert str([(item["start"], item["n"]) for item in clips]) == "[(0.0, 8.0), (2.0, nan)]"

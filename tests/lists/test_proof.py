@@ -26,6 +26,8 @@ WORDS = ["intro", "outro", "video", "warmup"]
         ("a.csv", "id,clip,label\n1,a,x\n8,b,x\n9,c,x\n", {}, ["a", "b", "c"]),
         ("a.csv", "id,clip,label\n1,a,run\n2,b,sit\n", {"column": "id"}, ["1", "2"]),
         ("a.csv", "id,clip,label\n1,a,run\n2,b,sit\n", {"column": 1}, ["a", "b"]),
+        ("a.csv", "video_id,answer,qid\na,1,2\nb,2,1\n", {}, ["a", "b"]),
+        ("a.csv", ",id,label\n1,a,x\n2,b,y\n", {}, ["a", "b"]),
         ("a.csv", "id,label\na,b.mp4\nc,intro.mp4\n", {}, ["a", "c"]),
         ("a.csv", "video,score\na,1\n", {"column": "video"}, ["a"]),
         ("a.csv", "video,score\na,7\n", {"column": 0}, ["a", "video"]),
@@ -68,6 +70,8 @@ def test_every_command_takes_the_same_videos(selected, items, name, text, settin
             "'id' finds 1.mp4, and column='clip' finds a",
         ),
         ("a.csv", "video,score\na,7\n", "column='video' takes it for the header, and column=0"),
+        ("a.csv", "id,target\n104,1\n105,2\n", "'target' finds 1.mp4, and column='id' finds none"),
+        ("a.csv", "gone,stop\na,go\n", "or the row of a missing video gone"),
         ("a.csv", "film,kind\na,dog\n", "either a header, or the row of a missing video film"),
         ("a.txt", "a 3,1\nb 4,2\n", "delimiter=',' finds 1.mp4, and delimiter=' ' finds a.mp4"),
         ("a.csv", 'id,caption\na,"Hi, he said\nb,a dog\nc,of 12"\nintro,x\n', "line 2 .* b.mp4"),
@@ -75,7 +79,7 @@ def test_every_command_takes_the_same_videos(selected, items, name, text, settin
         ("a.txt", "café.mp4\n".encode("cp1252"), "line 1 is not valid utf-8"),
         ("a.txt", "a.mp4 " * 700_000, "line of over 4,000,000 bytes"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_every_command_refuses_a_list_with_two_readings(named, saved, out, name, text, message):
     file, corpus = saved(name, text), named / "out"
@@ -118,6 +122,7 @@ def test_clips_asks_for_one_split(items, named):
     ("name", "text", "message"),
     [
         ("a.csv", "file,start,end,start_time,end_time\na,0,6,0,0.2\n", "start_column='start_time'"),
+        ("a.csv", "file,start,end,startTime,endTime\na,0,6,0,0.2\n", "two pairs of times"),
         ("a.csv", "file,start,end\na,0,83\nb,2,90\n", "do not fit.*start_column=False"),
         ("a.json", '{"a": {"start": 5120.4, "end": 5128.4}}', "do not fit"),
         ("a.csv", "file,start,end\na,dawn,dusk\n", "do not fit"),

@@ -17,6 +17,9 @@ from vidprep.sources.file_types import is_video
 def recorded_videos(corpus: Corpus, *, with_outputs: bool = False) -> Videos:
     """Return the sources that a corpus has ever found, as what a list may name."""
 
+    # Chunks are named by bare numbers, which any column of numbers would fit.
+    with_outputs = with_outputs and not corpus.layout.is_one_stream
+
     def names() -> Iterator[str]:
         for record in filter(was_found, chain(corpus.records(), read_pruned(corpus.out))):
             yield record.source_name

@@ -53,10 +53,10 @@ def axes(record: Record) -> tuple[Axis, Axis]:
 
 
 def _mapped(axis: Axis, value: Any) -> Any:
-    """Map a coordinate, or each of a list. A whole number stays one, and text stays text."""
+    """Map a coordinate, or each of a list. It keeps its type, and -1 stays, meaning none."""
     if isinstance(value, list | tuple):
         return [_mapped(axis, item) for item in value]
-    if value is None or value == "" or value != value or axis == Axis():
+    if value in (None, "", -1, "-1") or value != value or axis == Axis():
         return value
     with suppress(ValueError, TypeError, OverflowError):
         exact = float(value) * axis.scale + axis.offset

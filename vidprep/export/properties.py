@@ -1,5 +1,6 @@
 """The updating of the fields of a row that state its video's rate, width and height."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -22,9 +23,9 @@ _HEADERS = {
 # Beside one of these, a bare width and height are those of a box.
 _BOX_HEADERS = frozenset({"x", "y", "x1", "xmin", "x_min", "cx", "left", "top"})
 _COORDINATE_WORDS = frozenset({
-    "bbox", "bboxes", "box", "boxes", "rect", "roi", "point", "points", "keypoints", "landmarks",
-    "polygon", "polygons", "segmentation", "x", "y", "x1", "y1", "xmin", "ymin", "cx", "cy",
+    "rect", "roi", "point", "points", "x", "y", "x1", "y1", "xmin", "ymin", "cx", "left", "top",
 })  # fmt: skip
+_COORDINATE_STEMS = re.compile("box|joint|keypoint|landmark|polygon|segmentation", re.IGNORECASE)
 # Numbers under these headers are no frame numbers.
 _NOT_FRAMES = (
     "duration",
@@ -52,7 +53,7 @@ def _field_with_coordinates(name: str, value: Any) -> str | None:
     """Return the name of a filled field such as `bbox`, which may be this one or nested in it."""
     if value in (None, "", [], {}):
         return None
-    if has_word(name, _COORDINATE_WORDS):
+    if has_word(name, _COORDINATE_WORDS) or _COORDINATE_STEMS.search(name):
         return name
     if isinstance(value, list):
         return next(filter(None, map(partial(_field_with_coordinates, ""), value)), None)
@@ -82,7 +83,7 @@ class PropertyColumns:
         self.unmapped: str | None = None
         """A field with coordinates that was not named, so that its row kept its stated size."""
         self._may_hold_coordinates = [] if fields.x else table.columns
-        has_boxes = not _BOX_HEADERS.isdisjoint(map(column_key, table.columns))
+        has_boxes = not fields.x and not _BOX_HEADERS.isdisjoint(table.by_key)
         for what, headers in _HEADERS.items():
             keys = set(headers) - ({"width", "height"} if has_boxes else set())
             obvious = [c for c in table.columns if column_key(c) in keys and c not in handled]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -55,6 +56,8 @@ class Line(Row):
         return _value(self.cells[at]) if at < len(self.cells) else ""
 
     def set(self, column: str, value: Any) -> None:
+        if isinstance(value, list | dict) and "'" not in self.get(column)[:3]:
+            value = json.dumps(value, ensure_ascii=False)  # Unless the cell quotes as Python does.
         if str(value) != self.get(column):
             self.cells += [""] * (self.positions[column] + 1 - len(self.cells))
             self.cells[self.positions[column]], self._is_changed = str(value), True
@@ -135,7 +138,8 @@ def read_delimited(
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if clash := [name for name in repeated if column_key(name) in KNOWN_COLUMNS]:
         raise UsageError(f"it has more than one column {clash[0]!r}")
-    columns = [n if n and n not in names[:at] else str(at) for at, n in enumerate(names)]
+    firsts = {name: at for at, name in reversed(list(enumerate(names)))}
+    columns = [name if name and firsts[name] == at else str(at) for at, name in enumerate(names)]
     positions, width = {name: at for at, name in enumerate(columns)}, len(columns)
     for row in (*rows, *titles):
         row.positions = positions
@@ -150,7 +154,8 @@ def read_delimited(
         for line in lines:
             cells = (cell for cells in line.lines_within_quotes() for cell in cells)
             place = f"the quoted text that begins in {line.where}"
-            yield from ((place, cell) for cell in cells if cell not in line.values)
+            own = set(line.values) if '"' in line.text else set()
+            yield from ((place, cell) for cell in cells if cell not in own)
 
     def render() -> bytes:
         return encode(join_lines(row.render() for line in lines for row in line.written()))

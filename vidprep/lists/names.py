@@ -86,7 +86,7 @@ class VideoField:
         self._is_from_scan = table.is_from_scan and "escaped" in table.columns
         self.column = None if "{" in column else table.column(column)
         self.template = None if self.column else column
-        is_kinetics = set(map(column_key, table.columns)) >= set(template_fields(_KINETICS))
+        is_kinetics = all(key in table.by_key for key in template_fields(_KINETICS))
         if is_kinetics and not (is_segmented or is_named) and column_key(column) == "youtube_id":
             self.template = _KINETICS  # Its clips go by either name.
         fields = template_fields(self.template) if self.template else []
@@ -154,39 +154,42 @@ class _Candidates:
     """The columns that may name the video, the likeliest first, judged without any video."""
 
     def __init__(self, table: Table, taken: Sequence[str]) -> None:
-        rows, self.with_paths = table.sample(), list[str]()
-        variety = {}
-        for column in table.columns:
+        rows, self.with_paths, self.with_numbers = table.sample(), set[str](), set[str]()
+        variety, counters = {}, set()
+        for column in (c for c in table.columns if c not in taken and c not in table.repeated):
             values = [value for row in rows if (value := row.get(column)) not in (None, "")]
-            values = [value for value in values if not frame_files(value)]
-            paths = sum(map(holds_a_path, values))
-            if paths and are_exceptions(len(values) - paths, paths):
-                self.with_paths.append(column)
-            if column not in taken and column not in table.repeated:
-                variety[column] = len({str(value) for value in values})
+            texts = [str(value) for value in values if not frame_files(value)]
+            paths, variety[column] = sum(map(holds_a_path, values)), len(set(texts))
+            if paths and are_exceptions(len(texts) - paths, paths):
+                self.with_paths.add(column)
+            if all(map(_NUMBERS.fullmatch, texts)):
+                self.with_numbers.add(column)
+            if table.header and column == "0" and column in self.with_numbers:
+                counters.add(column)  # The index that pandas writes under no header.
         usable = sorted(variety, key=lambda column: (column not in self.with_paths, _tier(column)))
         # Flags and class numbers cannot stand in for the many names under a sure header.
         named = max((variety[c] for c in usable if _tier(c) < _VAGUE_TIER), default=0)
-        self.unlikely = [
-            column
-            for column in usable
-            if column_key(column) not in KNOWN_COLUMNS
-            and (has_word(column, FIELD_WORDS) or 10 * variety[column] < named)
-        ]
-        self.likely = [column for column in usable if column not in self.unlikely]
-        others = (row.get(c) for c in self.likely if c not in self.with_paths for row in rows)
-        self._has_only_numbers = all(_NUMBERS.fullmatch(str(value)) for value in others)
+        self.likely, self.unlikely = list[str](), list[str]()
+        for column in usable:
+            is_other = has_word(column, FIELD_WORDS) or 10 * variety[column] < named
+            is_other = (is_other or column in counters) and column_key(column) not in KNOWN_COLUMNS
+            (self.unlikely if is_other else self.likely).append(column)
 
     def obvious(self) -> str | None:
-        """Return the column that needs no proof: the only one, or the only one of file names."""
+        """Return the column that needs no proof, if there is one.
+
+        That is the only one of file names under a known header. Or it has no rivals but numbers
+        under unknown headers, beside file names in the first column or a header such as `video_id`.
+        """
         paths = [column for column in self.likely if column in self.with_paths]
-        if len(paths) == 1:
-            is_sure = column_key(paths[0]) in KNOWN_COLUMNS or (
-                paths[0] == "0" and self._has_only_numbers
-            )
-            return paths[0] if is_sure else None
-        is_alone = len(self.likely) == 1 and not self.with_paths
-        return self.likely[0] if is_alone else None
+        if len(paths) == 1 and column_key(paths[0]) in KNOWN_COLUMNS:
+            return paths[0]
+        if not self.likely or len(self.with_paths) > len(paths):
+            return None
+        first, *others = self.likely
+        is_sure = paths == ["0"] or _tier(first) < _VAGUE_TIER
+        are_numbers = all(c in self.with_numbers and _tier(c) > _VAGUE_TIER for c in others)
+        return first if not others or (is_sure and are_numbers) else None
 
     def best_guess(self) -> str:
         """Return the column to report missing names from, when no column names any video."""
@@ -226,12 +229,21 @@ def find_video_column(
     else:
         return candidates.best_guess()
     fitting = fitting_readings({c: found[c] for c in candidates.likely}) or fitting_readings(found)
-    # A header such as `video_id` is evidence too, however few of its names are found.
-    sure = [c for c in columns if _tier(c) < _VAGUE_TIER and any(found[c])]
-    if len(fitting) == 1 and sure and _tier(fitting[0]) > _VAGUE_TIER:
-        pairs = zip(found[sure[0]], found[fitting[0]], strict=True)
-        fitting += sure[:1] if any(own and own != other for own, other in pairs) else []
+    if len(fitting) == 1 and _tier(best := fitting[0]) > _VAGUE_TIER:
+        # A known header is evidence too, and small numbers fit a corpus of numeric ids by chance.
+        is_numbers = best in candidates.with_numbers
+        for known in (column for column in columns if _tier(column) <= _VAGUE_TIER):
+            pairs = zip(found[known], found[best], strict=True)
+            differs = any(own and own != other for own, other in pairs)
+            if (differs and _tier(known) < _VAGUE_TIER) or (
+                is_numbers and found[known] != found[best]
+            ):
+                fitting.append(known)
     if len(fitting) > 1:
-        ways = (f"{option('column', c)} finds {next(filter(None, found[c]))}" for c in fitting)
-        raise UsageError(f"more than one column names videos. Give one: {', and '.join(ways)}")
+        ways = (
+            f"{option('column', c)} finds {next(filter(None, found[c]), 'none')}" for c in fitting
+        )
+        raise UsageError(
+            f"more than one column may name the videos. Give one: {', and '.join(ways)}"
+        )
     return fitting[0]

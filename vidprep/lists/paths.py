@@ -1,6 +1,7 @@
 """Dotted paths to the values that are nested in a column, such as `clips.start_frame`."""
 
 import ast
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -22,11 +23,12 @@ Path = tuple[Step, ...]
 
 
 def parsed_cell(value: Any) -> Any:
-    """Return the list or dict that a text cell spells as Python does, or else the value itself."""
+    """Return the list or dict that a text cell spells as JSON or Python, or else the value."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "(", "{")):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return ast.literal_eval(value.strip())
-    return value.tolist() if hasattr(value, "tolist") else value  # A DataFrame holds arrays.
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return parse(value.strip())
+    return value
 
 
 def _next_steps(value: Any, names: Sequence[str]) -> tuple[list[Step], Sequence[str]]:

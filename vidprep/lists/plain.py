@@ -5,7 +5,7 @@ A path may hold spaces. A caption after `##` is no field.
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -124,5 +124,22 @@ def read_plain(lines: list[str], encode: Callable[[str], bytes], *, has_names: b
     def render() -> bytes:
         return encode(join_lines(line for part in parts for line in written(part)))
 
+    def unread() -> Iterator[tuple[str, str]]:
+        return (
+            (f"the rest of {r.where}", word)
+            for r in rows
+            for word in r.text.split()
+            if is_video(word) and word not in r.names()
+        )
+
     aliases = dict(zip(("start", "end"), columns[1:], strict=False))
-    return Table("plain lines", columns, rows, render, is_plain=True, is_text=True, aliases=aliases)
+    return Table(
+        "plain lines",
+        columns,
+        rows,
+        render,
+        is_plain=True,
+        is_text=True,
+        aliases=aliases,
+        unread=unread,
+    )

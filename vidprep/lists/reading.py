@@ -83,8 +83,11 @@ class ListReading:
                 raise UsageError(f"it names its video under {column}, and not under {self.column}")
         return mentions
 
-    def report(self, used: int, left_out: int, example: str = "") -> None:
-        """Log in one line how the list was read. With the `example` of a row left out, warn."""
+    def report(self, used: int, left_out: int, in_part: int = 0, example: str = "") -> None:
+        """Log in one line how the list was read. With the `example` of a row left out, warn.
+
+        `in_part` of the used rows have lost some of their segments.
+        """
         table = self.table
         facts = [table.format]
         if table.parts:
@@ -94,5 +97,6 @@ class ListReading:
         facts.append(f"names from {self.video}" if self.video else f"all rows of {self._only}")
         facts.append(f"times from {self.bounds}" if self.bounds else "no times")
         counts = f"used {counted(used, 'row')}, left out {counted(left_out, 'row')}"
+        counts += f" and part of {counted(in_part, 'row')}" if in_part else ""
         line = f"{self.file}: {', '.join(facts)}; {counts}{example and f', such as {example}'}"
         logger.log(logging.WARNING if example else logging.INFO, "%s", line)

@@ -262,23 +262,28 @@ def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     return Table("JSON Lines", _columns(rows), rows, render)
 
 
-def _as_row(value: Any) -> Any:
-    """Return a row in memory as a name, a dict or a tuple, with any paths in it as strings."""
+def _builtin(value: Any) -> Any:
+    """Return a cell with its paths as strings, and its numpy arrays and numbers as Python's own."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, tuple | list):
-        return tuple(os.fspath(cell) if isinstance(cell, os.PathLike) else cell for cell in value)
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {str(k): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in value.items()}
-    return value
+        return {str(key): _builtin(inner) for key, inner in value.items()}
+    return list(map(_builtin, value)) if isinstance(value, list) else value
+
+
+def _as_row(value: Any) -> Any:
+    """Return a row in memory as a name, a dict or a tuple of built-in values."""
+    value = _builtin(value._asdict() if hasattr(value, "_asdict") else value)
+    return tuple(map(_builtin, value)) if isinstance(value, tuple | list) else value
 
 
 def read_objects(values: Any, column: str | None, evidence: Evidence | None) -> Table:
     """Read a list that is in memory. It cannot be written back."""
-    if hasattr(values, "columns") and hasattr(values, "to_dict"):
-        values = values.to_dicts() if hasattr(values, "to_dicts") else values.to_dict("records")
+    if hasattr(values, "to_dicts"):
+        values = values.to_dicts()
+    elif hasattr(values, "columns") and hasattr(values, "to_dict"):
+        values = values.astype(object).where(values.notna(), None).to_dict("records")
     elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
     if isinstance(values, Mapping):

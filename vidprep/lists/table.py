@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from vidprep.errors import UsageError
@@ -37,7 +37,9 @@ def column_key(name: str) -> str:
 
 
 def has_word(header: str, words: Collection[str]) -> bool:
-    return any(word in words for word in column_key(header).split("_"))
+    """Tell whether a header such as `start_time` or `startTime` has one of these words."""
+    key = column_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", header))
+    return any(word in words for word in key.split("_"))
 
 
 class Row:
@@ -122,10 +124,17 @@ class Table:
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
     """A function that yields (where, text) for text that may name a video outside any row."""
 
+    @cached_property
+    def by_key(self) -> dict[str, list[str]]:
+        """The columns, by the `column_key` of their headers."""
+        columns: dict[str, list[str]] = {}
+        for column in self.columns:
+            columns.setdefault(column_key(column), []).append(column)
+        return columns
+
     @property
     def is_from_scan(self) -> bool:
-        keys = set(map(column_key, self.columns))
-        return "source" in keys and not keys.isdisjoint(SCAN_COLUMNS)
+        return "source" in self.by_key and any(key in self.by_key for key in SCAN_COLUMNS)
 
     @property
     def has_headers(self) -> bool:
@@ -138,8 +147,8 @@ class Table:
 
     def column(self, name: str) -> str:
         """Return the column that has this header, or this position from 0."""
-        alike = (column for column in self.columns if column_key(column) == column_key(name))
-        matches = [name] if name in self.columns else list(alike)
+        alike = self.by_key.get(column_key(name), [])
+        matches = [name] if name in alike else alike
         if len(matches) == 1 and matches[0] not in self.repeated:
             return matches[0]
         if not matches and name in self.aliases:

@@ -28,6 +28,8 @@ _DELIMITERS = "\t,;|"
 _PLAIN = " "
 _FIRST_LINES, _TITLE_LINES = 200, 20
 _HEADER_WORDS = KNOWN_COLUMNS | SCAN_COLUMNS | FIELD_WORDS | {"clip"}
+_EVERYDAY_WORDS = {"start", "end", "stop", "time", "frame", "split", "width", "height"}
+"""Headers that may well be labels too, and so prove nothing alone."""
 _NUMBER = re.compile(r"[-+]?[\d.,:]*\d[\d.,:]*([eE][-+]?\d+)?")
 _SEGMENT_WITH_CAPTION = re.compile(r"\s*[^\s,;|]+ [\d.,:]+ [\d.,:]+ ?##")
 
@@ -42,6 +44,7 @@ class _Split:
     def __init__(self, text_lines: list[str], delimiter: str, choices: Columns) -> None:
         filled = (line for line in read_lines(text_lines, delimiter) if not line.is_blank)
         self.delimiter, self.lines = delimiter, list(islice(filled, _FIRST_LINES))
+        self._values = [line.values for line in self.lines]
         self.width, self._choices = usual_width(self.lines), choices
         named = [*template_fields(choices.column or "0"), *choices.non_names]
         self._named = {column_key(name) for name in named if not name.isdecimal()}
@@ -75,11 +78,11 @@ class _Split:
     def names(self, at: int) -> list[Readings]:
         """Return what each line has in the column at a position, as the name of a video."""
         column, names = self._choices.column or "", list[Readings]()
-        for line in self.lines:
-            name = line.values[at] if at < len(line.cells) else ""
+        for line, values in zip(self.lines, self._values, strict=True):
+            name = values[at] if at < len(values) else ""
             if "{" in column:
                 with suppress(LookupError, ValueError, AttributeError):
-                    name = column.format(*line.values)
+                    name = column.format(*values)
             if self.width == 1 and name:  # It may be a plain line, with a label after its name.
                 names.append((name, *PlainLine(line.text, 0).names()))
             else:
@@ -139,7 +142,8 @@ class _Split:
                 f"{header.where} looks like a header, but {name} is also the video {video}. "
                 f"{as_header}, and {option('column', at)} for a row"
             )
-        if not (video or self.known or signs or is_by_position) and any(videos):
+        has_known = self.known > 1 or not keys.isdisjoint(_HEADER_WORDS - _EVERYDAY_WORDS)
+        if not (video or has_known or signs or is_by_position) and any(videos):
             raise UsageError(
                 f"{header.where} is either a header, or the row of a missing video {name}. "
                 f"{as_header}; if it is a row, delete it or put a header above it"

@@ -56,6 +56,15 @@ def _place(path: Path) -> list[Any]:
     return [step.place for step in path if step.is_one_of_all]
 
 
+def _are_parallel(lengths: list[tuple[int, int]]) -> bool:
+    """Tell from each row's counts of entries and of segments whether a list has one for each."""
+    equal = [entries for entries, segments in lengths if entries == segments]
+    odd = len(lengths) - len(equal)
+    # Lists of one entry, and those of a fixed length such as a size, agree by chance.
+    is_telling = len({entries for entries, _ in lengths}) > 1 or are_exceptions(odd, len(equal))
+    return not odd or (odd <= len(equal) and max(equal) > 1 and is_telling)
+
+
 class SpanFields:
     """The two fields with each row's starts and ends, or the one with its [start, end] pairs."""
 
@@ -101,7 +110,7 @@ class SpanFields:
     def parallel_columns(self) -> list[str]:
         """The other columns that list one entry for each segment, as `sentences` may."""
         columns = [c for c in self._table.columns if c not in self.columns]
-        agreement: dict[str, list[bool]] = {column: [] for column in columns}
+        lengths: dict[str, list[tuple[int, int]]] = {column: [] for column in columns}
         for row in self._table.sample():
             try:
                 segments = self.segments(row)
@@ -109,12 +118,8 @@ class SpanFields:
                 continue
             for column in columns if segments and _place(segments[0].paths[0]) else ():
                 if isinstance(entries := parsed_cell(row.get(column)), list | tuple):
-                    agreement[column].append(len(entries) == len(segments))
-        return [
-            column
-            for column, agrees in agreement.items()
-            if agrees and are_exceptions(agrees.count(False), agrees.count(True))
-        ]
+                    lengths[column].append((len(entries), len(segments)))
+        return [column for column, own in lengths.items() if own and _are_parallel(own)]
 
     def parallel_entries(self, row: Row, count: int) -> dict[str, Sequence[Any]]:
         """Return a row's lists in the `parallel_columns`, which must have `count` entries each."""
@@ -187,7 +192,7 @@ def span_fields(table: Table, columns: Columns, *, unasked: bool) -> SpanFields 
     if table.is_plain:
         has_times = _lines_have_times(table)
     else:
-        has_times = {"start", "end"} <= set(map(column_key, table.columns))
+        has_times = "start" in table.by_key and "end" in table.by_key
     if not has_times:
         return None
     others = [c for c in table.columns if column_key(c) not in ("start", "end")]

@@ -6,14 +6,14 @@ from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vidprep.lists.table import LABEL_WORDS, has_word
+from vidprep.lists.table import LABEL_WORDS, column_key
 from vidprep.loading.columns import Texts
 
 _KINDS = re.compile(
     r"(?P<whole>0|-?[1-9]\d{0,17})"
     r"|(?P<decimal>-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d{1,2})?|-?inf)"
     r"|(?P<code>[-+]?[\d.]*\d)"
-    r"|(?P<missing>|nan|na|#?n/a|null|none|-|\?)",
+    r"|(?P<missing>|nan|na|#?n/a|null)",
     re.IGNORECASE | re.ASCII,
 )
 # With fewer rows than this, a value of another type does not show itself to be a mistake.
@@ -70,7 +70,12 @@ def field_type(name: str, values: Sequence[Any], *, is_from_text: bool) -> Field
     """
     kinds = [_kind(value, is_from_text) for value in values]
     wholes, decimals, texts = map(kinds.count, ("whole", "decimal", "text"))
-    is_label = has_word(name, LABEL_WORDS)
+    is_label = column_key(name).removesuffix("_id") in LABEL_WORDS
+    # Words such as "null" stand for missing numbers only where they are the fewer.
+    words = sum(
+        kind == "missing" and bool(as_text(v)) for v, kind in zip(values, kinds, strict=True)
+    )
+    texts += words if words > wholes + decimals else 0
 
     def is_rare(count: int, usual: int) -> bool:
         return not count or (usual >= _ROWS_FOR_A_RULE and count <= max(1, usual // 100))

@@ -79,7 +79,7 @@ class _Builder:
         self.origins: list[Origin] = []
         self.ranges, self.spans = array("i"), array("d")
         self.faults: dict[Row, str] = {}
-        self._overruns: list[Origin] = []
+        self._misfits: list[Row] = []
         self._timed = 0
         self._whole_sources: set[range] = set()
         self._parts = {part for part in reading.table.parts if is_split(part)}
@@ -115,12 +115,13 @@ class _Builder:
                 self._add_items(Origin(row, number), own)
             return
         for number, segment in enumerate(segments):
-            self._timed += 1
+            is_filled = any(time not in (None, "") for time in segment.times)
+            self._timed += is_filled
             try:
                 self._add_items(Origin(row, number, bounds.span(segment)), own)
             except UsageError as error:  # The row's other segments still count.
                 self.faults.setdefault(row, str(error))
-                self._overruns.append(Origin(row))
+                self._misfits += [row] if is_filled else []
 
     def _add_items(self, origin: Origin, own: range) -> None:
         outputs, span = self._outputs, origin.span
@@ -130,8 +131,9 @@ class _Builder:
             name = outputs.names(own.start)[0]
             raise UsageError(f"no output of {name} has {span[0]:g} to {span[1]:g} s")
         # Lists round their times, and some count a video's last second whole.
-        if span and span[1] > 1.05 * outputs.duration(own) + 1:
-            self._overruns.append(origin)
+        bounds = self._reading.bounds
+        if span and bounds and bounds.is_unasked and span[1] > 1.05 * outputs.duration(own) + 1:
+            raise UsageError(f"it ends at {span[1]:g} s, well after its video")
         for item in items:
             self.ranges.extend(item[:2])
             self.spans.extend(item[2:])
@@ -151,13 +153,15 @@ class _Builder:
     def check_reading(self) -> None:
         """Refuse a mixture of splits, and times that were not asked for and do not fit."""
         if len(parts := [part for part in self._reading.table.parts if part in self._parts]) > 1:
-            ways = (option("column", f"{part}.{self._reading.column}") for part in parts[:5])
+            video = self._reading.video
+            name = video and (video.column or video.template)
+            ways = (option("column", f"{part}.{name}") for part in parts[:5])
             raise UsageError(f"it has several lists of rows. Choose one: {' or '.join(ways)}")
-        bounds, odd = self._reading.bounds, len(self._overruns)
+        bounds, odd = self._reading.bounds, len(self._misfits)
         if bounds and bounds.is_unasked and not are_exceptions(odd, self._timed - odd):
             raise UsageError(
                 f"its start and end do not fit their videos as seconds, as in "
-                f"{self._overruns[0].row.where}. If they count frames, or the videos are already "
+                f"{self._misfits[0].where}. If they count frames, or the videos are already "
                 f"cut, give {option('start_column', False)}; or else {as_times('start', 'end')}"
             )
 
@@ -189,7 +193,7 @@ class ListedItems:
             found.check_reading()
             origins, ranges, faults = found.origins, found.ranges, found.faults
             fields = ItemFields(
-                reading, origins, lambda at, count: outputs.is_frame_count(ranges[2 * at], count)
+                reading, origins, lambda at, count: outputs.frame_count_error(ranges[2 * at], count)
             )
             kept = [at for at, origin in enumerate(origins) if origin.row not in fields.bad_rows]
             faults |= fields.bad_rows
@@ -200,7 +204,9 @@ class ListedItems:
         self._ranges = array("i", (ranges[2 * at + side] for at in kept for side in (0, 1)))
         self._spans = array("d", (found.spans[2 * at + side] for at in kept for side in (0, 1)))
         self._fields = fields.flat(kept)
-        reading.report(len(reading.table.rows) - len(faults), len(faults), example)
+        used = {origins[at].row for at in kept}
+        in_part = len(used & faults.keys())
+        reading.report(len(used), len(faults) - in_part, in_part, example)
         has_template = reading.video and reading.video.template
         if not (reading.bounds or has_template or choices.has_no_times):
             for pair in time_pairs(reading.table.columns)[:1]:

@@ -1,5 +1,6 @@
 """The labels, captions and other fields that a dataset's items get from the rows of a list."""
 
+import math
 from array import array
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -15,6 +16,8 @@ from vidprep.loading.columns import Texts
 from vidprep.loading.field_types import as_text, field_type, flat_column
 from vidprep.media.description import Span
 
+# Factors by which a listed count of frames may be off: in most lines, and in any one of them.
+_SAME_COUNT, _AT_ANOTHER_RATE = 1.05, 4
 _OWN_KEYS = ("frames", "source", "times", "replaced")
 
 
@@ -32,35 +35,51 @@ def captions(row: Row) -> list[str] | None:
     return values if values and all(isinstance(value, str) for value in values) else None
 
 
+def _count_error(error: Callable[[int, int], float], at: int, words: list[str]) -> float:
+    """Return how far the first word of `frames label` is from an item's count of frames."""
+    return error(at, int(words[0][:18])) if len(words) > 1 and words[0].isdecimal() else math.inf
+
+
 def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
-    """Return the innermost object around a segment's times, and the other fields on the way."""
-    entry, fields = None, dict[str, Any]()
-    for depth, step in enumerate(paths[0]):
-        if isinstance(cell, dict):
-            taken = {path[depth].place for path in paths if depth < len(path)}
-            entry = cell
-            fields |= {key: value for key, value in cell.items() if key not in taken}
-        cell = cell[step.place]
+    """Return a segment's own object, if it has one, and the other fields on the way to its times.
+
+    Lists beside a list of times give the segment's entry. Those around it are left out.
+    """
+    entry, fields, path = None, dict[str, Any](), paths[0]
+    for depth, step in enumerate(path):
+        inner, later = cell[step.place], [s for s in path[depth + 1 :] if s.is_one_of_all]
+        if isinstance(cell, dict) and not step.is_one_of_all:
+            taken = {own[depth].place for own in paths if depth < len(own)}
+            entry = None if later else cell
+            for key, value in cell.items():
+                if key not in taken and not (later and isinstance(value, list | dict)):
+                    fields[key] = value
+                elif (
+                    key not in taken and later == [*path[depth + 1 :]] and len(value) == len(inner)
+                ):
+                    fields[key] = value[later[0].place] if isinstance(value, list) else value
+        cell = inner
     return entry, fields
 
 
 class ItemFields:
     """The fields of each item, and the rows that are bad since their fields do not fit the others'.
 
-    `is_frame_count` tells whether a number counts the frames of the item with an index.
+    `count_error` takes an item's index and a number, and returns the factor by which that is off
+    the count of frames in the item's video.
     """
 
     def __init__(
         self,
         reading: ListReading,
         origins: Sequence[Origin],
-        is_frame_count: Callable[[int, int], bool],
+        count_error: Callable[[int, int], float],
     ) -> None:
         self._reading, self._origins = reading, origins
         self.bad_rows: dict[Row, str] = {}
         """What is wrong with each row whose items must be left out."""
         table, bounds = reading.table, reading.bounds
-        self._values = self._plain(is_frame_count) if table.is_plain else self._cells()
+        self._values = self._plain(count_error) if table.is_plain else self._cells()
         if bounds and not table.is_plain:
             self._give_each_segment_its_own(bounds)
         self._kinds = {}
@@ -81,29 +100,26 @@ class ItemFields:
             fields[name] = array("d", (span[side] for span in spans))
         return fields
 
-    def _plain(self, is_frame_count: Callable[[int, int], bool]) -> dict[str, list[Any]]:
+    def _plain(self, count_error: Callable[[int, int], float]) -> dict[str, list[Any]]:
         """Return the label, which is what follows a line's name and times, and the caption."""
         table, bounds = self._reading.table, self._reading.bounds
         rows = [origin.row for origin in self._origins]
         times = [table.columns.index(column) for column in bounds.columns] if bounds else []
-        has_counts = not bounds and self._have_frame_counts(is_frame_count)
+        has_counts = not bounds and self._have_frame_counts(count_error)
         labels = []
-        for row in rows:
+        for index, row in enumerate(rows):
             words = [word for at, word in enumerate(row.words(), 1) if at not in times]
-            if has_counts and (len(words) < 2 or not words[0].isdecimal()):
+            if has_counts and _count_error(count_error, index, words) > _AT_ANOTHER_RATE:
                 self.bad_rows[row] = "the other lines have a count of frames and then a label"
             labels.append(" ".join(words[1:] if has_counts else words))
         fields = {"label": labels, "caption": [r.caption.removeprefix("##").strip() for r in rows]}
         return {name: values for name, values in fields.items() if any(values)}
 
-    def _have_frame_counts(self, is_frame_count: Callable[[int, int], bool]) -> bool:
+    def _have_frame_counts(self, count_error: Callable[[int, int], float]) -> bool:
         """Tell whether most lines are `path frames label`, by their videos' real counts."""
         sample = range(0, len(self._origins), len(self._origins) // 2000 + 1)
-        lines = ((at, self._origins[at].row.words()) for at in sample)
-        fitting = [
-            len(words) > 1 and words[0].isdecimal() and is_frame_count(at, int(words[0][:18]))
-            for at, words in lines
-        ]
+        errors = (_count_error(count_error, at, self._origins[at].row.words()) for at in sample)
+        fitting = [error <= _SAME_COUNT for error in errors]
         return 2 * sum(fitting) >= len(fitting)
 
     def _cells(self) -> dict[str, list[Any]]:
@@ -146,7 +162,7 @@ class ItemFields:
             for at, origin in items:
                 own = {name: lists[name][origin.number] for name in lists if name in self._values}
                 entry, nested = _nested_fields(cell, segments[origin.number].paths)
-                own |= {key: value for key, value in nested.items() if key not in top_level}
+                own |= {f"{column}.{k}" if k in top_level else k: v for k, v in nested.items()}
                 if entry and column not in _OWN_KEYS:
                     own[column] = entry
                 for name, value in own.items():

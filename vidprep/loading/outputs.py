@@ -98,10 +98,15 @@ class Outputs:
         """Return the length in seconds of the source of these outputs."""
         return self._durations[own.start]
 
-    def is_frame_count(self, at: int, count: int) -> bool:
-        """Tell whether a number is an output's count of frames, or about its source's."""
+    def frame_count_error(self, at: int, count: int) -> float:
+        """Return the factor by which a number is off its source's count of frames, from 1 up.
+
+        Two frames more or fewer are no error, nor is the output's own count.
+        """
         total = self._source_counts[at]
-        return count == self._frames[at] or abs(count - total) <= max(2, total // 20)
+        if count == self._frames[at] or abs(count - total) <= 2:
+            return 1
+        return max(count, total) / max(1, min(count, total))
 
     def rate(self, at: int) -> float:
         return self._rates[at]
