@@ -26,7 +26,8 @@ def test_cover_crops_about_the_centre_and_pad_adds_black_bars(src, tmp_path, eng
     assert difference(first_frame(tmp_path / "cover/a.mp4"), resize(whole[:, 96:288], 96, 64)) < 6
     vidprep.compress(src, tmp_path / "pad", fit="pad", **settings)
     padded = first_frame(tmp_path / "pad/a.mp4")
-    assert difference(padded[16:48], resize(whole, 96, 32)) < 9
+    errors = [difference(padded[top : top + 32], resize(whole, 96, 32)) for top in (16, 15, 17)]
+    assert errors[0] < 10 and errors[0] < 0.6 * min(errors[1:])  # FFmpeg 9 gives 9.1, and 8 less.
     assert padded[:12].mean() < 2 and padded[52:].mean() < 2
 
 

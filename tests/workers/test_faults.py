@@ -200,7 +200,9 @@ def test_max_memory_keeps_large_videos_apart(src, out):
 def test_threads_stay_near_the_number_of_jobs(slow, out):
     process = start("compress", slow, "-o", out, *SLOWLY, "-j2")
     worker_encoding(slow / "long.mp4", process)
-    assert [child.num_threads() for child in process.children()] == [1, 1]
+    # From Python 3.14, any thread pool of multiprocessing starts its resource tracker.
+    workers = [c for c in process.children() if "resource_tracker" not in str(c.cmdline())]
+    assert [child.num_threads() for child in workers] == [1, 1]
     assert process.num_threads() <= 6
     process.terminate()
     finish(process, 143)
