@@ -127,8 +127,10 @@ class Layout:
     def name_pattern(self, base: str) -> str:
         """Return the name of any output of this base name, with `*` for the part that varies."""
         one, other = self.output_name(base, (0, 1)), self.output_name(base, (2, 3))
-        start = os.path.commonprefix([one, other])  # noqa: RUF071 (by character, as meant)
-        return one if one == other else f"{start}*{os.path.splitext(one[len(start) :])[1]}"
+        if one == other:
+            return one
+        alike = next(at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+        return f"{one[:alike]}*{os.path.splitext(one[alike:])[1]}"
 
     def has_name(self, record: Record, base: str) -> bool:
         """Tell whether a record's output has the name that goes with this base name."""
