@@ -1,13 +1,16 @@
-"""The CPU of a Clips item, against decord and torchcodec with the same crop and resize in torch."""
+"""The CPU of a Clips item: against its decoding alone, and other readers with the same crop."""
 
 import argparse
 import itertools
 import statistics
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
+import av
 from measure import print_table, spread
 
 import vidprep
@@ -15,8 +18,47 @@ from vidprep.readers.cropping import Cropping
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 
-CASES = {"clip4clip": ("uniform:8", "center"), "action": ("clip:16x4", "random-resized")}
-READERS, SIZE = ("Clips", "decord", "torchcodec"), 224
+CASES = {
+    "clip4clip": ("uniform:8", "center"),
+    "fastest": ("uniform:8", "center"),
+    "action": ("clip:16x4", "random-resized"),
+}
+READERS, SIZE = ("Clips", "decoding alone", "decord", "torchcodec", "SPDL"), 224
+
+
+@cache
+def opened(path: str):
+    """Return an output's open decoder and its packets, so that only decoding is left to do."""
+    container = av.open(path)
+    (stream,) = container.streams.video
+    stream.codec_context.thread_count = 1
+    return container, stream.codec_context, [each for each in container.demux(stream) if each.size]
+
+
+def decode_alone(path: str, numbers: list[int]) -> None:
+    _, decoder, packets = opened(path)
+    position = 0
+    for number in sorted(set(numbers)):
+        key = next(at for at in range(number, -1, -1) if packets[at].is_keyframe)
+        for packet in packets[max(key, position) : number + 1]:
+            decoder.decode(packet)
+        position = number + 1
+
+
+def with_spdl(path: str, numbers: list[int], cropping: Cropping):
+    import spdl.io
+
+    packets, distinct = spdl.io.demux_video(path), sorted(set(numbers))
+    left, top, (width, height), size = cropping.view((packets.width, packets.height))
+    scale = f"scale={size[0]}:{size[1]}:flags=bilinear," if (width, height) != size else ""
+    frames = spdl.io.sample_decode_video(
+        packets,
+        distinct,
+        decode_config=spdl.io.decode_config(decoder_options={"threads": "1"}),
+        filter_desc=f"crop={width}:{height}:{left}:{top},{scale}format=rgb24",
+    )
+    pixels = spdl.io.to_numpy(spdl.io.convert_frames(frames))
+    return pixels if distinct == numbers else pixels[[distinct.index(n) for n in numbers]]
 
 
 def with_torch(reader: str, path: str, numbers: list[int], cropping: Cropping):
@@ -41,7 +83,7 @@ def with_torch(reader: str, path: str, numbers: list[int], cropping: Cropping):
 
 @cache
 def dataset(out: str, sampler: str, crop: str) -> vidprep.Clips:
-    return vidprep.Clips(out, sampler=sampler, size=SIZE, crop=crop)
+    return vidprep.Clips(out, sampler=sampler, size=SIZE, crop=crop, seed=0)
 
 
 def epoch_cost(reader: str, out: str, sampler: str, crop: str, epoch: int) -> float:
@@ -54,10 +96,14 @@ def epoch_cost(reader: str, out: str, sampler: str, crop: str, epoch: int) -> fl
         cropping, started = Cropping((SIZE, SIZE), crop, f"{seed} box"), time.process_time()
         if reader == "Clips":
             frames = clips[at]["frames"]
+        elif reader == "decoding alone":
+            frames = decode_alone(manifest.path(record), picks.after)
+        elif reader == "SPDL":
+            frames = with_spdl(manifest.path(record), picks.after, cropping)
         else:
             frames = with_torch(reader, manifest.path(record), picks.after, cropping)
         spent += time.process_time() - started
-        assert tuple(frames.shape) == (len(picks.after), SIZE, SIZE, 3)
+        assert frames is None or tuple(frames.shape) == (len(picks.after), SIZE, SIZE, 3)
     return 1000 * spent / len(clips)
 
 
@@ -68,23 +114,27 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=15)
     options, rows = parser.parse_args(), []
-    with tempfile.TemporaryDirectory() as scratch, Child() as a, Child() as b, Child() as c:
-        children = dict(zip(READERS, (a, b, c), strict=True))
+    readers = [reader for reader in READERS if reader != "SPDL" or find_spec("spdl")]
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        children = {reader: stack.enter_context(Child()) for reader in readers}
         for profile, case in CASES.items():
             out = vidprep.compress(options.folder, Path(scratch, profile), profile=profile).out
-            times = {reader: [] for reader in READERS}
-            for epoch, at in itertools.product(range(options.rounds + 1), range(len(READERS))):
-                reader = READERS[(at + epoch) % len(READERS)]
+            times = {reader: [] for reader in readers}
+            for epoch, at in itertools.product(range(options.rounds + 1), range(len(readers))):
+                reader = readers[(at + epoch) % len(readers)]
                 cost = children[reader].call(
                     bench_clips.epoch_cost, reader, out, *case, epoch, timeout=300
                 )
-                times[reader] += [cost] * bool(epoch)  # The first round only warms up.
+                if epoch:  # The first round only warms up.
+                    times[reader].append(cost)
             ours = times.pop("Clips")
             ratios = (
                 spread(x / y for x, y in zip(own, ours, strict=True)) for own in times.values()
             )
             rows.append([profile, *case, f"{statistics.median(ours):.1f}", *ratios])
-    print_table(["Profile", "Sampler", "Crop", "Clips, ms", "decord over that", "torchcodec"], rows)
+    print_table(
+        ["Profile", "Sampler", "Crop", "Clips, ms", *(f"{r} over that" for r in readers[1:])], rows
+    )
 
 
 if __name__ == "__main__":

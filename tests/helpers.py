@@ -155,6 +155,21 @@ def counts(result):
     return result.compressed, result.skipped, result.failed
 
 
+_LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+def with_only_loopback():
+    """Return a command prefix for a network of its own, for a program that binds every address."""
+    prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-c", _LOOPBACK_UP]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no private network")
+    return prefix
+
+
 def with_mounts(*mounts):
     """Return a command prefix that first makes these mounts, in a namespace of its own."""
     script = "".join(f"mount {shlex.join(map(str, words))} && " for words in mounts) + 'exec "$@"'

@@ -3,9 +3,11 @@
 import logging
 import os
 import random
+import socket
 import time
 
 SECRET = "a-secret-that-must-not-leak"
+_FAILURES = {503: ("503 Slow Down", "SlowDown"), 429: ("429 Too Many Requests", "TooManyRequests")}
 _SIGNED = "AWS4-HMAC-SHA256 Credential=testing/20200101/us-east-1/s3/aws4_request"
 
 
@@ -19,6 +21,9 @@ class Server:
         self._chance = random.Random(0)
         self.requests, self.refused, self.failure_rate = [], 0, 0
         self.delay = 0
+        self.failure = 503
+        """What a failing request gets: 503, 429 or "reset"."""
+        self.on_request = lambda: None
         self.denies = lambda method, path, is_signed: not is_signed
         self.forbidden = None
         """Requests for videos get this error code."""
@@ -39,6 +44,7 @@ class Server:
     def _answer(self, request, respond):
         asked = request["REQUEST_METHOD"], request["PATH_INFO"]
         self.requests.append(asked)
+        self.on_request()
         time.sleep(self.delay)
         is_denied = self.denies(*asked, "HTTP_AUTHORIZATION" in request)
         if is_denied or (self.forbidden and request["PATH_INFO"].endswith((".mp4", ".mkv"))):
@@ -53,5 +59,8 @@ class Server:
             return self._moto(request, respond)
         self.refused += 1
         request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
-        respond("503 Slow Down", [("Content-Type", "application/xml")])
-        return [b"<Error><Code>SlowDown</Code><Message>Slow down</Message></Error>"]
+        if self.failure == "reset":
+            request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+        status, code = _FAILURES.get(self.failure, _FAILURES[503])
+        respond(status, [("Content-Type", "application/xml")])
+        return [f"<Error><Code>{code}</Code><Message>Slow down</Message></Error>".encode()]

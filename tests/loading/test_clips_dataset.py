@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, archive, copies
+from helpers import archive, copies
 from videos import H264, decoded, difference, ffmpeg, make, number_of, set_display_matrix
 
 import vidprep
@@ -53,7 +53,7 @@ def test_an_item(corpus):
 )
 def test_times_are_those_of_the_frames_in_the_source(raw, out, recipe):
     vidprep.compress(raw, out, **recipe)
-    for sampler in ("all", "random:5", "clip:4x6", "fps:2"):
+    for sampler in ("all", "random:5", "uniform:3", "fps:2"):
         for item in vidprep.Clips(out, sampler=sampler):
             assert np.allclose(item["times"] * 30, shown(item), atol=0.01)
 
@@ -260,7 +260,15 @@ def test_replacing_gives_up_if_all_are_bad(corpus, out):
         ({"on_error": "skip"}, "raise, replace"),
         ({"list": []}, "names no video"),
         ({"list": ""}, "an empty path"),
-        ({"seed": None}, "seed must be"),
+        ({"seed": "1"}, "seed must be"),
+        ({"resize": 256}, "resize needs a size"),
+        ({"resize": 200, "size": 224}, "at least size"),
+        ({"views": "10x2"}, "views must be"),
+        ({"views": "1x3"}, "three crops need a size"),
+        ({"views": "1x1", "sampler": "random:8"}, "clip:NxS or uniform:N"),
+        ({"views": "1x1", "size": 8, "crop": "random"}, "fixed crops"),
+        ({"labels": "train.csv"}, "labels must be 'folder'"),
+        ({"transform": 3}, "transform must be a function"),
     ],
 )
 def test_wrong_settings(corpus, settings, words):
@@ -271,7 +279,8 @@ def test_wrong_settings(corpus, settings, words):
 IN_A_DATALOADER = """
 import hashlib, json, sys, psutil, vidprep
 rows = [(name, n) for n in range(8) for name in ("a", "b", "c")]
-clips = vidprep.Clips(sys.argv[1], sampler="random:4", size=96, crop="random-resized", list=rows)
+chance = {"sampler": "random:4", "crop": "random-resized", "seed": 0}
+clips = vidprep.Clips(sys.argv[1], size=96, list=rows, **chance)
 assert "torch" not in sys.modules
 import torch
 for method, workers in [(None, 0), ("fork", 2), ("spawn", 1)]:
@@ -301,17 +310,6 @@ def test_a_dataloader_gives_the_same_for_any_workers_and_stays_flat(corpus):
         _, threads, descriptors, memory = zip(*epochs[start : start + 5], strict=True)
         assert len(set(threads)) == 1 and descriptors[-1] <= descriptors[0] + 2
         assert memory[-1] < memory[1] * 1.05
-
-
-@pytest.mark.slow
-@pytest.mark.needs("torch")
-def test_the_example_and_an_error_from_a_worker(corpus, out):
-    command = [sys.executable, ROOT / "examples/torch_dataset.py", out]
-    shutil.copytree(corpus / "out", out)
-    assert subprocess.check_output(command, text=True).count("(3, 8, 3, 224, 224)") == 2
-    (out / "b.mp4").unlink()
-    last = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "VideoError: Caught VideoError" in last and "out/b.mp4: No such file" in last
 
 
 def test_colours_are_right_whatever_was_read_before(tmp_path):

@@ -156,6 +156,48 @@ def test_a_video_costs_two_requests_and_loaders_read_the_result(server, three):
     subprocess.run([sys.executable, "-c", script], env=server.environment, check=True, timeout=120)
 
 
+IN_BATCHES = """
+import threading, vidprep
+clips, local = (vidprep.Clips(out, list=["a", "b", "c"] * 4) for out in (URL, LOCAL))
+clips.__getitems__([0])
+threads = threading.active_count()
+for _ in range(BATCHES):
+    for item, own in zip(clips.__getitems__(range(12)), local, strict=True):
+        assert (item["frames"] == own["frames"]).all()
+assert threading.active_count() == threads
+"""
+
+
+def read_in_batches(server, corpus, name, batches):
+    names = f"URL, LOCAL, BATCHES = 's3://videos/{name}', {str(corpus / 'out')!r}, {batches}"
+    command = [sys.executable, "-c", names + IN_BATCHES]
+    subprocess.run(command, env=server.environment, check=True, timeout=120)
+
+
+def test_a_batchs_files_are_fetched_together_and_once(server, three, corpus, monkeypatch):
+    three("batches")
+    together = threading.Barrier(3, timeout=30)
+
+    def videos():
+        return [path for _, path in server.requests if path.endswith(".mp4")]
+
+    # After the first, no request for a video is answered until all three have come.
+    monkeypatch.setattr(server, "on_request", lambda: len(videos()) > 1 and together.wait())
+    server.requests.clear()
+    read_in_batches(server, corpus, "batches", 1)
+    assert len(videos()) == 4 and not together.broken
+
+
+@pytest.mark.parametrize("failure", [429, 503, "reset"])
+def test_a_batch_survives_what_may_pass(server, three, corpus, monkeypatch, failure):
+    three("flaky")
+    monkeypatch.setattr(server, "failure", failure)
+    monkeypatch.setattr(server, "failure_rate", 0.2)
+    refused = server.refused
+    read_in_batches(server, corpus, "flaky", 8)
+    assert server.refused > refused
+
+
 def test_a_public_source_and_an_output_without_the_right_to_delete(server, three, monkeypatch):
     def denies(method, path, is_signed):
         # Our keys mean nothing to the owner of the public bucket.

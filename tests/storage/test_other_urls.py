@@ -4,7 +4,7 @@ import functools
 import socket
 import threading
 from datetime import UTC, datetime
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers import contents, run
@@ -29,6 +29,32 @@ def test_a_web_server_gives_single_files_and_is_no_source(corpus, out):
             refusal = run("compress", f"{url}/{source}", "-o", out, status=2).stderr
             assert "download or mount" in refusal
         server.shutdown()
+
+
+def test_a_signed_url_goes_unchanged_and_what_may_pass_is_tried_again(clip):
+    asked, answers = [], [429, "reset", 503, 200, 403, *[503] * 4]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            if (answer := answers.pop(0)) != "reset":
+                self.send_response(answer)
+                self.end_headers()
+                self.wfile.write(clip.read_bytes())
+
+    path = "/a%20b%7E.mp4?Signature=top%2Fsecret%3D%3d&Scope=eu/s3::x/"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}{path}"
+        assert (vidprep.read_frames(url, [3]) == vidprep.read_frames(clip, [3])).all()
+        for status in (403, 503):
+            with pytest.raises(vidprep.VideoError, match=rf"b%7E\.mp4: {status}"):
+                vidprep.read_frames(url, [0])
+        server.shutdown()
+    assert asked == [path] * 9
+    with pytest.raises(vidprep.VideoError, match=r"\.mp4: ") as gone:
+        vidprep.read_frames(url, [0])
+    assert "secret" not in str(gone.value)
 
 
 def test_another_back_end_works_on_both_sides(corpus, out):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vidprep.inventory.near_duplicates import STILL_SIDE, THUMBNAIL_SIDE, THUMBNAILS, hardly_moves
 from vidprep.media.decode import wanted_frames
+from vidprep.media.picture import convertible
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
@@ -32,7 +33,9 @@ def frames_to_judge(timeline: Timeline, start: Fraction, end: Fraction) -> list[
 
 
 def _grey(converter: VideoReformatter, frame: av.VideoFrame, source: Probe) -> Greys:
-    small = converter.reformat(frame, _SIDE, _SIDE, "rgb24", interpolation="AREA", threads=1)
+    small = converter.reformat(
+        convertible(frame), _SIDE, _SIDE, "rgb24", interpolation="AREA", threads=1
+    )
     pixels = small.to_ndarray() @ np.array([0.299, 0.587, 0.114], np.float32)
     turn = source.format.orientation
     pixels = pixels.T if turn.transpose else pixels
@@ -71,7 +74,12 @@ def flags_of(frames: Greys) -> list[str]:
 
 def _shrunk(pixels: Greys, side: int) -> bytes:
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="gray")
-    return frame.reformat(side, side, interpolation="AREA", threads=1).to_ndarray().tobytes()
+    return (
+        convertible(frame)
+        .reformat(side, side, interpolation="AREA", threads=1)
+        .to_ndarray()
+        .tobytes()
+    )
 
 
 def thumbnails_of(frames: Greys) -> str:

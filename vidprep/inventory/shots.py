@@ -8,6 +8,7 @@ from scenedetect import FrameTimecode, detectors
 
 from vidprep.media.decode import every_frame
 from vidprep.media.description import Span
+from vidprep.media.picture import convertible
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
@@ -24,7 +25,7 @@ def find_shots(source: Probe, timeline: Timeline, detector_name: str) -> list[Sp
     converter, cuts, rate = VideoReformatter(), [], float(timeline.fps)
     moment = FrameTimecode(0, rate)
     for number, frame in every_frame(source, timeline):
-        small = converter.reformat(frame, width, height, "bgr24", threads=1)
+        small = converter.reformat(convertible(frame), width, height, "bgr24", threads=1)
         moment = FrameTimecode(number, rate)
         cuts += detector.process_frame(moment, small.to_ndarray())
     numbers = {cut.frame_num for cut in (*cuts, *detector.post_process(moment))}

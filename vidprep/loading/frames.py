@@ -2,6 +2,7 @@
 
 import operator
 import os
+import random
 from collections.abc import Iterable
 from functools import partial
 from typing import SupportsIndex
@@ -13,6 +14,7 @@ from vidprep.readers.frame_reader import Pixels, read_video
 from vidprep.storage.locations import is_url, open_store
 from vidprep.storage.ranges import ranged_file
 from vidprep.storage.store import WHOLE_FILE
+from vidprep.storage.web import download, is_web
 
 
 def read_frames(
@@ -31,18 +33,20 @@ def read_frames(
             from the end.
         size: The side of a square, or a height and a width, as for `Clips`.
         crop: "center" (the default), "random" or "random-resized", as for `Clips`.
-        seed: It fixes a random crop's box, which is otherwise new in each call.
+        seed: It fixes a random crop's box, which otherwise comes from Python's `random`.
 
     Raises:
         IndexError: The video lacks one of the frames.
         VideoError: The video cannot be read.
     """
-    cropping = Cropping.checked(size, crop).with_seed(None if seed is None else str(seed))
+    cropping = Cropping.checked(size, crop).with_seed(
+        str(random.getrandbits(64) if seed is None else seed)
+    )
     video: Input
     if isinstance(path, bytes | bytearray | memoryview):
         video = bytes(path)
     elif is_url(name := os.fspath(path)):
-        video = _from_url(name)
+        video = download(name) if is_web(name) else _from_url(name)
     else:
         video = name
     try:
@@ -54,14 +58,12 @@ def read_frames(
 
 
 def _from_url(url: str) -> Input:
-    """Return a function that opens a URL. HTTP gives the whole file; others, parts on demand."""
+    """Return a function that opens a remote file. Its start is fetched now, the rest on demand."""
     place = open_store(url)
     folder, name = place.parent_and_name()
     try:
         with folder.open(name, WHOLE_FILE) as file:
             start, size = file.read(WHOLE_FILE), file.seek(0, os.SEEK_END)
-            if url.startswith("http") and file.seek(len(start)) < size:  # It came whole.
-                start += file.read()
     except OSError as error:
         raise ReadError.of(error, f"cannot read {place}") from None
     return partial(ranged_file, partial(folder.read_range, name), size, start)

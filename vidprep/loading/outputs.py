@@ -4,7 +4,9 @@ import hashlib
 import os
 import zlib
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, groupby
 from operator import sub
@@ -20,24 +22,36 @@ from vidprep.media.description import Span
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_output
 from vidprep.sources.file_types import archive_kind, enclosing_archives
-from vidprep.storage.ranges import ranged_file
-from vidprep.storage.store import WHOLE_FILE
+from vidprep.storage.ranges import BLOCK, ranged_file
+from vidprep.storage.store import REQUESTS_AT_ONCE, WHOLE_FILE
+
+
+def _keeps_strides(steps: Sequence[int], stride: int, record: Record) -> bool:
+    """Tell whether an output with these steps between its source frames has every `stride`th."""
+    assert record.before and record.after
+    sizes = set(steps) or {min(record.before.frames, round(record.before.fps / record.after.fps))}
+    return max(sizes) <= 1 or (len(sizes) == 1 and stride % max(sizes) == 0)
 
 
 class Outputs:
     """A corpus's successful records, numbered from 0 in the manifest's order.
 
-    With `needs_source_frames`, it also keeps the source frame number of each output frame.
+    With the `stride` of a clip sampler, it also keeps the source frame number of each output frame.
     """
 
-    def __init__(self, corpus: Corpus, *, needs_source_frames: bool) -> None:
+    def __init__(self, corpus: Corpus, stride: int | None) -> None:
         self.out, self._layout, self._names = corpus.out, corpus.layout, Texts()
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
         self._hashes, self._rates, self._starts = array("I"), array("d"), array("d")
         self._is_stamped, self._uneven_times = array("b"), Blobs()
         self._durations, self._cuts, self._source_counts = array("d"), array("d"), array("i")
         # Where every frame is kept, a frame's place in its outputs serves as its number.
-        self._steps = Blobs() if needs_source_frames and corpus.recipe.rate else None
+        self._steps = Blobs() if stride and corpus.recipe.rate else None
+        self._stride, self._keeps_strides = stride or 1, array("b")
+        self.is_local = self.out.local_path("") is not None
+        self._fetches: dict[int, Future[Input]] = {}
+        self._connected_in: int | None = None
+        """The id of the process that last fetched a batch, and so has a connection to the store."""
         for record in corpus.unmixed_records():
             if record.after:
                 self._add(record)
@@ -62,7 +76,9 @@ class Outputs:
         self._uneven_times.append(array("d", times.uneven).tobytes())
         if self._steps:  # The steps between frames repeat, and so shrink to a few bytes.
             shown = source_frames(record)
-            self._steps.append(zlib.compress(array("i", map(sub, shown, [0, *shown])), 1))
+            steps = array("i", map(sub, shown, [0, *shown]))
+            self._steps.append(zlib.compress(steps, 1))
+            self._keeps_strides.append(_keeps_strides(steps[1:], self._stride, record))
         if record.span:
             self._cuts.extend((*record.span, record.start_offset or 0))
         if self._layout.keeps_tars:
@@ -108,6 +124,17 @@ class Outputs:
             return 1
         return max(count, total) / max(1, min(count, total))
 
+    def check_kept(self, items: Iterable[Stretch]) -> None:
+        """Raise UsageError if an item's outputs lack source frames that its clips would step on."""
+        for item in items if 0 in self._keeps_strides else ():
+            for at in range(item.first, item.stop):
+                if not self._keeps_strides[at]:
+                    raise UsageError(
+                        f"clip:NxS steps on source frames, but at {self._rates[at]:.4g} fps the "
+                        f"corpus lacks some of those of {self.names(at)[0]}. Compress with "
+                        "profile='action', which keeps every frame, or take uniform:N or random:N"
+                    )
+
     def rate(self, at: int) -> float:
         return self._rates[at]
 
@@ -116,19 +143,43 @@ class Outputs:
         rate = None if self._is_stamped[at] else self._rates[at]
         uneven = array("d", self._uneven_times[at])
         times = FrameTimes(self._frames[at], self._starts[at], rate, uneven)
-        return times.seconds(lambda: read_timestamps(self._video(at)))
+        return times.seconds(partial(self._timestamps, at))
+
+    def _timestamps(self, at: int) -> list[float]:
+        with self._errors_of(at):
+            return read_timestamps(self._video(at))
 
     def source_frames(self, first: int, stop: int) -> Sequence[int]:
         """Return the source frame number of each frame in these consecutive outputs.
 
-        Without `needs_source_frames`, the frames are just counted from 0.
+        Without a `stride`, the frames are just counted from 0.
         """
         if not self._steps:
             return range(sum(self._frames[first:stop]))
         steps = (array("i", zlib.decompress(self._steps[at])) for at in range(first, stop))
         return [number for own in steps for number in accumulate(own)]
 
+    @contextmanager
+    def fetching(self, wanted: Iterable[int]) -> Iterator[None]:
+        """Fetch these outputs from an object store on a few threads, for reads within the block."""
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE, "vidprep-fetch") as threads:
+            try:
+                for at in dict.fromkeys(wanted):
+                    self._fetches[at] = fetch = threads.submit(self._fetch, at)
+                    if self._connected_in != os.getpid():  # Or each thread would make a client.
+                        wait([fetch])
+                        self._connected_in = os.getpid()
+                yield
+            finally:
+                self._fetches = {}
+                threads.shutdown(cancel_futures=True)
+
     def _video(self, at: int) -> Input:
+        fetch = self._fetches.get(at)
+        return fetch.result() if fetch else self._fetch(at)
+
+    def _fetch(self, at: int) -> Input:
+        """Return an output's local path, its checked bytes, or if it is large a way to open it."""
         name, size = self.names(at)[1], self._bytes[at]
         offset = self._offsets[at] if self._offsets else 0
         if not offset and (path := self.out.local_path(name)):
@@ -141,20 +192,27 @@ class Outputs:
             return self.out.read_range(file, offset + start, offset + end)
 
         if size > WHOLE_FILE:
-            return partial(ranged_file, read_range, size)
+            return partial(
+                ranged_file, read_range, size, b"" if self.is_local else read_range(0, BLOCK)
+            )
         data = read_range(0, size)
         if int(hashlib.sha256(data).hexdigest()[:8], 16) != self._hashes[at]:
             raise VideoError("bad-output", "its hash differs from the manifest's")
         return data
 
     def read(self, at: int, numbers: list[int], cropping: Cropping) -> Pixels:
-        try:
-            return read_output(self._video(at), numbers, cropping)
-        except IndexError:
-            raise VideoError("bad-output", "it has fewer frames than the manifest says") from None
+        with self._errors_of(at):
+            try:
+                return read_output(self._video(at), numbers, cropping)
+            except IndexError:
+                raise VideoError("bad-output", "it has fewer frames than its record") from None
 
-    def error(self, at: int, error: VideoError | OSError) -> VideoError:
-        """Return an error that names the output which it is about."""
-        path = f"{self.out}/{self.names(at)[1]}"
-        kind = ReadError.of(error, path).kind if isinstance(error, OSError) else error.kind
-        return VideoError(kind, f"{path}: {cause(error)}")
+    @contextmanager
+    def _errors_of(self, at: int) -> Iterator[None]:
+        """Turn an error in the block into a VideoError that names the output which it is about."""
+        try:
+            yield
+        except (VideoError, OSError) as error:
+            path = f"{self.out}/{self.names(at)[1]}"
+            kind = ReadError.of(error, path).kind if isinstance(error, OSError) else error.kind
+            raise VideoError(kind, f"{path}: {cause(error)}") from None

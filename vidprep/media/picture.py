@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from vidprep.media.description import Resize, Transform
 from vidprep.media.sizes import Size, plan_sizes
 from vidprep.recipe import Recipe
+
+if TYPE_CHECKING:
+    import av
 
 Filter: TypeAlias = tuple[str, dict[str, str]]
 
@@ -14,7 +17,8 @@ Filter: TypeAlias = tuple[str, dict[str, str]]
 _BT709, _UNSPECIFIED, _JPEG_MATRIX, _BT601 = 1, 2, 5, 6
 _HDR_TRANSFERS = {16: "smpte2084", 18: "arib-std-b67"}
 _MATRICES = {1: "bt709", 2: "bt601", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m", 9: "bt2020"}
-_RESERVED = (0, 3)
+_RESERVED, _LOG_TRANSFERS = (0, 3), (9, 10)
+_YCGCO, _BT2020, _BT2020_CONSTANT_LUMINANCE = 8, 9, 10
 # Without the last two, the result depends on the processor.
 _SCALER = "bicubic+accurate_rnd+bitexact"
 
@@ -87,19 +91,32 @@ class Picture:
     warnings: tuple[str, ...]
 
 
-def _colour(source_format: SourceFormat) -> Colour:
-    def tag(value: int) -> int:
-        return _UNSPECIFIED if value in _RESERVED else value
+def readable_matrix(matrix: int) -> int:
+    """Return the matrix by which older readers show a picture. Newer ones refuse any other."""
+    if matrix == _BT2020_CONSTANT_LUMINANCE:
+        return _BT2020
+    return matrix if matrix in _MATRICES else _UNSPECIFIED
 
+
+def convertible(frame: "av.VideoFrame") -> "av.VideoFrame":
+    """Replace the colour tags that FFmpeg's scaler refuses in a frame, and return that frame."""
+    if frame.colorspace >= _YCGCO:
+        frame.colorspace = readable_matrix(frame.colorspace)
+    if frame.color_trc in _LOG_TRANSFERS:
+        frame.color_trc = _UNSPECIFIED
+    return frame
+
+
+def _colour(source_format: SourceFormat) -> Colour:
+    """Return a source's colour tags, less those that would make a reader refuse its output."""
+    primaries, transfer = source_format.primaries, source_format.transfer
+    primaries = _UNSPECIFIED if primaries in _RESERVED else primaries
+    transfer = _UNSPECIFIED if transfer in _RESERVED + _LOG_TRANSFERS else transfer
     if source_format.model == "yuv":
-        return Colour(
-            source_format.full_range,
-            tag(source_format.matrix),
-            tag(source_format.primaries),
-            tag(source_format.transfer),
-        )
+        matrix = readable_matrix(source_format.matrix)
+        return Colour(source_format.full_range, matrix, primaries, transfer)
     # BT.601 is what a reader assumes if it ignores tags, so every reader gets these right.
-    return Colour(False, _BT601, tag(source_format.primaries), tag(source_format.transfer))
+    return Colour(False, _BT601, primaries, transfer)
 
 
 def _for_codec(colour: Colour, codec: str) -> Colour:
@@ -111,7 +128,8 @@ def _untagging(source_format: SourceFormat) -> Filter:
     """Return a filter that clears the colour and field tags that FFmpeg's scaler may refuse."""
     tags = {"color_primaries": "unknown", "color_trc": "unknown", "field_mode": "prog"}
     if source_format.model == "yuv" and source_format.matrix not in _MATRICES:
-        tags["colorspace"] = "unknown"
+        is_bt2020 = readable_matrix(source_format.matrix) == _BT2020
+        tags["colorspace"] = "bt2020nc" if is_bt2020 else "unknown"
     return "setparams", tags
 
 

@@ -16,6 +16,8 @@ Size: TypeAlias = tuple[int, int]
 """Width and height, in pixels."""
 
 CROPS = ("center", "random", "random-resized")
+SCALE_ONLY = "scale only"
+"""The `crop` that scales a whole frame until it covers `size`, and cuts nothing off."""
 # These bounds on a box's share of the area, and on its aspect, are those of torchvision.
 _AREAS, _WIDEST, _TRIES = (0.08, 1.0), 4 / 3, 10
 
@@ -60,30 +62,46 @@ class Cropping:
     crop: str | None = None
     seed: str | None = None
     """Seed of the random crop box, or None for a new box each time."""
+    resize: int | None = None
+    """The short side that frames are taken to have when the box is cut, or None to fill `size`."""
 
     @classmethod
-    def checked(cls, size: object, crop: str | None) -> Self:
+    def checked(cls, size: object, crop: str | None, resize: object = None) -> Self:
         """Return a Cropping, centred by default. `size` is a square's side or (height, width)."""
-        if size is None and crop is None:
+        if size is None and crop is None and resize is None:
             return cls()
         if crop is not None and crop not in CROPS:
             raise unknown_name_error("crop", str(crop), CROPS)
         if size is None:
-            raise UsageError(f"the crop {crop!r} needs a size")
+            raise UsageError(f"the crop {crop!r} needs a size" if crop else "resize needs a size")
         sides = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
         side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
         height, width = (
             checked("size", each, side, "pixels, or (height, width)") for each in sides
         )
-        return cls((width, height), crop or CROPS[0])
+        short_side = checked("resize", resize, side | None, "the frames' short side, in pixels")
+        if short_side and (short_side < min(width, height) or crop == "random-resized"):
+            raise UsageError("resize must be at least size, and random-resized takes none")
+        return cls((width, height), crop or CROPS[0], resize=short_side)
 
     def with_seed(self, seed: str | None) -> "Cropping":
-        return Cropping(self.size, self.crop, seed)
+        return Cropping(self.size, self.crop, seed, self.resize)
+
+    def uncropped(self) -> "Cropping":
+        """Return the Cropping that scales whole frames, for boxes of `size` to be cut later."""
+        return Cropping(self.size, self.crop and SCALE_ONLY, resize=self.resize)
 
     def view(self, whole: Size) -> View:
         if not (self.size and self.crop):
             return View(0, 0, whole, self.size or whole)
+        scale = max(
+            self.size[0] / whole[0], self.size[1] / whole[1], (self.resize or 0) / min(whole)
+        )
+        if self.crop == SCALE_ONLY:
+            return View(0, 0, whole, (int(whole[0] * scale + 0.5), int(whole[1] * scale + 0.5)))
         box = _largest_box(whole, self.size[0] / self.size[1])
+        if self.resize:
+            box = max(1, round(self.size[0] / scale)), max(1, round(self.size[1] / scale))
         if self.crop == "center":
             left, top = round((whole[0] - box[0]) / 2), round((whole[1] - box[1]) / 2)
             return View(left, top, box, self.size)

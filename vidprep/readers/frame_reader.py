@@ -4,7 +4,8 @@ import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from itertools import islice
+from typing import Any, BinaryIO, TypeAlias, cast
 
 import av
 import numpy as np
@@ -15,16 +16,20 @@ from numpy.typing import NDArray
 
 from vidprep.errors import VideoError, cause
 from vidprep.media import decode
-from vidprep.media.container import Input, check_size, open_mp4_index
+from vidprep.media.container import Input, check_size, open_bytes, open_mp4_index
 from vidprep.media.description import SIGNATURE
 from vidprep.media.graph import filtered
-from vidprep.media.picture import Orientation
+from vidprep.media.picture import Orientation, convertible
 from vidprep.media.probe import Probe, orientation_of, probe
 from vidprep.media.timeline import Timeline
-from vidprep.readers.cropping import Cropping, Size, View
+from vidprep.readers.buffers import new_pixels
+from vidprep.readers.cropping import SCALE_ONLY, Cropping, Size, View
+from vidprep.readers.direct import decoders
+from vidprep.readers.mp4_index import UnexpectedFile, read_index
 
 Pixels: TypeAlias = NDArray[np.uint8]
 _AS_IT_IS = Cropping()
+_FRAMES_AT_ONCE = 8
 
 
 class _Converters(threading.local):
@@ -37,8 +42,26 @@ class _Converters(threading.local):
 _converters = _Converters()
 
 
+def _unbuffered(video: Input) -> BinaryIO:
+    return open(video, "rb", buffering=0) if isinstance(video, str) else open_bytes(video)
+
+
 def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
     """Read frames of a vidprep output as RGB. Raise VideoError for a damaged or any other file."""
+    with suppress(UnexpectedFile, OSError), _unbuffered(video) as file:
+        index = read_index(file)
+        numbers, size = _in_range(indices, len(index.sizes)), index.stream[1:3]
+        try:
+            decoder = decoders.for_stream(index.stream)
+            frames = _read_ahead(decoder.frames(file, index, sorted(set(numbers))))
+            return _gather(frames, numbers, size, cropping, Orientation(), decoder.to_rgb)
+        except (UnexpectedFile, av.FFmpegError):
+            decoders.forget()
+    return read_with_demuxer(video, indices, cropping)
+
+
+def read_with_demuxer(video: Input, indices: Sequence[int], cropping: Cropping) -> Pixels:
+    """Do what `read_output` does through FFmpeg's demuxer, which is slower but takes any MP4."""
     try:
         with open_mp4_index(video) as container:
             streams = container.streams.video
@@ -131,8 +154,12 @@ def _read_any(
         return np.empty((0, *cropping.view(shown).size[::-1], 3), np.uint8)
     frames = decode.wanted_frames(source, timeline, sorted(set(numbers)))
     if "shape-changed" in timeline.warnings:
-        frames = filtered(frames, [], source.format)
+        frames = filtered(_convertible(frames), [], source.format)
     return _gather(frames, numbers, shown, cropping, source.format.orientation)
+
+
+def _convertible(frames: decode.NumberedFrames) -> decode.NumberedFrames:
+    return ((number, convertible(frame)) for number, frame in frames)
 
 
 def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.NumberedFrames:
@@ -145,30 +172,47 @@ def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.N
     return filtered(frames, [("crop", box), ("scale", size)])
 
 
+def _read_ahead(frames: decode.NumberedFrames) -> decode.NumberedFrames:
+    """Decode a few frames at a time, so that the decoder stays in the processor's caches."""
+    while batch := list(islice(frames, _FRAMES_AT_ONCE)):
+        yield from batch
+
+
+def _window(rgb: av.VideoFrame, corner: tuple[int, int], size: Size) -> Pixels:
+    """Return a box of an RGB frame as an array, without a copy. `to_ndarray` is slower."""
+    (plane,) = rgb.planes
+    if (line := plane.line_size) < 0:  # It is stored from the bottom up.
+        return cast(Pixels, rgb.to_ndarray()[corner[1] :, corner[0] :][: size[1], : size[0]])
+    start = corner[1] * line + corner[0] * 3
+    return np.ndarray((size[1], size[0], 3), np.uint8, plane, start, (line, 3, 1))  # type: ignore[arg-type]
+
+
 def _gather(
     frames: decode.NumberedFrames,
     numbers: list[int],
     shown: Size,
     cropping: Cropping,
     turn: Orientation,
+    converter: VideoReformatter | None = None,
 ) -> Pixels:
     """Crop, scale and convert frames into one RGB array, ordered and repeated as in `numbers`."""
     view = cropping.view(shown)
-    result = np.empty((len(numbers), view.size[1], view.size[0], 3), np.uint8)
+    frames = _convertible(frames)
+    result = new_pixels(len(numbers), view.size[1], view.size[0], 3)
     # The result, and the view, in the stored orientation.
     stored = result[:, :: -1 if turn.vflip else 1, :: -1 if turn.hflip else 1]
     view, whole = view.as_stored(shown, turn), shown
     if turn.transpose:
         stored, whole = stored.swapaxes(1, 2), (shown[1], shown[0])
-    size, inside = view.size, np.s_[0 : view.size[1], 0 : view.size[0]]
+    size, corner = view.size, (0, 0)
     if view.box == view.size:  # With nothing to scale, a slice is quickest and keeps exact colours.
-        size, inside = whole, np.s_[view.top : view.top + size[1], view.left : view.left + size[0]]
-    elif view.box != whole:
+        size, corner = whole, (view.left, view.top)
+    elif view.box != whole or cropping.crop == SCALE_ONLY:
         frames = _cropped(frames, whole, view)
     places = sorted(range(len(numbers)), key=numbers.__getitem__)
-    converter, filled = _converters.to_rgb, 0
+    converter, filled = converter or _converters.to_rgb, 0
     for number, frame in frames:
-        pixels = converter.reformat(frame, *size, "rgb24", threads=1).to_ndarray()[inside]
+        pixels = _window(converter.reformat(frame, *size, "rgb24", threads=1), corner, view.size)
         stop = bisect_left(places, number + 1, key=numbers.__getitem__)
         for place in places[filled:stop]:
             stored[place] = pixels

@@ -1,5 +1,6 @@
 """The store for a folder in an object store, or at any other URL that fsspec can open."""
 
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,10 +10,11 @@ from itertools import chain, groupby, pairwise
 from typing import Any, BinaryIO, TypeVar
 
 from vidprep import extras, heartbeat
-from vidprep.errors import StorageError, UsageError, VidprepError, cause
+from vidprep.errors import ReadError, StorageError, UsageError, VidprepError, cause
 from vidprep.storage.own_files import scratch_folder
 from vidprep.storage.ranges import BLOCK, ranged_file
-from vidprep.storage.store import Folder, FolderState, Stat, Store, warn_once
+from vidprep.storage.store import REQUESTS_AT_ONCE, Folder, FolderState, Stat, Store, warn_once
+from vidprep.storage.web import download, is_web
 
 T = TypeVar("T")
 _PART = 16 << 20
@@ -52,6 +54,8 @@ class _Connection:
         fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
         if self.is_s3:
             extras.require("s3fs", extra="s3", purpose="an s3:// URL")
+            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **own}
         if self.scheme == "hf":  # Otherwise Hugging Face's listings have no times.
             options["expand_info"] = True
         if self.scheme not in ("sftp", "ssh"):  # Those hand every option to paramiko.
@@ -156,12 +160,8 @@ class RemoteStore(Store):
     def _path(self, name: str) -> str:
         return f"{self._remote.path}/{name}"
 
-    @property
-    def _is_web(self) -> bool:
-        return self.root.startswith(("http://", "https://"))
-
     def _refuse_the_web(self) -> None:
-        if self._is_web:
+        if is_web(self.root):
             raise UsageError(
                 f"{self} is on a web server, which cannot be listed or written to; "
                 "download or mount its files"
@@ -321,10 +321,14 @@ class RemoteStore(Store):
         return bytes(self._remote.read(lambda system: system.cat_file(path, start=start, end=end)))
 
     def open(self, name: str, ahead: int = BLOCK) -> BinaryIO:
+        if is_web(self.root):  # Many servers give neither a size nor a range.
+            try:
+                return io.BytesIO(download(f"{self.root}/{name}"))
+            except ReadError as error:
+                raise (FileNotFoundError if error.kind == "missing" else OSError)(
+                    str(error)
+                ) from None
         path = self._path(name)
-        if self._is_web:  # Many servers give neither a size nor a range.
-            data = self._remote.read(lambda system: system.cat_file(path))
-            return ranged_file(lambda start, end: b"", len(data), data)
         if not self._remote.is_s3:
             return ranged_file(partial(self.read_range, name), self._info(name).size)
         bucket, _, key = path.partition("/")

@@ -15,6 +15,8 @@ from vidprep.storage.ranges import BLOCK
 
 WHOLE_FILE = 16 << 20
 """Size in bytes up to which a remote file is fetched in a single request."""
+REQUESTS_AT_ONCE = 16
+"""The most requests that one process has in flight to an object store."""
 # In these schemes, `name@` is a container or a user. Only what follows `name:` is a secret.
 _NAME_BEFORE_AT = r"(?:abfss?|az|adl|wasbs?|sftp|ssh|ftp|smb)://[^/:@]*"
 

@@ -59,6 +59,9 @@ def as_shown(
     if is_transposed := abs(b) > abs(a):
         width, height = height, width
     interpolation = "BICUBIC" if size else None
+    # This scaler refuses the rarer matrices, which decord shows as BT.2020 or as BT.601.
+    if frame.colorspace > 7:
+        frame.colorspace = 9 if frame.colorspace in (9, 10) else 6
     rgb = frame.reformat(width, height, "rgb24", interpolation=interpolation, threads=1)
     pixels = rgb.to_ndarray().astype(np.uint8, copy=False)
     if is_transposed:
@@ -87,7 +90,7 @@ def read_frame_format(path: str) -> FrameFormat:
     width, height = frame.width, frame.height
     if abs(b) > abs(a):
         width, height, aspect = height, width, 1 / aspect
-    matrix = {1: "BT.709", 9: "BT.2020"}.get(int(frame.colorspace), "BT.601")
+    matrix = {1: "BT.709", 9: "BT.2020", 10: "BT.2020"}.get(int(frame.colorspace), "BT.601")
     return FrameFormat(
         width,
         height,
