@@ -97,9 +97,47 @@ def test_classes_in_archives_and_below_splits(clip, src, out, tmp_path):
         vidprep.Clips(both, labels="folder", list=["stray"])
 
 
+@pytest.mark.parametrize(
+    ("others", "classes"),
+    [
+        (["val/cat/3.mp4", "test/4.mp4"], ["cat", "dog"]),
+        (["val/cat/3.mp4", "replacement/ant/4.mp4"], ["ant", "cat", "dog"]),
+        (["train/stray.mp4"], ["cat", "dog"]),
+        (["x/cat/3.mp4", "y/cat/4.mp4"], None),
+    ],
+)
+def test_folders_around_the_classes_never_become_the_labels(clip, src, out, others, classes):
+    listed = ["train/cat/1.mp4", "train/dog/2.mp4"]
+    vidprep.compress(copies(clip, src, *listed, *others), out)
+    if classes:
+        clips = vidprep.Clips(out, labels="folder", list=listed)
+        assert (clips.classes, [classes[item["label"]] for item in clips]) == (
+            classes,
+            ["cat", "dog"],
+        )
+    else:
+        with pytest.raises(vidprep.UsageError, match="every item lies in train/"):
+            vidprep.Clips(out, labels="folder", list=listed)
+
+
+def test_archives_that_hold_the_same_one_folder_are_the_classes(clip, src, out):
+    for name in ("cat", "dog"):
+        archive(src / f"{name}.tar", {"videos/a.mp4": clip.read_bytes()})
+    assert vidprep.Clips(vidprep.compress(src, out).out, labels="folder").classes == ["cat", "dog"]
+
+
+def test_rates_that_nearly_divide_are_good_for_a_clip(src, out):
+    make(src / "a.mp4", frames=700, fps="60000/1001", size=(96, 64))
+    vidprep.compress(src, out, fps=30, chunk=15)
+    assert len(set(vidprep.Clips(out, sampler="clip:16x4")[0]["times"])) == 16
+
+
 def test_a_transform_and_a_subclass_see_every_item_of_a_batch(dense):
     class Marked(vidprep.Clips):
+        _transform = _labels = "its own"
+
         def __getitem__(self, index):
+            assert self._transform == self._labels == "its own"
             return super().__getitem__(index) | {"mark": index}
 
     for out in (dense, f"local://{dense}"):
@@ -114,7 +152,9 @@ def test_resize_cuts_the_box_from_frames_of_that_short_side(dense):
         return vidprep.Clips(dense, sampler="uniform:1", **settings)[0]["frames"][0]
 
     assert np.array_equal(cropped(size=112, resize=128), whole[8:120, 57:169])
-    assert difference(cropped(size=56, resize=64), resize(whole[8:120, 57:169], 56, 56)) < 6
+    boxes = [resize(whole[8:120, x : x + 112], 56, 56) for x in (57, 53, 61)]
+    right, *beside = (difference(cropped(size=56, resize=64), box) for box in boxes)
+    assert right < 0.5 * min(beside)
 
 
 # The frame numbers are those that mmaction2 1.2's SampleFrames gives in test mode.
@@ -144,7 +184,8 @@ def test_three_crops_go_from_the_left_or_the_top_clip_by_clip(dense):
     whole = np.stack(decoded(f"{dense}/tall.mp4"))
     assert np.array_equal(tall["frames"][:3], [whole[:2, y : y + 128] for y in (0, 32, 64)])
     halved = vidprep.Clips(dense, sampler="clip:2x1", size=64, views="2x3")[2]["frames"]
-    assert difference(halved[2, 0], resize(whole[0, 64:], 64, 64)) < 6
+    right, beside = (difference(halved[2, 0], resize(whole[0, y:][:128], 64, 64)) for y in (64, 60))
+    assert right < 0.5 * beside
 
 
 IN_A_DATALOADER = """

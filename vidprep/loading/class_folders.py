@@ -1,20 +1,27 @@
 """The classes of a corpus that has a folder for each, as torchvision's datasets take them."""
 
+from array import array
 from collections.abc import Iterable
 
 from vidprep.errors import UsageError
 from vidprep.lists.json_parts import is_split
 from vidprep.manifest.records import Record, was_found
 from vidprep.sources.file_types import archive_kind, without_extension
+from vidprep.sources.source import CONTAINER_FAULTS
 
 Folders = tuple[str, ...]
 
 
-def _folders(source: str) -> Folders:
-    """Return the folders that a source lies in. An archive is one only if it has none inside."""
-    *parts, last = source.split("/")[:-1] or [""]
-    last = without_extension(last) if archive_kind(last) else last
-    return tuple(part for part in (*parts, last) if part and not archive_kind(part))
+def _folders(source: str, *, with_archives: bool) -> Folders:
+    """Return the folders that a source lies in. An archive with no folders inside is always one."""
+    *outer, last = source.split("/")[:-1] or [""]
+    parts = [*(part for part in outer if with_archives or not archive_kind(part)), last]
+    return tuple(without_extension(part) if archive_kind(part) else part for part in parts if part)
+
+
+def _is_above_classes(tops: set[str]) -> bool:
+    """Tell whether some folders are a single one around all classes, or mostly splits."""
+    return len(tops) == 1 or 2 * sum(map(is_split, tops)) >= len(tops)
 
 
 class ClassFolders:
@@ -24,22 +31,23 @@ class ClassFolders:
     """
 
     def __init__(self, records: Iterable[Record]) -> None:
-        found, others = set[Folders](), set[Folders]()
+        names: dict[bool, set[str]] = {True: set(), False: set()}
         for record in records:
-            is_folder = record.error and record.error.kind in (
-                "unreadable-folder",
-                "damaged-archive",
+            is_folder = (
+                record.error and record.error.kind in CONTAINER_FAULTS and not was_found(record)
             )
-            name = record.source_name + ("/" if is_folder and not was_found(record) else "")
-            (found if was_found(record) else others).add(_folders(name))
+            folder = record.source_name if is_folder else record.source_name.rpartition("/")[0]
+            names[was_found(record)].add(f"{folder}/")
+        # Archives are shards of the classes inside them, unless all hold the same one folder.
+        self._with_archives = len({_folders(n, with_archives=False) for n in names[True]}) == 1
+        found, others = (set(map(self._folders, names[key])) - {()} for key in (True, False))
         self._depth, self.splits = 0, list[str]()
-        found.discard(())
-        while found and all(len(folders) > self._depth + 1 for folders in found):
-            tops = sorted({folders[self._depth] for folders in found})
-            if len(tops) > 1 and not all(map(is_split, tops)):
+        while any(len(folders) > self._depth + 1 for folders in found):
+            if not _is_above_classes(tops := {folders[self._depth] for folders in found}):
                 break
             self._depth += 1
-            self.splits += tops if len(tops) > 1 else []
+            self.splits += sorted(tops) if len(tops) > 1 else []
+            found = {folders for folders in found if len(folders) > self._depth}
         # A listed name that was never found shows a class only if it is spelled like the sources.
         depths = {self._depth + 1, *map(len, found)}
         above = {folders[: self._depth] for folders in found}
@@ -47,10 +55,21 @@ class ClassFolders:
         self.classes = sorted({folders[self._depth] for folders in found})
         self.class_to_idx = {name: at for at, name in enumerate(self.classes)}
 
-    def label(self, source: str) -> int:
-        """Return the index of a source's class, or raise UsageError if it lies in no folder."""
-        if not (folders := _folders(source)):
+    def _folders(self, source: str) -> Folders:
+        return _folders(source, with_archives=self._with_archives)
+
+    def labels(self, sources: Iterable[str]) -> "array[int]":
+        """Return the index of each source's class, or raise UsageError if that is in doubt."""
+        labels, places = array("i"), set[Folders]()
+        for source in sources:
+            if len(folders := self._folders(source)) <= self._depth:
+                raise UsageError(f"{source} lies in no class folder; give a list without it")
+            labels.append(self.class_to_idx[folders[self._depth]])
+            places.add(folders[self._depth :])
+        if len(places) > 1 and len({folders[0] for folders in places}) == 1:
+            name = min(places)[0]
             raise UsageError(
-                f"{source} lies in no class folder; move it, or give a list without it"
+                f"every item lies in {name}/, and would get one label. If the folders in it are "
+                f"the classes, compress {name}/ by itself"
             )
-        return self.class_to_idx[folders[self._depth]]
+        return labels

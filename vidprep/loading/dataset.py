@@ -92,14 +92,15 @@ class Clips:
                 each row, with the row's other fields, and within its `start` and `end` in seconds.
                 With `start_column=False`, those two are plain fields.
         """
+        # Subclasses often have a `_transform` or `_labels` of their own, hence the two underscores.
         self._sampler, self._cropping = parse_sampler(sampler), Cropping.checked(size, crop, resize)
-        self._views = None if views is None else parse_views(views, self._sampler, self._cropping)
+        self.__views = None if views is None else parse_views(views, self._sampler, self._cropping)
         checked("seed", seed, int | None, "a whole number")
         check_callback("transform", transform)
         if on_error not in _ON_ERROR:
             raise unknown_name_error("on_error", str(on_error), _ON_ERROR)
-        if labels not in (None, "folder"):
-            raise UsageError(f"labels must be 'folder', not {labels!r}; a file goes in `list`")
+        if labels is not None and str(labels) != "folder":
+            raise UsageError(f"labels must be 'folder', not {labels!r:.60}; a file goes in `list`")
         listing, corpus = listing_from(locals()), Corpus(out)
         # Views start at any frame, and a random clip may start at one that was kept.
         stride = 1 if views else self._sampler.stride
@@ -107,10 +108,11 @@ class Clips:
         if not self._outputs:
             raise UsageError(f"{corpus.out} holds no compressed video")
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None
-        self._count = len(self._listed or self._outputs)
-        self._outputs.check_kept(map(self._stretch, range(self._count)))
-        self._labels = self._folder_labels(corpus) if labels else None
-        self._seed, self._replaces, self._transform = seed, on_error == "replace", transform
+        self.__count = len(self._listed or self._outputs)
+        if self._sampler.amount > 1:
+            self._outputs.check_kept(map(self._stretch, range(self.__count)))
+        self.__labels = self._folder_labels(corpus) if labels else None
+        self._seed, self._replaces, self.__transform = seed, on_error == "replace", transform
         # In shared memory, so that workers which outlive an epoch hear of the next.
         self._epoch = multiprocessing.sharedctypes.RawValue("q", 0)
 
@@ -123,8 +125,8 @@ class Clips:
                 "one, or compress each into a folder of its own"
             )
         self.classes, self.class_to_idx = folders.classes, folders.class_to_idx
-        sources = (self._outputs.names(self._stretch(at).first)[0] for at in range(self._count))
-        return array("i", map(folders.label, sources))
+        sources = (self._outputs.names(self._stretch(at).first)[0] for at in range(self.__count))
+        return folders.labels(sources)
 
     def set_epoch(self, epoch: int) -> None:
         """With a `seed`, give every item new random frames and a new box. Call it each epoch."""
@@ -141,11 +143,11 @@ class Clips:
             self._epoch = multiprocessing.sharedctypes.RawValue("q", epoch)
 
     def __len__(self) -> int:
-        return self._count
+        return self.__count
 
     def _place(self, index: SupportsIndex) -> int:
         """Return an index that may be negative as one from 0, or raise IndexError."""
-        count = self._count
+        count = self.__count
         if not -count <= (at := operator.index(index)) < count:
             raise IndexError(f"the dataset has the items 0 to {count - 1}, not {at}")
         return at % count
@@ -155,8 +157,11 @@ class Clips:
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[dict[str, Any]]:
         """Return a batch's items. From an object store, their files are fetched together."""
-        # Each goes through `self[...]`, which a subclass may override.
-        if self._outputs.is_local or len(self) != self._count:
+        # Each goes through `self[...]`, which a subclass may override, even for other indices.
+        are_ours = len(self) == self.__count and all(
+            isinstance(at, SupportsIndex) for at in indices
+        )
+        if self._outputs.is_local or not are_ours:
             return [self[index] for index in indices]
         items = []
         for start in range(0, len(indices), _ITEMS_AHEAD):
@@ -167,7 +172,7 @@ class Clips:
         return items
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
-        at, count, replaced = self._place(index), self._count, 0
+        at, count, replaced = self._place(index), self.__count, 0
         seed = f"{self._seed} {self._epoch.value} {at}"
         if self._seed is None:  # A DataLoader seeds `random` for each worker and epoch.
             seed = str(random.getrandbits(64))
@@ -181,8 +186,8 @@ class Clips:
                 logger.warning("%s; another item takes its place", error)
                 replaced += 1
                 at = (at + random.Random(f"{seed} {replaced}").randrange(1, max(2, count))) % count
-        if self._transform:
-            item["frames"] = self._transform(item["frames"])
+        if self.__transform:
+            item["frames"] = self.__transform(item["frames"])
         return item | {"replaced": replaced} if self._replaces else item
 
     def _pick(self, item: Stretch, times: list[float], seed: str) -> list[list[int]]:
@@ -193,10 +198,10 @@ class Clips:
         if first == stop:  # No frame begins in so short a stretch, so take the one on screen.
             first, stop = max(0, first - 1), max(1, first)
         shown = self._outputs.source_frames(item.first, item.stop)[first:stop]
-        if not self._views:
+        if not self.__views:
             picks = self._sampler.pick(shown, self._outputs.rate(item.first), seed)
             return [[first + number for number in picks.after]]
-        clips = self._views.frame_numbers(self._sampler, shown[-1] - shown[0] + 1)
+        clips = self.__views.frame_numbers(self._sampler, shown[-1] - shown[0] + 1)
         return [[first + bisect_right(shown, shown[0] + n) - 1 for n in clip] for clip in clips]
 
     def _frames(self, item: Stretch, edges: list[int], places: list[int], how: Cropping) -> Pixels:
@@ -213,7 +218,7 @@ class Clips:
         times, edges = [*chain(*own)], [0, *accumulate(map(len, own))]
         clips = self._pick(item, times, seed)
         stamps = np.array([[times[place] for place in clip] for clip in clips])
-        if views := self._views:
+        if views := self.__views:
             distinct = sorted({*chain(*clips)})
             whole = self._frames(item, edges, distinct, self._cropping.uncropped())
             places = [[bisect_left(distinct, place) for place in clip] for clip in clips]
@@ -229,5 +234,5 @@ class Clips:
             "source": escape_if_needed(self._outputs.names(item.first)[0]),
             "times": stamps,
             **(self._listed.fields(index) if self._listed else {}),
-            **({"label": self._labels[index]} if self._labels else {}),
+            **({"label": self.__labels[index]} if self.__labels else {}),
         }

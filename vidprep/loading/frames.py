@@ -14,7 +14,7 @@ from vidprep.readers.frame_reader import Pixels, read_video
 from vidprep.storage.locations import is_url, open_store
 from vidprep.storage.ranges import ranged_file
 from vidprep.storage.store import WHOLE_FILE
-from vidprep.storage.web import download, is_web
+from vidprep.storage.web import download, is_web, without_secrets
 
 
 def read_frames(
@@ -44,17 +44,19 @@ def read_frames(
     )
     video: Input
     if isinstance(path, bytes | bytearray | memoryview):
-        video = bytes(path)
-    elif is_url(name := os.fspath(path)):
-        video = download(name) if is_web(name) else _from_url(name)
+        video, name = bytes(path), ""
+    elif is_web(name := os.fspath(path)):
+        video, name = download(name), without_secrets(name)
+    elif is_url(name):
+        video, name = _from_url(name), str(open_store(name))
     else:
         video = name
     try:
         return read_video(video, [operator.index(index) for index in indices], cropping)
     except VideoError as error:
-        if not isinstance(video, str):
+        if not name:
             raise
-        raise type(error)(error.kind, f"{video}: {error}") from None
+        raise type(error)(error.kind, f"{name}: {error}") from None
 
 
 def _from_url(url: str) -> Input:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import zlib
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -25,12 +26,21 @@ from vidprep.sources.file_types import archive_kind, enclosing_archives
 from vidprep.storage.ranges import BLOCK, ranged_file
 from vidprep.storage.store import REQUESTS_AT_ONCE, WHOLE_FILE
 
+_STEPS_FOR_AN_ODD_ONE = 25
+
 
 def _keeps_strides(steps: Sequence[int], stride: int, record: Record) -> bool:
-    """Tell whether an output with these steps between its source frames has every `stride`th."""
+    """Tell whether an output with these steps between its source frames has every `stride`th.
+
+    A rare other step is allowed, since rates such as 59.94 and 30 do not quite divide.
+    """
     assert record.before and record.after
-    sizes = set(steps) or {min(record.before.frames, round(record.before.fps / record.after.fps))}
-    return max(sizes) <= 1 or (len(sizes) == 1 and stride % max(sizes) == 0)
+    steps = steps or [min(record.before.frames, round(record.before.fps / record.after.fps))]
+    counts = Counter(max(1, step) for step in steps)
+    ((usual, count),) = counts.most_common(1)
+    is_near = all(abs(step - usual) <= 1 for step in counts)
+    is_rare = len(steps) - count <= len(steps) // _STEPS_FOR_AN_ODD_ONE
+    return stride % usual == 0 and is_near and is_rare
 
 
 class Outputs:
@@ -132,7 +142,8 @@ class Outputs:
                     raise UsageError(
                         f"clip:NxS steps on source frames, but at {self._rates[at]:.4g} fps the "
                         f"corpus lacks some of those of {self.names(at)[0]}. Compress with "
-                        "profile='action', which keeps every frame, or take uniform:N or random:N"
+                        "profile='action', which keeps every frame, or for chunks at the "
+                        "sources' fps; or take uniform:N or random:N"
                     )
 
     def rate(self, at: int) -> float:

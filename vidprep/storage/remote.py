@@ -2,6 +2,7 @@
 
 import io
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -14,7 +15,7 @@ from vidprep.errors import ReadError, StorageError, UsageError, VidprepError, ca
 from vidprep.storage.own_files import scratch_folder
 from vidprep.storage.ranges import BLOCK, ranged_file
 from vidprep.storage.store import REQUESTS_AT_ONCE, Folder, FolderState, Stat, Store, warn_once
-from vidprep.storage.web import download, is_web
+from vidprep.storage.web import PASSING_STATUSES, PAUSES, download, is_web
 
 T = TypeVar("T")
 _PART = 16 << 20
@@ -35,13 +36,27 @@ def _error_code(error: BaseException) -> str | None:
     return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
 
 
+def _with_retries(request: Callable[[Any], T], system: Any) -> T:
+    """Call a read-only request, and again if S3 is busy. Its client gives up on a 429 too soon."""
+    for pause in PAUSES:
+        try:
+            return request(system)
+        except OSError as error:
+            response = getattr(error.__cause__, "response", None)
+            facts = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+            if facts.get("HTTPStatusCode") not in PASSING_STATUSES:
+                raise
+        time.sleep(pause)
+    return request(system)
+
+
 def _lacks_credentials(error: BaseException) -> bool:
     # By class name, since each cloud's SDK has its own classes and may not be installed.
     return "Credential" in type(error).__name__ or "Profile" in type(error).__name__
 
 
 class _Connection:
-    """The fsspec file system for one URL. Retries are left to the back end."""
+    """The fsspec file system for one URL. Its back end does most retries."""
 
     def __init__(self, url: str, shown: str) -> None:
         self._url, self._shown, self.scheme = url, shown, url.partition("://")[0]
@@ -90,6 +105,7 @@ class _Connection:
 
     def read(self, request: Callable[[Any], T]) -> T:
         """Call a read-only `request` with the file system. If S3 refuses, try it unsigned too."""
+        request = partial(_with_retries, request)
         try:
             return self._send(request, self._reader)
         except (_NoAccess, PermissionError):
