@@ -21,6 +21,11 @@ def test_the_profiles_hashes_never_change():
         "faithful@1": "4869cfe15f373090",
         "fastest@1": "68611a4c6713de8d",
         "vlm@2": "f5c208b5269b0e8d",
+        "qwen2.5-vl@2": "7fd1d990cd84cba8",
+        "qwen2.5-vl-hf@1": "0fe9cf0040bafbf8",
+        "qwen3-vl@2": "35afbfbe241e59fb",
+        "qwen3-vl-hf@1": "99b51c188892e739",
+        "smolvlm2@1": "1a1ec52f12f5498a",
     }
 
 

@@ -54,6 +54,13 @@ def resolve_profile(profile: str | os.PathLike[str], made_with: str | None = Non
     raise unknown_name_error("profile", name, choices)
 
 
+def profile_purpose(name: str) -> str | None:
+    """Return what a built-in revision is for, from its file's first line. None for other names."""
+    if name not in revisions():
+        return None
+    return (_folder() / f"{name}.toml").read_text("utf-8").splitlines()[0].removeprefix("# ")
+
+
 def _read(name: str) -> dict[str, Any]:
     path = _folder() / f"{name}.toml" if name in revisions() else Path(name)
     try:

@@ -27,7 +27,10 @@ PROFILE_FORMAT = 1
 MAX_SIDE = 16384
 EVERY_FRAME = ("source", "even")
 """The values of `fps` that keep every frame: with the source's timing, or evenly timed."""
+FIXED_RATE = "a fixed fps, without num_frames, min_frames, max_frames or spacing"
 CODECS = ("h264", "mjpeg")
+QWEN_VL_UTILS, SMOLVLM = "qwen-vl-utils", "SmolVLMVideoProcessor"
+QWEN2_VL, QWEN3_VL = "Qwen2VLVideoProcessor", "Qwen3VLVideoProcessor"
 PRESETS = (
     "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
 )  # fmt: skip
@@ -37,6 +40,8 @@ _SIZE_KEYS = {
     "shape": ("min_pixels", "total_pixels", "multiple", "crop"),
 }
 """The three keys that set the picture's size, each with the other keys that it resets."""
+_RATE_KEYS = ("min_frames", "max_frames", "frame_multiple")
+"""The keys that adapt `fps` to each video."""
 
 
 def _is_rate(value: Any) -> bool:
@@ -75,6 +80,8 @@ _SHAPE = Values(
     "WxH[,WxH...]",
 )
 _PRESET = one_of("auto", *PRESETS)._replace(placeholder="NAME")
+_SPACING = one_of("rate", "middles", "starts", "first-to-last")._replace(placeholder="NAME")
+_LOADER = one_of(QWEN_VL_UTILS, QWEN2_VL, QWEN3_VL, SMOLVLM)._replace(placeholder="NAME")
 _FILTERS = text("an ffmpeg filter chain", "FILTERS")
 _picture, _frames = partial(setting, "Picture"), partial(setting, "Frames and cuts")
 _encoding = partial(setting, "Encoding")
@@ -128,9 +135,11 @@ class Recipe:
     total_pixels: int | None = _picture(
         None, whole(4, 10**15), "The most pixels in all frames together."
     )
-    spacing: str = _frames("rate", one_of("rate", "first-to-last"), "Where the kept frames lie.")
+    spacing: str = _frames(
+        "rate", _SPACING, "Where the kept frames lie: rate, middles, starts or first-to-last."
+    )
     frame_multiple: int = _frames(
-        1, whole(1, 1000), "Round a first-to-last count down to a multiple."
+        1, whole(1, 1000), "Round the count of spaced frames down to a multiple."
     )
     keep_duration: bool = _frames(
         False, SWITCH, "Time first-to-last frames to last as the source does."
@@ -140,6 +149,10 @@ class Recipe:
     clip_frames: int | None = _frames(
         None, whole(1, 100_000), "Cut into clips of exactly so many frames."
     )
+    num_frames: int | None = _frames(
+        None, whole(1, 10_000), "Keep exactly so many frames, in place of a rate."
+    )
+    loader: str | None = _frames(None, _LOADER, "Round frames and sizes as this loader does.")
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -189,11 +202,13 @@ CODEC_KEYS = {codec: [key for key in KEYS if KEYS[key].codec == codec] for codec
 
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return recipe settings without None values, other codecs' keys, or `fit` with no shape."""
+    """Return recipe settings without None values, and without keys that the others make idle."""
     own = settings.get("codec", Recipe().codec)
     unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
     if not settings.get("shape"):
         unused.add("fit")
+    if settings.get("num_frames"):
+        unused.add("fps")
     return {
         key: value for key, value in settings.items() if value is not None and key not in unused
     }
@@ -209,23 +224,30 @@ def _plain_rate(value: Any) -> int | float | str:
     return float(rate) if Fraction(str(float(rate))) == rate else str(rate)
 
 
+def _defaults(*keys: str) -> dict[str, Any]:
+    return {key: getattr(Recipe(), key) for key in keys}
+
+
 def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    """Return the recipe with checked changes. A new size or `fps` may reset related keys."""
+    """Return the recipe with checked changes. A new size, rate or count resets related keys."""
     if unknown := [key for key in settings if key not in KEYS]:
         raise unknown_name_error("recipe key", unknown[0], KEYS)
     changes = {key: KEYS[key].checked(key, value) for key, value in settings.items()}
     if len(sizes := [key for key in _SIZE_KEYS if key in changes]) > 1:
         raise UsageError(f"{sizes[0]} and {sizes[1]} both set the picture's size; give only one")
     if sizes:  # It replaces the profile's way of setting the size, with all that goes with that.
-        replaced = {key: getattr(Recipe(), key) for key in _SIZE_KEYS[sizes[0]]}
-        changes = dict.fromkeys(_SIZE_KEYS) | replaced | changes
+        changes = dict.fromkeys(_SIZE_KEYS) | _defaults(*_SIZE_KEYS[sizes[0]]) | changes
     if changes.get("shape"):
         changes["shape"] = ",".join(f"{w}x{h}" for w, h in _shapes(changes["shape"]))
-    if "fps" in changes:
+    if "fps" in changes and "num_frames" in changes:
+        raise UsageError("fps and num_frames both say which frames to keep; give only one")
+    if "num_frames" in changes:
+        spacing = "middles" if recipe.spacing == "rate" else recipe.spacing
+        changes = _defaults("fps", *_RATE_KEYS) | {"spacing": spacing} | changes
+    elif "fps" in changes:
         changes["fps"] = _plain_rate(changes["fps"])
-    if changes.get("fps") in EVERY_FRAME:
-        sampling = ("min_frames", "max_frames", "spacing", "frame_multiple", "keep_duration")
-        changes = {key: getattr(Recipe(), key) for key in sampling} | changes
+        if changes["fps"] in EVERY_FRAME or recipe.num_frames:
+            changes = _defaults("num_frames", "spacing", "keep_duration", *_RATE_KEYS) | changes
     for key in changes.keys() & {"crf", "snap"}:
         if changes[key] == int(changes[key]):
             changes[key] = int(changes[key])
@@ -235,6 +257,8 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
     """Return a checked Recipe from saved settings, ignoring those that are None."""
     given = {key: value for key, value in settings.items() if value is not None}
+    if "num_frames" in given:
+        given.pop("fps", None)
     return with_settings(Recipe(), given)
 
 
@@ -261,10 +285,19 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
         raise UsageError(
             f"min_frames ({recipe.min_frames}) is above max_frames ({recipe.max_frames})"
         )
+    if recipe.num_frames and (recipe.min_frames or recipe.max_frames or recipe.frame_multiple > 1):
+        raise UsageError(f"num_frames is an exact count, so it takes no {', '.join(_RATE_KEYS)}")
+    if recipe.num_frames and recipe.spacing == "rate":
+        raise UsageError("num_frames needs spacing middles, starts or first-to-last")
+    if recipe.num_frames and recipe.loader == SMOLVLM:
+        raise UsageError(f"SmolVLM's own num_frames is a limit: give it as {option('max_frames')}")
     if recipe.spacing == "rate" and (recipe.frame_multiple > 1 or recipe.keep_duration):
-        raise UsageError("frame_multiple and keep_duration need spacing first-to-last")
+        raise UsageError("frame_multiple and keep_duration need a spacing such as first-to-last")
     if recipe.spacing != "rate" and (recipe.rate is None or recipe.snap):
-        raise UsageError("spacing first-to-last needs a rate for fps, and no snap")
+        counted_by = "num_frames" if recipe.num_frames else f"spacing {recipe.spacing}"
+        raise UsageError(
+            f"{counted_by} picks exact frames, so it takes no snap, and no fps that keeps them all"
+        )
     if (recipe.min_pixels or recipe.total_pixels) and not recipe.max_pixels:
         raise UsageError("min_pixels and total_pixels go with max_pixels, and not with size")
     if recipe.min_pixels and recipe.max_pixels and recipe.min_pixels > recipe.max_pixels:
@@ -276,7 +309,7 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
     if not recipe.shape and ("fit" in flags or recipe.fit != "cover"):
         raise UsageError(f"fit says how a picture gets its shape: add {option('shape')}")
     if recipe.clip_frames and not recipe.has_fixed_rate:
-        raise UsageError("clip_frames needs a fixed fps, without min_frames, max_frames or spacing")
+        raise UsageError(f"clip_frames needs {FIXED_RATE}")
     side = recipe.size if isinstance(recipe.size, int) else MAX_SIDE
     if recipe.multiple**2 > (recipe.max_pixels or side**2):
         raise UsageError(f"multiple ({recipe.multiple}) is too large for that size or max_pixels")

@@ -10,6 +10,7 @@ from vidprep.cli import flags, terminal
 from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, keywords, with_flags
 from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest, table
 from vidprep.compression.options import OPTIONS
+from vidprep.profiles import profile_purpose
 from vidprep.text import counted, show_seconds
 
 
@@ -66,7 +67,9 @@ def describe(result: "vidprep.CompressResult") -> None:
         f"{result.failed:,} failed, in {show_seconds(result.seconds)}: {result.out}"
     )
     if result.profile and result.compressed:
-        say(f"Profile: {result.profile}")
+        say(
+            ". ".join(filter(None, [f"Profile: {result.profile}", profile_purpose(result.profile)]))
+        )
     if result.other_files:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")

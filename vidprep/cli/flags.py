@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 
 from vidprep.compression.options import OPTIONS
 from vidprep.lists.listing import COLUMNS, ListPath
+from vidprep.profiles import DEFAULT_PROFILE, profile_names
 from vidprep.recipe import KEYS
 from vidprep.settings import SWITCH, Setting
 
@@ -30,7 +31,7 @@ def argument(metavar: str, help: str) -> Any:
 
 
 READER_NAMES = "decord (the default), pyav, opencv, torchcodec or vidprep"
-SAMPLER_FORMS = "uniform:N, random:N, fps:R, clip:NxS or all"
+SAMPLER_FORMS = "uniform:N, starts:N, first-to-last:N, random:N, fps:R, clip:NxS or all"
 
 Src = Annotated[str, argument("SRC", "A folder, an archive, an LMDB, one video, or a URL.")]
 Out = Annotated[str, argument("OUT", "The compressed corpus.")]
@@ -47,11 +48,9 @@ ReplaceFile = Annotated[
 Seed = Annotated[int, flag("Fixes the random sample.", "N")]
 Embed = Annotated[
     str | None,
-    flag("Also compare embeddings. Default model: openai/clip-vit-base-patch32.", "[MODEL]"),
+    flag("Also ask a model of transformers. Default: openai/clip-vit-base-patch32.", "[MODEL]"),
 ]
-MinCosine = Annotated[
-    float | None, flag("The floor for the frames' mean cosine. Needs --embed.", "COSINE")
-]
+MinCosine = Annotated[float | None, flag("The floor for the mean cosine. Needs --embed.", "COSINE")]
 Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
 
 
@@ -78,9 +77,7 @@ def flags_for(*names: str) -> Flags:
 
 _SETTINGS = KEYS | COLUMNS | OPTIONS
 _PROFILE = flag(
-    "clip4clip (the default), compact, faithful, fastest, action, vlm, qwen2.5-vl, qwen3-vl, "
-    "generation, or a TOML file.",
-    "NAME[@N]|FILE",
+    f"{', '.join(profile_names())}, or a TOML file. Default: {DEFAULT_PROFILE}.", "NAME[@N]|FILE"
 )
 _LIST = typer.Option(
     metavar="FILE",

@@ -13,6 +13,7 @@ from vidprep.text import counted
 
 if TYPE_CHECKING:
     from vidprep.verification.embed import EmbedResult
+    from vidprep.verification.video_model import ModelResult
 
 _WORST = 3
 
@@ -45,6 +46,12 @@ def command(
     ] = None,
     embed: flags.Embed = None,
     min_cosine: flags.MinCosine = None,
+    labels: Annotated[
+        str | None, flag("A zero-shot video model's class names, one on each line.", "FILE")
+    ] = None,
+    sampler: Annotated[
+        str | None, flag("The frames that a video model's loader takes. Default: uniform.", "SPEC")
+    ] = None,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
     **_: Any,
@@ -58,6 +65,7 @@ def command(
     Examples:
       vidprep verify
       vidprep verify dataset_compressed --sample 200 --min-psnr 36 --embed
+      vidprep verify --embed microsoft/xclip-base-patch32 --labels classes.txt
       vidprep verify made_by_another_tool/ --source dataset/
     """
     settings = keywords(context, embed=embed == "" or embed)
@@ -79,6 +87,8 @@ def describe(result: "vidprep.VerifyResult") -> None:
         say(
             f"The mean cosine is {result.embed.frame_cosine:.4f}, below {result.embed.min_cosine:g}"
         )
+    if result.model and not result.model.ok:
+        say(f"The mean cosine is {result.model.cosine:.4f}, below {result.model.min_cosine:g}")
     if unseen := sum(video.ok and video.psnr is None for video in result.videos):
         say(f"Frames were NOT compared for {unseen:,} of them; see the notes")
     if result.unpaired:
@@ -100,6 +110,17 @@ def describe(result: "vidprep.VerifyResult") -> None:
     say_list("Problems", [f"{video.output}: {text}" for video in ranked for text in video.problems])
     if result.embed:
         _describe_embeddings(result.embed)
+    if result.model:
+        _describe_answers(result.model)
+
+
+def _describe_answers(model: "ModelResult") -> None:
+    say(f"{model.name} on {counted(model.videos, 'video')}, sampled as {model.sampler}:")
+    table(model.rows())
+    say(model.advice)
+    changed = [f"{each.output}: {each.before} -> {each.after}" for each in model.changed]
+    say_list("Changed answers", changed)
+    say_list("NOT given to the model", model.left_out)
 
 
 def _describe_embeddings(embed: "EmbedResult") -> None:

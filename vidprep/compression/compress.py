@@ -26,7 +26,7 @@ from vidprep.lists.listing import COLUMNS, Column, Listed, StartColumn, listing_
 from vidprep.manifest.header import Header, read_header
 from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
 from vidprep.progress import Progress
-from vidprep.recipe import KEYS, Recipe, stored_recipe
+from vidprep.recipe import FIXED_RATE, KEYS, Recipe, stored_recipe
 from vidprep.settings import check_callback, option
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.source import Source, open_source
@@ -70,6 +70,8 @@ def compress(
     shape: str | None = None,
     fit: str | None = None,
     clip_frames: int | None = None,
+    num_frames: int | None = None,
+    loader: str | None = None,
     engine: str = "libav",
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
@@ -98,7 +100,7 @@ def compress(
 ) -> CompressResult:
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
-    The arguments from `size` to `clip_frames` are the recipe. None leaves the profile's value.
+    The arguments from `size` to `loader` are the recipe. None leaves the profile's value.
     A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
 
     Raises:
@@ -109,9 +111,9 @@ def compress(
     Args:
         src: A folder, an archive, an LMDB, one video, or a URL.
         out: The folder or URL to write to. The default is `src` with "_compressed" after it.
-        profile: "clip4clip" (the default), "compact", "faithful", "fastest", "action", "vlm",
-            "qwen2.5-vl", "qwen3-vl", "generation", one revision such as "clip4clip@1", or the path
-            of a TOML file. A bare name means the revision that `out` was made with, or the newest.
+        profile: A profile's name such as "action", one revision such as "action@1", or the path
+            of a TOML file. The default is "clip4clip". A bare name means the revision that `out`
+            was made with, or the newest.
         list: A list or annotation file, or names or rows in memory. Only its videos are taken.
         scheduler: The address of a Dask scheduler, or a Dask Client, to run on.
         progress: A function that is called now and then with a Progress.
@@ -198,9 +200,7 @@ def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) 
         other = option("clip_frames" if recipe.clip_frames else "start_column")
         raise UsageError(f"{option('chunk')} and {other} both cut videos; give only one")
     if recipe.rate is None or not recipe.has_fixed_rate:
-        raise UsageError(
-            f"{option('chunk')} needs a fixed {option('fps')}, without min_frames or max_frames"
-        )
+        raise UsageError(f"{option('chunk')} needs {FIXED_RATE}")
     if (frames := recipe.rate * options.chunk).denominator != 1:
         raise UsageError(
             f"{option('chunk', options.chunk)} at {recipe.fps} fps gives {float(frames):g} frames "

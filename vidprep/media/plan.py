@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import ClassVar, Protocol
 
 from vidprep.errors import VideoError
-from vidprep.media import first_to_last
+from vidprep.media import spacing
 from vidprep.media.description import Clip, Rate, Span, Transform, by_operation, has_gaps
 from vidprep.media.even_timing import constant_rate
 from vidprep.media.timeline import ROUNDING, Timeline
@@ -41,6 +41,8 @@ class Plan:
     timescale: int
     transforms: tuple[Transform, ...]
     warnings: tuple[str, ...]
+    holds_frames: bool = False
+    """Whether most frames are repeats, so that each new picture should be a keyframe."""
 
     @property
     def duration(self) -> Fraction:
@@ -228,13 +230,11 @@ def plan_frames(
                 transforms.append({"op": "retime", "fps": float(even)})
         elif len(numbers) > 1:
             warnings.append("variable-rate")
-    elif recipe.spacing == "first-to-last":
+    elif recipe.spacing != "rate":
         every = _every_frame(timeline, start, end) if span else range(len(timeline.ticks))
         length = max(end - max(start, Fraction(0)), ROUNDING)
-        count = first_to_last.frame_count(len(every), length, recipe)
-        rate = first_to_last.output_rate(len(every), length, count, recipe)
-        numbers = first_to_last.spread(every, count)
-        ticks, timescale = _ticks_at(rate, count), rate.numerator
+        numbers, rate = spacing.choose(every, length, recipe)
+        ticks, timescale = _ticks_at(rate, len(numbers)), rate.numerator
         transforms.append({"op": "fps", "fps": float(rate), "spacing": recipe.spacing})
     else:
         rate, bound = _adapt(recipe.rate, end - start, recipe)
@@ -246,7 +246,8 @@ def plan_frames(
         transforms.append(step | {"adapted": bound} if bound else step)
     on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[max(0, number)] for number in numbers))
-    return Plan(span, start, end, frames, ticks, timescale, tuple(transforms), tuple(warnings))
+    steps, holds = tuple(transforms), spacing.holds_frames(recipe)
+    return Plan(span, start, end, frames, ticks, timescale, steps, tuple(warnings), holds)
 
 
 def uneven_times(plan: Plan, timeline: Timeline) -> list[float] | None:

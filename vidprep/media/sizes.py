@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import product
 
-from vidprep.recipe import Recipe
+from vidprep.recipe import QWEN2_VL, QWEN3_VL, QWEN_VL_UTILS, Recipe
 
 Size = tuple[int, int]
+_QWEN_FRAME_TOKENS = 768
 
 
 def _nearest_shape(aspect: float, shapes: Sequence[Size]) -> Size:
@@ -34,21 +36,56 @@ def _fit(ideal: float, limit: float, multiple: int, *, round_down: bool) -> int:
     return max(1, min(steps, math.floor(limit / step + 1e-9))) * step
 
 
-def _size_between(width: float, height: float, least: int, most: float, multiple: int) -> Size:
-    """Round both sides to `multiple`, rescaling if the area is outside `least` to `most` pixels."""
+def _size_between(
+    width: float, height: float, least: int, most: float, multiple: int, frames: int = 1
+) -> Size:
+    """Round both sides to `multiple`, rescaling unless `frames` have `least` to `most` pixels."""
 
     def sides(scale: float, whole: Callable[[float], int]) -> Size:
         across, down = whole(width * scale / multiple), whole(height * scale / multiple)
         return max(1, across) * multiple, max(1, down) * multiple
 
     nearest = sides(1, round)
-    if math.prod(nearest) > most:
-        shrinking = math.sqrt(width * height / most)
+    if frames * math.prod(nearest) > most:
+        shrinking = math.sqrt(frames * width * height / most)
         width, height = width / shrinking, height / shrinking
         return sides(1, math.floor)
-    if math.prod(nearest) < least:
-        return sides(math.sqrt(least / (width * height)), math.ceil)
+    if frames * math.prod(nearest) < least:
+        return sides(math.sqrt(least / (frames * width * height)), math.ceil)
     return nearest
+
+
+def _size_in_qwen(width: float, height: float, recipe: Recipe, frames: int) -> Size:
+    """Return the size that a Qwen loader gives these frames, if it has the recipe's budgets."""
+    assert recipe.min_pixels and recipe.max_pixels
+    least, total, multiple = recipe.min_pixels, recipe.total_pixels or math.inf, recipe.multiple
+    if recipe.loader == QWEN3_VL:  # Its budgets are for all frames together, in whole pairs.
+        if (scale := multiple / min(width, height)) > 1:
+            width, height = int(width * scale), int(height * scale)
+        frames += frames % 2
+        most = min(total, recipe.max_pixels * frames)
+        return _size_between(width, height, least, most, multiple, frames)
+    share = total / frames
+    if recipe.loader == QWEN_VL_UTILS:
+        share = min(share, _QWEN_FRAME_TOKENS * multiple**2)
+    most = min(recipe.max_pixels, max(share, int(least * 1.05)))
+    return _size_between(width, height, least, most, multiple)
+
+
+def _size_for_qwen(width: float, height: float, recipe: Recipe, frames: int) -> Size:
+    """Return a size to store, which a Qwen loader scales to the size that it gives the source.
+
+    That size itself does not always do: it may be rounded to beyond a budget, and be scaled again.
+    """
+    due = _size_in_qwen(width, height, recipe, frames)
+    short = min(width, height)
+    is_shrunk = min(due) <= short - recipe.multiple
+    # transformers is often given a smaller budget, which a source's own size serves as well.
+    candidates = [due] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
+    for side in range(min(due) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
+        across, down = (max(1, int(each * side / short / 2)) * 2 for each in (width, height))
+        candidates += product((across, across + 2), (down, down + 2))
+    return next((each for each in candidates if _size_in_qwen(*each, recipe, frames) == due), due)
 
 
 def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> Size:
@@ -60,6 +97,8 @@ def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) ->
 
     if isinstance(recipe.size, int):
         return scaled(min(1, recipe.size / min(width, height)))
+    if recipe.min_pixels and recipe.loader in (QWEN_VL_UTILS, QWEN2_VL, QWEN3_VL):
+        return _size_for_qwen(width, height, recipe, frames)
     budget = min(recipe.max_pixels or math.inf, (recipe.total_pixels or math.inf) / frames)
     if least := recipe.min_pixels:
         return _size_between(width, height, least, max(least, budget), recipe.multiple)

@@ -97,7 +97,9 @@ class Writer:
                 if self._sent == 0:
                     self._open(frame)
                 frame.pts, frame.time_base = self.plan.ticks[self._sent], self._time_base
-                frame.pict_type = PictureType.NONE  # Or the source's keyframes become ours.
+                # It is always set, or the source's keyframes would become ours.
+                is_key = self.plan.holds_frames and self._sent == before
+                frame.pict_type = PictureType.I if is_key else PictureType.NONE
                 self._encode(frame)
                 self._sent += 1
             if self.is_complete and self._container:

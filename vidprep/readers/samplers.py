@@ -10,9 +10,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from vidprep.errors import UsageError
+from vidprep.media.spacing import spaced
 
 DEFAULT_SAMPLER = "uniform:8"
-_FORMS = re.compile(r"(uniform|random):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)")
+SPACINGS = {"uniform": "middles", "starts": "starts", "first-to-last": "first-to-last"}
+"""The samplers that take fixed frames, each with the recipe's `spacing` that stores just those."""
+_FORMS = re.compile(
+    r"(uniform|starts|first-to-last|random):(\d+)|(fps):(\d*\.?\d+)|(clip):(\d+)x(\d+)|(all)"
+)
 
 
 class Picks(NamedTuple):
@@ -47,8 +52,8 @@ class Sampler:
             start = random.Random(seed).randint(first, max(first, last - reach))
             before = [min(start + n * self.stride, last) for n in range(amount)]
             return Picks(before, [bisect_right(source_frames, number) - 1 for number in before])
-        if self.kind == "uniform":
-            after = [(2 * n + 1) * count // (2 * amount) for n in range(amount)]
+        if self.kind in SPACINGS:
+            after = spaced(count, amount, SPACINGS[self.kind])
         elif self.kind == "random":
             chance = random.Random(seed)
             edges = [n * count // amount for n in range(amount + 1)]
@@ -68,6 +73,6 @@ def parse_sampler(name: str) -> Sampler:
             amount = float(numbers[0]) if numbers else 1
             return Sampler(name, kind, amount, stride=int(numbers[1]) if kind == "clip" else 1)
     raise UsageError(
-        "sampler must be uniform:N, random:N, fps:R, clip:NxS or all, with numbers above 0, "
-        f"not {name!r}"
+        "sampler must be uniform:N, starts:N, first-to-last:N, random:N, fps:R, clip:NxS or all, "
+        f"with numbers above 0 and up to 100,000, not {name!r}"
     )

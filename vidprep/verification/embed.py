@@ -1,8 +1,8 @@
 """The measurement of what an image model notices of the compression, in a child process."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from msgspec import Meta
@@ -10,6 +10,7 @@ from msgspec import Meta
 from vidprep import extras
 from vidprep.errors import UsageError, VideoError
 from vidprep.settings import checked, option
+from vidprep.verification import networks
 from vidprep.verification.fidelity.case import KeptFrame
 from vidprep.verification.fidelity.metrics import Pixels, Plane
 from vidprep.workers.child import Child
@@ -17,6 +18,7 @@ from vidprep.workers.limits import usable_cores
 
 DEFAULT_MODEL = "openai/clip-vit-base-patch32"
 _LOAD_SECONDS = 1800
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class EmbedResult:
 
 
 def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | None:
-    """Validate both settings, and return the image model's name (the default for True) or None."""
+    """Validate both settings, and return the model's name (the default for True) or None."""
     embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
     checked("min_cosine", min_cosine, Annotated[float, Meta(gt=0, lt=1)] | None, "between 0 and 1")
     if min_cosine is not None and not embed:
@@ -51,53 +53,52 @@ def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | No
     return DEFAULT_MODEL if embed is True else embed or None
 
 
-@cache
-def _model(name: str) -> tuple[Any, Any]:
-    import transformers
+class Model:
+    """A model of transformers, which runs in a child process."""
 
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
-    return processor, transformers.AutoModel.from_pretrained(name).eval()
+    def __init__(self, name: str) -> None:
+        for module in ("torch", "transformers", "PIL"):
+            extras.require(module, extra="embed", purpose=option("embed"))
+        self.name, self._child = name, Child(threads=usable_cores())
+        self.about = self.first_call(networks.describe)
 
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call any function in the model's process."""
+        return self._child.call(function, *arguments, timeout=_LOAD_SECONDS)
 
-def _embed(name: str, frames: list[Pixels]) -> Plane:
-    import torch
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function of `networks` with the model's name and these arguments."""
+        return self.run(function, self.name, *arguments)
 
-    processor, model = _model(name)
-    images = [np.ascontiguousarray(frame) for frame in frames]
-    pixels = processor(images=images, input_data_format="channels_last", return_tensors="pt")
-    with torch.inference_mode():
-        result = getattr(model, "get_image_features", model)(pixel_values=pixels["pixel_values"])
-    if not torch.is_tensor(result):
-        pooled = getattr(result, "pooler_output", None)
-        result = result.last_hidden_state[:, 0] if pooled is None else pooled
-    return _unit(result.flatten(1).float().numpy())
+    def first_call(self, function: Callable[..., T], *arguments: Any, doing: str = "load") -> T:
+        """Make a call that tries the model out, and raise UsageError if it fails."""
+        try:
+            return self.call(function, *arguments)
+        except VideoError as error:
+            self.close()
+            lines = error.message.partition(": ")[2].strip().splitlines()
+            reason = lines[0] if lines else error.message
+            raise UsageError(f"cannot {doing} the model {self.name!r}: {reason}") from None
 
-
-def _unit(vectors: Plane) -> Plane:
-    unit: Plane = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return unit
+    def close(self) -> None:
+        self._child.close()
 
 
 class Embedder:
-    """An image model in a child process, which embeds pairs of frames and keeps their cosines."""
+    """An image model, which embeds pairs of frames and keeps their cosines."""
 
-    def __init__(self, model: str) -> None:
-        for module in ("torch", "transformers", "PIL"):
-            extras.require(module, extra="embed", purpose=option("embed"))
-        self._model, self._child = model, Child(threads=usable_cores())
+    def __init__(self, model: Model) -> None:
+        if model.about.frames:
+            raise UsageError(f"{model.name} is a video model, which only verify takes")
+        self._model = model
         self._frames: list[float] = []
         self._yardsticks: list[float] = []
         self._clips: list[Plane] = []
-        try:
-            self.vectors([np.zeros((32, 32, 3), np.uint8)])
-        except VideoError as error:
-            self.close()
-            reason = error.message.partition(": ")[2].partition("\n")[0] or error.message
-            raise UsageError(f"cannot load the image model {model!r}: {reason}") from None
+        model.first_call(networks.embed_frames, [np.zeros((32, 32, 3), np.uint8)])
 
     def vectors(self, frames: list[Pixels]) -> Plane:
         """Return the embedding of each frame as a unit vector, one to a row."""
-        return self._child.call(_embed, self._model, frames, timeout=_LOAD_SECONDS)
+        return self._model.call(networks.embed_frames, frames)
 
     def add(self, frames: list[KeptFrame]) -> None:
         ours = self.vectors([frame.output for frame in frames])
@@ -105,7 +106,7 @@ class Embedder:
         following = self.vectors([frame.next_in_source for frame in frames])
         self._frames += (ours * theirs).sum(axis=1).tolist()
         self._yardsticks += (theirs * following).sum(axis=1).tolist()
-        self._clips.append(_unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
+        self._clips.append(networks.unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
 
     def result(self, min_cosine: float | None) -> EmbedResult | None:
         if not self._clips:
@@ -116,7 +117,7 @@ class Embedder:
             (theirs @ clip).max() <= cosine + 1e-6 for clip, cosine in zip(ours, own, strict=True)
         ]
         return EmbedResult(
-            model=self._model,
+            model=self._model.name,
             clips=len(own),
             frame_cosine=round(float(np.mean(self._frames)), 4),
             worst_frame_cosine=round(min(self._frames), 4),
@@ -126,6 +127,3 @@ class Embedder:
             yardstick=round(float(np.mean(self._yardsticks)), 4),
             min_cosine=min_cosine,
         )
-
-    def close(self) -> None:
-        self._child.close()

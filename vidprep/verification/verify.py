@@ -1,7 +1,7 @@
 """`verify`, which checks that a corpus's frames are still equivalent to its source's."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -13,13 +13,14 @@ from vidprep.errors import UsageError
 from vidprep.manifest import result_cache
 from vidprep.manifest.index import open_index
 from vidprep.progress import Progress
+from vidprep.readers.samplers import parse_sampler
 from vidprep.settings import at_least, check_callback, check_seed, checked, option
 from vidprep.sources.file_types import enclosing_archives, is_excluded, is_video
 from vidprep.sources.sampling import random_sample
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
-from vidprep.verification.embed import Embedder, EmbedResult, choose_model
+from vidprep.verification.embed import Embedder, EmbedResult, Model, choose_model
 from vidprep.verification.inspection import (
     DEFAULT_FRAMES,
     SOURCE_GONE,
@@ -27,6 +28,7 @@ from vidprep.verification.inspection import (
     VideoCheck,
     new_check,
 )
+from vidprep.verification.video_model import ModelResult, VideoJudge, read_labels
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
@@ -53,6 +55,9 @@ class VerifyResult:
     unpaired: list[str]
     """Without a manifest, the sources with no output and the outputs with no source."""
     embed: EmbedResult | None
+    """What an image model notices."""
+    model: ModelResult | None = None
+    """What a video model notices."""
 
 
 def worst_first(check: VideoCheck) -> tuple[bool, float]:
@@ -74,6 +79,8 @@ def verify(
     min_psnr: float | None = None,
     embed: str | bool | None = None,
     min_cosine: float | None = None,
+    labels: Location | None = None,
+    sampler: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: Callable[[Progress], None] | None = None,
@@ -88,8 +95,11 @@ def verify(
         reader: The reader whose seeks are checked: "decord" (the default), "pyav", "opencv",
             "torchcodec" or "vidprep".
         min_psnr: The lowest mean luma PSNR, in dB, that an output may have. The default is 30.
-        embed: An image model with which to compare embeddings too, or True for the default one.
-        min_cosine: With `embed`, the lowest mean cosine that all the compared frames may have.
+        embed: An image or video model with which to compare too, or True for the default one.
+        min_cosine: With `embed`, the lowest mean cosine that the frames, or the clips, may have.
+        labels: For a zero-shot video model, a file with a class name on each line.
+        sampler: For a video model, the frames that its loader takes, as for `bench`. The default
+            is "uniform" with the model's own count.
         seed: It fixes which outputs and frames are sampled.
         jobs: The number of workers. The default is the cores that this process may use.
         progress: A function that is called now and then with a Progress.
@@ -99,17 +109,27 @@ def verify(
     check_seed(seed)
     reader = checked("reader", reader, str | None, "a reader's name")
     check_callback("progress", progress)
-    model = choose_model(embed, min_cosine)
+    name = choose_model(embed, min_cosine)
+    labels = checked("labels", labels, str | None, "a file")
+    classes = () if labels is None else read_labels(str(labels))
+    picker = None if sampler is None else parse_sampler(sampler)
     with ExitStack() as stack:
         corpus = stack.enter_context(PairedCorpus(out, source))
         state = result_cache.manifest_state(corpus.out)
-        inspector = Inspector(
-            corpus, frames, min_psnr, seed, keep_frames=bool(embed), reader=reader
-        )
         known = {pair.output for pair in corpus.pairs()}
         if not known:
             raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
-        embedder = stack.enter_context(closing(Embedder(model))) if model else None
+        model = stack.enter_context(closing(Model(name))) if name else None
+        judge = VideoJudge(model, classes, picker, seed) if model and model.about.frames else None
+        if (classes or picker) and not judge:
+            raise UsageError(
+                f"{option('labels' if classes else 'sampler')} is for a video model, "
+                f"as in {option('embed', 'microsoft/xclip-base-patch32')}"
+            )
+        embedder = Embedder(model) if model and not judge else None
+        inspector = Inspector(
+            corpus, frames, min_psnr, seed, keep_frames=bool(embedder), reader=reader
+        )
         chosen = random_sample(corpus.pairs(), sample, seed) if sample else []
         chosen.sort(key=lambda pair: pair.source)
         total = len(chosen or known)
@@ -130,6 +150,10 @@ def verify(
             raise UsageError(
                 f"none of the sources is in {corpus.source.whole}; give {option('source')}"
             )
+        answered = None
+        if judge:
+            _ask(judge, corpus, chosen or corpus.pairs(), checks, progress)
+            answered = judge.result(corpus.layout.recipe if corpus.layout else None, min_cosine)
         stray = []
         if corpus.header:
             present = set(corpus.output_files())
@@ -143,10 +167,27 @@ def verify(
         if corpus.layout and corpus.layout.keeps_tars:
             checks += _changed_archives(corpus, checks)
         embedded = embedder.result(min_cosine) if embedder else None
-        result = _summarise(checks, stray, corpus, inspector.reader, embedded)
+        result = _summarise(checks, stray, corpus, inspector.reader, embedded, answered)
         if corpus.header:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
         return result
+
+
+def _ask(
+    judge: VideoJudge,
+    corpus: PairedCorpus,
+    pairs: Iterable[VideoPair],
+    checks: list[VideoCheck],
+    progress: Callable[[Progress], None] | None,
+) -> None:
+    """Give the checked outputs to a video model, which has the cores to itself by now."""
+    offsets = {check.output: (check.offset_ms or 0) / 1000 for check in checks}
+    done = 0
+    for group in corpus.with_sources(pairs):
+        judge.add(corpus, group, offsets)
+        done += len(group[1])
+        if progress:
+            progress(Progress(done, len(checks), 0, 0, searching=False))
 
 
 def _changed_archives(corpus: PairedCorpus, checks: list[VideoCheck]) -> list[VideoCheck]:
@@ -167,13 +208,15 @@ def _summarise(
     corpus: PairedCorpus,
     reader: str,
     embed: EmbedResult | None,
+    model: ModelResult | None,
 ) -> VerifyResult:
     def values(name: str) -> list[float]:
         return [value for check in checks if (value := getattr(check, name)) is not None]
 
     failed = sum(not check.ok for check in checks)
+    is_near = all(each.ok for each in (embed, model) if each)
     return VerifyResult(
-        ok=not failed and not stray and bool(values("psnr")) and (not embed or embed.ok),
+        ok=not failed and not stray and bool(values("psnr")) and is_near,
         checked=len(checks),
         failed=failed,
         reader=reader,
@@ -186,11 +229,15 @@ def _summarise(
         stray=stray,
         unpaired=[escape_if_needed(name) for name in corpus.unpaired],
         embed=embed,
+        model=model,
     )
 
 
 def _abridged(result: VerifyResult, seed: int) -> VerifyResult:
-    """Return the result cut to its 20 worst outputs, 2,000 random others and 20 stray files."""
+    """Return the result cut to its 20 worst outputs, 2,000 others, and 20 of each other list."""
     ranked = sorted(result.videos, key=worst_first)
     videos = [*ranked[:20], *random_sample(ranked[20:], _REMEMBERED, seed)]
-    return replace(result, videos=videos, stray=result.stray[:20])
+    model = result.model and replace(
+        result.model, changed=result.model.changed[:20], left_out=result.model.left_out[:20]
+    )
+    return replace(result, videos=videos, stray=result.stray[:20], model=model)

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from vidprep.media.description import DAMAGE_WARNINGS, by_operation
+from vidprep.recipe import QWEN2_VL, SMOLVLM
 from vidprep.verification.fidelity.case import OutputUnderTest
 from vidprep.verification.fidelity.reference_readers import ReferenceReader
 
@@ -36,8 +37,8 @@ class DueFrames:
             self._length = end - self._start
         self._keeps_every_frame = bool(recipe and recipe.rate is None)
         self._first = self.frame_at(self._start) if record and record.span else 0
-        self._is_first_to_last = bool(recipe and recipe.spacing == "first-to-last")
-        if self._keeps_every_frame or self._is_first_to_last:
+        self._is_spaced = bool(recipe and recipe.spacing != "rate")
+        if self._keeps_every_frame or self._is_spaced:
             # Such a segment begins with a whole frame.
             self._length += min(0, self._start)
             self._start = self.times[self._first]
@@ -53,7 +54,7 @@ class DueFrames:
 
     def moment(self, k: int) -> float:
         """Return the time in the source that the output's frame `k` should show."""
-        if self._is_first_to_last or (self._is_retimed and self._counts_agree):
+        if self._is_spaced or (self._is_retimed and self._counts_agree):
             return self.times[self.due(k)]
         return self._start + self._case.sampled.times[k] + (_JITTER if self._is_retimed else 0)
 
@@ -82,23 +83,40 @@ class DueFrames:
         offsets = (self.times[said] - self.moment(k) for k, said in self._snapped.items())
         return max(offsets, key=abs, default=0.0)
 
-    def _spread(self, k: int) -> int:
-        """Return the source frame for output frame `k`, if spaced evenly from first to last."""
-        record, count = self._case.record, len(self._case.sampled.times)
-        assert record and record.before
+    def _spaced(self, k: int) -> int:
+        """Return the source frame for output frame `k`, where frames are chosen by number."""
+        record, recipe, count = self._case.record, self._case.recipe, len(self._case.sampled.times)
+        assert record and record.before and recipe
         stop = bisect_left(self.times, self._start + self._length - _LISTED_PRECISION)
-        said = (
-            record.source_frames[k] if record.source_frames and k < len(record.source_frames) else k
-        )
+        total, frames = max(1, stop - self._first), record.source_frames or ()
+        said = frames[k] if k < len(frames) else k
         if not self._counts_agree:  # Lost frames have numbers, so only the frame's time can tell.
             return self.frame_at(said / record.before.fps)
-        ideal = self._first + k * max(0, stop - 1 - self._first) / max(1, count - 1)
+        if recipe.spacing == "middles":
+            return self._first + (2 * k + 1) * total // (2 * count)
+        if recipe.spacing == "starts":
+            if recipe.loader != QWEN2_VL:
+                return self._first + k * total // count
+            ideal = self._first + k * total / count - 0.5 + 1e-9
+        elif recipe.loader == SMOLVLM:
+            return self._held(k, said, total)
+        else:
+            ideal = self._first + k * (total - 1) / max(1, count - 1)
         # Loaders round in 32 bits, so a frame that is nearly halfway may go either way.
-        return said if abs(said - ideal) < 0.5 + ideal / 2**21 else round(ideal)
+        return said if abs(said - ideal) < 0.5 + abs(ideal) / 2**21 else round(ideal)
+
+    def _held(self, k: int, said: int, total: int) -> int:
+        """Return `said` if a slideshow of the output's pictures may show it as frame `k`."""
+        record, count = self._case.record, len(self._case.sampled.times)
+        assert record and record.before
+        here, second = self._first + k * total / count, record.before.fps + 1
+        hold = total / max(1, len(set(record.source_frames or range(count))) - 1)
+        is_near = -2 * second - hold <= said - here <= 2 * second
+        return said if is_near and said < len(self.times) else int(here)
 
     def _exact(self, k: int) -> int:
-        if self._is_first_to_last:
-            return self._spread(k)
+        if self._is_spaced:
+            return self._spaced(k)
         if self._keeps_every_frame and self._counts_agree:
             # By number, since a join may give two frames one time.
             return min(self._first + k, len(self.times) - 1)
@@ -124,8 +142,17 @@ class DueFrames:
         ends = [times[-1] + min(gaps), times[-1] + max(*gaps, last_duration)]
         ends = [min(end, self._start + self._length) for end in ends]
         last = self.moment(len(sampled.times) - 1)
-        if self._is_first_to_last and len(sampled.times) == 1:
+        recipe = self._case.recipe
+        if recipe and recipe.num_frames not in (None, len(sampled.times)):
+            return f"it has {len(sampled.times)} frames, and the recipe keeps {recipe.num_frames}"
+        if self._is_spaced and (len(sampled.times) == 1 or (recipe and recipe.num_frames)):
             return None
+        if (
+            recipe
+            and self._is_spaced
+            and (recipe.spacing != "first-to-last" or recipe.loader == SMOLVLM)
+        ):
+            last = self._start + sampled.times[-1]  # It lasts as long as the source.
         if self._keeps_every_frame:
             following = self.due(len(sampled.times) - 1) + 1
             step = times[following] - last if following < len(times) else math.inf
