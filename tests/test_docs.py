@@ -11,7 +11,8 @@ import sys
 import doc_examples
 import pytest
 from helpers import ROOT, archive, contents, copies, kinds, run
-from videos import make, numbers
+from published import images, in_parts, parquet, write
+from videos import make, number_of, numbers
 
 import vidprep
 from vidprep.diagnosis.demo import demo_clips
@@ -56,6 +57,54 @@ def test_kinetics(follow, clip, tmp_path):
     read = follow("Kinetics with mmaction2", files)
     assert read("train_small.csv") == table
     assert read("train_list_small.txt") == "air drumming/-x_000003_000013.mp4 1\n"
+
+
+def test_something_something(follow, tmp_path):
+    videos = {
+        f"20bn-something-something-v2/{n}.webm": make(
+            tmp_path / f"{n}.webm", "-c:v libvpx-vp9 -cpu-used 8", frames=4, first=n
+        ).read_bytes()
+        for n in (1, 78687)
+    }
+    data = archive(tmp_path / "x.tar.gz", videos).read_bytes()
+    write(
+        tmp_path / "ssv2", in_parts(data, [f"20bn-something-something-v2-0{n}" for n in range(2)])
+    )
+    rows = [
+        {
+            "id": "1",
+            "label": "holding a cup",
+            "template": "Holding [something]",
+            "placeholders": ["a cup"],
+        }
+    ]
+    (tmp_path / "labels").mkdir()
+    follow("Something-Something v2", {"labels/train.json": json.dumps(rows)})
+    (item,) = vidprep.Clips("ssv2_small", list="labels/train.json", sampler="all")
+    assert (item["template"], [*map(number_of, item["frames"])]) == (
+        "Holding [something]",
+        [1, 2, 3, 4],
+    )
+
+
+def test_jester(follow, tmp_path):
+    frames = images("20bn-jester-v1/7/{:05}.jpg", [1, 2, 3]) | images(
+        "20bn-jester-v1/8/{:05}.jpg", [1, 2]
+    )
+    data = archive(tmp_path / "x.tar.gz", frames).read_bytes()
+    write(tmp_path / "jester", in_parts(data, [f"20bn-jester-v1-0{n}" for n in range(3)]))
+    read = follow("Jester", {"jester-v1-train.csv": "7;Swiping Left\n8;No gesture\n"})
+    assert read("train_small.csv") == "7.mp4;Swiping Left\n8.mp4;No gesture\n"
+    assert numbers(tmp_path / "jester_small/20bn-jester-v1/20bn-jester-v1/7.mp4") == [1, 2, 3]
+
+
+@pytest.mark.needs("pyarrow")
+def test_parquet(follow, clip, tmp_path):
+    rows = {"mp4": [clip.read_bytes()], "json": [{"content_parent_category": "Sports"}]}
+    write(tmp_path, {"finevideo/data/train-00000-of-01357.parquet": parquet(rows)})
+    follow("Hugging Face Parquet")
+    (item,) = vidprep.Clips("finevideo_small", list="labels.parquet")
+    assert "Sports" in str(item["json"]) and item["source"].endswith("01357.parquet/0.mp4")
 
 
 def test_ego4d(follow, tmp_path):

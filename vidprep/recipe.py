@@ -44,11 +44,11 @@ _RATE_KEYS = ("min_frames", "max_frames", "frame_multiple")
 """The keys that adapt `fps` to each video."""
 
 
-def _is_rate(value: Any) -> bool:
+def is_rate(value: Any) -> bool:
     try:
         return Fraction(1, 1000) <= Fraction(str(value)) <= 1000
     except (ValueError, ZeroDivisionError):
-        return value in EVERY_FRAME
+        return False
 
 
 def _shapes(value: str) -> list[tuple[int, int]]:
@@ -70,7 +70,7 @@ _SIZE = Values(
     int | str,
 )
 _RATE = Values(
-    _is_rate,
+    lambda value: value in EVERY_FRAME or is_rate(value),
     "'source' or a rate from 0.001 to 1000, such as 3, 29.97 or 30000/1001, or 'even'",
     "R|source|even",
 )

@@ -25,6 +25,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from published import image, in_parts, parquet
 from videos import make, numbers
 from worker_reuse import reused_workers
 
@@ -33,16 +34,21 @@ from vidprep.compression.prune import prune
 from vidprep.export.pack import pack
 from vidprep.export.remap import remap
 
+FOLDER, SPLIT, PARQUET = "frames", "parts/x.tar", "rows.parquet"
+PARTS = [f"{SPLIT}.part0{n}" for n in range(3)]
 ARCHIVE = "train/shard-000000.tar"
 MEMBERS = ["a.mp4", "b.mp4"]
-NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE]
+NAMES = ["a.mp4", "a.avi", "b.mkv", "train/shard-000000/a.mp4", ARCHIVE, FOLDER, SPLIT, PARQUET]
+ARCHIVES = [ARCHIVE, SPLIT, PARQUET]
 RECIPES = [{}, {"fps": 2}, {"chunk": 1}, {"keep_names": True}, {"keep_names": True, "chunk": 2}]
 MISHAPS = ["touch", "remove", "lock", "unlock", "restart", "preallocate"]
-FATES = st.permutations([*MISHAPS, None, 1, 2]).map(lambda fates: fates[:5])
+FATES = st.permutations([*MISHAPS, None, 1, 2]).map(lambda fates: fates[: len(NAMES)])
 """One change for each of NAMES: a mishap, None for an empty file, or a new video's number."""
 VIDEOS = {"mp4": [], "avi": [], "mkv": []}
 """Video n shows FRAMES[n] frame numbers from 100 * n."""
 FRAMES = [25, 45, 65]
+IMAGES = []
+"""The same videos as lists of JPEG files."""
 UNFINISHED = "unfinished"
 BULK = [f"{n}.mp4" for n in range(12)]
 seen = Counter()
@@ -73,11 +79,22 @@ class CorpusLife(RuleBasedStateMachine):
         self.files[name] = data
         self.unreadable.discard(name)
 
+    def _files_of(self, name):
+        """Return the files that one of NAMES now consists of, in their order."""
+        return sorted(
+            each for each in self.files if f"{each}/".startswith((f"{name}/", f"{name}.part"))
+        )
+
+    def _remove(self, files):
+        for name in files:
+            (self.src / name).unlink()
+            del self.files[name]
+
     def _sources(self, names):
         return {
             source
             for name in names
-            for source in ([f"{name}/{each}" for each in MEMBERS] if name == ARCHIVE else [name])
+            for source in ([f"{name}/{each}" for each in MEMBERS] if name in ARCHIVES else [name])
         }
 
     @initialize(recipe=st.sampled_from(RECIPES), fates=FATES)
@@ -100,30 +117,47 @@ class CorpusLife(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from(NAMES), number=st.sampled_from([0, 1, 2, None]))
     def add_or_change(self, name, number, order=1):
-        if name == ARCHIVE:
+        if name in ARCHIVES:
             # Its second member shows the next video, so that a mix-up of the two is seen.
             data = [b""] * 2 if number is None else (VIDEOS["mp4"] * 2)[number : number + 2]
             members = dict(list(zip(MEMBERS, data, strict=True))[::order])
-            self._write(name, archive(self.root / "scratch.tar", members).read_bytes())
+            tar = archive(self.root / "scratch.tar", members).read_bytes()
+            files = in_parts(tar, PARTS) if name == SPLIT else {name: tar}
+            if name == PARQUET:
+                files = {name: parquet({"video": [*members.values()], "path": [*members]})}
+        elif name == FOLDER:
+            self._remove(self._files_of(name))
+            pictures = [b""] * 2 if number is None else IMAGES[number]
+            files = {f"{name}/{n:02}.jpg": data for n, data in enumerate(pictures)}
         else:
-            self._write(name, b"" if number is None else VIDEOS[name[-3:]][number])
+            files = {name: b"" if number is None else VIDEOS[name[-3:]][number]}
+        for file, data in files.items():
+            self._write(file, data)
+        self.unreadable.discard(name)
         self.content[name] = number
 
     @rule(name=st.sampled_from(NAMES), what=st.sampled_from(MISHAPS))
     def disturb(self, name, what):
-        path = self.src / name
-        if name not in self.files:
+        if not (files := self._files_of(name)):
             return
+        path = self.src / files[0]
         if what == "touch":
             self.clock += 1
             os.utime(path, (self.clock, self.clock))
         elif what == "remove":
-            path.unlink()
-            del self.files[name], self.content[name]
+            self._remove(files)
+            if name == FOLDER:
+                path.parent.rmdir()
+            del self.content[name]
         elif what in ("restart", "preallocate"):
-            data = self.files[name]
-            start = data[: len(data) * 3 // 10]
-            self._write(name, start if what == "restart" else start.ljust(len(data), b"\0"))
+            if len(files) > 1:  # Only the first few of them have arrived.
+                self._remove(files[max(1, len(files) * 3 // 10) :])
+            if name != FOLDER:
+                data = self.files[files[0]]
+                start = data[: len(data) * 3 // 10]
+                self._write(files[0], start if what == "restart" else start.ljust(len(data), b"\0"))
+            path.chmod(0o644)
+            self.unreadable.discard(name)
             self.content[name] = UNFINISHED
         elif what == "lock":
             path.chmod(0)
@@ -156,6 +190,7 @@ class CorpusLife(RuleBasedStateMachine):
         self.may_go = self._sources(readable) - sound if overwrite else set()
         chosen = {} if recipe is None else {"profile": "clip4clip", **recipe}
         settings = {"overwrite": overwrite, "shard": shard, "progress": progress, **chosen}
+        settings["frame_folders"] = 30
         with suppress(vidprep.UsageError):
             result = vidprep.compress(self.src, self.out, copy_other=True, **settings)
             seen.update(compressed=result.compressed, kept=result.kept)
@@ -167,8 +202,8 @@ class CorpusLife(RuleBasedStateMachine):
         manifest = vidprep.Manifest(self.out)
         for source in sources:
             first = next(record for record in manifest if record.source == source)
-            number = self.content[ARCHIVE if source.startswith(ARCHIVE) else source]
-            number = (number + (source == f"{ARCHIVE}/b.mp4")) % len(FRAMES)
+            number = self.content[source if source in NAMES else source.rpartition("/")[0]]
+            number = (number + source.endswith("/b.mp4")) % len(FRAMES)
             assert numbers(manifest.path(first))[0] == 100 * number
 
     @rule(number=st.sampled_from(range(len(FRAMES))))
@@ -189,7 +224,9 @@ class CorpusLife(RuleBasedStateMachine):
             src, out = Path(folder, "src"), Path(folder, "out")
             shutil.copytree(self.out, out)
             names = [f"disk/{name}" for name in BULK]
-            names += [name for name in self.good if name in NAMES and name not in self.unreadable]
+            names += [
+                name for name in self.good if name in NAMES[:4] and name not in self.unreadable
+            ]
             self._fill(src, names, 2)
             header = json.loads((out / "vidprep.json").read_text())
             (out / "vidprep.json").write_text(json.dumps(header | {"source": str(src)}))
@@ -226,9 +263,9 @@ class CorpusLife(RuleBasedStateMachine):
 
     @rule(dry_run=st.booleans())
     def prune(self, dry_run):
-        gone = self.good.keys() - self._sources(self.files)
+        gone = self.good.keys() - self._sources(self.content)
         # An empty folder may be a mount point.
-        folders = {source: (self.src / source.partition(".tar")[0]).parent for source in gone}
+        folders = {source: (self.src / source.partition(".")[0]).parent for source in gone}
         gone = {source for source in gone if any(folders[source].iterdir())}
         self.may_go = set() if dry_run else gone
         with suppress(vidprep.UsageError):
@@ -256,10 +293,11 @@ class CorpusLife(RuleBasedStateMachine):
     def no_source_has_changed(self):
         present = {str(p.relative_to(self.src)) for p in self.src.rglob("*") if p.is_file()}
         assert present == self.files.keys()
+        locked = [file for name in self.unreadable for file in self._files_of(name)[:1]]
         for name, data in self.files.items():
             (self.src / name).chmod(0o644)
             assert (self.src / name).read_bytes() == data
-            (self.src / name).chmod(0 if name in self.unreadable else 0o644)
+            (self.src / name).chmod(0 if name in locked else 0o644)
 
     @invariant()
     def no_good_output_has_gone(self):
@@ -269,7 +307,7 @@ class CorpusLife(RuleBasedStateMachine):
                 assert files.pop(record.output) == record.after.sha256
                 good.setdefault(record.source, {})[record.output] = record.after.sha256
                 lengths[record.source] = record.before.frames
-        assert files.keys() <= {"b.txt"}
+        assert files.keys() <= {"b.txt", f"{FOLDER}/00.jpg"}  # One image alone is a side file.
         for source, outputs in self.good.items():
             if source in self.may_go:
                 continue
@@ -290,6 +328,8 @@ if __name__ == "__main__":
         for (n, frames), (extension, own) in product(enumerate(FRAMES), VIDEOS.items()):
             path = Path(folder, f"{n}.{extension}")
             own.append(make(path, frames=frames, first=100 * n, size=(96, 64)).read_bytes())
+    for n, frames in enumerate(FRAMES):
+        IMAGES.append([image(100 * n + k, size=(96, 64)) for k in range(frames)])
     budget = settings(
         max_examples=int(sys.argv[1]),
         stateful_step_count=20,

@@ -44,7 +44,7 @@ from vidprep.recipe import KEYS
         ({"max_failures": "many"}, "count or a percentage"),
         ({"max_memory": "lots"}, "a size such as"),
         ({"column": "id"}, "add `list`"),
-        ({"chunk": 15, "fps": "source"}, "needs a fixed `fps`"),
+        ({"chunk": 15, "fps": "source"}, "needs a fixed fps"),
         ({"chunk": 15, "fps": 29.97}, "whole frames"),
     ],
 )

@@ -218,7 +218,7 @@ def test_kept_archives(clip, src, out, tmp_path):
         assert found == [[0, 10, 20], [100, 110, 120]]
     archive(src / "y.tar.gz", members)
     vidprep.compress(src, out)
-    with pytest.raises(vidprep.UsageError, match="gzipped"):
+    with pytest.raises(vidprep.UsageError, match="compressed tar"):
         vidprep.Clips(out)
 
 

@@ -80,7 +80,7 @@ def test_a_clip_strides_through_the_source_from_a_seeded_start():
 
 @pytest.mark.parametrize("name", ["uniform", "uniform:0", "clip:16", "fps:x"])
 def test_a_bad_sampler_lists_the_forms(name):
-    with pytest.raises(vidprep.UsageError, match="uniform:N, random:N, fps:R, clip:NxS or all"):
+    with pytest.raises(vidprep.UsageError, match="random:N, fps:R, clip:NxS or all"):
         parse_sampler(name)
 
 

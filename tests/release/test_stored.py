@@ -83,7 +83,7 @@ def test_manifest_gives_every_field_of_every_record(release, name):
 @each_corpus
 def test_clips_reads_every_output(release, name):
     if name == "kept":
-        with pytest.raises(vidprep.UsageError, match="gzipped tar"):
+        with pytest.raises(vidprep.UsageError, match="compressed tar"):
             vidprep.Clips("out/kept")
         return
     sources = [item["source"] for item in vidprep.Clips(f"out/{name}", sampler="uniform:2")]

@@ -17,7 +17,10 @@ _COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 110
 
 
 @flags.with_flags(
-    RECIPE, LIST, flags_for("exclude", "jobs", "shard", "max_memory", "stall_timeout"), SCHEDULER
+    RECIPE,
+    LIST,
+    flags_for("exclude", "frame_folders", "jobs", "shard", "max_memory", "stall_timeout"),
+    SCHEDULER,
 )
 def command(
     context: typer.Context,
@@ -113,7 +116,11 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
     if result.rows == result.broken_rows:
         say("No row is left to compress")
         return
-    words = ["compress", settings["src"], *flags.as_words(settings, RECIPE)]
+    words = [
+        "compress",
+        settings["src"],
+        *flags.as_words(settings, RECIPE, flags_for("frame_folders", "exclude")),
+    ]
     words += ["--engine", "ffmpeg"] if settings.get("vf") or settings.get("tonemap") else []
     failing = result.broken_rows
     if result.table:
@@ -121,6 +128,6 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
     else:
         if result.dropped or settings["scenes"]:
             say("To compress only these rows, scan with -o FILE. This takes whole videos:")
-        words += flags.as_words(settings, LIST, flags_for("shard", "exclude"))
+        words += flags.as_words(settings, LIST, flags_for("shard"))
         failing = result.broken
     suggest(*words, *(["--max-failures", str(failing)] if failing else []))

@@ -85,6 +85,7 @@ def compress(
     encoding: str | None = None,
     chunk: int | None = None,
     exclude: str | Sequence[str] = (),
+    frame_folders: float | Fraction | str | None = None,
     keep_archives: bool = False,
     copy_other: bool = False,
     jobs: int | None = None,
@@ -125,11 +126,10 @@ def compress(
     target = default_output_root(source) if out is None else open_store(out)
     check_apart(source, target)
     options, listing = options_from(keywords), listing_from(keywords)
+    if stored := read_header(target):
+        options = _with_remembered(options, stored)
+    source = source.with_frame_folders(options.frame_folders, options.exclude)
     videos = VideoList(listing, videos_in(source, target)) if listing else None
-    stored = read_header(target)
-    if stored and options.keep_archives and not stored.keep_archives:
-        advice = f"for {option('keep_archives')}, choose another folder"
-        raise UsageError(f"{target} holds unpacked archives; {advice}")
     recipe, options, profile = _settle_recipe(keywords, options, stored, videos)
     _check_together(options, recipe, videos)
     if options.keep_archives and scheduler is not None and target.local_path("") is None:
@@ -157,15 +157,25 @@ compress.__doc__ = (compress.__doc__ or "").rstrip() + "".join(
 )
 
 
+def _with_remembered(options: Options, stored: Header) -> Options:
+    """Return the options with those that an existing OUT remembers, where they are not given."""
+    if options.keep_archives and not stored.keep_archives:
+        advice = f"for {option('keep_archives')}, choose another folder"
+        raise UsageError(f"the output holds unpacked archives; {advice}")
+    return replace(
+        options,
+        keep_archives=stored.keep_archives,
+        exclude=options.exclude or stored.exclude,
+        frame_folders=options.frame_folders or stored.frame_folders,
+    )
+
+
 def _settle_recipe(
     keywords: Mapping[str, Any], options: Options, stored: Header | None, videos: VideoList | None
 ) -> tuple[Recipe, Options, str | None]:
     """Return a run's recipe, options and profile, with what it inherits from an existing OUT."""
     keys = {key: keywords[key] for key in KEYS if keywords[key] is not None}
     profile = keywords["profile"]
-    if stored:
-        exclude = options.exclude or stored.exclude
-        options = replace(options, keep_archives=stored.keep_archives, exclude=exclude)
     if not stored or profile is not None or keys or options.overwrite:
         made_with = (stored.profile or FIRST_RELEASE) if stored else None
         resolved = resolve_profile(DEFAULT_PROFILE if profile is None else profile, made_with)
@@ -188,10 +198,12 @@ def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) 
         if options.engine != "ffmpeg" and getattr(recipe if name in KEYS else options, name):
             advice = option("engine", "ffmpeg")
             raise UsageError(f"{option(name)} needs the ffmpeg engine: add {advice}")
-    if options.keep_archives and (videos or options.chunk or recipe.clip_frames):
+    if options.keep_archives and (
+        videos or options.chunk or recipe.clip_frames or options.frame_folders
+    ):
         raise UsageError(
             f"{option('keep_archives')} keeps samples whole, so it takes no {option('list')}, "
-            f"{option('chunk')} or clip_frames"
+            f"{option('chunk')}, {option('frame_folders')} or clip_frames"
         )
     check_clock(recipe, videos)
     if not options.chunk:

@@ -83,7 +83,7 @@ class Dispatcher:
             return
         self._recorder.begin_work()
         self._summary.videos_started += job.source.is_video
-        if job.source.kind == "tar.gz" and self._executor.is_local:
+        if job.source.is_read_in_order and self._executor.is_local:
             self._submit_copy(job)
         elif self._backlog.count or self._running >= self._executor.capacity:
             self._backlog.put(job)
@@ -112,7 +112,7 @@ class Dispatcher:
         )
 
     def _submit_copy(self, job: Job) -> None:
-        """Start a job on a copy of its source, because a gzip stream is read only once."""
+        """Start a job on a copy of its source, so that its archive is read only once."""
         while self._copies >= self._max_copies:
             self._poll(_POLL_SECONDS)
         folder = scratch_folder() if job.source.is_video else self._run.out.temporary_folder

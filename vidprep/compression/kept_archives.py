@@ -5,7 +5,6 @@ records wait here until the whole tar is in place, so the manifest never names a
 """
 
 import copy
-import gzip
 import hashlib
 import io
 import posixpath
@@ -35,8 +34,9 @@ from vidprep.manifest.records import (
     time_after,
 )
 from vidprep.sources.archives import SourceFinder
+from vidprep.sources.compressed import compressing
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_tar, member_name, sample_key
+from vidprep.sources.file_types import TARS, archive_kind, enclosing_tar, member_name, sample_key
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder
@@ -103,7 +103,7 @@ class KeptArchives:
     def end(self, archive: Source) -> None:
         """Note that all of a tar's members are listed, and write its output tar if none is busy."""
         name, index = archive.name, self._stored.index
-        if archive_kind(name) != "zip":
+        if archive_kind(name) in TARS:
             members = [each for each in index.records_from(f"{name}/") if each.status != RETIRED]
             earlier = EarlierArchive(index.side_file(name), members, self._stored.has_tar(name))
             self._open.setdefault(name, _Gathering()).end = archive, earlier
@@ -259,8 +259,7 @@ def _rewrite_tar(
     with ExitStack() as stack:
         earlier = stack.enter_context(SourceFinder(SourceRoot(run.out, run.out)))
         file: Any = stack.enter_context(path.open("wb"))
-        if archive_kind(name) == "tar.gz":  # With no name and no time, the bytes are reproducible.
-            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        file = stack.enter_context(compressing(file, archive_kind(name)))
         tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT))
         for original, content in _members(fetcher, name):
             source, info = f"{name}/{member_name(original.name)}", copy.copy(original)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from vidprep.recipe import is_rate
 from vidprep.settings import (
     SWITCH,
     Values,
@@ -23,6 +25,7 @@ _run, _files = partial(setting, "Options"), partial(setting, "Which files")
 _workers, _encoding = partial(setting, "Workers"), partial(setting, "Encoding")
 _COUNT = whole(1, 10**9)
 _GLOBS = Values(lambda value: True, "a glob, or several", "GLOB", list[str])
+_RATE = Values(is_rate, "a rate from 0.001 to 1000, such as 12 or 30000/1001", "RATE")
 
 
 def _parsed_later(placeholder: str) -> Values:
@@ -48,6 +51,9 @@ class Options:
     )
     exclude: tuple[str, ...] = _files(
         (), _GLOBS, "Count matches as other files, not as videos. Repeats."
+    )
+    frame_folders: str | None = _files(
+        None, _RATE, "Take each folder of numbered images as a video, at so many a second."
     )
     copy_other: bool = _files(False, SWITCH, "Copy the files that are not videos too.")
     keep_archives: bool = _files(False, SWITCH, "Turn each tar into a tar of its name.")
@@ -83,6 +89,8 @@ def options_from(keywords: Mapping[str, Any]) -> Options:
     globs = values.get("exclude", ())
     globs = [globs] if isinstance(globs, str) else globs
     values["exclude"] = checked("exclude", globs, tuple[str, ...], _GLOBS.words)
+    if rate := values.get("frame_folders"):
+        values["frame_folders"] = str(Fraction(str(rate)).limit_denominator(10_000))
     values["shard"] = parse_shard(values.get("shard"))  # Here, as `auto` reads the environment.
     allowed_failures(values.get("max_failures", 0), 0)
     return Options(**values)

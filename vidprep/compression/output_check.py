@@ -60,12 +60,15 @@ def header_for(run: Run) -> Header:
         layout=str(run.layout),
         keep_archives=run.layout.keeps_tars,
         exclude=run.options.exclude,
+        frame_folders=run.options.frame_folders,
     )
 
 
 def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     old = {**Recipe().as_dict(), **stored.recipe, "layout": stored.layout}
     new = {**wanted.recipe, "layout": wanted.layout}
+    if stored.frame_folders:
+        old["frame_folders"], new["frame_folders"] = stored.frame_folders, wanted.frame_folders
     if old["codec"] != new["codec"]:  # Their own keys cannot be compared.
         old = {key: old[key] for key in old if not any(key in own for own in CODEC_KEYS.values())}
     return [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Self
 
 import msgspec
@@ -72,7 +73,8 @@ class Recorder:
         wanted = header_for(self._run)
         if stored and stored.source != wanted.source:
             logger.info("the source root was %s and is now %s", stored.source, wanted.source)
-        is_same = stored and (stored.source, stored.exclude) == (wanted.source, wanted.exclude)
+        sources = attrgetter("source", "exclude", "frame_folders")
+        is_same = stored and sources(stored) == sources(wanted)
         if stored is None or not is_same or recipe_differences(stored, wanted):
             # The command that made OUT must go on resuming it, whichever profile this run names.
             made_it = wanted if stored is None or recipe_differences(stored, wanted) else stored

@@ -30,9 +30,17 @@ def check_nothing_is_lost(job: Job, new: Sequence[Record], path: str) -> None:
     if not earlier or not (now := new[0].before) or came_out_alike(old, new):
         return
     before = max(earlier, key=lambda video: video.frames)
-    if doubt := _doubt(before, now, new[0].warnings, path):
+    doubt = _doubt(before, now, new[0].warnings, path)
+    if doubt := doubt or (_missing_images(before, now) if job.source.images else None):
         advice = f"if it is meant to be so, repeat the recipe and add {option('overwrite', True)}"
         raise VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
+
+
+def _missing_images(before: VideoInfo, now: VideoInfo) -> str | None:
+    """Return why a folder of frames, which states no length, may be only partly there, or None."""
+    if now.duration < before.duration - _ROUNDING_SECONDS or 2 * now.frames <= before.frames:
+        return f"may be unfinished: it has {now.frames:,} images, and had {before.frames:,}"
+    return None
 
 
 def _doubt(before: VideoInfo, now: VideoInfo, warnings: list[str], path: str) -> str | None:

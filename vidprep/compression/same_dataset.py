@@ -19,8 +19,8 @@ from vidprep.settings import option
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_archives, is_video
-from vidprep.sources.source import Source
+from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives
+from vidprep.sources.source import Source, may_be_one_source
 from vidprep.sources.vanished import VanishedCheck
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import is_same_place, open_store
@@ -48,7 +48,7 @@ def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
     """Tell whether SRC may continue OUT: the same root, no outputs yet, or most videos match."""
     root, old = fetcher.root, open_store(stored.source_root)
     old_folder, old_name = old.parent_and_name()
-    was_one_file = is_video(old_name) or archive_kind(old_name)
+    was_one_file = may_be_one_source(old_name)
     # Sources are named from their folder, even where SRC is one file.
     if is_same_place(old, root.whole) or (
         not root.is_lmdb and is_same_place(old_folder if was_one_file else old, root.store)
@@ -84,7 +84,7 @@ class _Sources:
     def __init__(self, fetcher: SourceFinder, *, keeps_archives: bool) -> None:
         self._fetcher, self._keeps_archives = fetcher, keeps_archives
         self._check = VanishedCheck(fetcher)
-        self._stat = lru_cache(maxsize=None)(fetcher.root.store.stat)
+        self._stat = lru_cache(maxsize=None)(fetcher.stat)
         self._verdicts: dict[tuple[str, str | None], bool] = {}
 
     def has_changed(self, record: Record) -> bool:
@@ -96,12 +96,12 @@ class _Sources:
 
     def _compare(self, record: Record) -> bool:
         name = record.source_name
-        archive = next((each for each in enclosing_archives(name) if self._stat(each)), None)
+        archive = next((each for each in enclosing_archives(f"{name}/") if self._stat(each)), None)
         if archive and (stat := self._stat(archive)) and record.is_of_archive(stat.mtime):
             return False
         if (source := self._fetcher.find(name)) is None:
             # A kept tar loses the members that its source has lost.
-            is_kept = self._keeps_archives and archive and archive_kind(archive) != "zip"
+            is_kept = self._keeps_archives and archive and archive_kind(archive) in TARS
             return bool(is_kept) and self._check.is_gone(name)
         is_same_size = record.before is not None and record.before.bytes == source.size
         if is_same_size and source.kind == "file" and source.mtime == record.source_mtime:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vidprep.compression.options import Options
 from vidprep.corpus.layout import Layout
 from vidprep.corpus.side_files import CAPTION_EXTENSIONS, owning_stem
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, logger
 from vidprep.lists.entries import Selected, VideoList
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
@@ -120,6 +120,8 @@ class Selection:
             if is_mine:
                 yield selected
         self._elsewhere += discovery.videos_elsewhere
+        for message in discovery.unread.messages():
+            logger.warning("%s", message)
         if not (self._mine or self._elsewhere or discovery.archives_elsewhere):
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""
             raise UsageError(f"no videos found in {self._root.whole}{others}")

@@ -1,11 +1,13 @@
 """A worker's handling of one source, under any executor: fetch, encode, publish."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+
+import msgspec
 
 from vidprep import heartbeat, settings
 from vidprep.compression import redo
@@ -20,9 +22,13 @@ from vidprep.compression.publish import (
 from vidprep.corpus.frame_times import lacks_source_times, with_source_times
 from vidprep.errors import ReadError, SourceChanged, VideoError
 from vidprep.manifest.records import OK, Record, new_record, time_after
+from vidprep.media.description import Images
 from vidprep.media.engine import Engine
-from vidprep.media.transcode import Request, transcode
+from vidprep.media.plan import Plan
+from vidprep.media.probe import probe
+from vidprep.media.transcode import Encoded, Outcomes, Request, plan_outputs, transcode
 from vidprep.sources.fetching import shared_fetcher
+from vidprep.sources.frame_folders import ImageSequence
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder, temporary_path
 
@@ -37,7 +43,7 @@ def do_job(run: Run, job: Job, threads: int) -> Outcome:
     fetcher = shared_fetcher(run.source, run.id)
     try:
         if job.source.is_video:
-            with fetcher.local(job.source) as path:
+            with fetcher.local(job.source, partial(_needed_frames, run, job)) as path:
                 return _compress(run, job, path, threads)
         copy = job.source.copy or fetcher.copy(job.source, run.out.temporary_folder)
         try:
@@ -47,6 +53,14 @@ def do_job(run: Run, job: Job, threads: int) -> Outcome:
     except VideoError as error:
         run.source.check_after(error)
         raise
+
+
+def _needed_frames(run: Run, job: Job, path: str) -> set[int] | None:
+    """Return the numbers of the source frames that a job decodes, or None if it may be all."""
+    if run.engine or run.options.strict or (source := probe(path)).timeline is None:
+        return None
+    plans = plan_outputs(Request(path, run.layout, Engine(), job.spans), source, source.timeline)
+    return {number for _, plan in plans if isinstance(plan, Plan) for number in plan.frames}
 
 
 @contextmanager
@@ -138,9 +152,32 @@ def _encode_or_confirm(
     return outputs, errors, []
 
 
+def _of_images(run: Run, job: Job, results: Outcomes, again: Callable[[str], Outcomes]) -> Outcomes:
+    """Return a folder of frames' results with its own size and numbering, and redone if damaged."""
+    encoded = [result for result in results.values() if isinstance(result, Encoded)]
+    # Damage makes every frame decode, and then those that were never read count as damaged too.
+    if any("decode-errors" in result.warnings for result in encoded):
+        for each in encoded:
+            remove_file_or_folder(each.path)
+        with shared_fetcher(run.source, run.id).local(job.source) as path:
+            results = again(path)
+    images = ImageSequence(job.source)
+    step: Images = {"op": "images", "rate": float(images.rate), "first": images.numbers[0]}
+    for span, result in results.items():
+        if isinstance(result, Encoded):
+            before = msgspec.structs.replace(result.before, bytes=job.source.size)
+            results[span] = replace(result, before=before, transforms=[*result.transforms, step])
+    return results
+
+
 def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[NewOutput], Errors]:
     started = _cpu_seconds()
-    results = transcode(request, partial(temporary_path, run.out.temporary_folder, run.id))
+    new_path = partial(temporary_path, run.out.temporary_folder, run.id)
+    results = transcode(request, new_path)
+    if job.source.images:
+        results = _of_images(
+            run, job, results, lambda path: transcode(replace(request, path=path), new_path)
+        )
     cpu_seconds = round((_cpu_seconds() - started) / len(results), 3)
     outputs, errors = [], {}
     for span, result in results.items():

@@ -72,11 +72,12 @@ class Corpus:
 
     def source_root(self, moved_to: Location | None = None) -> SourceRoot:
         """Open the source root at `moved_to`, or by default where vidprep.json says it is."""
-        if moved_to is not None:
-            return open_source(moved_to)
         try:
-            return open_source(self.header.source_root)
+            root = open_source(self.header.source_root if moved_to is None else moved_to)
+            return root.with_frame_folders(self.header.frame_folders, self.header.exclude)
         except UsageError as error:
+            if moved_to is not None:
+                raise
             advice = f"if it has moved, give {option('source')}"
             raise SourceRootGone(f"the source {error}; {advice}") from None
 

@@ -17,7 +17,7 @@ from vidprep.manifest.header import Header
 from vidprep.manifest.records import OK, Record, clip_step, requested_span
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
-from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.file_types import TARS, is_video, without_extension
 from vidprep.sources.source import Source
 
 LISTED_PRECISION = 0.0011
@@ -139,7 +139,7 @@ class Layout:
         return name == due or (record.span is not None and name == f"{without_extension(due)}.mp4")
 
     def keeps_in_tar(self, source: Source) -> bool:
-        return self.keeps_tars and source.kind in ("tar", "tar.gz")
+        return self.keeps_tars and source.kind in TARS
 
 
 class KeptTars(Layout):

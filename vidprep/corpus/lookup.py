@@ -1,6 +1,7 @@
 """The matching of the names in a list to the sources that a corpus has recorded."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,10 @@ from vidprep.lists.matching import Match, Matcher, describe_ambiguity
 from vidprep.lists.names import Mention
 from vidprep.manifest.index import read_pruned
 from vidprep.manifest.records import PRUNED, was_found
+from vidprep.media.description import Images, Span, by_operation
+from vidprep.settings import option
 from vidprep.sources.file_types import is_video
+from vidprep.sources.frame_folders import image_numbers
 
 
 def recorded_videos(corpus: Corpus, *, with_outputs: bool = False) -> Videos:
@@ -41,7 +45,7 @@ class SourceLookup:
         self._evidence, self._listed = evidence, listed
         # A listed name that was once missing must not hide a file that answers to it now.
         self._found, absent = self.new_matcher(root), list[tuple[str, bool]]()
-        self.pruned = read_pruned(corpus.out)
+        self.pruned, self._corpus = read_pruned(corpus.out), corpus
         for is_current, records in ((False, self.pruned), (True, corpus.records())):
             for record in records:
                 if (
@@ -68,6 +72,29 @@ class SourceLookup:
         """Tell whether a name fits a source that `compress` found, whether or not it failed."""
         return self._found.match(mention.readings) is not None
 
+    @cached_property
+    def _numbering(self) -> dict[str, tuple[Images, float]]:
+        """The numbering and the duration of each listed folder of frames."""
+        listed = self.matched()
+        return {
+            record.source_name: (step, record.before.duration)
+            for record in self._corpus.records()
+            if record.source_name in listed and record.before
+            if (step := by_operation(record.transforms).get("images"))
+        }
+
+    def listed_part(self, mention: Mention) -> Span | None:
+        """Return the seconds that a row's images cover, or None if they span their whole folder."""
+        if not mention.images or not (own := self._numbering.get(self.find(mention)[0])):
+            return None
+        step, duration = own
+        if not (numbers := image_numbers(list(dict.fromkeys(mention.images)))):
+            raise UsageError(f"its images in {mention.name} are not one sequence")
+        start, last = ((n - step["first"]) / step["rate"] for n in (min(numbers), max(numbers)))
+        gap = (last - start) / max(1, len(numbers) - 1) + 1 / step["rate"] / 2
+        is_whole = start < gap and last + gap + 1 / step["rate"] > duration
+        return None if is_whole else (max(0, start), last + 1 / step["rate"])
+
     def find(self, mention: Mention) -> tuple[str, Match[bool]]:
         """Return the source that a name means, and how it matches. Raise unless there is one."""
         found, missing = self._found.match(mention.readings), self._missing.match(mention.readings)
@@ -76,7 +103,10 @@ class SourceLookup:
         if found and missing and is_video(mention.name) and mention.name in missing.sources:
             match = missing if found.base == "any" and mention.name not in found.sources else found
         if match is None:
-            raise UnknownVideo(f"the manifest does not know {mention.name}; compress it first")
+            advice = f", with {option('frame_folders', 30)} or their rate" if mention.images else ""
+            raise UnknownVideo(
+                f"the manifest does not know {mention.name}; compress it first{advice}"
+            )
         current = [name for name, is_current in match.sources.items() if is_current]
         if len(current) > 1:
             raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(current)}")

@@ -93,10 +93,20 @@ def _names_among_namesakes(source: Source) -> tuple[str, ...]:
     return tuple(folder + slash + each for each in names)
 
 
+def _frame_folder_names(source: Source) -> tuple[str, ...]:
+    """Return `a.mp4` for the folder `a`, unless a video beside it has that, and `a.frames.mp4`."""
+    folder = unpacked_name(source)
+    names = _with_mp4(folder), _with_mp4(f"{folder}.frames")
+    is_top = source.name == source.archive or not source.archive
+    return names[1:] if is_top and any(map(is_video, source.namesakes)) else names
+
+
 def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, ...]:
     """Return the output names that a video may take, best first: `a.mp4`, then `a.avi.mp4`."""
     if source.kind == "lmdb":
         return (_with_mp4(source.name),)
+    if source.images:
+        return _frame_folder_names(source)
     if keep_names:
         return (unpacked_name(source),)
     return _mp4_names(unpacked_name(source)) if source.archive else _names_among_namesakes(source)
@@ -167,6 +177,8 @@ class NameRegistry:
 
     def _possible_names(self, source: Source) -> set[str]:
         places = {source.name, _in_short_folder(source)}
+        if source.images:
+            return {_with_mp4(place + mark) for place in places for mark in ("", ".frames")}
         return places if self._keep_names else {n for place in places for n in _mp4_names(place)}
 
 

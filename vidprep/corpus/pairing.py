@@ -52,7 +52,7 @@ class PairedCorpus:
         self.header = corpus.header if corpus else None
         self.layout = corpus.layout if corpus else None
         if source is not None:
-            self.source = open_source(source)
+            self.source = corpus.source_root(source) if corpus else open_source(source)
         elif corpus is None:
             advice = f"give {option('source')} to pair files by name"
             raise UsageError(f"{self.out} has no {HEADER}; {advice}")

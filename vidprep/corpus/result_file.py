@@ -8,17 +8,21 @@ from pathlib import Path
 
 from vidprep.errors import UsageError
 from vidprep.settings import option
-from vidprep.sources.file_types import archive_kind, is_video, starts_like_video
+from vidprep.sources.file_types import (
+    archive_kind,
+    archive_kind_by_start,
+    is_video,
+    starts_like_video,
+)
+from vidprep.sources.parquet import ParquetVideos
+from vidprep.sources.split_archives import part_name
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
 from vidprep.storage.own_files import HEADER, PREFIX, SNAPSHOT
 from vidprep.storage.store import Store
 
-# Raw video streams, archives and LMDBs begin like this, whatever they are called.
-_SOURCE_START = re.compile(
-    rb"\0\0\0?\x01|PK\x03\x04|\x1f\x8b|.{257}ustar|.{16}\xde\xc0\xef\xbe",
-    re.DOTALL,
-)
+# Raw video streams and LMDBs begin like this, whatever they are called.
+_SOURCE_START = re.compile(rb"\0\0\0?\x01|.{16}\xde\xc0\xef\xbe", re.DOTALL)
 
 
 class ResultFile:
@@ -33,14 +37,27 @@ class ResultFile:
         self._what, self._overwrite = what, overwrite
         name = self._name
         is_ours = name in (HEADER, SNAPSHOT) or name.startswith(PREFIX)
-        if is_ours or is_video(name) or archive_kind(name) or name.endswith((".mdb", ".lmdb")):
+        if (
+            is_ours
+            or is_video(name)
+            or archive_kind(name) not in (None, "parquet")
+            or name.endswith((".mdb", ".lmdb"))
+        ):
             raise UsageError(f"{self.place} is the name of part of a corpus; choose another")
         if os.path.exists(self.place.root) and not os.path.isfile(self.place.root):
             raise UsageError(f"{self.place} is not a regular file; name a file to write")
         self.start = self._folder.read(name, 1 << 16) or b""
         """The first bytes of the existing file that would be replaced, or b"" if there is none."""
-        if starts_like_video(self.start) or _SOURCE_START.match(self.start):
+        if self._holds_videos():
             raise UsageError(f"{self.place} is a video, an archive or a database; choose another")
+
+    def _holds_videos(self) -> bool:
+        start, part = self.start, part_name(self._name)
+        if start.startswith(b"PAR1"):
+            with suppress(OSError), self._folder.open(self._name) as file:
+                return bool(ParquetVideos(file).columns)
+        is_archive = archive_kind_by_start(start) or (start and part and archive_kind(part.stem))
+        return bool(is_archive or starts_like_video(start) or _SOURCE_START.match(start))
 
     def is_same_as(self, other: Store) -> bool:
         with suppress(OSError):

@@ -9,11 +9,11 @@ import msgspec
 from vidprep.corpus.naming import base_of_output
 from vidprep.manifest.index import LineFilter
 from vidprep.media.description import Span
-from vidprep.sources.file_types import enclosing_archives
+from vidprep.sources.file_types import ARCHIVE_ENDING, enclosing_archives
 from vidprep.sources.shard import Shard
 from vidprep.text import unescape
 
-_MAY_BE_MEMBER = re.compile(r"\.(?:tar|gz|tgz|zip)/", re.IGNORECASE)
+_MAY_BE_MEMBER = re.compile(f"{ARCHIVE_ENDING}/", re.IGNORECASE)
 _BUCKETS = 1024
 
 

@@ -16,6 +16,7 @@ from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key
 from vidprep.manifest.records import Record
+from vidprep.media.description import by_operation
 from vidprep.settings import option
 from vidprep.text import parse_seconds
 
@@ -127,6 +128,9 @@ class FrameColumns:
         if number == _NO_FRAME:
             return number
         frame, count, shown = number - self._first, record.before.frames, source_frames(record)
+        if images := by_operation(record.transforms).get("images"):  # As the files are numbered.
+            seconds = (number - images["first"]) / images["rate"] - (record.start_offset or 0)
+            return self._outputs.frame_at(record, seconds) + self._first
         if self._rates and frame >= 0:
             return self._outputs.frame_at(record, frame / self._rate(record)) + self._first
         if not 0 <= frame <= count:  # One past the last is how many files end a range.

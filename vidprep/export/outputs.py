@@ -8,16 +8,15 @@ from typing import TypeVar
 from vidprep.corpus import frame_times
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.lookup import SourceLookup
-from vidprep.errors import StorageError, UsageError, VidprepError
+from vidprep.errors import UsageError, VidprepError
 from vidprep.lists.matching import Match, Matcher, NearMatches
 from vidprep.lists.names import Mention
 from vidprep.manifest.records import Record, was_found
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.archives import SourceFinder
-from vidprep.sources.file_types import is_excluded, is_image, is_video
+from vidprep.sources.file_types import is_excluded, is_image
 from vidprep.sources.source import SourceRoot
-from vidprep.storage.locations import open_store
 
 T = TypeVar("T")
 SLACK_SECONDS = 1
@@ -45,22 +44,23 @@ class RowOutputs:
         self._seconds = lru_cache(maxsize=256)(self._read_seconds)
 
     @cached_property
-    def _frame_folders(self) -> Matcher[bool]:
-        root = self._corpus.header.source_root
-        matcher = self._lookup.new_matcher(root)
-        with suppress(StorageError):
-            for folder in open_store(root).walk():
-                if any(map(is_image, folder.files)):
-                    matcher.offer(folder.prefix[:-1], True)
+    def _copied(self) -> Matcher[bool]:
+        """The folders of images and the excluded videos that OUT holds as they were."""
+        header, matcher = (
+            self._corpus.header,
+            self._lookup.new_matcher(self._corpus.header.source_root),
+        )
+        for folder in self._corpus.out.walk():
+            if any(map(is_image, folder.files)):
+                matcher.offer(folder.prefix[:-1], True)
+            for name in folder.files if header.exclude else ():
+                if is_excluded(folder.prefix + name, header.exclude):
+                    matcher.offer(folder.prefix + name, True)
         return matcher
 
-    def is_no_video(self, mention: Mention) -> bool:
-        """Tell whether a name is that of a folder of frames, or of an excluded file."""
-        if self._lookup.has_file(mention):
-            return False
-        if is_excluded(mention.name, self._corpus.header.exclude):
-            return True
-        return not is_video(mention.name) and bool(self._frame_folders.match(mention.readings))
+    def is_copied(self, mention: Mention) -> bool:
+        """Tell whether a name is that of no video, but of images or a file that OUT has too."""
+        return not self._lookup.has_file(mention) and bool(self._copied.match(mention.readings))
 
     def hint(self, mentions: list[Mention], column: str | None) -> str | None:
         """Name the source nearest to the listed names, and a setting that would match it."""
@@ -72,6 +72,8 @@ class RowOutputs:
     def find(self, mention: Mention, segment: Span | None) -> tuple[Match[bool], list[Record]]:
         """Return how a name matches, and the records of its row's outputs, or one of a failure."""
         (source, match), layout = self._lookup.find(mention), self._layout
+        if self._lookup.listed_part(mention):
+            raise UsageError(f"it lists only a part of {source}, which no one file stands for")
         own = self._records[source]
         known = next((record for record in own.values() if record.before), None)
         if known and layout.is_one_stream:

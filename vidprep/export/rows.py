@@ -105,7 +105,7 @@ class RowRewriter:
     def _rewrite(self, row: Row, mentions: list[Mention]) -> None:
         """Rewrite a row. If its segments were cut into files, it becomes a row for each."""
         bounds = self._bounds
-        if not (mentions := [each for each in mentions if not self._outputs.is_no_video(each)]):
+        if not (mentions := [each for each in mentions if not self._outputs.is_copied(each)]):
             return
         if not bounds:
             self._rewrite_one(row, mentions, None)
@@ -166,7 +166,7 @@ class RowRewriter:
                 raise UsageError(f"its video is now {names[0]}, which its template cannot spell")
             return
         self._result.renamed += changed
-        if isinstance(old := row.get(column), list):
+        if isinstance(old := row.get(column), list) and not mentions[0].images:
             new = {mention.name: name for mention, name in zip(mentions, names, strict=True)}
             row.set(column, [new.get(str(item).strip(), item) for item in old])
         else:

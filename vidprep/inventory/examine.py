@@ -1,7 +1,6 @@
 """A worker's examination of one source for `scan`: its properties, hash, shots and content."""
 
 import hashlib
-import os
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -137,7 +136,7 @@ def _describe(
     finding = Finding(
         source=escape(file.name),
         parts=[_part(job, source, timeline, span) for span in spans],
-        video=transcode.describe_source(source, timeline, os.path.getsize(job.path)),
+        video=transcode.describe_source(source, timeline, file.size),
         keyframe_seconds=_longest_keyframe_gap(source, timeline),
         audio=facts.audio,
         detector=request.detector,

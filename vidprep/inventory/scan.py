@@ -58,6 +58,7 @@ def scan(
     delimiter: str | None = None,
     encoding: str | None = None,
     exclude: str | Sequence[str] = (),
+    frame_folders: float | str | None = None,
     jobs: int | None = None,
     shard: str | tuple[int, int] | None = None,
     scheduler: object = None,
@@ -97,7 +98,8 @@ def scan(
     check_callback("progress", progress)
     settled = load_recipe(profile or DEFAULT_PROFILE, **recipe)
     request = Request(settled, bool(content), _detector(scenes, detector))
-    root, run_id = open_source(src), new_run_id()
+    root = open_source(src).with_frame_folders(options.frame_folders, options.exclude)
+    run_id = new_run_id()
     videos = VideoList(listing, videos_in(root)) if listing else None
     has_segments = bool(videos and videos.has_segments)
     if scenes and has_segments:

@@ -20,7 +20,7 @@ from vidprep.settings import option
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import is_image
-from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source, SourceRoot
+from vidprep.sources.source import CONTAINER_FAULTS, DOWNLOAD_FIRST, Problem, Source, SourceRoot
 from vidprep.storage.store import Store
 from vidprep.text import escape_if_needed, printable
 
@@ -36,7 +36,7 @@ class Entry:
     rows: int = 0
     """The number of rows in which it is the first video named."""
     is_image: bool = False
-    """Whether its name is an image's. It counts only if it is the id of a video like 1.png.mp4."""
+    """Whether the row names images. It counts only if their folder, or 1.png.mp4, is a video."""
 
 
 def videos_in(root: SourceRoot, out: Store | None = None) -> Videos:
@@ -101,7 +101,9 @@ class Entries:
             with self._noting_faults(row):
                 spans.append(bounds.span(segment) if bounds else None)
         for mention in mentions if spans else ():
-            entry = self._entries.setdefault(mention.readings, Entry(mention.name))
+            entry = self._entries.setdefault(
+                mention.readings, Entry(mention.name, is_image=bool(mention.images))
+            )
             entry.spans.update(dict.fromkeys(spans))
             entry.rows += mention is mentions[0]
 
@@ -152,7 +154,13 @@ class Entries:
         for readings, entry in self._entries.items():
             match = self._matcher.match(readings)
             if readings in missing:
-                yield Problem(entry.name, "missing", why), entry
+                is_url = entry.name.startswith(("http://", "https://"))
+                yield (
+                    Problem(
+                        entry.name, "missing", f"it is a URL; {DOWNLOAD_FIRST}" if is_url else why
+                    ),
+                    entry,
+                )
             elif match and len(match.sources) > 1:
                 yield Problem(entry.name, "ambiguous", describe_ambiguity(match.sources)), entry
             elif match:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 import webencodings
 
@@ -34,13 +35,19 @@ def errors_prefixed(what: Location) -> Iterator[None]:
         raise UsageError(f"{os.fspath(what)}: it is nested hundreds of levels deep") from None
 
 
-def read_bytes(file: Location) -> bytes:
+@contextmanager
+def _opened(file: Location) -> Iterator[BinaryIO]:
     folder, name = open_store(file).parent_and_name()
     try:
         with folder.open(name) as stream:
-            return stream.read()
+            yield stream
     except OSError as error:
         raise UsageError(f"cannot read it: {cause(error)}") from None
+
+
+def read_bytes(file: Location) -> bytes:
+    with _opened(file) as stream:
+        return stream.read()
 
 
 def read_table(
@@ -49,15 +56,18 @@ def read_table(
     """Read a list's rows. Without `evidence`, its delimiter and header are taken by their looks."""
     if not isinstance(file, str | os.PathLike):
         return structured.read_objects(file, choices.column, evidence)
-    return parse_table(read_bytes(file), os.path.splitext(file)[1].lower(), choices, evidence)
+    with _opened(file) as stream:
+        if (start := stream.read(4)) == b"PAR1":
+            return structured.read_parquet(stream, os.path.basename(file))
+        return parse_table(
+            start + stream.read(), os.path.splitext(file)[1].lower(), choices, evidence
+        )
 
 
 def parse_table(
     data: bytes, extension: str, choices: Columns = _NO_CHOICES, evidence: Evidence | None = None
 ) -> Table:
-    """Do what `read_table` does, given a file's bytes and its extension."""
-    if data.startswith(b"PAR1"):
-        return structured.read_parquet(data)
+    """Do what `read_table` does, given a text file's bytes and its extension."""
     text, encode = decode_text(data, choices.encoding)
     is_lines = extension in (".jsonl", ".ndjson")
     if is_lines or extension == ".json" or _JSON_START.match(text):

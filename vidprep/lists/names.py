@@ -1,6 +1,7 @@
 """The field of a list that names each row's video, and the proof of which one that is."""
 
 import os
+import posixpath
 import re
 import string
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
 from vidprep.lists.evidence import Evidence, are_exceptions, fitting_readings
-from vidprep.lists.matching import Readings
+from vidprep.lists.matching import Readings, normalise_path
 from vidprep.lists.table import (
     FIELD_WORDS,
     KNOWN_COLUMNS,
@@ -74,6 +75,8 @@ class Mention(NamedTuple):
     name: str
     readings: Readings
     """The spellings of the name to look for among the sources, best first."""
+    images: tuple[str, ...] = ()
+    """The images that the row lists, if it is those that name their folder."""
 
 
 class VideoField:
@@ -116,6 +119,10 @@ class VideoField:
         """Return the videos that a row names. An image in a mixed set names none."""
         value = row.get(self.column) if self.column else None
         if isinstance(value, list):
+            images = frame_files(value)
+            folders = {posixpath.dirname(normalise_path(image)) for image in images}
+            if len(images) == len(value) and len(folders) == 1 and (folder := folders.pop()):
+                return [Mention(folder, (folder,), tuple(images))]
             names = [cell_text(item) for item in value if not frame_files(item)]
         else:
             names = [] if frame_files(value) else [cell_text(value)]
@@ -213,6 +220,11 @@ def find_video_column(
     """
     if table.is_from_scan:
         return "source"
+    if len(table.video_columns) > 1:
+        flags = " or ".join(option("column", name) for name in table.video_columns)
+        raise UsageError(f"more than one column holds videos. Give one: {flags}")
+    if table.video_columns:
+        return table.video_columns[0]
     if table.is_plain or len(table.columns) == 1:
         return table.columns[0]
     candidates = _Candidates(table, taken)

@@ -6,13 +6,13 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import IO, Any, Self
 
-from vidprep import extras
 from vidprep.errors import UsageError
 from vidprep.lists.evidence import Evidence, are_exceptions
 from vidprep.lists.json_parts import possible_names, row_parts
 from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+from vidprep.sources.parquet import ParquetVideos
 
 
 def _same_column(name: str) -> str:
@@ -294,14 +294,15 @@ def read_objects(values: Any, column: str | None, evidence: Evidence | None) -> 
     return Table("rows in memory", _columns(rows), rows, bytes)
 
 
-def read_parquet(data: bytes) -> Table:
-    parquet = extras.load("pyarrow.parquet", extra="parquet", purpose="a Parquet file")
-    import pyarrow
-
+def read_parquet(file: IO[bytes], name: str) -> Table:
+    """Read a Parquet file of this `name`. A column of videos gives their names, not their bytes."""
     try:
-        table = parquet.read_table(pyarrow.BufferReader(data), use_threads=False)
-    except (pyarrow.ArrowException, OSError) as error:
+        videos = ParquetVideos(file)
+        table, fields = videos.table(name), [*map(videos.field, videos.columns)]
+    except OSError as error:
         raise UsageError(f"it is not readable Parquet: {error}") from None
+    import pyarrow.parquet
+
     rows = [_Item(value, "row", at) for at, value in enumerate(table.to_pylist(), start=1)]
 
     def render() -> bytes:
@@ -312,7 +313,7 @@ def read_parquet(data: bytes) -> Table:
             if values != result.column(at).to_pylist():
                 result = result.set_column(at, field, pyarrow.array(values, field.type))
         sink = pyarrow.BufferOutputStream()
-        parquet.write_table(result, sink)
+        pyarrow.parquet.write_table(result, sink)
         return bytes(sink.getvalue())
 
-    return Table("Parquet", table.column_names, rows, render)
+    return Table("Parquet", table.column_names, rows, render, video_columns=fields)

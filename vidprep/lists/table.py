@@ -121,6 +121,8 @@ class Table:
     """Headers that several columns have, and that therefore name none."""
     titles_like_rows: Sequence[Row] = ()
     """Lines above the header that name no video, but have as many cells as a row."""
+    video_columns: Sequence[str] = ()
+    """The columns that hold the videos themselves, as a Parquet file's may."""
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
     """A function that yields (where, text) for text that may name a video outside any row."""
 

@@ -85,7 +85,8 @@ class _Builder:
         self._parts = {part for part in reading.table.parts if is_split(part)}
         mentions = list(self._mentions())
         every = (mention for _, own in mentions for mention in own)
-        self._finder = _Finder(outputs, SourceLookup(corpus, reading.evidence, every))
+        self._lookup = SourceLookup(corpus, reading.evidence, every)
+        self._finder = _Finder(outputs, self._lookup)
         for row, own in mentions:
             for mention in own:
                 self._add(row, mention)
@@ -105,6 +106,9 @@ class _Builder:
         try:
             own = self._finder.outputs_of(mention, row)
             segments = bounds.segments(row) if bounds else []
+            if not bounds and (part := self._lookup.listed_part(mention)):
+                self._add_items(Origin(row, 0, part), own)
+                return
         except UsageError as error:
             self.faults.setdefault(row, str(error))
             return

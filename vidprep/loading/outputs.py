@@ -92,8 +92,8 @@ class Outputs:
         if record.span:
             self._cuts.extend((*record.span, record.start_offset or 0))
         if self._layout.keeps_tars:
-            if record.output_offset and archive_kind(enclosing_archives(output)[0]) == "tar.gz":
-                raise UsageError(f"{output} is in a gzipped tar, which cannot be read out of order")
+            if record.output_offset and archive_kind(enclosing_archives(output)[0]) != "tar":
+                raise UsageError(f"{output} is in a compressed tar, which is read only in order")
             self._offsets.append(record.output_offset or 0)
 
     def names(self, at: int) -> tuple[str, str]:

@@ -34,6 +34,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     layout: str = "whole"
     keep_archives: bool = False
     exclude: tuple[str, ...] = ()
+    frame_folders: str | None = None
+    """The rate of the folders of frames as a fraction, or None if they do not count as videos."""
     versions: dict[str, str] = {}
 
     @property

@@ -56,6 +56,12 @@ class Rate(TypedDict):
     spacing: NotRequired[str]
 
 
+class Images(TypedDict):
+    op: Literal["images"]
+    rate: float
+    first: int
+
+
 class Snap(TypedDict):
     op: Literal["snap"]
     frames: int
@@ -94,7 +100,7 @@ Convert = TypedDict("Convert", {
 })  # fmt: skip
 
 if TYPE_CHECKING:
-    Transform: TypeAlias = Clip | Trim | Rate | Snap | Resize | Rotate | Convert | Encode
+    Transform: TypeAlias = Clip | Trim | Rate | Images | Snap | Resize | Rotate | Convert | Encode
 else:  # Decoding must keep the operations and the fields that later releases add.
     Transform = dict[str, Any]
 
@@ -107,6 +113,7 @@ class Steps(TypedDict, total=False):
     fps: Rate
     retime: Rate
     snap: Snap
+    images: Images
 
 
 def by_operation(transforms: Iterable[Transform]) -> Steps:

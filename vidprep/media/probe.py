@@ -33,6 +33,7 @@ _FALLBACK_RATE = Fraction(25)
 _RESTARTABLE = frozenset({
     "h264", "hevc", "av1", "vp9", "vp8", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v2",
     "msmpeg4v3", "wmv1", "wmv2", "flv1", "h263", "mjpeg", "prores", "dnxhd", "dvvideo", "ffv1",
+    "png",
 })  # fmt: skip
 # A decoder's reference pictures, a filter graph and an encoder, in frames of the source's size.
 _FRAMES_IN_MEMORY = 12

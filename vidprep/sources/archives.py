@@ -1,16 +1,26 @@
-"""The members of tar files, zip files and LMDBs: their listing, and their look-up by name."""
+"""The members of tar, zip, Parquet and LMDB files: their listing, and their look-up by name."""
 
 import calendar
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from vidprep.errors import cause, logger
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_archives, is_video, member_name
+from vidprep.sources.file_types import (
+    TARS,
+    archive_kind,
+    enclosing_archives,
+    is_safe_member,
+    is_video,
+    member_name,
+)
+from vidprep.sources.frame_folders import frame_folder, is_frame, with_frame_folders
+from vidprep.sources.parquet import ParquetVideos
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.store import Stat
 
@@ -30,22 +40,26 @@ class _Member(NamedTuple):
     header_position: int = 0
 
 
-def _is_safe(member: str) -> bool:
-    """Tell whether a member's name can be joined to a folder without leaving that folder."""
-    return "\0" not in member and not {"", ".", ".."}.intersection(member.split("/"))
-
-
-def _tar_members(stream: IO[bytes]) -> Iterator[_Member]:
-    last = None
+def _tar_members(stream: IO[bytes], joints: Sequence[int]) -> Iterator[_Member]:
+    """Yield a tar's members. `joints` are the offsets at which its parts meet, if it has any."""
+    last, held = None, list[_Member]()
     with tarfile.open(fileobj=stream, mode="r:") as tar:
         while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
+            yield from held
+            held = []
             if not info.isdir():
-                last, is_file = info, info.isreg() and not info.issparse()
-                yield _Member(
-                    info.name, is_file, info.size, info.mtime, info.offset_data, None, info.offset
+                last, is_file, start = info, info.isreg() and not info.issparse(), info.offset_data
+                member = _Member(
+                    info.name, is_file, info.size, info.mtime, start, None, info.offset
                 )
+                # Only the next header shows that no part within this member is cut short.
+                if bisect_left(joints, start) < bisect_left(joints, start + info.size):
+                    held = [member]
+                else:
+                    yield member
         _check_tar_end(stream, tar.offset, last)
+    yield from held
 
 
 def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) -> None:
@@ -82,24 +96,43 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
             yield _Member(name, is_file, info.file_size, mtime, index, info.CRC)
 
 
+def _parquet_members(rows: ParquetVideos) -> Iterator[_Member]:
+    rows.check_sizes()
+    for column in rows.columns:
+        for row, name in enumerate(rows.names(column)):
+            value = rows.value(column, row)
+            yield _Member(name, True, len(value), 0, row, zlib.crc32(value), column)
+
+
 def archive_members(
-    fetcher: Fetcher, archive: str, kind: str, listed: Stat, namesakes: tuple[str, ...] = ()
+    fetcher: Fetcher, archive: str, listed: Stat, namesakes: tuple[str, ...] = ()
 ) -> Iterator[Source | Problem | None]:
     """Yield for each member in order a Source, a Problem if unusable, or None if it is ignored.
 
     Damage ends it with a Problem. `listed` is the archive's size and mtime from before this call.
     """
-    seen: set[str] = set()
+    members = _files_in(fetcher, archive, listed, namesakes)
+    return with_frame_folders(members, fetcher.root) if fetcher.root.frame_rate else members
+
+
+def _files_in(
+    fetcher: Fetcher, archive: str, listed: Stat, namesakes: tuple[str, ...]
+) -> Iterator[Source | Problem | None]:
+    seen, count, kind = set[str](), 0, archive_kind(archive) or ""
     fetcher.close()  # A file that is still open may be older than `listed`.
     try:
         handle = fetcher.archive(archive, kind)
-        for member in _zip_members(handle) if kind == "zip" else _tar_members(handle):
+        if kind in TARS:
+            members = _tar_members(handle, fetcher.joints if kind == "tar" else ())
+        else:
+            members = _zip_members(handle) if kind == "zip" else _parquet_members(handle)
+        for member in members:
             inner = member_name(member.name)
-            name, wanted = f"{archive}/{inner}", is_video(inner)
+            name, wanted = f"{archive}/{inner}", is_video(inner) or kind == "parquet"
             if inner in seen:
                 logger.warning("%s is in its archive twice; the first is used", name)
                 yield None
-            elif not _is_safe(inner):
+            elif not is_safe_member(inner):
                 yield Problem(name, "unsafe-member", _UNSAFE) if wanted else None
             elif "/." in f"/{inner}":
                 yield None
@@ -121,10 +154,13 @@ def archive_members(
                     header_position=member.header_position,
                     crc=member.crc,
                 )
-            seen.add(inner)
+            count += 1
+            if not is_frame(name, fetcher.root):  # There may be millions, and repeats show later.
+                seen.add(inner)
     except ARCHIVE_ERRORS as error:
-        where = f"after {len(seen)} of its members" if seen else "at all"
-        yield Problem(archive, "damaged-archive", f"it cannot be read {where}: {cause(error)}")
+        where = f"after {count} of its members" if count else "at all"
+        why = fetcher.explained(archive, cause(error))
+        yield Problem(archive, "damaged-archive", f"it cannot be read {where}: {why}")
 
 
 def lmdb_source(name: str, value: memoryview) -> Source:
@@ -138,7 +174,7 @@ def lmdb_members(
     for name, value in fetcher.lmdb_items():
         if name.startswith("__") and name.endswith("__"):  # Such as __keys__ and __len__.
             yield None
-        elif not _is_safe(name) or name.startswith("."):
+        elif not is_safe_member(name) or name.startswith("."):
             yield Problem(name, "unsafe-member", "its key is not usable as a file name")
         elif is_taken(name):
             yield lmdb_source(name, value)
@@ -153,11 +189,14 @@ class SourceFinder(Fetcher):
         if self.root.is_lmdb:
             value = self.lmdb_value(name)
             return None if value is None else lmdb_source(name, value)
-        for archive in enclosing_archives(name):
-            if archive != self._members[0] and (stat := self.root.store.stat(archive)):
-                members = archive_members(self, archive, archive_kind(archive) or "", stat)
+        # An archive of images alone is a video of the archive's own name.
+        for archive in enclosing_archives(f"{name}/" if self.root.frame_rate else name):
+            if archive != self._members[0] and (stat := self.stat(archive)):
+                members = archive_members(self, archive, stat)
                 self._members = archive, {m.name: m for m in members if isinstance(m, Source)}
             if archive == self._members[0]:
                 return self._members[1].get(name)
-        stat = self.root.store.stat(name)
-        return Source(name, *stat) if stat else None
+        if stat := self.root.store.stat(name):
+            return Source(name, *stat)
+        found = frame_folder(self.root, name)
+        return found if isinstance(found, Source) else None

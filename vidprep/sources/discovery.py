@@ -2,18 +2,22 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
+from vidprep import extras
 from vidprep.errors import UsageError
 from vidprep.sources import file_types
 from vidprep.sources.archives import archive_members, lmdb_members
-from vidprep.sources.fetching import Fetcher
+from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
+from vidprep.sources.frame_folders import FrameGatherer, frames_among, gather
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Problem, Source
+from vidprep.sources.split_archives import Split, part_name
+from vidprep.sources.unread import Unread
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Folder, Stat, Store
 
@@ -30,9 +34,8 @@ class _Namesakes:
     def _stem(entry: str) -> str:
         if entry.endswith("/") and not entry.endswith(".mp4/"):
             return entry[:-1]
-        if entry[-7:].lower() == ".tar.gz":
-            return entry[:-7]
-        return entry.rpartition(".")[0] or entry
+        stem = entry.rpartition(".")[0] or entry
+        return file_types.without_extension(entry) if stem[-4:].lower() == ".tar" else stem
 
     def of(self, name: str) -> tuple[str, ...]:
         """Return the entries that clash with `name`: for `a.avi`, `a.mkv`, `a/` or `a.avi.mp4`."""
@@ -67,6 +70,10 @@ class Discovery:
     others: int = 0
     videos_elsewhere: int = 0
     archives_elsewhere: int = 0
+    unread: Unread = field(default_factory=Unread)
+    _splits_seen: set[str] = field(default_factory=set)
+    _rivals: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The videos beside a folder that have its name, by the folder's path."""
 
     def __iter__(self) -> Iterator[Source | Problem]:
         root = self.fetcher.root
@@ -74,15 +81,32 @@ class Discovery:
             yield from self._members(lmdb_members(self.fetcher, self._is_mine))
             return
         folders = [Folder("", [root.only])] if root.only else root.store.walk(avoid=self.out)
+        gatherer = FrameGatherer(root)
         for folder, is_output in _mark_earlier_outputs(root.store, folders):
+            if root.frame_rate:
+                yield from self._frame_folders(gatherer.finish(folder.prefix))
             if folder.error and not folder.prefix:
                 raise UsageError(f"cannot read {root.whole}: {folder.error}")
             if is_output:
                 self.others += len(folder.files)
             elif not folder.error:
-                yield from self._files(folder)
+                frames = dict.fromkeys(frames_among(folder, root))
+                gather(gatherer, folder, frames, root.store)
+                yield from self._files(folder, frames)
             elif self.shard.holds(name := folder.prefix[:-1]):
                 yield Problem(name, "unreadable-folder", f"cannot list it: {folder.error}")
+        yield from self._frame_folders(gatherer.finish())
+
+    def _frame_folders(self, found: Iterable[Source | Problem]) -> Iterator[Source | Problem]:
+        for item in found:
+            if isinstance(item, Source) and not item.is_video:
+                self.others += 1
+                if self.with_others and self.shard.holds(item.name):
+                    yield item
+            elif self._is_mine(item.name):
+                if isinstance(item, Source):
+                    item.namesakes = self._rivals.pop(item.name, ())
+                yield item
 
     def _is_mine(self, name: str) -> bool:
         if self.shard.holds(name):
@@ -105,40 +129,97 @@ class Discovery:
             if isinstance(member, Source) and member.is_video and self._excludes(member.name):
                 member.is_video = False
             if isinstance(member, Problem) or (member and member.is_video):
+                self.unread.offer_video()
                 yield member
                 continue
             self.others += 1
+            if member and not file_types.is_excluded(member.name, self.exclude):
+                self.unread.offer_file(member.name, is_member=True)
             if member and self.with_others:
                 yield member
 
-    def _files(self, folder: Folder) -> Iterator[Source | Problem]:
+    def _holds_members(self, name: str) -> bool:
+        """Tell whether a file that is named like an archive is one. Parquet may be a mere table."""
+        if file_types.archive_kind(name) != "parquet" or not self.shard.holds(name):
+            return True
+        if not extras.installed("pyarrow"):
+            self.unread.add(
+                name, "file in Parquet", "if it holds videos, install the extra parquet"
+            )
+            return False
+        with suppress(*ARCHIVE_ERRORS):  # Its listing then reports the damage.
+            return bool(self.fetcher.archive(name, "parquet").columns)
+        return True
+
+    def _archive(
+        self, name: str, listed: Stat | None, namesakes: tuple[str, ...]
+    ) -> Iterator[Source | Problem]:
+        if not self.shard.holds(name):
+            self.archives_elsewhere += 1
+        elif file_types.is_unsupported_archive(name):
+            why = "vidprep reads tar, zip and Parquet files; unpack this one, or exclude it"
+            yield Problem(name, "unsupported-archive", why)
+        else:
+            listed = listed or self.fetcher.stat(name) or Stat(0, 0)
+            yield from self._members(archive_members(self.fetcher, name, listed, namesakes))
+            self.on_archive_end(Source(name, *listed, is_video=False))
+
+    def _split_archive(
+        self, split: Split, part: str, prefix: str, namesakes: _Namesakes
+    ) -> Iterator[Source | Problem]:
+        """Yield the members of a split archive when the first of its parts is met."""
+        name = prefix + split.name
+        if name in self._splits_seen:
+            return
+        self._splits_seen.add(name)
+        if not file_types.archive_kind(name):
+            self.unread.add(
+                part, "set of numbered files", f"if it is an archive, {split.missing} is missing"
+            )
+        elif (joined := self.fetcher.root.store.stat(name)) is None or self.fetcher.root.only:
+            yield from self._archive(name, None, namesakes.of(split.name))
+        elif split.parts and joined.size != (self.fetcher.stat_of_parts(name) or joined).size:
+            self.unread.add(part, "split archive", f"{name} has its name and another size")
+
+    def _files(self, folder: Folder, frames: Container[str]) -> Iterator[Source | Problem]:
         store, namesakes = self.fetcher.root.store, _Namesakes(folder)
         self.others += folder.passed_over
         if any(map(file_types.is_image, folder.files)):
             self.on_other(folder.prefix[:-1])
+        for inner in folder.folders if self.fetcher.root.frame_rate else ():
+            if rivals := tuple(filter(file_types.is_video, namesakes.of(f"{inner}/"))):
+                self._rivals[folder.prefix + inner] = rivals
         for base in folder.files:
+            if base in frames:
+                continue
             name, is_hidden = folder.prefix + base, base.startswith(".")
             wanted = not is_hidden and (
                 file_types.is_video(base)
                 or (file_types.lacks_extension(base) and self._holds_video(name))
             )
-            kind = None if wanted or is_hidden else file_types.archive_kind(base)
-            if kind and not file_types.is_excluded(name, self.exclude):
-                if self.shard.holds(name):
-                    listed = folder.stats.get(base) or store.stat(name) or Stat(0, 0)
-                    members = archive_members(self.fetcher, name, kind, listed, namesakes.of(base))
-                    yield from self._members(members)
-                    self.on_archive_end(Source(name, *listed, is_video=False))
-                else:
-                    self.archives_elsewhere += 1
-                continue
+            if not (wanted or is_hidden or file_types.is_excluded(name, self.exclude)):
+                if part_name(base) and (
+                    split := self.fetcher.splits_in(folder.prefix[:-1]).get(base)
+                ):
+                    yield from self._split_archive(split, name, folder.prefix, namesakes)
+                    if file_types.archive_kind(split.name):
+                        continue
+                elif file_types.is_unsupported_archive(base) or (
+                    file_types.archive_kind(base) and self._holds_members(name)
+                ):
+                    yield from self._archive(name, folder.stats.get(base), namesakes.of(base))
+                    continue
+                self.unread.offer_file(name, is_member=False)
+                self.unread.offer_list(store, name, partial(namesakes.of, base))
             wanted = (wanted or self.is_listed(name)) and not self._excludes(name)
             if not wanted:
                 self.others += 1
                 if is_hidden or not self.with_others or not self.shard.holds(name):
                     continue
-            elif not self._is_mine(name):
-                continue
+            else:
+                self.unread.offer_video()
+                if not self._is_mine(name):
+                    continue
             if stat := folder.stats.get(base) or store.stat(name):
                 yield Source(name, *stat, wanted, namesakes=namesakes.of(base))
             elif wanted:

@@ -1,35 +1,53 @@
 """Reading, hashing and local copies of sources in folders, object stores, archives and LMDBs."""
 
 import errno
-import gzip
 import os
+import posixpath
 import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import IO, Any, Self, cast
 
 from vidprep import extras, heartbeat
 from vidprep.errors import SourceChanged, StorageError, UsageError, VideoError, cause
-from vidprep.sources.file_types import member_name
+from vidprep.sources.compressed import COMPRESSION_ERRORS, decompressed
+from vidprep.sources.file_types import archive_kind, member_name, without_extension
+from vidprep.sources.frame_folders import ImageSequence
+from vidprep.sources.parquet import ParquetVideos
 from vidprep.sources.source import Source, SourceRoot
+from vidprep.sources.spanned_zip import open_zip
+from vidprep.sources.split_archives import Joined, Split, find_splits
 from vidprep.storage.hashing import sha256_of
 from vidprep.storage.own_files import remove_file_or_folder, scratch_folder, temporary_path
-from vidprep.storage.store import WHOLE_FILE, Stat
+from vidprep.storage.store import WHOLE_FILE, Stat, Store
+from vidprep.storage.web import is_web
 from vidprep.text import show_bytes
 
 ARCHIVE_ERRORS = (
-    OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, NotImplementedError,
-    RuntimeError, ValueError,
+    OSError, EOFError, zipfile.BadZipFile, tarfile.TarError, NotImplementedError,
+    RuntimeError, ValueError, *COMPRESSION_ERRORS,
 )  # fmt: skip
+NeededFrames = Callable[[str], Container[int] | None]
+"""Function from a video's path to the numbers of the frames to be decoded, or None for all."""
 _BLOCK = 4 << 20
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # With less than this free, the disk is full, so the run fails rather than the one file.
 _FULL_DISK_BYTES = 64 << 10
+
+
+def _folder(root: Store, name: str) -> Store:
+    return root.child(name) if name else root
+
+
+def _splits_in(root: Store, name: str) -> dict[str, Split]:
+    if is_web(root.root) or root.folder_state(name) in ("absent", "unreadable"):
+        return {}
+    return find_splits(_folder(root, name), _folder(root, name).list_root())
 
 
 class Fetcher:
@@ -42,6 +60,10 @@ class Fetcher:
         self.root, self._run_id = root, run_id
         self._stack = ExitStack()
         self._opened: tuple[str, Any] | None = None
+        self.splits_in = lru_cache(maxsize=8)(partial(_splits_in, root.store))
+        """The split archive of each part in a folder, by the part's name."""
+        self.joints: list[int] = []
+        """The offsets at which the parts of the open archive meet."""
 
     def __enter__(self) -> Self:
         return self
@@ -53,19 +75,55 @@ class Fetcher:
         self._opened = None
         self._stack.close()
 
+    def split(self, name: str) -> Split | None:
+        """Return the parts that make up an archive, if it has any."""
+        folder, _, base = name.rpartition("/")
+        splits = self.splits_in(folder).values() if archive_kind(base) else ()
+        # Without its first part, nothing tells what ending the archive's name has.
+        return next((each for each in splits if each.name in (base, without_extension(base))), None)
+
+    def explained(self, archive: str, fault: str) -> str:
+        """Return a fault in reading an archive, with the part whose absence may be the cause."""
+        split = None if self.root.is_lmdb or self.root.store.stat(archive) else self.split(archive)
+        if split and split.has_gap:
+            return f"its part {split.missing} is missing"
+        return f"{fault}; or else {split.missing} is missing" if split and split.missing else fault
+
+    def stat_of_parts(self, name: str) -> Stat | None:
+        """Return the size of all a split archive's parts and their latest mtime, or None."""
+        if (split := self.split(name)) is None:
+            return None
+        folder = _folder(self.root.store, posixpath.dirname(name))
+        stats = [folder.stat(part) or Stat(0, 0) for part in split.parts] or [Stat(0, 0)]
+        return Stat(sum(stat.size for stat in stats), max(stat.mtime for stat in stats))
+
+    def stat(self, name: str) -> Stat | None:
+        """Return the size and mtime of a file or of a split archive, or None if there is none."""
+        return self.root.store.stat(name) or self.stat_of_parts(name)
+
+    def _open_archive(self, name: str, kind: str) -> Any:
+        around, _, base = name.rpartition("/")
+        folder, keep = _folder(self.root.store, around), self._stack.enter_context
+        try:
+            file, self.joints = keep(self.root.store.open(name)), []
+        except FileNotFoundError:
+            if (split := self.split(name)) is None:
+                raise
+            parts = Joined(folder, split.parts)
+            file, self.joints = keep(parts.open()), parts.starts[1:-1]
+        if kind == "zip":
+            return keep(zipfile.ZipFile(open_zip(folder, base, file)))
+        if kind == "parquet":
+            return ParquetVideos(file)
+        return file if (content := decompressed(file)) is file else keep(content)
+
     def archive(self, name: str, kind: str) -> Any:
         if self._opened is None or self._opened[0] != name:
             self.close()
-            handle: Any
-            if kind == "lmdb":
-                handle = self._open_lmdb()
-            else:
-                handle = self._stack.enter_context(self.root.store.open(name))
-                if kind == "zip":
-                    handle = self._stack.enter_context(zipfile.ZipFile(handle))
-                elif handle.peek(2)[:2] == b"\x1f\x8b":
-                    handle = self._stack.enter_context(gzip.GzipFile(fileobj=handle))
-            self._opened = name, handle
+            self._opened = (
+                name,
+                self._open_lmdb() if kind == "lmdb" else self._open_archive(name, kind),
+            )
         return self._opened[1]
 
     def _open_lmdb(self) -> Any:
@@ -112,8 +170,12 @@ class Fetcher:
                 raise SourceChanged
             stream.seek(0)
             return stream
-        if source.kind == "lmdb":
-            value = bytes(self.lmdb_value(source.name) or b"")
+        if source.kind in ("lmdb", "parquet"):
+            if source.kind == "lmdb":
+                value = bytes(self.lmdb_value(source.name) or b"")
+            else:
+                rows = self.archive(source.archive, source.kind)
+                value = rows.value(source.header_position, source.position)
             if (len(value), zlib.crc32(value)) != (source.size, source.crc):
                 raise SourceChanged
             return BytesIO(value)
@@ -128,10 +190,23 @@ class Fetcher:
         name, listed = source.name, Stat(source.size, source.mtime or 0)
         if source.archive:
             name, listed = source.archive, Stat(source.archive_size, source.archive_mtime)
-        if self.root.store.stat(name) not in (listed, None):
+        if self.stat(name) not in (listed, None):
             raise SourceChanged
 
     def _blocks(self, source: Source) -> Iterator[bytes]:
+        """Yield a source's bytes. Those of a folder of frames are its images in stored order."""
+        files: Iterable[Source] = [source]
+        if source.images:
+            images = ImageSequence(source)
+            files = map(images.file, images.in_stored_order())
+        for file in files:
+            yield from self._unchecked_blocks(file)
+        # Without a checksum, bytes from several reads could mix two versions of the file.
+        has_checksum = source.crc is not None and not source.images
+        if not has_checksum and (source.archive or (source.size > _BLOCK and not source.images)):
+            self.check_unchanged(source)
+
+    def _unchecked_blocks(self, source: Source) -> Iterator[bytes]:
         left, fault = source.size, None
         try:
             with ExitStack() as stack:
@@ -144,12 +219,12 @@ class Fetcher:
             fault = f"cannot read it: {cause(error)}"
         if left and not fault:
             fault = f"its last {left:,} bytes are missing"
-        # Without a checksum, bytes from several reads could mix two versions of the file.
-        took_several_reads = source.archive or source.size > _BLOCK
-        if (fault and source.archive) or (took_several_reads and source.crc is None):
-            self.check_unchanged(source)
         if fault:
-            raise VideoError("unreadable" if source.kind == "file" else "damaged-archive", fault)
+            if source.archive or source.size > _BLOCK:
+                self.check_unchanged(source)
+            if source.kind == "file":
+                raise VideoError("unreadable", fault)
+            raise VideoError("damaged-archive", self.explained(source.archive, fault))
 
     def read(self, source: Source) -> bytes:
         return b"".join(self._blocks(source))
@@ -178,15 +253,46 @@ class Fetcher:
         return path
 
     @contextmanager
-    def local(self, source: Source) -> Iterator[str]:
-        """Yield a local path to a source: its own, or that of a copy which lasts for the block."""
-        own = self.root.store.local_path(source.name) if source.kind == "file" else source.copy
-        path = own or self.copy(source, scratch_folder())
-        try:
+    def local(self, source: Source, needed: NeededFrames | None = None) -> Iterator[str]:
+        """Yield a local path to a source: its own, or that of a copy which lasts for the block.
+
+        A folder of frames becomes a video file, in which only the `needed` frames decode.
+        """
+        is_file = source.kind == "file"
+        path = self.root.store.local_path(source.name) if is_file else source.copy
+        with ExitStack() as stack:
+            if path is None and (source.is_read_in_order or not source.images):
+                path = self.copy(source, scratch_folder())
+                stack.callback(remove_file_or_folder, path)
+            if source.images:
+                joined, path = (
+                    None if is_file else path,
+                    temporary_path(scratch_folder(), self._run_id),
+                )
+                stack.callback(remove_file_or_folder, path)
+                self._pack(source, joined and stack.enter_context(open(joined, "rb")), path, needed)
+            assert path
             yield path
-        finally:
-            if not own:
-                remove_file_or_folder(path)
+
+    def _pack(self, source: Source, joined: Any, path: str, needed: NeededFrames | None) -> None:
+        """Write a folder's images to a video file. `joined` is an open `copy` of them, if any."""
+        from vidprep.media.image_sequence import ImagePacker  # Late, since it needs PyAV.
+
+        images = ImageSequence(source)
+        offsets = images.offsets() if joined else {}
+
+        def read(index: int) -> bytes:
+            file = images.file(index)
+            if joined:
+                return os.pread(joined.fileno(), file.size, offsets[index])
+            return b"".join(self._unchecked_blocks(file))
+
+        packer = ImagePacker(images.numbers, images.rate, read)
+        if needed:
+            packer.write(path, ())
+        packer.write(path, needed(path) if needed else None)
+        if source.archive and not joined:
+            self.check_unchanged(source)
 
 
 @lru_cache(maxsize=1)
@@ -211,7 +317,7 @@ def _seek_tar_member(stream: IO[bytes], source: Source) -> None:
     """Seek to a tar member's data. Raise SourceChanged if its header no longer matches."""
     if stream.tell() == source.position:  # The listing has just read that header.
         return
-    if source.kind == "tar.gz":  # gzip seeks by reading, which must not look like a stall.
+    if source.is_read_in_order:  # It seeks by reading, which must not look like a stall.
         start = stream.tell() if stream.tell() <= source.header_position else 0
         for step in range(start, source.header_position, _BLOCK):
             stream.seek(step)

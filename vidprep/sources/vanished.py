@@ -7,7 +7,9 @@ from functools import lru_cache
 
 from vidprep.sources.archives import archive_members
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import archive_kind, enclosing_archives
+from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives
+from vidprep.sources.frame_folders import frame_folder
+from vidprep.sources.source import CONTAINER_FAULTS, Problem
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 from vidprep.storage.store import FolderState, Stat
 
@@ -25,7 +27,7 @@ class VanishedCheck:
     ) -> None:
         self._whole_tars = whole_tars
         self._fetcher, self._store, self._present = fetcher, fetcher.root.store, present
-        self._stat = lru_cache(maxsize=4)(self._store.stat)
+        self._stat = lru_cache(maxsize=4)(fetcher.stat)
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
         self._members = lru_cache(maxsize=1)(self._list_members)
@@ -38,15 +40,17 @@ class VanishedCheck:
             return False
         if self._nearest_folder(name)[1] == "unreadable":
             return False
-        for archive in enclosing_archives(name):
+        for archive in enclosing_archives(f"{name}/"):  # An archive of images is a video itself.
             if stat := self._stat(archive):
-                if self._whole_tars and archive_kind(archive) != "zip":
+                if self._whole_tars and archive_kind(archive) in TARS:
                     return False
                 members = self._members(archive, stat) if stat.mtime >= last_seen else None
                 return members is not None and name not in members
             if self._is_absent(archive):
                 return True
-        return self._store.is_absent(name)
+        if not self._store.is_absent(name):
+            return False
+        return frame_folder(self._fetcher.root, name) is None  # An object store has no folders.
 
     def emptied_folder(self, name: str) -> str | None:
         """Return a source's nearest existing folder if it is empty, like an unmounted disk's."""
@@ -62,9 +66,12 @@ class VanishedCheck:
 
     def _list_members(self, archive: str, stat: Stat) -> set[str] | None:
         """Return the names in an archive, or None if it holds none or is damaged."""
-        members = archive_members(self._fetcher, archive, archive_kind(archive) or "", stat)
-        names = {member.name if member else "" for member in members}
-        return None if archive in names or not names else names
+        names = set()
+        for member in archive_members(self._fetcher, archive, stat):
+            if isinstance(member, Problem) and member.kind in CONTAINER_FAULTS:
+                return None
+            names.add(member.name if member else "")
+        return names or None
 
 
 @contextmanager

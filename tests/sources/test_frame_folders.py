@@ -1,0 +1,198 @@
+"""A folder of numbered images is a video, wherever it lies."""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+from helpers import archive, by_source, contents, copies, counts, kinds, records, run
+from PIL import Image
+from published import image, images, write
+from videos import decoded, difference, ffmpeg, number_of, numbers, picture
+
+import vidprep
+
+pytestmark = pytest.mark.needs("PIL")
+SECOND = range(1, 31)
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png", "webp"])
+def test_a_folder_gives_its_frames_by_number_and_out_remembers_the_rate(src, out, clip, extension):
+    write(copies(clip, src, "a/beside.mp4"), images(f"a/v1.2/{{}}.{extension}", SECOND))
+    assert counts(vidprep.compress(src, out, frame_folders=30)) == (2, 0, 0)
+    assert sorted(contents(out)) == ["a/beside.mp4", "a/v1.2.mp4"]
+    assert numbers(out / "a/v1.2.mp4") == [1, 11, 21]
+    assert difference(decoded(out / "a/v1.2.mp4")[1], picture(11)) < 4
+    assert counts(vidprep.compress(src, out)) == (0, 2, 0)
+    assert vidprep.verify(out).ok and vidprep.prune(out).outputs == []
+    with pytest.raises(vidprep.UsageError, match="frame_folders is 30 there and 25 here"):
+        vidprep.compress(src, out, frame_folders=25)
+
+
+def test_it_gives_the_bytes_that_a_video_of_the_same_pictures_gives(src, out):
+    write(src, images("a/{:03}.jpg", SECOND))
+    ffmpeg("-framerate 30 -i", src / "a/%03d.jpg", "-c copy", src / "b.avi")
+    vidprep.compress(src, out, frame_folders=30)
+    assert contents(out)["a.mp4"] == contents(out)["b.mp4"]
+
+
+def test_numbers_with_gaps_keep_their_times(src, out):
+    write(src, images("a/{:05}.jpg", range(0, 60, 5)))
+    vidprep.compress(src, out, frame_folders="30000/1001", fps=2)
+    assert numbers(out / "a.mp4") == [0, 15, 25, 40, 55]
+    assert records(out)[0]["before"]["duration"] == 2.002
+    assert vidprep.verify(out).ok
+
+
+def test_only_the_kept_images_are_opened(src, out):
+    write(src, images("a/{}.jpg", SECOND))
+    write(src, {f"a/{n}.jpg": b"never read" for n in SECOND if n % 10 != 1})
+    vidprep.compress(src, out, frame_folders=30)
+    assert numbers(out / "a.mp4") == [1, 11, 21] and records(out)[0]["warnings"] == []
+    assert vidprep.compress(src, out, strict=True).failures == {"damaged": 1}
+
+
+@pytest.mark.parametrize("name", ["x.tar", "x.tar.gz", "x.zip"])
+def test_archives_hold_folders_in_any_order_or_images_alone(src, out, tmp_path, name):
+    members = [*(images("a/{}.jpg", SECOND) | images("b/{}.jpg", SECOND, 100)).items()]
+    random.Random(0).shuffle(members)
+    archive(src / name, dict(members) | {"a.txt": b"caption", "a/cover1.jpg": image(7)})
+    archive(src / f"alone-{name}", images("{}.jpg", SECOND, 200))
+    vidprep.compress(src, out, frame_folders=30, copy_other=True)
+    found = {each: numbers(out / each)[1] for each in contents(out) if each.endswith(".mp4")}
+    assert found == {"x/a.mp4": 11, "x/b.mp4": 111, "alone-x.mp4": 211}
+    assert contents(out).keys() - found.keys() == {"x/a.txt", "x/a/cover1.jpg"}
+    assert vidprep.verify(out).ok and counts(vidprep.compress(src, out)) == (0, 3, 0)
+    archive(src / name, images("a/{}.jpg", SECOND))
+    assert vidprep.prune(out).outputs == ["x/b.mp4"]
+
+
+def test_a_cut_archive_gives_no_part_of_a_folder(src, out):
+    data = archive(src / "x.tar", images("a/{}.jpg", SECOND) | images("b/{}.jpg", SECOND))
+    data.write_bytes(data.read_bytes()[: data.stat().st_size * 3 // 4])
+    vidprep.compress(src, out, frame_folders=30)
+    assert kinds(out) == {"x.tar": "damaged-archive", "x.tar/a": None}
+
+
+def test_src_itself_may_be_the_folder(src, out):
+    vidprep.compress(write(src, images("{}.jpg", SECOND)), out, frame_folders=30)
+    assert numbers(out / "src.mp4") == [1, 11, 21]
+    assert vidprep.verify(out).ok and vidprep.prune(out).outputs == []
+
+
+def test_a_video_keeps_its_name_beside_its_folder_and_thumbnails_are_no_frames(src, out, clip):
+    copies(clip, src, "a.avi", "1.mp4", "2.mp4")
+    write(src, images("a/{}.jpg", SECOND, 100) | images("{}.jpg", [1, 2]))
+    for shard in ("0/2", "1/2"):
+        vidprep.compress(src, out, frame_folders=30, shard=shard)
+    assert sorted(contents(out)) == ["1.mp4", "2.mp4", "a.frames.mp4", "a.mp4"]
+    assert (numbers(out / "a.mp4")[0], numbers(out / "a.frames.mp4")[0]) == (0, 101)
+
+
+@pytest.mark.parametrize("other", ["a/flow_x_{}.jpg", "a/img_{}.png", "a/img_0{}.jpg"])
+def test_two_sequences_fail_until_one_is_excluded(src, out, other):
+    write(src, images("a/img_{}.jpg", SECOND) | images(other, range(1, 10), 100))
+    result = vidprep.compress(src, out, frame_folders=30)
+    assert "exclude=" in result.failure_examples["several-sequences"]
+    assert vidprep.compress(src, out, exclude=other[2:].format("*")).compressed == 1
+    assert numbers(out / "a.mp4") == [1, 11, 21] and vidprep.verify(out).ok
+
+
+def test_the_number_is_the_one_that_varies(src, out):
+    write(src, images("a/c01_{:04}_cam2.jpg", SECOND))
+    vidprep.compress(src, out, frame_folders=30)
+    assert numbers(out / "a.mp4") == [1, 11, 21]
+
+
+@pytest.mark.parametrize("damage", [b"", b"<html>", image(11)[:3000]], ids=len)
+def test_a_damaged_image_leaves_the_one_before_on_screen(src, out, damage):
+    write(src, images("a/{}.jpg", SECOND) | {"a/11.jpg": damage})
+    assert vidprep.compress(src, out, frame_folders=30).warnings == {"decode-errors": 1}
+    assert numbers(out / "a.mp4") == [1, 10, 21] and vidprep.verify(out).ok
+
+
+def test_odd_images_are_handled_as_in_a_video(src, out):
+    turned = Image.Exif()
+    turned[0x0112] = 6  # To be shown a quarter turn clockwise.
+    for n in SECOND:
+        odd = {"grey": {"mode": "L"}, "cmyk": {"mode": "CMYK"}, "turned": {"exif": turned}}
+        write(src, {f"{name}/{n}.jpg": image(n, **options) for name, options in odd.items()})
+        write(src, {f"mixed/{n}.jpg": image(n, "png" if n == 11 else "jpg")})
+        write(src, {f"resized/{n}.jpg": image(n, size=(192, 128) if n < 9 else (96, 64))})
+        write(src, {f"reshaped/{n}.jpg": image(n, size=(192, 128) if n < 9 else (128, 128))})
+    result = vidprep.compress(src, out, frame_folders=30)
+    assert result.warnings == {"shape-changed": 1} and result.compressed == 6
+    for name in ("grey", "cmyk", "mixed", "resized"):
+        assert numbers(out / f"{name}.mp4") == [1, 11, 21]
+    assert difference(decoded(out / "cmyk.mp4")[1], picture(11)) < 5
+    assert difference(decoded(out / "turned.mp4")[1], picture(11)[::-1].swapaxes(0, 1)) < 5
+    assert [video.problems for video in vidprep.verify(out).videos] == [[]] * 6
+
+
+def test_any_change_of_an_image_is_noticed_and_a_shorter_folder_keeps_its_output(src, out):
+    write(src, images("a/{}.png", SECOND))
+    vidprep.compress(src, out, frame_folders=30)
+    os.utime(src / "a/11.png", (1, 1))
+    assert counts(vidprep.compress(src, out)) == (0, 1, 0)
+    for change, due in (
+        (lambda: write(src, {"a/11.png": image(99, "png")}), [1, 99, 21]),
+        (lambda: write(src, images("a/{}.png", [31])), [1, 99, 21, 31]),
+        ((src / "a/21.png").unlink, [1, 99, 20, 31]),
+    ):
+        change()
+        assert vidprep.compress(src, out).compressed == 1 and numbers(out / "a.mp4") == due
+    (src / "a/31.png").unlink()
+    assert vidprep.compress(src, out).kept == 1 and numbers(out / "a.mp4") == due
+    write(src, images("b/{}.png", [1, 2])), shutil.rmtree(src / "a")
+    assert vidprep.prune(out).outputs == ["a.mp4"]
+
+
+def test_scan_and_bench_take_them(src, out):
+    write(src, images("a/{}.jpg", SECOND) | images("b/{}.jpg", SECOND))
+    said = run("scan", src, "--frame-folders", 30, "-o", src.with_name("t.jsonl")).stdout
+    rows = map(json.loads, src.with_name("t.jsonl").read_text().splitlines())
+    assert [(row["source"], row["frames"], row["duplicate_of"]) for row in rows] == [
+        ("a", 30, None),
+        ("b", 30, "a"),
+    ]
+    assert "--frame-folders 30" in said
+    vidprep.compress(src, out, frame_folders=30, list=src.with_name("t.jsonl"))
+    assert vidprep.bench(out, seconds=1).results[0].clips == 2
+
+
+def test_lists_name_folders_or_their_images_and_count_as_the_files_do(src, out, tmp_path):
+    write(src, images("a/{:05}.jpg", range(100, 160)) | images("b/{:05}.jpg", SECOND))
+    every = [f"a/{n:05}.jpg" for n in range(100, 160)]
+    rows = [
+        {"video": "b/", "at": 21},
+        {"video": every, "at": 131},
+        {"video": every[::10], "at": 100},
+    ]
+    (listed := tmp_path / "list.json").write_text(json.dumps(rows))
+    assert vidprep.compress(src, out, frame_folders=30, list=listed).compressed == 2
+    vidprep.remap(out, listed, tmp_path / "new.json", frame_columns="at")
+    found = [tuple(row.values()) for row in json.loads((tmp_path / "new.json").read_text())]
+    assert found == [("b.mp4", 2), ("a.mp4", 3), ("a.mp4", 0)]
+
+    rows.append({"video": every[30:], "at": 130})
+    items = vidprep.Clips(out, list=rows, sampler="uniform:3")
+    shown = [[*map(number_of, item["frames"])] for item in items]
+    assert shown == [[1, 11, 21], [110, 130, 150], [110, 130, 150], [130, 140, 150]]
+    listed.write_text(json.dumps(rows))
+    with pytest.raises(vidprep.UsageError, match="only a part of a"):
+        vidprep.remap(out, listed, tmp_path / "new.json")
+
+
+def test_without_the_flag_it_says_so_and_remap_writes_no_row_that_leads_nowhere(src, out, clip):
+    write(copies(clip, src, "v.mp4"), images("a/{}.jpg", [1, 2]) | images("b/{}.jpg", [1, 2]))
+    for command in (["scan", src, "--sample", 0], ["compress", src, "-o", out]):
+        said = run(*command).stderr
+        assert "not read: 2 folders of numbered images, such as a/" in said
+        assert "--frame-folders" in said
+    rows = [{"video": "v.mp4"}, {"video": "a"}, {"video": ["b/1.jpg", "b/2.jpg"]}]
+    (listed := out.with_name("list.json")).write_text(json.dumps(rows))
+    assert len(vidprep.remap(out, listed, out.with_name("1.json"), max_failures=2).bad_rows) == 2
+    vidprep.compress(src, out, copy_other=True)
+    assert vidprep.remap(out, listed, out.with_name("2.json")).rows == 3
+    assert list(by_source(out)) == ["v.mp4"]

@@ -1,0 +1,104 @@
+"""The packing of numbered images into a video file, so that every reader takes them as one.
+
+JPEG and PNG images go in as they are. An image that is left out, or damaged, becomes a packet that
+does not decode, and so keeps its place in time as a damaged frame of any video does.
+"""
+
+import re
+import statistics
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+import av
+
+from vidprep import heartbeat
+from vidprep.errors import VideoError, cause
+from vidprep.media.container import check_size, file_url
+
+_STARTS = {"mjpeg": rb"\xff\xd8\xff", "png": rb"\x89PNG", "webp": rb"RIFF....WEBP"}
+_CONVERSIONS = {
+    "mjpeg": ("yuvj444p", {"qmin": "1", "qmax": "1"}),
+    "png": ("rgb24", {"compression_level": "1"}),
+}
+_NO_PICTURE = b"\1"
+_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
+_MOST_TICKS = 2**31
+
+
+def _codec_of(data: bytes) -> str | None:
+    """Return the name of an image's decoder, or None if it is no image or is cut off."""
+    codec = next((name for name in _STARTS if re.match(_STARTS[name], data, re.DOTALL)), None)
+    # FFmpeg decodes half a JPEG without an error.
+    is_cut = codec == "mjpeg" and data.rfind(_JPEG_END) <= data.rfind(_JPEG_SCAN)
+    return None if is_cut else codec
+
+
+def _decoded(data: bytes) -> av.VideoFrame | None:
+    if codec := _codec_of(data):
+        decoder = av.VideoCodecContext.create(codec, "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        decoder.thread_count = 1
+        with suppress(av.FFmpegError, IndexError):
+            return decoder.decode(av.Packet(data))[0]
+    return None
+
+
+def _as_codec(data: bytes, codec: str) -> bytes:
+    """Return an image as a packet of this codec, converted if it is in another format."""
+    if _codec_of(data) == codec:
+        return data
+    if (frame := _decoded(data)) is None:
+        return _NO_PICTURE
+    encoder = av.VideoCodecContext.create(codec, "w")
+    assert isinstance(encoder, av.VideoCodecContext)
+    encoder.pix_fmt, encoder.options = _CONVERSIONS[codec]
+    encoder.width, encoder.height, encoder.time_base = frame.width, frame.height, Fraction(1)
+    encoder.thread_count = 1
+    packets = *encoder.encode(frame.reformat(format=encoder.pix_fmt, threads=1)), *encoder.encode()
+    return bytes(packets[0])
+
+
+class ImagePacker:
+    """A writer of one sequence, whose image at an index is `read(index)`, as a MOV file."""
+
+    def __init__(self, numbers: Sequence[int], rate: Fraction, read: Callable[[int], bytes]):
+        self._rate, self._read = rate, read
+        step = statistics.median_low(after - before for before, after in pairwise(numbers))
+        self._ticks = [(n - numbers[0]) * rate.denominator for n in (*numbers, numbers[-1] + step)]
+        if self._ticks[-1] >= _MOST_TICKS:
+            raise VideoError(
+                "too-long", f"its images' numbers run from {numbers[0]} to {numbers[-1]}"
+            )
+        for self._first in range(len(numbers)):
+            if frame := _decoded(data := read(self._first)):
+                break
+        else:
+            raise VideoError("undecodable", "none of its images decodes")
+        check_size(frame.width, frame.height)
+        self._size = {"width": frame.width, "height": frame.height}
+        self._codec = "mjpeg" if _codec_of(data) == "mjpeg" else "png"
+        self._first_packet = _as_codec(data, self._codec)
+
+    def _packet(self, index: int, wanted: Container[int] | None) -> "av.Packet[Any]":
+        if index == self._first:
+            return av.Packet(self._first_packet)
+        is_wanted = index > self._first and (wanted is None or index in wanted)
+        return av.Packet(_as_codec(self._read(index), self._codec) if is_wanted else _NO_PICTURE)
+
+    def write(self, path: str, wanted: Container[int] | None = None) -> None:
+        """Write the file, with the first image and those at the `wanted` indices, or with all."""
+        time_base = Fraction(1, self._rate.numerator)
+        try:
+            with av.open(file_url(path), "w", "mov", {"fflags": "+bitexact"}) as container:
+                stream = container.add_mux_stream(self._codec, time_base=time_base, **self._size)
+                for index, (start, end) in enumerate(pairwise(self._ticks)):
+                    packet = self._packet(index, wanted)
+                    packet.stream, packet.time_base, packet.is_keyframe = stream, time_base, True
+                    packet.pts, packet.dts, packet.duration = start, start, end - start
+                    container.mux(packet)
+                    heartbeat.beat()
+        except OSError as error:
+            raise VideoError("no-scratch-space", f"cannot write {path}: {cause(error)}") from None

@@ -1,0 +1,54 @@
+"""The compression around a tar: gzip, Zstandard, xz or bzip2."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import zlib
+from typing import Any
+
+from vidprep.sources.file_types import START_BYTES, archive_kind_by_start
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESSION_ERRORS = (zlib.error, lzma.LZMAError, zstd.ZstdError)
+_WINDOW_BITS = 28
+_TOO_LARGE = f"its compression window is above the limit of {2**_WINDOW_BITS >> 20} MiB; unpack it"
+
+
+def decompressed(file: Any) -> Any:
+    """Return a buffered file's content as a file, by the compression that its first bytes show."""
+    start = file.peek(START_BYTES)[:START_BYTES]
+    kind = archive_kind_by_start(start)
+    if kind == "tar.zst":
+        # The frame's sixth byte has the window, unless the fifth says that there is none.
+        if len(start) > 5 and start[0] == 0x28 and not start[4] & 0x20:  # noqa: SIM102
+            if 10 + (start[5] >> 3) > _WINDOW_BITS:
+                raise OSError(_TOO_LARGE)
+        return zstd.ZstdFile(
+            file, options={zstd.DecompressionParameter.window_log_max: _WINDOW_BITS}
+        )
+    if kind == "tar.xz":
+        lzma.LZMADecompressor().decompress(start, 1)  # It raises for damage, whatever the window.
+        try:
+            lzma.LZMADecompressor(memlimit=2**_WINDOW_BITS + 2**20).decompress(start, 1)
+        except lzma.LZMAError:
+            raise OSError(_TOO_LARGE) from None
+        return lzma.LZMAFile(file)
+    if kind == "tar.bz2":
+        return bz2.BZ2File(file)
+    return gzip.GzipFile(fileobj=file) if kind == "tar.gz" else file
+
+
+def compressing(file: Any, kind: str | None) -> Any:
+    """Return a file whose content goes to `file` as that kind of tar, with reproducible bytes."""
+    if kind == "tar.zst":
+        return zstd.ZstdFile(file, "w", level=1)
+    if kind == "tar.xz":
+        return lzma.LZMAFile(file, "w", preset=0)
+    if kind == "tar.bz2":
+        return bz2.BZ2File(file, "w", compresslevel=1)
+    return gzip.GzipFile("", "wb", 1, file, mtime=0) if kind == "tar.gz" else file

@@ -1,0 +1,245 @@
+"""Folders of numbered images, each of which is one video."""
+
+import math
+import pickle
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from vidprep.settings import option
+from vidprep.sources.file_types import FRAME_EXTENSIONS, is_excluded, is_video, without_extension
+from vidprep.sources.source import Problem, Source, SourceRoot
+from vidprep.storage.store import Folder, Stat, Store
+
+_NUMBER = re.compile(r"([0-9]+)")
+Image = tuple[str, int, float, int, int, int | None]
+"""An image's file name, size and mtime, and its place and CRC in an archive as in a Source."""
+Found = Source | Problem
+
+
+def _pieces(name: str) -> list[str]:
+    """Split an image's name, less its folder and extension, into text and numbers in turn."""
+    return _NUMBER.split(name.rpartition("/")[2].rpartition(".")[0])
+
+
+def pattern_of(name: str) -> str | None:
+    """Return what an image shares with the others of its sequence, or None if it has no number."""
+    if name.lower().endswith(FRAME_EXTENSIONS) and len(pieces := _pieces(name)) > 1:
+        return "#".join(pieces[::2])
+    return None
+
+
+def is_frame(name: str, root: SourceRoot) -> bool:
+    """Tell whether a file may be one frame of a video."""
+    return bool(root.frame_rate and pattern_of(name)) and not is_excluded(name, root.exclude)
+
+
+def image_numbers(names: Sequence[str]) -> list[int] | None:
+    """Return the number in each name, or None unless they are one sequence with no repeats."""
+    if len({pattern_of(name) for name in names} - {None}) != 1 or not all(map(pattern_of, names)):
+        return None
+    places = zip(*(map(int, _pieces(name)[1::2]) for name in names), strict=True)
+    varying = [list(numbers) for numbers in places if len(set(numbers)) > 1 or len(names) == 1]
+    is_one = len(varying) == 1 or len(names) == 1
+    return varying[-1] if is_one and len(set(varying[-1])) == len(names) else None
+
+
+def _packed(value: Any) -> bytes:
+    """Return a value in few bytes, since one archive may hold millions of images."""
+    return zlib.compress(pickle.dumps(value), 1)
+
+
+def _unpacked(data: bytes) -> Any:
+    return pickle.loads(zlib.decompress(data))
+
+
+def _as_image(file: Source) -> Image:
+    name = file.name.rpartition("/")[2]
+    return name, file.size, file.mtime or 0, file.position, file.header_position, file.crc
+
+
+def _as_file(image: Image, prefix: str, like: Source) -> Source:
+    name, size, mtime, position, header_position, crc = image
+    archive = like.kind, like.archive, like.archive_mtime, like.archive_size
+    return Source(
+        prefix + name, size, mtime, False, *archive, position, header_position, crc, like.namesakes
+    )
+
+
+class ImageSequence:
+    """The images of a Source that is a folder of frames, in the order of their numbers."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.rate: Fraction
+        self.numbers: list[int]
+        self.rate, self._prefix, self.numbers, self._images = _unpacked(source.images)
+
+    def file(self, index: int) -> Source:
+        return _as_file(self._images[index], self._prefix, self._source)
+
+    def in_stored_order(self) -> list[int]:
+        """Return the images' indices in the order in which their archive has them."""
+        return sorted(range(len(self._images)), key=lambda index: self._images[index][3])
+
+    def offsets(self) -> dict[int, int]:
+        """Return each image's offset by its index, if all are joined in their stored order."""
+        offsets, offset = {}, 0
+        for index in self.in_stored_order():
+            offsets[index], offset = offset, offset + self._images[index][1]
+        return offsets
+
+
+def _divide(images: list[Image]) -> tuple[list[Image], list[Image]]:
+    """Return a folder's frames, and its images that are the only ones with such a name."""
+    by_pattern: dict[str | None, list[Image]] = {}
+    for image in images:
+        by_pattern.setdefault(pattern_of(image[0]), []).append(image)
+    frames = [image for own in by_pattern.values() if len(own) > 1 for image in own]
+    return frames, [own[0] for own in by_pattern.values() if len(own) == 1]
+
+
+def _video_of(frames: list[Image], prefix: str, like: Source, root: SourceRoot) -> Found:
+    """Return the video of these images in the folder `prefix`, or why there is none."""
+    name = prefix[:-1] or root.whole.parent_and_name()[1]
+    names = [image[0] for image in frames]
+    if (numbers := image_numbers(names)) is None:
+        first, last = min(names), max(names)
+        glob = f"{_pieces(first)[0]}*" if _pieces(first)[0] != _pieces(last)[0] else "GLOB"
+        return Problem(
+            name,
+            "several-sequences",
+            f"its images, from {first} to {last}, are not one sequence with one of each number; "
+            f"leave out the others, as with {option('exclude', glob)}",
+        )
+    ordered = sorted(zip(numbers, frames, strict=True))
+    numbers, frames = [number for number, _ in ordered], [image for _, image in ordered]
+    listing = repr((str(root.frame_rate), [(each[0], each[1], each[5]) for each in frames]))
+    return replace(
+        like,
+        name=name,
+        size=sum(image[1] for image in frames),
+        # The mean changes with any one image, where the latest would not.
+        mtime=like.archive_mtime or math.fsum(image[2] for image in frames) / len(frames),
+        is_video=True,
+        position=min(image[3] for image in frames),
+        crc=zlib.crc32(listing.encode(errors="backslashreplace")),
+        images=_packed((root.frame_rate, prefix, numbers, frames)),
+    )
+
+
+class FrameGatherer:
+    """The images of folders that are still being listed, or of a whole archive."""
+
+    def __init__(self, root: SourceRoot) -> None:
+        self._root = root
+        self._runs: dict[str, list[bytes]] = {}
+        """Each folder's images, packed in the runs in which they came. Keys end in a slash."""
+        self._like: Source | None = None
+        """One of the images, which says what archive they are all in."""
+        self._prefix, self._run = "", list[Image]()
+        self.video_stems: set[str] = set()
+        """Videos' names less their extensions. An image of such a name is a side file."""
+
+    def add(self, file: Source) -> None:
+        prefix = file.name[: file.name.rfind("/") + 1]
+        if prefix != self._prefix:
+            self._end_run()
+        self._prefix, self._like = prefix, file
+        self._run.append(_as_image(file))
+
+    def _end_run(self) -> None:
+        if self._run:
+            self._runs.setdefault(self._prefix, []).append(_packed(self._run))
+            self._run = []
+
+    def drop_unfinished(self) -> None:
+        """Forget the folders that may have more images behind the damage in their archive."""
+        self._end_run()
+        is_mixed = any(len(runs) > 1 for runs in self._runs.values())
+        kept = (
+            () if is_mixed else (each for each in self._runs if not self._prefix.startswith(each))
+        )
+        self._runs = {prefix: self._runs[prefix] for prefix in kept}
+
+    def finish(self, listing: str | None = None) -> Iterator[Found]:
+        """Yield the video of each folder, and then their other images.
+
+        The folder `listing`, whose files come next, and those above it are left for later.
+        """
+        ended = [
+            each for each in (*self._runs, self._prefix) if not (listing or "").startswith(each)
+        ]
+        if listing is not None and not ended:
+            return
+        self._end_run()
+        like, others = self._like, list[tuple[str, bytes]]()
+        for prefix in dict.fromkeys(self._runs if listing is None else ended):
+            images = [image for run in self._runs.pop(prefix, ()) for image in _unpacked(run)]
+            own = [
+                each
+                for each in images
+                if without_extension(prefix + each[0]) not in self.video_stems
+            ]
+            frames, lone = _divide(own)
+            if like and frames:
+                yield _video_of(frames, prefix, like, self._root)
+            if len(frames) < len(images):
+                others.append((prefix, _packed([*lone, *set(images).difference(own)])))
+        for prefix, packed in others:
+            assert like
+            yield from (_as_file(image, prefix, like) for image in _unpacked(packed))
+
+
+def with_frame_folders(members: Iterable[Found | None], root: SourceRoot) -> Iterator[Found | None]:
+    """Yield an archive's members, with its folders of frames at the end in place of the images."""
+    gatherer = FrameGatherer(root)
+    for member in members:
+        if isinstance(member, Source) and not member.is_video and is_frame(member.name, root):
+            gatherer.add(member)
+            continue
+        if isinstance(member, Source) and member.is_video:
+            gatherer.video_stems.add(without_extension(member.name))
+        elif isinstance(member, Problem) and member.kind == "damaged-archive":
+            gatherer.drop_unfinished()
+        yield member
+    yield from gatherer.finish()
+
+
+def frames_among(folder: Folder, root: SourceRoot) -> Iterator[str]:
+    """Yield the files in a listing that may be frames, so not those named like a video there."""
+    if not root.frame_rate:
+        return
+    stems = {without_extension(name) for name in folder.files if is_video(name)}
+    for name in folder.files:
+        is_side_file = name.startswith(".") or (stems and without_extension(name) in stems)
+        if not is_side_file and is_frame(folder.prefix + name, root):
+            yield name
+
+
+def gather(gatherer: FrameGatherer, folder: Folder, names: Iterable[str], store: Store) -> None:
+    """Add these images of a listing. One that has gone since counts as empty, and so as damaged."""
+    for name in names:
+        stat = folder.stats.get(name) or store.stat(folder.prefix + name) or Stat(0, 0)
+        gatherer.add(Source(folder.prefix + name, *stat))
+
+
+def frame_folder(root: SourceRoot, name: str) -> Found | None:
+    """Return the folder of frames of this name, outside any archive, or None if there is none."""
+    is_root = name == root.whole.parent_and_name()[1] and not root.only
+    prefixes = [f"{name}/", ""] if is_root else [f"{name}/"]
+    for prefix in prefixes if root.frame_rate else ():
+        gatherer = FrameGatherer(root)
+        for listing in (root.store.child(name) if prefix else root.store).walk():
+            if listing.prefix and root.store.local_path(""):
+                break
+            if not listing.prefix:
+                folder = replace(listing, prefix=prefix)
+                gather(gatherer, folder, frames_among(folder, root), root.store)
+        for found in gatherer.finish():
+            if found.name == name:
+                return found
+    return None
