@@ -170,6 +170,11 @@ class Recipe:
         return self.rate is not None and not adapts
 
     @property
+    def holds_frames(self) -> bool:
+        """Whether outputs repeat each chosen frame, so that their loader finds the true times."""
+        return self.loader == SMOLVLM and self.spacing == "first-to-last"
+
+    @property
     def clip_seconds(self) -> Fraction:
         assert self.clip_frames and self.rate
         return self.clip_frames / self.rate
@@ -291,6 +296,12 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
         raise UsageError("num_frames needs spacing middles, starts or first-to-last")
     if recipe.num_frames and recipe.loader == SMOLVLM:
         raise UsageError(f"SmolVLM's own num_frames is a limit: give it as {option('max_frames')}")
+    if recipe.loader in (QWEN_VL_UTILS, QWEN2_VL) and (recipe.num_frames or 0) % 2:
+        raise UsageError(f"{recipe.loader} takes frames in pairs, so num_frames must be even")
+    if recipe.holds_frames and recipe.codec != "h264":
+        raise UsageError("outputs for SmolVLM repeat frames, which only h264 stores in few bytes")
+    if "loader" in flags and recipe.spacing == "rate" and not recipe.min_pixels:
+        raise UsageError(f"loader has no effect on this recipe; start from its {option('profile')}")
     if recipe.spacing == "rate" and (recipe.frame_multiple > 1 or recipe.keep_duration):
         raise UsageError("frame_multiple and keep_duration need a spacing such as first-to-last")
     if recipe.spacing != "rate" and (recipe.rate is None or recipe.snap):

@@ -61,6 +61,13 @@ def test_verify_notices_frames_of_another_rule(clip, out, other, problem):
     assert any(problem in each for each in problems)
 
 
+def test_clips_leaves_out_a_segment_in_which_no_frame_is_stored(clip, out):
+    vidprep.compress(clip, out, num_frames=2)
+    rows = [{"path": "clip.mp4", "start": start, "end": start + 0.2} for start in (0, 0.3, 0.6)]
+    (item,) = vidprep.Clips(out, list=rows, start_column="start", end_column="end")
+    assert (item["start"], {*map(number_of, item["frames"])}) == (0.6, {22})
+
+
 def test_it_takes_the_place_of_any_rate_and_a_bare_rerun_keeps_it(clip, out):
     assert vidprep.compress(clip, out, profile="action", num_frames=2).compressed == 1
     assert numbers(out / "clip.mp4") == [7, 22]
@@ -85,11 +92,13 @@ def test_a_rate_takes_the_place_of_a_profiles_count(tmp_path):
         ({"chunk": 2}, "without num_frames"),
         ({"profile": "generation"}, "without num_frames"),
         ({"profile": "smolvlm2"}, "is a limit"),
+        ({"profile": "qwen2.5-vl-hf", "num_frames": 7}, "must be even"),
+        ({"profile": "smolvlm2", "num_frames": None, "codec": "mjpeg"}, "only h264"),
     ],
 )
 def test_settings_that_contradict_it_are_refused(clip, out, settings, message):
     with pytest.raises(vidprep.UsageError, match=message):
-        vidprep.compress(clip, out, num_frames=8, **settings)
+        vidprep.compress(clip, out, **{"num_frames": 8} | settings)
 
 
 def test_smolvlm2_holds_each_frame_and_makes_it_a_keyframe(src, out):

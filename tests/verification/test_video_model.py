@@ -63,15 +63,24 @@ def test_swapped_videos_fail_and_are_listed_in_the_report(corpus, stored, models
 
 @needs_models
 def test_a_sampler_and_segments_choose_the_frames_on_both_sides(corpus, models, out):
-    rows = [{"path": "a.mp4", "start": start, "end": start + 1.1} for start in (0.5, 2)]
+    rows = [{"path": "a.mp4", "start": start, "end": start + 1.48} for start in (0.53, 2)]
     times = {"list": rows, "start_column": "start", "end_column": "end"}
     vidprep.compress(corpus / "src", out, num_frames=4, spacing="starts", **times)
     other, same = (
-        vidprep.verify(out, frames=2, embed=models / "timesformer", sampler=sampler).model
-        for sampler in (None, "starts:4")
+        vidprep.verify(out, frames=2, embed=models / name, sampler=sampler).model
+        for name, sampler in (("videomae", None), ("timesformer", "starts:4"))
     )
     assert other.moments.cosine < 1 == same.moments.cosine and same.videos == 2
     assert "sampler='starts:4'" in other.advice
+
+
+@needs_models
+def test_chance_does_not_count_as_a_loss(src, models, out):
+    make(src / "a.mp4", frames=120)
+    vidprep.compress(src, out, fps=29)
+    for sampler in ("random:4", "clip:4x1"):
+        found = vidprep.verify(out, frames=1, embed=models / "backbone", sampler=sampler).model
+        assert 1 - found.moments.cosine <= 2 * (1 - found.yardstick.cosine)
 
 
 @needs_models
@@ -118,7 +127,13 @@ def test_labels_are_read_as_people_save_them(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("data", "message"), [(b"one", "2 to 10,000"), (b"caf\xe9\nb", "not in UTF-8")]
+    ("data", "message"),
+    [
+        (b"one", "2 to 10,000"),
+        (b"caf\xe9\nb", "not text in UTF-8"),
+        (b'{\n"0": "a"}', "is JSON"),
+        (b"id,name\n0,a\n1,b", "or a table"),
+    ],
 )
 def test_bad_labels_are_refused(tmp_path, data, message):
     (file := tmp_path / "labels.txt").write_bytes(data)

@@ -1,6 +1,8 @@
 """The `vidprep compress` command."""
 
 import shlex
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +13,8 @@ from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, keywords
 from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest, table
 from vidprep.compression.options import OPTIONS
 from vidprep.profiles import profile_purpose
+from vidprep.recipe import KEYS
+from vidprep.settings import option
 from vidprep.text import counted, show_seconds
 
 
@@ -37,7 +41,8 @@ def command(
     with terminal.progress_display() as progress:
         result = vidprep.compress(**keywords(context), progress=progress)
     dry_run = settings["dry_run"]
-    show(result, _describe_plan if dry_run else describe, as_json=as_json)
+    changed = [option(key) for key in KEYS if settings[key] is not None]
+    show(result, _describe_plan if dry_run else partial(describe, changed=changed), as_json=as_json)
     if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
         if result.failed:
             suggest("status", result.out, "--failed")
@@ -61,15 +66,17 @@ def _describe_plan(result: "vidprep.CompressResult") -> None:
     say_vanished(result.vanished, result.out)
 
 
-def describe(result: "vidprep.CompressResult") -> None:
+def describe(result: "vidprep.CompressResult", changed: Sequence[str] = ()) -> None:
+    """Print a run's summary. `changed` are the flags that replaced keys of its profile."""
     say(
         f"{result.compressed:,} compressed, {result.skipped:,} already done, "
         f"{result.failed:,} failed, in {show_seconds(result.seconds)}: {result.out}"
     )
     if result.profile and result.compressed:
-        say(
-            ". ".join(filter(None, [f"Profile: {result.profile}", profile_purpose(result.profile)]))
-        )
+        purpose = profile_purpose(result.profile)
+        say(f"Profile: {result.profile}" + (f". {purpose}" if purpose else ""))
+        if changed:
+            say(f"Changed from the profile: {', '.join(changed)}")
     if result.other_files:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")

@@ -46,10 +46,6 @@ ReplaceFile = Annotated[
     bool, switch("--overwrite", "Let -o replace a file of another kind, or one in the source.")
 ]
 Seed = Annotated[int, flag("Fixes the random sample.", "N")]
-Embed = Annotated[
-    str | None,
-    flag("Also ask a model of transformers. Default: openai/clip-vit-base-patch32.", "[MODEL]"),
-]
 MinCosine = Annotated[float | None, flag("The floor for the mean cosine. Needs --embed.", "COSINE")]
 Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
 

@@ -29,7 +29,9 @@ def command(
         float | None,
         flag("The floor for each video's mean luma PSNR. Default: the profile's own.", "DB"),
     ] = None,
-    embed: flags.Embed = None,
+    embed: Annotated[
+        str | None, flag("Also ask an image model, as verify does.", "[MODEL]")
+    ] = None,
     min_cosine: flags.MinCosine = None,
     max_size: Annotated[
         str | None, flag("A share of the source, such as 20%, or a size.", "N%|SIZE")

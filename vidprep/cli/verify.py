@@ -44,7 +44,10 @@ def command(
     min_psnr: Annotated[
         float | None, flag("The floor for each video's mean luma PSNR. Default: 30.", "DB")
     ] = None,
-    embed: flags.Embed = None,
+    embed: Annotated[
+        str | None,
+        flag("Also ask an image or video model. Default: openai/clip-vit-base-patch32.", "[MODEL]"),
+    ] = None,
     min_cosine: flags.MinCosine = None,
     labels: Annotated[
         str | None, flag("A zero-shot video model's class names, one on each line.", "FILE")

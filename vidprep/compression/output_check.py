@@ -64,6 +64,10 @@ def header_for(run: Run) -> Header:
     )
 
 
+def _shown(value: object) -> object:
+    return "unset" if value is None else value
+
+
 def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     old = {**Recipe().as_dict(), **stored.recipe, "layout": stored.layout}
     new = {**wanted.recipe, "layout": wanted.layout}
@@ -72,7 +76,7 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     if old["codec"] != new["codec"]:  # Their own keys cannot be compared.
         old = {key: old[key] for key in old if not any(key in own for own in CODEC_KEYS.values())}
     return [
-        f"{key} is {old[key]} there and {new.get(key)} here"
+        f"{key} is {_shown(old[key])} there and {_shown(new.get(key))} here"
         for key in old
         if old[key] != new.get(key)
     ]

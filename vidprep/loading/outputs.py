@@ -4,6 +4,7 @@ import hashlib
 import os
 import zlib
 from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,7 +15,7 @@ from operator import sub
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps, source_frames
-from vidprep.corpus.layout import Spans, Stretch
+from vidprep.corpus.layout import LISTED_PRECISION, Spans, Stretch
 from vidprep.errors import ReadError, UsageError, VideoError, cause
 from vidprep.loading.columns import Blobs, Texts
 from vidprep.manifest.records import Record
@@ -118,7 +119,17 @@ class Outputs:
         """Return the items that a row's segment means among one source's outputs, if any."""
         offset = self._cuts[3 * own.start + 2] if self._cuts else 0
         found = self._layout.stretches(segment, spans, self.duration(own), offset)
-        return [Stretch(own[first], own.start + stop, *times) for first, stop, *times in found]
+        items = [Stretch(own[first], own.start + stop, *times) for first, stop, *times in found]
+        if self._layout.recipe.spacing == "rate":
+            return items
+        # Frames that are chosen by number lie far apart, and the first may come after a segment.
+        return [each for each in items if self._has_frame_within(each)]
+
+    def _has_frame_within(self, item: Stretch) -> bool:
+        times = self.times(item.first)
+        return bisect_left(times, item.start - LISTED_PRECISION) < bisect_left(
+            times, item.end - LISTED_PRECISION
+        )
 
     def duration(self, own: range) -> float:
         """Return the length in seconds of the source of these outputs."""

@@ -215,7 +215,7 @@ def plan_frames(
     numbers: Sequence[int]
     ticks: Sequence[int]
     if recipe.rate is None:
-        numbers = _every_frame(timeline, start, end) if span else range(len(timeline.ticks))
+        numbers = frames_of_span(timeline, start, end) if span else range(len(timeline.ticks))
         start = timeline.ticks[numbers[0]] * timeline.time_base
         ticks, timescale = _own_timing(timeline, numbers)
         if even := _even_rate(timeline, recipe, ticks, timescale):
@@ -231,7 +231,7 @@ def plan_frames(
         elif len(numbers) > 1:
             warnings.append("variable-rate")
     elif recipe.spacing != "rate":
-        every = _every_frame(timeline, start, end) if span else range(len(timeline.ticks))
+        every = frames_of_span(timeline, start, end) if span else range(len(timeline.ticks))
         length = max(end - max(start, Fraction(0)), ROUNDING)
         numbers, rate = spacing.choose(every, length, recipe)
         ticks, timescale = _ticks_at(rate, len(numbers)), rate.numerator
@@ -246,7 +246,7 @@ def plan_frames(
         transforms.append(step | {"adapted": bound} if bound else step)
     on_screen = timeline.frames_on_screen()
     frames = array("q", (on_screen[max(0, number)] for number in numbers))
-    steps, holds = tuple(transforms), spacing.holds_frames(recipe)
+    steps, holds = tuple(transforms), recipe.holds_frames
     return Plan(span, start, end, frames, ticks, timescale, steps, tuple(warnings), holds)
 
 
@@ -267,7 +267,7 @@ def source_times(frames: Iterable[int], timeline: Timeline) -> list[float]:
     return [round(float(timeline.ticks[number] * timeline.time_base), 4) for number in frames]
 
 
-def _every_frame(timeline: Timeline, start: Fraction, end: Fraction) -> range:
+def frames_of_span(timeline: Timeline, start: Fraction, end: Fraction) -> range:
     """Return the frames that last as long as a span, from the one on screen at its start."""
     start = max(start, Fraction(0))
     first = timeline.number_at(start)

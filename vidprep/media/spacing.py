@@ -5,7 +5,7 @@ from array import array
 from fractions import Fraction
 
 from vidprep import heartbeat
-from vidprep.recipe import QWEN2_VL, QWEN3_VL, SMOLVLM, Recipe
+from vidprep.recipe import QWEN2_VL, QWEN3_VL, Recipe
 
 _TORCH_LANES = 8
 """The number of 32-bit floats that torch works out at once on x86, which affects its rounding."""
@@ -65,15 +65,10 @@ def _rate(step: Fraction) -> Fraction:
     return 1 / (step.limit_denominator(100_000) or step)
 
 
-def holds_frames(recipe: Recipe) -> bool:
-    """Tell whether outputs repeat each chosen frame, so that their loader finds the true times."""
-    return recipe.loader == SMOLVLM and recipe.spacing == "first-to-last"
-
-
 def choose(frames: range, length: Fraction, recipe: Recipe) -> tuple[list[int], Fraction]:
     """Return which of `frames`, lasting `length` seconds, an output shows, and its rate."""
     first, total = frames[0], len(frames)
-    if holds_frames(recipe):
+    if recipe.holds_frames:
         numbers, rate = _held_for_smolvlm(total, length, recipe)
         return [first + number for number in numbers], rate
     count = recipe.num_frames or _frame_count(total, length, recipe)

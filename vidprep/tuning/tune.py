@@ -115,6 +115,8 @@ def tune(
         recipe: Any of the recipe's keys, as for `compress`. Those that are given stay as they are.
     """
     start = load_recipe(profile or DEFAULT_PROFILE, **recipe)
+    if start.holds_frames:
+        raise UsageError("outputs for SmolVLM repeat frames, so only their own encoding suits them")
     listing = listing_from(locals())
     check_seed(seed)
     at_least(1, sample=sample, jobs=jobs)

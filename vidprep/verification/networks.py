@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vidprep import heartbeat
+from vidprep import extras, heartbeat
 from vidprep.readers.frame_reader import read_video
 from vidprep.verification.fidelity.metrics import Pixels, Plane
 
@@ -37,6 +37,8 @@ def describe(name: str) -> Description:
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(name)
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise ValueError("it writes text; give an image model, X-CLIP or a video classifier")
     vision = getattr(config, "vision_config", config)
     frames = getattr(vision, "num_frames", None) or getattr(vision, "frames_per_clip", None)
     # Any other checkpoint would load with a classifier of random weights.
@@ -55,6 +57,11 @@ def _model(name: str) -> tuple[Any, Any]:
     except (OSError, ValueError):
         if not about.frames:
             raise
+        if not extras.installed("torchvision"):
+            raise OSError(
+                "it has no image processor's settings (preprocessor_config.json). Save those with "
+                "it, or if it has a video processor's, install torchvision"
+            ) from None
         processor = transformers.AutoVideoProcessor.from_pretrained(name)
     kind = transformers.AutoModelForVideoClassification if about.classes else transformers.AutoModel
     return processor, kind.from_pretrained(name).float().eval()

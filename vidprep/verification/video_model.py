@@ -1,9 +1,12 @@
 """The measurement of whether a video model answers the same from outputs as from their sources."""
 
 import math
+import random
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,16 +15,17 @@ import webencodings
 
 from vidprep.corpus.frame_times import source_frames
 from vidprep.corpus.pairing import Group, PairedCorpus, VideoPair
-from vidprep.errors import UsageError, VideoError, cause
+from vidprep.errors import UsageError, VideoError, cause, logger
 from vidprep.media.decode import true_timeline
 from vidprep.media.description import by_operation
-from vidprep.media.plan import source_times
+from vidprep.media.plan import frames_of_span
 from vidprep.media.probe import probe
+from vidprep.media.timeline import Timeline
 from vidprep.profiles import load_recipe
 from vidprep.readers.samplers import SPACINGS, Sampler, parse_sampler
 from vidprep.recipe import Recipe
 from vidprep.settings import option
-from vidprep.text import escape_if_needed
+from vidprep.text import counted, escape_if_needed
 from vidprep.verification import networks
 from vidprep.verification.embed import Model
 from vidprep.verification.networks import Answer
@@ -30,7 +34,8 @@ MAX_LABELS = 10_000
 _MAX_LABEL_BYTES = 4_000_000
 _MAX_FRAMES = 256
 _Z = 1.96  # For intervals of 95%.
-_ROUNDING = 0.0005
+_NOT_NAMES = re.compile(r"\s*[{\[]|.*[\r\n]+[01][,;\t].+[\r\n]+[12][,;\t]")
+"""The start of JSON, or of a table whose rows are numbered."""
 _AS_GOOD = 0.003
 """How far below the yardstick a cosine may be before a setting is suggested."""
 
@@ -121,23 +126,20 @@ def read_labels(file: str) -> tuple[str, ...]:
     except OSError as error:
         raise UsageError(f"cannot read the labels in {file}: {cause(error)}") from None
     except UnicodeDecodeError:
-        raise UsageError(f"the labels in {file} are not in UTF-8; save them so") from None
+        raise UsageError(f"the labels in {file} are not text in UTF-8") from None
     names = tuple(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
     if "\0" in text or not 2 <= len(names) <= MAX_LABELS:
         raise UsageError(
             f"{file} must be text with 2 to {MAX_LABELS:,} class names, one on each line"
         )
+    if _NOT_NAMES.match(text):
+        raise UsageError(f"{file} is JSON or a table; give only the class names, one on each line")
+    logger.info("%s: %s", file, counted(len(names), "class name"))
     return names
 
 
-def _frame_times(path: str) -> list[float]:
-    timeline = true_timeline(probe(path))
-    return source_times(range(len(timeline.ticks)), timeline)
-
-
-def _on_screen(times: Sequence[float], moments: Sequence[float]) -> list[int]:
-    numbers = np.searchsorted(times, np.add(moments, _ROUNDING), "right") - 1
-    return [max(0, int(number)) for number in numbers]
+def _timeline(path: str) -> Timeline:
+    return true_timeline(probe(path))
 
 
 class VideoJudge:
@@ -177,36 +179,46 @@ class VideoJudge:
             if source is None:
                 raise VideoError("missing", "the source is gone")
             with corpus.local_source(source) as path:
-                times = self._model.run(_frame_times, path)
+                timeline = self._model.run(_timeline, path)
                 for pair in pairs:
                     self._add_pair(
-                        corpus, pair, path, times, offsets[escape_if_needed(pair.output)]
+                        corpus, pair, path, timeline, offsets[escape_if_needed(pair.output)]
                     )
                     done += 1
         except VideoError as error:
             self._left_out += [f"{escape_if_needed(p.output)}: {error}" for p in pairs[done:]]
 
     def _sample(self, frames: Sequence[int], pair: VideoPair) -> tuple[int, ...]:
-        picks = self._sampler.pick(range(len(frames)), 1, f"{self._seed} {pair.output}")
-        return tuple(frames[number] for number in picks.after)
+        """Pick frames as the sampler does, with the same chance for an output and its source."""
+        sampler, total, count = self._sampler, len(frames), int(self._sampler.amount)
+        if sampler.kind == "clip":
+            start = max(0, total - 1 - (count - 1) * sampler.stride) // 2
+            picks = [min(start + k * sampler.stride, total - 1) for k in range(count)]
+        elif sampler.kind == "random":
+            chance = random.Random(f"{self._seed} {pair.output}")
+            picks = [int((k + chance.random()) * total / count) for k in range(count)]
+        else:
+            picks = sampler.pick(range(total), 1, "").after
+        return tuple(frames[number] for number in picks)
 
     def _add_pair(
-        self, corpus: PairedCorpus, pair: VideoPair, source: str, times: list[float], offset: float
+        self, corpus: PairedCorpus, pair: VideoPair, source: str, timeline: Timeline, offset: float
     ) -> None:
-        record, last, file = pair.record, len(times) - 1, corpus.find_output(pair.output)
+        record, last, file = pair.record, len(timeline.ticks) - 1, corpus.find_output(pair.output)
         if file is None:
             raise VideoError("missing", "the output is missing")
         with corpus.local_output(file) as path:
             if record:
                 shown = source_frames(record)
             else:  # Another tool's frames may be of other moments than their timestamps say.
-                shown = _on_screen(times, [t + offset for t in self._model.run(_frame_times, path)])
+                stated = self._model.run(_timeline, path)
+                moments = (tick * stated.time_base + Fraction(offset) for tick in stated.ticks)
+                shown = [max(0, timeline.number_at(moment)) for moment in moments]
             taken = self._sample(range(len(shown)), pair)
             (output,) = self._model.call(networks.ask_about_video, self._labels, path, [taken])
-        within = range(len(times))
+        within = range(last + 1)
         if record and (trim := by_operation(record.transforms).get("trim")):
-            first, final = _on_screen(times, [trim["start"], trim["end"] - 3 * _ROUNDING])
-            within = range(first, max(first, final) + 1)
+            within = frames_of_span(timeline, Fraction(trim["start"]), Fraction(trim["end"]))
         due = self._sample(within, pair)
         clips = [due, tuple(min(n + 1, last) for n in due), tuple(shown[k] for k in taken)]
         own, later, moved = self._model.call(networks.ask_about_video, self._labels, source, clips)

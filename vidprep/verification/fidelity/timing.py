@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from vidprep.media.description import DAMAGE_WARNINGS, by_operation
-from vidprep.recipe import QWEN2_VL, SMOLVLM
+from vidprep.recipe import QWEN2_VL
 from vidprep.verification.fidelity.case import OutputUnderTest
 from vidprep.verification.fidelity.reference_readers import ReferenceReader
 
@@ -98,7 +98,7 @@ class DueFrames:
             if recipe.loader != QWEN2_VL:
                 return self._first + k * total // count
             ideal = self._first + k * total / count - 0.5 + 1e-9
-        elif recipe.loader == SMOLVLM:
+        elif recipe.holds_frames:
             return self._held(k, said, total)
         else:
             ideal = self._first + k * (total - 1) / max(1, count - 1)
@@ -150,7 +150,7 @@ class DueFrames:
         if (
             recipe
             and self._is_spaced
-            and (recipe.spacing != "first-to-last" or recipe.loader == SMOLVLM)
+            and (recipe.spacing != "first-to-last" or recipe.holds_frames)
         ):
             last = self._start + sampled.times[-1]  # It lasts as long as the source.
         if self._keeps_every_frame:
