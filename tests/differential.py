@@ -61,7 +61,23 @@ STRUCTURES = {
         "open GOP": "-c:v mpeg4 -q:v 2 -g 15 -bf 2",
     },
 }
+_SVT = "-c:v libsvtav1 -pix_fmt yuv420p -crf 10 -g 40"
+_AOM = "-c:v libaom-av1 -pix_fmt yuv420p -cpu-used 6 -crf 10 -g 40"
+STRUCTURES["av1 encoders"] = {
+    "SVT-AV1": f"{_SVT} -preset 8",
+    "SVT-AV1 with grain": f"{_SVT} -preset 6 -svtav1-params film-grain=4",
+    "SVT-AV1 with an open GOP": f"{_SVT} -preset 10 -svtav1-params irefresh-type=1",
+    "SVT-AV1 with overlays": f"{_SVT} -preset 6 -svtav1-params enable-overlays=1",
+    "libaom with grain": f"{_AOM} -aom-params film-grain-test=2",
+    "libaom with tile groups": f"{_AOM} -tiles 2x1 -aom-params num-tile-groups=2:sb-size=64",
+    "libaom, resilient": f"{_AOM} -error-resilience default",
+    "libaom with hidden keyframes": f"{_AOM} -keyint_min 40 -aom-params enable-fwd-kf=1",
+    "rav1e": "-c:v librav1e -pix_fmt yuv420p -speed 10 -qp 30 -g 40",
+}
+AV1_SEEDS = 1_000_000
+"""Seeds from here on draw only from the AV1 encoders, whose packets are taken apart."""
 CONTAINERS = {
+    "av1 encoders": ["mp4", "mkv", "webm", "ivf"],
     "h264": ["mp4", "mkv", "ts", "mov", "flv", "fragmented.mp4"],
     "hevc": ["mp4", "mkv", "ts", "fragmented.mp4"],
     "vp8": ["webm", "mkv", "ivf"],
@@ -165,7 +181,8 @@ def plain_decode(path):
 def make_case(seed, folder):
     """Make the video of a seed. Return None if ffmpeg cannot make that combination play."""
     chance = random.Random(seed)
-    codec = chance.choice(["h264", "hevc"] * 3 + list(STRUCTURES))
+    codec = chance.choice(["h264", "hevc"] * 3 + list(STRUCTURES)[:-1])
+    codec = "av1 encoders" if seed >= AV1_SEEDS else codec
     layout, edit = chance.choice(list(LAYOUTS)), chance.choice(EDITS)
     path = folder / layout / f"{seed}.{chance.choice(CONTAINERS[codec])}"
     path.parent.mkdir(parents=True, exist_ok=True)

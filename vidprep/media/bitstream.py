@@ -32,11 +32,11 @@ class PictureNumbers(NamedTuple):
     """H.264's frame_num, which rises by one after each reference picture."""
 
 
-class _Bits:
-    """A bit reader over the start of a NAL unit's payload. At the end it raises IndexError."""
+class Bits:
+    """A bit reader over the start of a header. At the end it raises IndexError."""
 
-    def __init__(self, payload: bytes) -> None:
-        data = payload[:512].replace(b"\0\0\3", b"\0\0")
+    def __init__(self, payload: bytes, *, is_nal_unit: bool = True) -> None:
+        data = payload[:512].replace(b"\0\0\3", b"\0\0") if is_nal_unit else payload
         self._value, self._left = int.from_bytes(data), 8 * len(data)
 
     def read(self, count: int) -> int:
@@ -55,7 +55,7 @@ class _Bits:
         return WrappingCount(self.read(bits), 1 << bits)
 
 
-def _skip_scaling_list(bits: _Bits, size: int) -> None:
+def _skip_scaling_list(bits: Bits, size: int) -> None:
     scale = 8
     for _ in range(size):
         code = bits.golomb()
@@ -65,7 +65,7 @@ def _skip_scaling_list(bits: _Bits, size: int) -> None:
 
 
 def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
-    bits = _Bits(sps[1:])
+    bits = Bits(sps[1:])
     profile, _, _ = bits.read(8), bits.read(16), bits.golomb()
     has_planes = False
     if profile in _H264_HIGH_PROFILES:
@@ -81,7 +81,7 @@ def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
         order_bits = bits.golomb() + 4
         bits.golomb(), bits.read(1), bits.golomb(), bits.golomb()  # References, and the size.
         may_have_fields = not bits.read(1)
-    bits = _Bits(unit[1:33])
+    bits = Bits(unit[1:33])
     bits.golomb(), bits.golomb(), bits.golomb(), bits.read(2 * has_planes)  # Place, type, PPS.
     frame = bits.wrapping_count(frame_bits)
     if may_have_fields and bits.read(1):
@@ -92,7 +92,7 @@ def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
 
 
 def _hevc_numbers(unit: bytes, sps: bytes, pps: bytes) -> PictureNumbers:
-    bits = _Bits(sps[2:])
+    bits = Bits(sps[2:])
     layers = bits.read(8) >> 1 & 7
     bits.read(96)  # The profile, the tier and the level; then those of each further layer.
     flags = [(bits.read(1), bits.read(1)) for _ in range(8 if layers else 0)][:layers]
@@ -103,10 +103,10 @@ def _hevc_numbers(unit: bytes, sps: bytes, pps: bytes) -> PictureNumbers:
     for _ in range(4 * bits.read(1) + 2):
         bits.golomb()
     order_bits = bits.golomb() + 4
-    bits = _Bits(pps[2:])
+    bits = Bits(pps[2:])
     bits.golomb(), bits.golomb(), bits.read(1)
     has_output_flag, extra_bits = bits.read(1), bits.read(3)
-    kind, bits = unit[0] >> 1, _Bits(unit[2:34])
+    kind, bits = unit[0] >> 1, Bits(unit[2:34])
     if kind in (19, 20):
         return PictureNumbers(WrappingCount(0, 1 << order_bits))
     bits.read(1 + (kind >= 16)), bits.golomb(), bits.read(extra_bits), bits.golomb()
@@ -186,7 +186,7 @@ class NalStream:
         if kind == 5:
             return "closed"
         with suppress(IndexError):
-            bits = _Bits(unit[1:17])
+            bits = Bits(unit[1:17])
             bits.golomb()
             if bits.golomb() in _H264_I_SLICES:
                 return "open"

@@ -13,6 +13,7 @@ import av
 from av.video.frame import PictureType
 
 from vidprep.errors import ReadError
+from vidprep.media import av1
 from vidprep.media.container import check_memory, is_damage, logged_errors, open_video, packets_of
 from vidprep.media.packets import NO_STAMP, Packets
 from vidprep.media.probe import Probe
@@ -144,6 +145,8 @@ def _decode_run(
 ) -> Iterator[av.VideoFrame]:
     packets = cursor.advance(run)
     decoder = cursor.decoder
+    if only is not None and decoder.codec.canonical_name == "av1":
+        packets, only = av1.needed_packets(packets, only), None
     for packet in packets:
         if only is not None:
             decoder.skip_frame = "DEFAULT" if packet.pts in only else "NONREF"

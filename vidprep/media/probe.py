@@ -58,7 +58,7 @@ class Probe:
     can_restart: bool
     """Whether decoding may skip packets and resume at a keyframe."""
     can_skip_frames: bool
-    """Whether the decoder may skip non-reference frames."""
+    """Whether frames that no other depends on may be skipped."""
 
     @property
     def shown_size(self) -> tuple[int, int]:
@@ -208,7 +208,7 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         )
     )
     can_skip_frames = can_restart and (
-        codec in ("h264", "mpeg1video", "mpeg2video")
+        codec in ("h264", "av1", "mpeg1video", "mpeg2video")
         or (codec == "hevc" and bitstream.hevc_has_one_layer(packets.headers))
     )
     first_stamp = packets.dts[0] if frame.pts is None else frame.pts
