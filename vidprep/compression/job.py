@@ -54,6 +54,11 @@ class Outcome:
             (outcome.failed_redos if is_redo else outcome.records).append(record)
         return outcome
 
+    @property
+    def is_only_skips(self) -> bool:
+        lines = self.records or self.failed_redos or self.refreshed or self.side_files
+        return not (lines or self.copied or self.warnings)
+
     def extend(self, other: "Outcome") -> None:
         self.records += other.records
         self.failed_redos += other.failed_redos

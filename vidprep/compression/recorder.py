@@ -104,12 +104,14 @@ class Recorder:
 
     def add(self, outcome: Outcome) -> None:
         """Write an outcome's records to the journal, count them, and log its warnings."""
+        self._summary.skipped += outcome.skipped
+        if outcome.is_only_skips:
+            return
         redos = self._failed_redos.add(outcome.failed_redos)
         lines = [*outcome.records, *outcome.refreshed, *outcome.side_files, *redos]
         if self._write(lines) and self._run.layout.has_own_captions:  # Those need the clips' names.
             self._stored.index.add(outcome.records)
         summary = self._summary
-        summary.skipped += outcome.skipped
         summary.copied += outcome.copied
         summary.kept += len(outcome.failed_redos)
         for record in (*outcome.records, *outcome.failed_redos):

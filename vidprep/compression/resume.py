@@ -33,7 +33,10 @@ class Resume:
         previous = self._index.records_of(item.name)
         if isinstance(item, Problem):
             return RemainingWork(item, None, self._problem(item, selected.spans, previous))
-        job, outcome = self._video(item, selected.spans, previous)
+        if self._is_whole_and_done(item, selected.spans, previous):
+            job, outcome = None, Outcome(skipped=1)
+        else:
+            job, outcome = self._video(item, selected.spans, previous)
         if job and self._run.out.local_path("") is None:
             start = self._layout.name_pattern(job.name).partition("*")[0]
             job.are_names_free = not self._stored.remote_sizes.has_prefix(start)
@@ -64,6 +67,19 @@ class Resume:
         # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
         has_own_proof = source.crc is not None or not source.archive
         return has_own_proof or record.is_of_archive(source.archive_mtime)
+
+    def _is_whole_and_done(self, source: Source, spans: Spans, previous: list[Record]) -> bool:
+        """Tell quickly whether a plain file's one output is done, as nearly all are in a rerun."""
+        if len(previous) != 1 or spans != (None,) or source.archive or previous[0].span:
+            return False
+        (record,) = previous
+        name = record.output_name or ""
+        return (
+            self._is_done(record, source)
+            and self._fits(record, source, name)
+            and self._names.may_keep(source, name)
+            and self._stored.has_output(record)
+        )
 
     def _video(
         self, source: Source, spans: Spans, previous: list[Record]

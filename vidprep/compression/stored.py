@@ -25,6 +25,7 @@ class Stored:
         self._run, self.header, self.index, self.database = run, header, index, database
         self.remote_sizes = DiskMap(database, "sizes", self._list_sizes())
         """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
+        self._is_local = run.out.local_path("") is not None
         self.has_tar = lru_cache(maxsize=1)(self._has_tar)
 
     def _list_sizes(self) -> Iterator[tuple[str, str]]:
@@ -35,7 +36,7 @@ class Stored:
 
     def size(self, name: str) -> int | None:
         """Return the size of a file in OUT, or None if it is not there."""
-        if self._run.out.local_path(name):
+        if self._is_local:
             stat = self._run.out.stat(name)
             return stat.size if stat else None
         size = self.remote_sizes.get(name)

@@ -166,7 +166,7 @@ class NameRegistry:
             candidates = (source.name,) if keeps_name else _mp4_names(source.name)
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
-            if name in candidates or name in self._possible_names(source):
+            if name in candidates or self.may_keep(source, name):
                 return name
         holder = None
         for name in candidates:
@@ -175,11 +175,18 @@ class NameRegistry:
         whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
         return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
 
-    def _possible_names(self, source: Source) -> set[str]:
-        places = {source.name, _in_short_folder(source)}
-        if source.images:
-            return {_with_mp4(place + mark) for place in places for mark in ("", ".frames")}
-        return places if self._keep_names else {n for place in places for n in _mp4_names(place)}
+    def may_keep(self, source: Source, name: str) -> bool:
+        """Tell whether a source may have been given this base name, beside whatever files."""
+        for place in (source.name, _in_short_folder(source)) if source.archive else (source.name,):
+            if source.images:
+                is_possible = name in (_with_mp4(place), _with_mp4(f"{place}.frames"))
+            elif self._keep_names or place.endswith(".mp4"):
+                is_possible = name == place or (not self._keep_names and name in _mp4_names(place))
+            else:
+                is_possible = name in _mp4_names(place)
+            if is_possible:
+                return True
+        return False
 
 
 def side_file_name(source: Source, index: ManifestIndex) -> str:

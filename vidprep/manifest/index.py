@@ -5,7 +5,8 @@ import random
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
+from itertools import filterfalse, groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -47,6 +48,7 @@ WHERE (excluded.written, length(excluded.line), excluded.line) > (written, lengt
 """
 # These stand in the key for a span, so that no kind of record can replace another.
 _WHOLE_VIDEO, _SIDE_FILE, _FAILED_REDO = (-1.0, -1.0), (-2.0, -2.0), (-3.0, -3.0)
+_ROWS_AHEAD = 512
 
 
 def _row(line: bytes) -> tuple[Any, ...]:
@@ -80,6 +82,11 @@ class ManifestIndex:
     def __init__(self, database: sqlite3.Connection, out: Store, only: LineFilter | None) -> None:
         database.executescript(_SCHEMA)
         self._database, self._out, self._only = database, out, only
+        self._seen: list[tuple[bytes]] = []
+        """Sources that wait to be written to the table `seen`."""
+        self._ahead: dict[bytes, list[bytes]] = {}
+        """The lines of some consecutive sources, by their names in order."""
+        self._ahead_hits = 0
         self.journals: list[JournalFile] = []
         """Journals that were read whole and will never change, so a merge may remove them."""
 
@@ -140,7 +147,7 @@ class ManifestIndex:
 
     def add(self, records: Iterable[Record]) -> None:
         """Add records to the index only. Of two for one source and span, the later written wins."""
-        lines = map(msgspec.json.encode, records)
+        lines, self._ahead = map(msgspec.json.encode, records), {}
         self._database.executemany(_KEEP_THE_LATER, ((*_row(line), line + b"\n") for line in lines))
 
     def lines(self) -> Iterator[bytes]:
@@ -173,9 +180,22 @@ class ManifestIndex:
 
     def records_of(self, source: str) -> list[Record]:
         """Return one source's records in the order of their spans, retired ones included."""
-        query = "SELECT line FROM records WHERE source = ? AND start >= -1 ORDER BY start, end"
-        rows = self._database.execute(query, (os.fsencode(source),))
-        return [decode_record(line) for (line,) in rows]
+        if (lines := self._ahead.get(key := os.fsencode(source))) is None:
+            lines = self._read_ahead(key)
+        self._ahead_hits += 1
+        return [*map(decode_record, lines)]
+
+    def _read_ahead(self, key: bytes) -> list[bytes]:
+        """Return a source's lines. Keep those of the next, since sources mostly come in order."""
+        query = "SELECT source, line FROM records WHERE source >= ? AND start >= -1"
+        rows = self._database.execute(f"{query} ORDER BY source, start, end", (key,))
+        room, self._ahead, self._ahead_hits = min(2 * self._ahead_hits, _ROWS_AHEAD), {}, 0
+        for source, own in groupby(rows, itemgetter(0)):
+            if source != key and (room <= 0 or not self._ahead):
+                break
+            self._ahead[source] = lines = [line for _, line in own]
+            room -= len(lines)
+        return self._ahead.get(key, [])
 
     def records_from(self, prefix: str) -> list[Record]:
         """Return the records, even retired ones, of sources whose names begin with `prefix`."""
@@ -204,10 +224,17 @@ class ManifestIndex:
         return [decode_record(line) for (line,) in rows]
 
     def mark_seen(self, source: str) -> None:
-        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(source),))
+        self._seen.append((os.fsencode(source),))
+        if len(self._seen) == _ROWS_AHEAD:
+            self._write_seen()
+
+    def _write_seen(self) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", self._seen)
+        self._seen = []
 
     def unseen_sources(self) -> Iterator[str]:
         """Yield in order the recorded sources that were not given to `mark_seen`."""
+        self._write_seen()
         query = "SELECT DISTINCT source FROM records WHERE start >= -1 AND source NOT IN seen"
         return (os.fsdecode(name) for (name,) in self._database.execute(f"{query} ORDER BY source"))
 

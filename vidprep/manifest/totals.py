@@ -33,7 +33,8 @@ class Totals:
             self._last_sized = record.source
             self.bytes_after += record.after.bytes
             self.cpu_seconds += record.cpu_seconds or 0
-            self.warnings.update(record.warnings)
+            for warning in record.warnings:
+                self.warnings[warning] += 1
             for step in record.transforms:
                 if step["op"] == "snap":
                     self.snap_offset = max(self.snap_offset, step["largest_offset"])

@@ -1,15 +1,14 @@
 """`status`, which adds up a manifest and tells how far its job has come."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.errors import StorageError, UsageError
 from vidprep.manifest.index import read_failed_redos
 from vidprep.manifest.journal import unfinished_runs
-from vidprep.manifest.records import OK, was_found
+from vidprep.manifest.records import OK, Record, was_found
 from vidprep.manifest.shard_notes import read_video_count
 from vidprep.manifest.totals import Totals
 from vidprep.media.description import Span
@@ -58,15 +57,25 @@ class StatusResult:
     """Failures of sources that keep their earlier outputs, and so count as done."""
 
 
-def _count_vanished(corpus: Corpus) -> int | None:
-    with (
-        suppress(UsageError, StorageError),
-        Fetcher(corpus.source_root()) as fetcher,
-        open_vanished_check(fetcher, whole_tars=corpus.layout.keeps_tars) as check,
-    ):
-        sources = groupby(filter(was_found, corpus.records()), lambda record: record.source_name)
-        return sum(check.is_gone(name, last_seen=next(own).written) for name, own in sources)
-    return None
+class _Vanished:
+    """A count of the recorded sources that are gone, which is None unless SRC can be reached."""
+
+    def __init__(self, corpus: Corpus, stack: ExitStack) -> None:
+        self.count: int | None = None
+        self._last = ""
+        with suppress(UsageError, StorageError):
+            fetcher = stack.enter_context(Fetcher(corpus.source_root()))
+            check = open_vanished_check(fetcher, whole_tars=corpus.layout.keeps_tars)
+            self._check, self.count = stack.enter_context(check), 0
+
+    def add(self, record: Record) -> None:
+        """Count a record's source, unless it is the last record's too."""
+        if self.count is not None and record.source != self._last and was_found(record):
+            self._last = record.source
+            try:
+                self.count += self._check.is_gone(record.source_name, last_seen=record.written)
+            except (UsageError, StorageError):
+                self.count = None
 
 
 def status(out: Location | None = None, *, failed: bool = False) -> StatusResult:
@@ -80,13 +89,17 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
     store, header, digest = corpus.out, corpus.header, corpus.recipe.digest
     totals, failures = Totals(), []
     outdated = other_layout = 0
-    for record in corpus.records():
-        totals.add(record)
-        if record.status == OK:
-            outdated += record.recipe != digest
-            other_layout += not corpus.layout.produced(record)
-        if failed and (error := record.error):
-            failures.append(FailedVideo(record.source, record.span, error.kind, error.message))
+    with ExitStack() as stack:
+        vanished = None if failed else _Vanished(corpus, stack)
+        for record in corpus.records():
+            totals.add(record)
+            if record.status == OK:
+                outdated += record.recipe != digest
+                other_layout += not corpus.layout.produced(record)
+            if failed and (error := record.error):
+                failures.append(FailedVideo(record.source, record.span, error.kind, error.message))
+            if vanished:
+                vanished.add(record)
     redos = [
         FailedVideo(
             escape_if_needed(unescape(redo.failed_redo)), span, error.kind, error.message, kept=True
@@ -103,7 +116,7 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
         failed=totals.failed,
         outdated=outdated,
         other_layout=other_layout,
-        vanished=None if failed else _count_vanished(corpus),
+        vanished=vanished.count if vanished else None,
         videos=totals.videos,
         total=read_video_count(store),
         unfinished_runs=unfinished_runs(store),

@@ -39,7 +39,13 @@ class _Namesakes:
 
     def of(self, name: str) -> tuple[str, ...]:
         """Return the entries that clash with `name`: for `a.avi`, `a.mkv`, `a/` or `a.avi.mp4`."""
-        stems = dict.fromkeys((self._stem(name), name))
+        entries, stem = self._entries, self._stem(name)
+        at = bisect_left(entries, stem)
+        if entries[at : at + 1] == [name] and not "".join(entries[at + 1 : at + 2]).startswith(
+            stem
+        ):
+            return ()  # As nearly always, no other entry even begins alike.
+        stems = dict.fromkeys((stem, name))
         return tuple(entry for stem in stems for entry in self._with_stem(stem) if entry != name)
 
     def _with_stem(self, stem: str) -> Iterator[str]:

@@ -1,32 +1,37 @@
 """Detection of recorded sources that no longer exist, for `prune` and `status`."""
 
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 
+from vidprep.errors import StorageError
 from vidprep.sources.archives import archive_members
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives
 from vidprep.sources.frame_folders import frame_folder
 from vidprep.sources.source import CONTAINER_FAULTS, Problem
 from vidprep.storage.scratch_database import DiskMap, scratch_database
-from vidprep.storage.store import FolderState, Stat
+from vidprep.storage.store import FolderState, Stat, Store
 
 
 class VanishedCheck:
     """A test of whether sources are certainly deleted. An unreadable one never counts as deleted.
 
-    Ask about the members of one archive in a row. `present` holds names known to exist, which
-    saves a look-up for each. With `whole_tars`, a member counts as deleted only once its tar is,
+    Ask about the members of one archive in a row. `is_listed` tells of names that exist,
+    which saves a look-up for each. With `whole_tars`, a member is deleted only once its tar is,
     since `compress` keeps the output tar up to date.
     """
 
     def __init__(
-        self, fetcher: Fetcher, present: DiskMap | None = None, *, whole_tars: bool = False
+        self,
+        fetcher: Fetcher,
+        is_listed: Callable[[str], bool] | None = None,
+        *,
+        whole_tars: bool = False,
     ) -> None:
         self._whole_tars = whole_tars
-        self._fetcher, self._store, self._present = fetcher, fetcher.root.store, present
+        self._fetcher, self._store, self._is_listed = fetcher, fetcher.root.store, is_listed
         self._stat = lru_cache(maxsize=4)(fetcher.stat)
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
@@ -36,7 +41,7 @@ class VanishedCheck:
         """Tell whether a source is surely deleted; not if its archive predates `last_seen`."""
         if self._fetcher.root.is_lmdb:
             return self._fetcher.lmdb_value(name) is None
-        if self._present and self._present.get(name) is not None:
+        if self._is_listed and self._is_listed(name):
             return False
         if self._nearest_folder(name)[1] == "unreadable":
             return False
@@ -76,10 +81,27 @@ class VanishedCheck:
 
 @contextmanager
 def open_vanished_check(fetcher: Fetcher, *, whole_tars: bool) -> Iterator[VanishedCheck]:
-    """Yield a check for deleted sources that lists their root once. Raise if the root is gone."""
+    """Yield a check for deleted sources that goes by listings. Raise if the root is gone."""
     root = fetcher.root
     root.check_reachable()
+    if root.store.local_path(""):
+        listing = lru_cache(maxsize=16)(partial(_names_in, root.store))
+
+        def is_in_folder(name: str) -> bool:
+            folder, _, base = name.rpartition("/")
+            return base in listing(folder)
+
+        yield VanishedCheck(fetcher, is_in_folder, whole_tars=whole_tars)
+        return
+    # An object store lists a whole tree in far fewer requests than its folders one by one.
     folders = () if root.only else root.store.walk()
     with scratch_database() as database:
-        names = ((folder.prefix + name, "") for folder in folders for name in folder.files)
-        yield VanishedCheck(fetcher, DiskMap(database, "present", names), whole_tars=whole_tars)
+        names = ((folder.prefix + name, "1") for folder in folders for name in folder.files)
+        present = DiskMap(database, "present", names)
+        yield VanishedCheck(fetcher, lambda name: bool(present.get(name)), whole_tars=whole_tars)
+
+
+def _names_in(root: Store, folder: str) -> set[str]:
+    with suppress(StorageError):
+        return set(root.child(folder).list_root())
+    return set()

@@ -13,7 +13,9 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
     """Open an empty, unnamed database, which is deleted even if the process is killed."""
     try:
         with closing(sqlite3.connect("", check_same_thread=False)) as database:
-            database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;")
+            database.executescript(
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;"
+            )
             yield database
     except sqlite3.OperationalError as error:
         raise StorageError(
