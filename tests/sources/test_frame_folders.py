@@ -112,6 +112,18 @@ def test_a_damaged_image_leaves_the_one_before_on_screen(src, out, damage):
     assert numbers(out / "a.mp4") == [1, 10, 21] and vidprep.verify(out).ok
 
 
+def test_damaged_first_images_shift_no_times(src, out):
+    write(src, images("a/{}.jpg", SECOND) | dict.fromkeys(["a/1.jpg", "a/2.jpg"], b""))
+    assert vidprep.compress(src, out, frame_folders=30).warnings == {"decode-errors": 1}
+    assert numbers(out / "a.mp4") == [3, 11, 21]
+
+
+def test_an_excluded_folder_in_an_archive_is_not_gone(src, out):
+    archive(src / "x.tar", images("a/{}.jpg", [1, 2]) | images("b/{}.jpg", [1, 2]))
+    vidprep.compress(src, out, frame_folders=30)
+    assert vidprep.compress(src, out, exclude="b").vanished == 0 and not vidprep.prune(out).outputs
+
+
 def test_odd_images_are_handled_as_in_a_video(src, out):
     turned = Image.Exif()
     turned[0x0112] = 6  # To be shown a quarter turn clockwise.
@@ -175,6 +187,8 @@ def test_lists_name_folders_or_their_images_and_count_as_the_files_do(src, out, 
     found = [tuple(row.values()) for row in json.loads((tmp_path / "new.json").read_text())]
     assert found == [("b.mp4", 2), ("a.mp4", 3), ("a.mp4", 0)]
 
+    for odd in (every[::-1], [*every, "a/00160.jpg"]):
+        assert len(vidprep.Clips(out, list=[*rows, {"video": odd, "at": 0}])) == 3
     rows.append({"video": every[30:], "at": 130})
     items = vidprep.Clips(out, list=rows, sampler="uniform:3")
     shown = [[*map(number_of, item["frames"])] for item in items]

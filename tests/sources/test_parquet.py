@@ -59,6 +59,23 @@ def test_a_changed_row_is_redone_and_a_lost_one_pruned(src, out, videos):
     assert vidprep.status(out).vanished == 0
 
 
+def test_namesakes_and_numbered_files_stay_apart(src, out, videos):
+    names = ["train/x_part0.parquet", "train/x_part1.parquet", "test/x_part0.parquet"]
+    write(
+        src,
+        {
+            n: parquet({"data": [None, v], "label": ["", n]})
+            for n, v in zip(names, videos, strict=False)
+        },
+    )
+    assert vidprep.compress(src / "train", out).compressed == 2
+    assert [item["label"] for item in vidprep.Clips(out, list=src / names[1])] == [names[1]]
+    with pytest.raises(vidprep.UsageError, match="none of its rows has an output"):
+        vidprep.Clips(out, list=src / names[2])
+    vidprep.compress(src / names[2], one := out.with_name("one"))
+    assert len(vidprep.Clips(one, list=src / names[2])) == 1
+
+
 def test_several_columns_and_empty_cells(src, out, videos):
     write(src, {"x.parquet": parquet({"left": videos[:2], "right_video": [videos[2], None]})})
     vidprep.compress(src, out)
@@ -72,10 +89,16 @@ def test_several_columns_and_empty_cells(src, out, videos):
 def test_a_table_without_videos_is_a_side_file(src, out, clip):
     tables = {
         "labels.parquet": parquet({"video": ["a.mp4"]}),
+        "meta_part1.parquet": parquet({"path": ["a.mp4"], "video_embedding": [b"\1" * 9]}),
         "images.parquet": parquet({"image": [{"bytes": image(0), "path": "a.jpg"}]}),
     }
     assert vidprep.compress(write(copies(clip, src, "a.mp4"), tables), out, copy_other=True).ok
-    assert sorted(contents(out)) == ["a.mp4", "images.parquet", "labels.parquet"]
+    assert sorted(contents(out)) == [
+        "a.mp4",
+        "images.parquet",
+        "labels.parquet",
+        "meta_part1.parquet",
+    ]
 
 
 def test_a_large_row_group_and_lists_of_videos_are_refused(src, out, videos, monkeypatch):

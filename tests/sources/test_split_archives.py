@@ -76,6 +76,38 @@ def test_a_missing_part_is_named_and_nothing_counts_as_gone(src, out, whole, cli
     assert len(vidprep.prune(out).outputs) == 4
 
 
+@pytest.mark.parametrize("pattern", ["x-0{}", "x_part0{}.tar", "x.tar.0{}"])
+@pytest.mark.parametrize(
+    "left", [(None, "whole"), (b"", "whole"), ("whole", b""), (b"<html>", None)], ids=str
+)
+def test_whatever_is_left_of_two_parts_nothing_is_pruned_or_silent(
+    src, out, whole, clip, pattern, left
+):
+    names = [pattern.format(n) for n in range(2)]
+    write(copies(clip, src, "sample.mp4"), in_parts(whole[1][SETS[pattern][0]], names))
+    vidprep.compress(src, out)
+    before = contents(out)
+    for name, data in zip(names, left, strict=True):
+        if data != "whole":
+            (src / name).unlink() if data is None else write(src, {name: data})
+    assert vidprep.prune(out).outputs == []
+    if (pattern, left[1]) != ("x-0{}", None):  # Then nothing at all looks like an archive.
+        done = run("compress", src, "-o", out, status=int(pattern != "x-0{}" or left[0] == "whole"))
+        assert "missing" in done.stdout + done.stderr
+    assert contents(out) == before
+
+
+def test_an_empty_shard_does_not_make_parts_of_whole_ones(src, out, whole):
+    vidprep.compress(write(src, {"v_part1.tar.gz": whole[1]["gz"], "v_part2.tar.gz": b""}), out)
+    assert kinds(out)["v_part2.tar.gz"] == "damaged-archive" and len(contents(out / "v_part1")) == 4
+
+
+def test_numbered_side_files_are_no_parts(src, out, clip):
+    others = dict.fromkeys(["labels-00", "labels-01", "a.json.gz.part1"], gzip.compress(b"a,b"))
+    write(copies(clip, src, "a.mp4"), others | {"notes_2023": b"words"})
+    assert not run("compress", src, "-o", out, "--copy-other").stderr and len(contents(out)) == 5
+
+
 def test_a_part_that_is_cut_short_gives_no_video_of_mixed_bytes(src, out, whole):
     names = split(src, whole, "x.tar.0{}")
     os.truncate(src / names[0], (src / names[0]).stat().st_size - 1024)
@@ -149,12 +181,15 @@ def test_what_seems_to_hold_video_is_a_failure_or_is_named(src, out, clip):
         "x.tar.sh": b"#",
     }
     write(copies(clip, src, "a.mj2"), others)
+    write(src, dict.fromkeys(["c.tar.gzaa", "d.mp4.gz", "e.mp4.part00", "1.bmp", "2.bmp"], b"x"))
+    archive(src / "bare", {"a": b""})
     archive(src / "outer.zip", {"inner.tar.gz": b""})
     said = run("compress", src, "-o", out, status=1).stderr
     assert kinds(out) == {"a.mj2": None} | dict.fromkeys(
         ["a.7z", "b.part1.rar"], "unsupported-archive"
     )
     assert "1 list of URLs, such as urls.csv" in said and "video2dataset" in said
+    assert all(words in said for words in ("3 files in parts", "only JPEG", "such as bare"))
     assert "1 archive within an archive, such as outer.zip/inner.tar.gz" in said
     assert "video2dataset" in run("scan", src / "urls.csv", status=2).stderr
     listed = vidprep.compress(

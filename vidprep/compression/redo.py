@@ -38,7 +38,7 @@ def check_nothing_is_lost(job: Job, new: Sequence[Record], path: str) -> None:
 
 def _missing_images(before: VideoInfo, now: VideoInfo) -> str | None:
     """Return why a folder of frames, which states no length, may be only partly there, or None."""
-    if now.duration < before.duration - _ROUNDING_SECONDS or 2 * now.frames <= before.frames:
+    if now.duration < before.duration - _ROUNDING_SECONDS or now.frames < 0.9 * before.frames:
         return f"may be unfinished: it has {now.frames:,} images, and had {before.frames:,}"
     return None
 

@@ -163,15 +163,22 @@ def _of_images(run: Run, job: Job, results: Outcomes, again: Callable[[str], Out
             results = again(path)
     images = ImageSequence(job.source)
     step: Images = {"op": "images", "rate": float(images.rate), "first": images.numbers[0]}
+    damage = {"decode-errors"} if job.source.lacks_first_image else set()
     for span, result in results.items():
         if isinstance(result, Encoded):
-            before = msgspec.structs.replace(result.before, bytes=job.source.size)
-            results[span] = replace(result, before=before, transforms=[*result.transforms, step])
+            results[span] = replace(
+                result,
+                before=msgspec.structs.replace(result.before, bytes=job.source.size),
+                transforms=[*result.transforms, step],
+                warnings=sorted(damage.union(result.warnings)),
+            )
     return results
 
 
 def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[NewOutput], Errors]:
     started = _cpu_seconds()
+    if run.options.strict and job.source.lacks_first_image:
+        raise VideoError("damaged", "its first image does not decode")
     new_path = partial(temporary_path, run.out.temporary_folder, run.id)
     results = transcode(request, new_path)
     if job.source.images:

@@ -89,11 +89,13 @@ class SourceLookup:
             return None
         step, duration = own
         if not (numbers := image_numbers(list(dict.fromkeys(mention.images)))):
-            raise UsageError(f"its images in {mention.name} are not one sequence")
+            raise UsageError(f"its images in {mention.name} are not a sequence")
         start, last = ((n - step["first"]) / step["rate"] for n in (min(numbers), max(numbers)))
+        if numbers != sorted(numbers) or start < 0 or last >= duration:
+            raise UsageError(f"its images are out of order, or {mention.name} lacks some of them")
         gap = (last - start) / max(1, len(numbers) - 1) + 1 / step["rate"] / 2
         is_whole = start < gap and last + gap + 1 / step["rate"] > duration
-        return None if is_whole else (max(0, start), last + 1 / step["rate"])
+        return None if is_whole else (start, last + 1 / step["rate"])
 
     def find(self, mention: Mention) -> tuple[str, Match[bool]]:
         """Return the source that a name means, and how it matches. Raise unless there is one."""

@@ -129,7 +129,7 @@ class FrameColumns:
             return number
         frame, count, shown = number - self._first, record.before.frames, source_frames(record)
         if images := by_operation(record.transforms).get("images"):  # As the files are numbered.
-            seconds = (number - images["first"]) / images["rate"] - (record.start_offset or 0)
+            seconds = (number - images["first"]) / images["rate"]
             return self._outputs.frame_at(record, seconds) + self._first
         if self._rates and frame >= 0:
             return self._outputs.frame_at(record, frame / self._rate(record)) + self._first

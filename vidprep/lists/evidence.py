@@ -32,7 +32,7 @@ class Evidence:
     """A lookup of the videos that the names in the list `file` mean. It remembers its answers."""
 
     def __init__(self, videos: Videos, file: str, prefix: str | None) -> None:
-        self._videos, self._prefix = videos, prefix
+        self._videos, self._prefix, self.root = videos, prefix, videos.root
         self._batches: list[bytes] | None = None
         self._folder = folder_within(file, *filter(None, (videos.out, videos.root)))
         self._answers: dict[Readings, str | None] = {}

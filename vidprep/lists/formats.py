@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,10 +14,11 @@ from vidprep.errors import UsageError, cause
 from vidprep.lists import structured
 from vidprep.lists.evidence import Evidence
 from vidprep.lists.listing import Columns, Listed
+from vidprep.lists.matching import folder_within
 from vidprep.lists.table import Table
 from vidprep.lists.text_layout import read_text
 from vidprep.settings import option
-from vidprep.storage.locations import Location, open_store
+from vidprep.storage.locations import Location, lies_in, open_store
 
 MAX_LINE_BYTES = 4_000_000
 _JSON_START = re.compile(r'\s*(\{\s*"|\[[\s\[]*["{])')
@@ -58,10 +60,18 @@ def read_table(
         return structured.read_objects(file, choices.column, evidence)
     with _opened(file) as stream:
         if (start := stream.read(4)) == b"PAR1":
-            return structured.read_parquet(stream, os.path.basename(file))
+            return structured.read_parquet(stream, _name_as_source(file, evidence))
         return parse_table(
             start + stream.read(), os.path.splitext(file)[1].lower(), choices, evidence
         )
+
+
+def _name_as_source(file: Location, evidence: Evidence | None) -> str:
+    """Return a file's path from the source root, or else its whole path, which no namesake fits."""
+    place = open_store(file)
+    if not evidence or not lies_in(place, open_store(evidence.root)):
+        return place.root
+    return posixpath.join(folder_within(place.root, evidence.root), place.parent_and_name()[1])
 
 
 def parse_table(

@@ -72,20 +72,20 @@ class ImagePacker:
             raise VideoError(
                 "too-long", f"its images' numbers run from {numbers[0]} to {numbers[-1]}"
             )
-        for self._first in range(len(numbers)):
-            if frame := _decoded(data := read(self._first)):
+        for self.first in range(len(numbers)):
+            if frame := _decoded(data := read(self.first)):
                 break
         else:
             raise VideoError("undecodable", "none of its images decodes")
         check_size(frame.width, frame.height)
         self._size = {"width": frame.width, "height": frame.height}
         self._codec = "mjpeg" if _codec_of(data) == "mjpeg" else "png"
-        self._first_packet = _as_codec(data, self._codec)
+        self._opening = _as_codec(data, self._codec)
 
     def _packet(self, index: int, wanted: Container[int] | None) -> "av.Packet[Any]":
-        if index == self._first:
-            return av.Packet(self._first_packet)
-        is_wanted = index > self._first and (wanted is None or index in wanted)
+        if index in (0, self.first):  # Time must start with the folder's, even if that is damaged.
+            return av.Packet(self._opening)
+        is_wanted = index > self.first and (wanted is None or index in wanted)
         return av.Packet(_as_codec(self._read(index), self._codec) if is_wanted else _NO_PICTURE)
 
     def write(self, path: str, wanted: Container[int] | None = None) -> None:

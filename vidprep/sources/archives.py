@@ -123,7 +123,7 @@ def _files_in(
     try:
         handle = fetcher.archive(archive, kind)
         if kind in TARS:
-            members = _tar_members(handle, fetcher.joints if kind == "tar" else ())
+            members = _tar_members(handle, (fetcher.joints or ()) if kind == "tar" else ())
         else:
             members = _zip_members(handle) if kind == "zip" else _parquet_members(handle)
         for member in members:
@@ -157,6 +157,8 @@ def _files_in(
             count += 1
             if not is_frame(name, fetcher.root):  # There may be millions, and repeats show later.
                 seen.add(inner)
+        if fetcher.joints is not None and (split := fetcher.split(archive)) and split.has_gap:
+            raise EOFError
     except ARCHIVE_ERRORS as error:
         where = f"after {count} of its members" if count else "at all"
         why = fetcher.explained(archive, cause(error))

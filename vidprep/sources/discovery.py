@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import accumulate
+from posixpath import basename
 
 from vidprep import extras
 from vidprep.errors import UsageError
@@ -127,7 +128,10 @@ class Discovery:
 
     def _holds_video(self, name: str) -> bool:
         with suppress(OSError), self.fetcher.root.store.open(name) as file:
-            return file_types.starts_like_video(file.read(file_types.START_BYTES))
+            start = file.read(file_types.START_BYTES)
+            if file_types.archive_kind_by_start(start) == "tar" and not part_name(basename(name)):
+                self.unread.add(name, "tar with no extension", "add .tar to its name")
+            return file_types.starts_like_video(start)
         return False
 
     def _members(self, members: Iterator[Source | Problem | None]) -> Iterator[Source | Problem]:
@@ -180,7 +184,9 @@ class Discovery:
         self._splits_seen.add(name)
         if not file_types.archive_kind(name):
             self.unread.add(
-                part, "set of numbered files", f"if it is an archive, {split.missing} is missing"
+                part,
+                "set of numbered files",
+                f"if it is an archive, {split.missing} is missing or damaged",
             )
         elif (joined := self.fetcher.root.store.stat(name)) is None or self.fetcher.root.only:
             yield from self._archive(name, None, namesakes.of(split.name))

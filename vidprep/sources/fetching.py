@@ -21,7 +21,7 @@ from vidprep.sources.frame_folders import ImageSequence
 from vidprep.sources.parquet import ParquetVideos
 from vidprep.sources.source import Source, SourceRoot
 from vidprep.sources.spanned_zip import open_zip
-from vidprep.sources.split_archives import Joined, Split, find_splits
+from vidprep.sources.split_archives import Joined, PartName, Split, find_splits, part_name
 from vidprep.storage.hashing import sha256_of
 from vidprep.storage.own_files import remove_file_or_folder, scratch_folder, temporary_path
 from vidprep.storage.store import WHOLE_FILE, Stat, Store
@@ -44,10 +44,10 @@ def _folder(root: Store, name: str) -> Store:
     return root.child(name) if name else root
 
 
-def _splits_in(root: Store, name: str) -> dict[str, Split]:
+def _parts_in(root: Store, name: str) -> list[PartName]:
     if is_web(root.root) or root.folder_state(name) in ("absent", "unreadable"):
-        return {}
-    return find_splits(_folder(root, name), _folder(root, name).list_root())
+        return []
+    return [*filter(None, map(part_name, _folder(root, name).list_root()))]
 
 
 class Fetcher:
@@ -60,10 +60,13 @@ class Fetcher:
         self.root, self._run_id = root, run_id
         self._stack = ExitStack()
         self._opened: tuple[str, Any] | None = None
-        self.splits_in = lru_cache(maxsize=8)(partial(_splits_in, root.store))
+        self._parts_in = parts_in = lru_cache(maxsize=8)(partial(_parts_in, root.store))
+        self.splits_in = lru_cache(maxsize=8)(
+            lambda folder: find_splits(_folder(root.store, folder), parts_in(folder))
+        )
         """The split archive of each part in a folder, by the part's name."""
-        self.joints: list[int] = []
-        """The offsets at which the parts of the open archive meet."""
+        self.joints: list[int] | None = None
+        """The offsets at which the parts of the open archive meet, or None if it is one file."""
 
     def __enter__(self) -> Self:
         return self
@@ -79,14 +82,19 @@ class Fetcher:
         """Return the parts that make up an archive, if it has any."""
         folder, _, base = name.rpartition("/")
         splits = self.splits_in(folder).values() if archive_kind(base) else ()
-        # Without its first part, nothing tells what ending the archive's name has.
-        return next((each for each in splits if each.name in (base, without_extension(base))), None)
+        return next((split for split in splits if split.name == base), None)
+
+    def may_have_parts(self, archive: str) -> bool:
+        """Tell whether any file is named like a part of an archive, whatever it holds now."""
+        folder, _, base = archive.rpartition("/")
+        stems = base, without_extension(base)
+        return any(part.stem in stems for part in self._parts_in(folder))
 
     def explained(self, archive: str, fault: str) -> str:
         """Return a fault in reading an archive, with the part whose absence may be the cause."""
         split = None if self.root.is_lmdb or self.root.store.stat(archive) else self.split(archive)
         if split and split.has_gap:
-            return f"its part {split.missing} is missing"
+            return f"its part {split.missing} is missing or damaged"
         return f"{fault}; or else {split.missing} is missing" if split and split.missing else fault
 
     def stat_of_parts(self, name: str) -> Stat | None:
@@ -105,7 +113,7 @@ class Fetcher:
         around, _, base = name.rpartition("/")
         folder, keep = _folder(self.root.store, around), self._stack.enter_context
         try:
-            file, self.joints = keep(self.root.store.open(name)), []
+            file, self.joints = keep(self.root.store.open(name)), None
         except FileNotFoundError:
             if (split := self.split(name)) is None:
                 raise
@@ -288,6 +296,7 @@ class Fetcher:
             return b"".join(self._unchecked_blocks(file))
 
         packer = ImagePacker(images.numbers, images.rate, read)
+        source.lacks_first_image = packer.first > 0
         if needed:
             packer.write(path, ())
         packer.write(path, needed(path) if needed else None)

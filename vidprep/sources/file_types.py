@@ -14,7 +14,7 @@ VIDEO_EXTENSIONS = frozenset({
 COMPRESSED_TARS = ("tar.gz", "tar.zst", "tar.xz", "tar.bz2")
 TARS = ("tar", *COMPRESSED_TARS)
 _ARCHIVES = {kind: kind for kind in (*TARS, "zip", "parquet")} | {
-    "tgz": "tar.gz", "tzst": "tar.zst", "txz": "tar.xz",
+    "tgz": "tar.gz", "tzst": "tar.zst", "txz": "tar.xz", "tbz2": "tar.bz2",
 }  # fmt: skip
 ARCHIVE_ENDING = rf"\.(?:{'|'.join(map(re.escape, _ARCHIVES))})"
 """A regular expression for the ending of any archive's name."""
@@ -27,7 +27,9 @@ _ARCHIVE_STARTS = {
     "tar.bz2": rb"BZh[1-9]1AY",
     "zip": rb"PK\x03\x04",
 }
-_OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(lz4?|lzma|z))(\.\d+)?\Z", re.IGNORECASE)
+_OTHER_ARCHIVE = re.compile(
+    r"\.(7z|rar|tar\.(lz4?|lzma|z))(\.(part)?(\d+|a[a-z]))?\Z", re.IGNORECASE
+)
 FRAME_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp")
 _IMAGE_EXTENSIONS = (*FRAME_EXTENSIONS, ".bmp", ".tif", ".tiff")
 _VIDEO_START = re.compile(

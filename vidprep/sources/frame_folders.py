@@ -10,7 +10,13 @@ from fractions import Fraction
 from typing import Any
 
 from vidprep.settings import option
-from vidprep.sources.file_types import FRAME_EXTENSIONS, is_excluded, is_video, without_extension
+from vidprep.sources.file_types import (
+    FRAME_EXTENSIONS,
+    is_excluded,
+    is_image,
+    is_video,
+    without_extension,
+)
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.store import Folder, Stat, Store
 
@@ -27,24 +33,24 @@ def _pieces(name: str) -> list[str]:
 
 def pattern_of(name: str) -> str | None:
     """Return what an image shares with the others of its sequence, or None if it has no number."""
-    if name.lower().endswith(FRAME_EXTENSIONS) and len(pieces := _pieces(name)) > 1:
+    if is_image(name) and len(pieces := _pieces(name)) > 1:
         return "#".join(pieces[::2])
     return None
 
 
 def is_frame(name: str, root: SourceRoot) -> bool:
     """Tell whether a file may be one frame of a video."""
-    return bool(root.frame_rate and pattern_of(name)) and not is_excluded(name, root.exclude)
+    is_taken = root.frame_rate and name.lower().endswith(FRAME_EXTENSIONS)
+    return bool(is_taken and pattern_of(name)) and not is_excluded(name, root.exclude)
 
 
 def image_numbers(names: Sequence[str]) -> list[int] | None:
-    """Return the number in each name, or None unless they are one sequence with no repeats."""
-    if len({pattern_of(name) for name in names} - {None}) != 1 or not all(map(pattern_of, names)):
+    """Return each name's first number that varies, or None unless they are one sequence."""
+    if len(patterns := {*map(pattern_of, names)}) != 1 or None in patterns:
         return None
     places = zip(*(map(int, _pieces(name)[1::2]) for name in names), strict=True)
-    varying = [list(numbers) for numbers in places if len(set(numbers)) > 1 or len(names) == 1]
-    is_one = len(varying) == 1 or len(names) == 1
-    return varying[-1] if is_one and len(set(varying[-1])) == len(names) else None
+    numbers = next((list(own) for own in places if len(set(own)) > 1), [])
+    return numbers if len(set(numbers)) == len(names) else None
 
 
 def _packed(value: Any) -> bytes:

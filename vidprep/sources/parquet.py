@@ -4,13 +4,12 @@ import posixpath
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import IO, Any
 
 from vidprep import extras, heartbeat
 from vidprep.sources.file_types import (
     START_BYTES,
-    VIDEO_EXTENSIONS,
     is_image,
     is_safe_member,
     is_video,
@@ -21,6 +20,7 @@ from vidprep.storage.ranges import BLOCK
 
 MAX_ROW_GROUP = 1 << 30
 """The most bytes of video in one row group. A page, which is read whole, may be that large."""
+_VALUES_TO_SNIFF = 4
 
 
 @contextmanager
@@ -83,11 +83,14 @@ class ParquetVideos:
         counts = (group.column(column).statistics for group in self._groups)
         if all(count and count.has_null_count and not count.num_values for count in counts):
             return False  # Its rows only name files.
-        field, path = self.field(column).lower(), str(next(self._stated_paths(column), ""))
-        if field in VIDEO_EXTENSIONS or "video" in field.split("_") or is_video(path):
-            return field in ("video", "mp4") or not is_image(path)
-        first = next(self._cells(leaf.path, [0])) if self._is_small(column, 0) else None
-        return starts_like_video((first or b"")[:START_BYTES]) and not is_image(path)
+        own_path = leaf.path.removesuffix("bytes") + "path"
+        path = str(next(self._cells(own_path), "")) if own_path in self._paths else ""
+        if self.field(column).lower() in ("video", "mp4") or is_video(path):
+            return not is_image(path)
+        if not all(self._is_small(column, group) for group in range(len(self._groups))):
+            return not is_image(path)  # It cannot be looked into, and so is refused.
+        values = islice(filter(None, self._cells(leaf.path)), _VALUES_TO_SNIFF)
+        return any(starts_like_video(each[:START_BYTES]) for each in values) and not is_image(path)
 
     def _is_small(self, column: int, group: int) -> bool:
         return bool(self._groups[group].column(column).total_uncompressed_size <= MAX_ROW_GROUP)

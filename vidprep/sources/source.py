@@ -47,6 +47,8 @@ class Source:
     """Path of a scratch copy, if one was made while the archive was read sequentially."""
     images: bytes = b""
     """For a folder of frames, its images in the compact form that frame_folders.py reads."""
+    lacks_first_image: bool = False
+    """Whether reading a folder of frames has found its first image damaged."""
 
     @property
     def is_read_in_order(self) -> bool:

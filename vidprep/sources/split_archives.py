@@ -8,15 +8,18 @@ from itertools import accumulate, pairwise
 from string import ascii_lowercase
 from typing import BinaryIO, NamedTuple
 
+from vidprep.sources.compressed import COMPRESSION_ERRORS, decompressed
 from vidprep.sources.file_types import (
     ARCHIVE_ENDING,
+    COMPRESSED_TARS,
     START_BYTES,
+    TARS,
     archive_kind,
     archive_kind_by_start,
     is_video,
 )
 from vidprep.storage.ranges import ranged_file
-from vidprep.storage.store import Store
+from vidprep.storage.store import Stat, Store
 
 _PART = re.compile(
     r"(?P<stem>[^.].*?)(?P<mark>[._-](?:part[._-]?)?|\.z)(?P<number>\d{1,6}|(?-i:aa?[a-z]|[a-z]{2}))"
@@ -25,6 +28,7 @@ _PART = re.compile(
 )
 _PARTS_TO_SNIFF = 6
 _TAR_BLOCK = 512
+_KINDS = (*TARS, "zip")
 
 
 class PartName(NamedTuple):
@@ -61,11 +65,11 @@ def part_name(name: str) -> PartName | None:
     part = PartName(*found.groups(""))
     says_part = "part" in part.mark.lower()
     if part.ending or archive_kind(name):
-        return part if says_part else None
+        return part if says_part and archive_kind(name) != "parquet" else None
     if says_part or archive_kind(part.stem):
         return part
     is_an_extension = part.mark == "." and not part.number.isdecimal()
-    is_bare = "." not in part.stem or part.mark.lower() == ".z"
+    is_bare = not re.search(r"\.[a-zA-Z]", part.stem) or part.mark.lower() == ".z"
     return part if is_bare and len(part.number) > 1 and not is_an_extension else None
 
 
@@ -77,7 +81,7 @@ class Split(NamedTuple):
     parts: Sequence[str]
     """The files from the first up to any gap, which are all that can be read."""
     missing: str
-    """The first part that is not there, which after a whole archive never was."""
+    """The first part that is not there or is of no use, which after a whole archive never was."""
     has_gap: bool = False
 
 
@@ -95,18 +99,32 @@ def _tar_goes_on(folder: Store, name: PartName) -> bool:
     return bool(stat and not stat.size % _TAR_BLOCK and any(_read(folder, name, -_TAR_BLOCK)))
 
 
+def _kind(folder: Store, name: PartName) -> str | None:
+    """Return the kind of archive that a file begins as, or "text", "blank" (zeros) or None."""
+    start = _read(folder, name, 0)
+    if not start.strip(b"\0"):
+        return "blank"
+    kind = archive_kind_by_start(start)
+    if kind in COMPRESSED_TARS and not archive_kind(name.stem + name.ending):
+        with suppress(OSError, EOFError, *COMPRESSION_ERRORS), folder.open(str(name)) as file:
+            return kind if archive_kind_by_start(decompressed(file).read(START_BYTES)) else "text"
+    return kind or ("text" if start.isascii() and b"\0" not in start else None)
+
+
 def _are_whole(folder: Store, names: list[PartName], kinds: list[str | None]) -> bool:
     """Tell whether numbered files that begin as these `kinds` are each an archive by itself."""
-    if len(names) == 1:
-        is_first = names[0].ordinal <= 1
-        is_cut = is_first and kinds[0] == "tar" and any(_read(folder, names[0], -_TAR_BLOCK))
-        return bool(kinds[0] and not is_first) or bool(names[0].ending and not is_cut)
     # A tar may be cut just before a member, and so each of its parts may begin as a tar does.
-    starts = [
-        kind and not (kind == "tar" and _tar_goes_on(folder, previous))
+    votes = [
+        kind in _KINDS and not (kind == "tar" and _tar_goes_on(folder, previous))
         for previous, kind in zip(names, kinds[1:], strict=False)
+        if kind != "blank"
     ]
-    return 2 * sum(map(bool, starts)) >= len(starts)
+    if votes:
+        return 2 * sum(votes) >= len(votes)
+    if names[0].ordinal > 1 or kinds[0] not in _KINDS:
+        return kinds[0] in _KINDS
+    is_cut = kinds[0] == "tar" and any(_read(folder, names[0], -_TAR_BLOCK))
+    return bool(names[0].ending) and not is_cut
 
 
 def _follows(before: PartName, after: PartName) -> bool:
@@ -121,38 +139,39 @@ def _splits_of(folder: Store, names: list[PartName]) -> Iterator[tuple[PartName,
         last = first.stem + (".zip" if first.mark.islower() else ".ZIP")
         yield from ((name, Split(last, (), last, has_gap=True)) for name in names)
         return
-    kinds = [archive_kind_by_start(_read(folder, name, 0)) for name in names[:_PARTS_TO_SNIFF]]
-    whole = first.stem + first.ending
+    kinds = [_kind(folder, name) for name in names[:_PARTS_TO_SNIFF]]
+    whole, has_start = first.stem + first.ending, kinds[0] in _KINDS
     if _are_whole(folder, names, kinds):
-        kind = archive_kind(whole) or next(filter(None, kinds))
+        kind = archive_kind(whole) or next(kind for kind in kinds if kind in _KINDS)
         for name in () if first.ending else names:
             yield name, Split(f"{name}.{kind}", [str(name)], "")
         return
-    if kinds[0] and not archive_kind(whole):
+    if has_start and not archive_kind(whole):
         whole += f".{kinds[0]}"
-    if first.ordinal > (1 if kinds[0] else 0):
-        split = Split(whole, (), str(first.moved(-1)), has_gap=True)
-    elif archive_kind(whole):
-        gaps = (at for at, pair in enumerate(pairwise(names), 1) if not _follows(*pair))
-        run = names[: next(gaps, len(names))]
-        split = Split(whole, [*map(str, run)], str(run[-1].moved(1)), len(run) < len(names))
-    else:
+    if not archive_kind(whole) and None not in kinds:  # They are text, compressed or not.
         return
+    if not has_start or first.ordinal > 1:
+        is_first = not first.ordinal or kinds[0] in ("blank", "text")
+        split = Split(whole, (), str(first if is_first else first.moved(-1)), has_gap=True)
+    else:
+        there = [name for name in names if (folder.stat(str(name)) or Stat(0, 0)).size]
+        gaps = (at for at, pair in enumerate(pairwise(there), 1) if not _follows(*pair))
+        run = there[: next(gaps, len(there))]
+        split = Split(whole, [*map(str, run)], str(run[-1].moved(1)), len(run) < len(names))
     yield from ((name, split) for name in names)
 
 
-def find_splits(folder: Store, files: Iterable[str]) -> dict[str, Split]:
-    """Return the split archive that each part among a folder's files belongs to."""
+def find_splits(folder: Store, parts: Iterable[PartName]) -> dict[str, Split]:
+    """Return the split archive that each of a folder's numbered files belongs to, if to any."""
     sets: dict[PartName, list[PartName]] = {}
-    for part in filter(None, map(part_name, files)):
+    for part in sorted(parts, key=lambda part: part.ordinal):
         counted_in = "0" if part.number.isdecimal() else "a" * len(part.number)
-        sets.setdefault(part._replace(number=counted_in), []).append(part)
-    found: dict[str, Split] = {}
-    for names in sets.values():
-        names.sort(key=lambda name: name.ordinal)
-        if names[0].number.isdecimal() or names[0].number[0] == "a":  # Or it is like `x.tar.sh`.
-            found |= {str(name): split for name, split in _splits_of(folder, names)}
-    return found
+        names = sets.setdefault(part._replace(number=counted_in), [])
+        # Letters that lie far from the rest are an extension, as in `x.tar.sh`.
+        if counted_in == "0" or part.ordinal < (names[-1].ordinal if names else 0) + 26:
+            names.append(part)
+    found = (pair for names in sets.values() if names for pair in _splits_of(folder, names))
+    return {str(name): split for name, split in found}
 
 
 class Joined:

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from vidprep.settings import option
-from vidprep.sources.file_types import archive_kind, is_unsupported_archive, is_video
+from vidprep.sources.file_types import (
+    FRAME_EXTENSIONS,
+    archive_kind,
+    is_unsupported_archive,
+    is_video,
+)
 from vidprep.sources.frame_folders import pattern_of
 from vidprep.sources.source import DOWNLOAD_FIRST
 from vidprep.sources.split_archives import part_name
@@ -15,6 +20,9 @@ from vidprep.text import counted
 
 _LIST_ENDINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
 _LISTS_TO_OPEN, _BYTES_TO_READ = 20, 1 << 14
+_PACKED = re.compile(
+    r"\.(tar|tar\.gz|zip|mp4|mkv|webm|avi|mov)\W?(part\W?)?(\d+|a[a-z]|gz|xz|zst)\Z", re.I
+)
 _VIDEO_URL = re.compile(
     rb"https?:\\?/\\?/(?:[^\s\"',]{1,500}?\.(?:mp4|webm|mkv|mov|avi|m3u8)\b"
     rb"|(?:\w+\.)?(?:youtube\.com|youtu\.be|vimeo\.com)[\\/])"
@@ -43,20 +51,16 @@ class Unread:
         """Take note of a file that is no video, in the order of the listing."""
         folder, _, base = name.rpartition("/")
         if pattern := pattern_of(base):
+            advice = f"to take each as a video, give its rate, as in {option('frame_folders', 30)}"
+            if not base.lower().endswith(FRAME_EXTENSIONS):
+                advice = f"{option('frame_folders')} takes only JPEG, PNG and WebP"
             if (folder, pattern) == self._last_image:
-                advice = (
-                    f"to take each as a video, give its rate, as in {option('frame_folders', 30)}"
-                )
                 self.add(f"{folder or '.'}/", "folder of numbered images", advice)
             self._last_image = folder, pattern
-        elif is_member:
-            is_part = (part := part_name(base)) and (archive_kind(part.stem) or part.mark == "-")
-            if (
-                is_part
-                or archive_kind(base) not in (None, "parquet")
-                or is_unsupported_archive(base)
-            ):
-                self.add(name, "archive within an archive", "unpack the outer one")
+        elif is_member and (archive_kind(base) or is_unsupported_archive(base) or part_name(base)):
+            self.add(name, "archive within an archive", "unpack the outer one")
+        elif _PACKED.search(base):
+            self.add(name, "file in parts or packed", "join or unpack it first")
 
     def offer_list(self, store: Store, name: str, namesakes: Callable[[], Iterable[str]]) -> None:
         """Look for videos' URLs in the first few files that may be lists, and are no captions."""

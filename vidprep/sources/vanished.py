@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from vidprep.errors import StorageError
 from vidprep.sources.archives import archive_members
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives
+from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives, is_image
 from vidprep.sources.frame_folders import frame_folder
 from vidprep.sources.source import CONTAINER_FAULTS, Problem
 from vidprep.storage.scratch_database import DiskMap, scratch_database
@@ -33,6 +33,7 @@ class VanishedCheck:
         self._whole_tars = whole_tars
         self._fetcher, self._store, self._is_listed = fetcher, fetcher.root.store, is_listed
         self._stat = lru_cache(maxsize=4)(fetcher.stat)
+        self._may_have_parts = lru_cache(maxsize=4)(fetcher.may_have_parts)
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
         self._members = lru_cache(maxsize=1)(self._list_members)
@@ -52,10 +53,13 @@ class VanishedCheck:
                 members = self._members(archive, stat) if stat.mtime >= last_seen else None
                 return members is not None and name not in members
             if self._is_absent(archive):
-                return True
+                return not self._may_have_parts(archive)
         if not self._store.is_absent(name):
             return False
-        return frame_folder(self._fetcher.root, name) is None  # An object store has no folders.
+        if not (root := self._fetcher.root).frame_rate:
+            return True
+        # An object store has no folders, and the root's own images go by its name.
+        return not (next(self._store.child(name).list_root(), None) or frame_folder(root, name))
 
     def emptied_folder(self, name: str) -> str | None:
         """Return a source's nearest existing folder if it is empty, like an unmounted disk's."""
@@ -76,6 +80,8 @@ class VanishedCheck:
             if isinstance(member, Problem) and member.kind in CONTAINER_FAULTS:
                 return None
             names.add(member.name if member else "")
+            if member and is_image(member.name):  # Its folder is there, though it is no video now.
+                names.add(posixpath.dirname(member.name))
         return names or None
 
 
