@@ -83,11 +83,20 @@ def recoded(folder: Path, codec: str, target: Path) -> Path:
     return target
 
 
+def repeated(folder: Path, times: int, target: Path) -> Path:
+    target.mkdir()
+    for number in range(times):
+        for video in videos_in(folder):
+            (target / f"{number}-{video.name}").symlink_to(video.resolve())
+    return target
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--profile", default=DEFAULT_PROFILE, help="one that sets size")
     parser.add_argument("--recode", choices=RECODINGS, help="use every third clip, in this codec")
+    parser.add_argument("--times", type=int, default=4, help="take each clip so often")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     compileall.compile_dir(Path(vidprep.__file__).parent, quiet=1)  # As installing it does.
@@ -95,6 +104,7 @@ def main() -> None:
         folder, out, recipe = options.folder, Path(scratch, "out"), load_recipe(options.profile)
         if options.recode:
             folder = recoded(folder, options.recode, Path(scratch, "recoded"))
+        folder = repeated(folder, options.times, Path(scratch, "repeated"))
 
         def afresh(command: list[object]) -> Cost:
             shutil.rmtree(out, ignore_errors=True)

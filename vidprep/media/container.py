@@ -35,6 +35,8 @@ DEMUXERS = (
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _STORAGE_FAULTS = (errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EACCES, errno.EMFILE)
 _HARMLESS_LOG = re.compile(r"SEI|mmco: unref short failure|Last message repeated")
+_START_BYTES = 1024
+_WEBM_VIDEO = re.compile(rb"\x1a\x45\xdf\xa3.*?\x86\x85V_(VP9|AV1)", re.DOTALL)
 _SPARE_BYTES = 32 << 20
 
 
@@ -94,14 +96,16 @@ def _av_open(video: Input, **arguments: Any) -> InputContainer:
 def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     try:
         with open_bytes(video) as file:
-            head = file.read(64)
+            start = file.read(_START_BYTES)
     except OSError as error:
         raise ReadError.of(error, "cannot open the file") from None
-    if found := sniff.diagnose(head):
+    if found := sniff.diagnose(head := start[:64]):
         raise VideoError(*found)
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     allowed = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
+    if quick and _WEBM_VIDEO.match(start):  # Nor does it learn anything there that is used.
+        allowed["codec_whitelist"] = "aac,opus,libopus,vorbis"
     try:
         container = _av_open(
             video, options={"threads": "1", **trial_decode}, container_options=allowed

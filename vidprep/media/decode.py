@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -24,6 +24,8 @@ NumberedFrames = Generator[tuple[int, av.VideoFrame], None, None]
 
 SEEK_DISTANCE = 500
 """Distance in packets below which reading on is as fast as seeking."""
+_SEEK_DISTANCE_WITH_INDEX = 50
+_BATCH_PIXELS = 1_000_000
 
 
 class TimelineMismatch(Exception):
@@ -82,7 +84,8 @@ class _Cursor:
     def advance(self, run: range) -> Iterator[av.Packet[Any]]:
         """Move to `run` and return an iterator over its packets. `decoder` may be replaced."""
         first = None
-        if self._can_seek and run.start - self._next > SEEK_DISTANCE:
+        distance = _SEEK_DISTANCE_WITH_INDEX if self._probe.demuxer == "mov" else SEEK_DISTANCE
+        if self._can_seek and run.start - self._next > distance:
             first = self._seek(run.start)
             if first is None:
                 self._can_seek = False
@@ -232,6 +235,18 @@ def every_frame(probe: Probe, timeline: Timeline, *, threads: int = 1) -> Number
     if timeline.survey:
         return _decode_as_surveyed(probe, timeline, timeline.survey)
     return _decode_all(probe, timeline, threads)
+
+
+def in_batches(frames: NumberedFrames) -> NumberedFrames:
+    """Take a few frames at a time, so that each stage stays in the processor's caches."""
+    batch, pixels = [], 0
+    with closing(frames):
+        for number, frame in frames:
+            batch.append((number, frame))
+            if (pixels := pixels + frame.width * frame.height) >= _BATCH_PIXELS:
+                yield from batch
+                batch, pixels = [], 0
+    yield from batch
 
 
 def only_wanted(

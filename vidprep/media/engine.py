@@ -28,7 +28,7 @@ class Engine:
         Raise TimelineMismatch, at the latest after the last frame, if they may be the wrong ones.
         """
         frames = self.decoded(decoding, wanted)
-        return filtered(frames, decoding.picture.filters, decoding.probe.format)
+        return decode.in_batches(filtered(frames, decoding.picture.filters, decoding.probe.format))
 
     def decoded(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
         """Yield (number, frame) for the `wanted` frames, with no filter but any deinterlacing."""

@@ -12,7 +12,7 @@ from av.video.frame import PictureType
 from vidprep import heartbeat
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
-from vidprep.media.container import check_memory, file_url, open_video
+from vidprep.media.container import check_memory, file_url, open_mp4_index
 from vidprep.media.description import SIGNATURE, Transform, VideoInfo
 from vidprep.media.encoders import Encoder
 from vidprep.media.picture import Picture
@@ -124,10 +124,11 @@ class Writer:
         """Return the finished file's VideoInfo. Raise VideoError on a wrong size or frame count."""
         expected = (*self._size, len(self.plan.frames))
         try:
-            with open_video(self.path) as (_, stream):
+            with open_mp4_index(self.path) as container:
+                stream = container.streams.video[0]
                 found = (stream.codec_context.width, stream.codec_context.height, stream.frames)
-        except VideoError as error:
-            raise VideoError("bad-output", f"the output does not open: {error}") from None
+        except (av.FFmpegError, IndexError) as error:
+            raise VideoError("bad-output", f"the output does not open: {cause(error)}") from None
         if found != expected:
             raise VideoError(
                 "bad-output", f"the output's width, height and frames are {found}, not {expected}"

@@ -4,7 +4,6 @@ import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import Any, BinaryIO, TypeAlias, cast
 
 import av
@@ -29,7 +28,6 @@ from vidprep.readers.mp4_index import UnexpectedFile, read_index
 
 Pixels: TypeAlias = NDArray[np.uint8]
 _AS_IT_IS = Cropping()
-_FRAMES_AT_ONCE = 8
 
 
 class _Converters(threading.local):
@@ -53,7 +51,7 @@ def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_I
         numbers, size = _in_range(indices, len(index.sizes)), index.stream[1:3]
         try:
             decoder = decoders.for_stream(index.stream)
-            frames = _read_ahead(decoder.frames(file, index, sorted(set(numbers))))
+            frames = decode.in_batches(decoder.frames(file, index, sorted(set(numbers))))
             return _gather(frames, numbers, size, cropping, Orientation(), decoder.to_rgb)
         except (UnexpectedFile, av.FFmpegError):
             decoders.forget()
@@ -170,12 +168,6 @@ def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.N
     box = {"x": left, "y": top, "w": width, "h": height, "exact": "1"}
     size = {"w": str(view.size[0]), "h": str(view.size[1]), "flags": "bilinear"}
     return filtered(frames, [("crop", box), ("scale", size)])
-
-
-def _read_ahead(frames: decode.NumberedFrames) -> decode.NumberedFrames:
-    """Decode a few frames at a time, so that the decoder stays in the processor's caches."""
-    while batch := list(islice(frames, _FRAMES_AT_ONCE)):
-        yield from batch
 
 
 def _window(rgb: av.VideoFrame, corner: tuple[int, int], size: Size) -> Pixels:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -134,10 +135,12 @@ class Pool(Executor):
         with suppress(ProcessRefused):
             for child in self.children:  # They boot while joblib loads.
                 child.start()
+        if granted == 1:  # joblib would run its loop in this thread, and is slow to import.
+            self._threads = ThreadPoolExecutor(1).map(self._run_tasks, self.children)
+            return
         from joblib import Parallel, delayed
 
-        # With n_jobs=1, joblib would run the worker's loop in this thread.
-        parallel = Parallel(max(2, granted), backend="threading", return_as="generator")
+        parallel = Parallel(granted, backend="threading", return_as="generator")
         self._threads = parallel([delayed(self._run_tasks)(child) for child in self.children])
 
     def _run_tasks(self, child: Child) -> None:
