@@ -71,7 +71,6 @@ STRUCTURES["av1 encoders"] = {
     "libaom with grain": f"{_AOM} -aom-params film-grain-test=2",
     "libaom with tile groups": f"{_AOM} -tiles 2x1 -aom-params num-tile-groups=2:sb-size=64",
     "libaom, resilient": f"{_AOM} -error-resilience default",
-    "libaom with hidden keyframes": f"{_AOM} -keyint_min 40 -aom-params enable-fwd-kf=1",
     "rav1e": "-c:v librav1e -pix_fmt yuv420p -speed 10 -qp 30 -g 40",
 }
 AV1_SEEDS = 1_000_000

@@ -37,6 +37,7 @@ _SCHEMA = """
 CREATE TABLE records (source, start, end, written, failure, line);
 CREATE UNIQUE INDEX keys ON records (source, start, end);
 CREATE INDEX failed_redos ON records (source) WHERE start = -3;
+CREATE INDEX failures ON records (failure) WHERE failure IS NOT NULL;
 CREATE TABLE seen (source PRIMARY KEY) WITHOUT ROWID;
 """
 # The line breaks a tie, so that every run reaches the same result in any order of reading. The

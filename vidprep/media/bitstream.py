@@ -129,6 +129,11 @@ class NalStream:
         """Distinct in-band parameter sets, concatenated per keyframe; `b""` if one had none."""
         self.x264_builds = {int(build) for build in _X264_BUILD.findall(header)}
 
+    @property
+    def keyframes_stand_alone(self) -> bool:
+        """Whether each keyframe has its parameter sets, or none has and the header's hold."""
+        return b"" not in self.in_band or len(self.in_band) == 1
+
     def _type(self, unit: bytes) -> int:
         return unit[0] >> 1 & 0x3F if self._is_hevc else unit[0] & 0x1F
 

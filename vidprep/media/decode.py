@@ -71,14 +71,17 @@ class _Cursor:
     def _seek(self, index: int) -> av.Packet[Any] | None:
         """Seek to the keyframe at packet `index` and return it, or None if the seek misses."""
         pts, dts = self._packets.pts[index], self._packets.dts[index]
-        with suppress(av.FFmpegError):  # Some demuxers seek by DTS, and some by PTS.
-            self._container.seek(pts if dts == NO_STAMP else dts, stream=self._stream)
-            self._reader = packets_of(self._container, self._stream)
-            for packet in self._reader:
-                if packet.pts == pts and packet.is_keyframe:
-                    return packet
-                if packet.pts is not None and packet.pts > pts:
-                    break
+        # Some demuxers seek by DTS, and some by PTS. MP4's would take the DTS for the GOP before.
+        targets = [pts if dts == NO_STAMP else dts]
+        for target in [pts, *targets] if self._probe.demuxer == "mov" else targets:
+            with suppress(av.FFmpegError):
+                self._container.seek(target, stream=self._stream)
+                self._reader = packets_of(self._container, self._stream)
+                for packet in self._reader:
+                    if packet.pts == pts and packet.is_keyframe:
+                        return packet
+                    if packet.pts is not None and packet.pts > pts:
+                        break
         return None
 
     def advance(self, run: range) -> Iterator[av.Packet[Any]]:

@@ -181,11 +181,11 @@ def scan(
         or last_corrupt == len(pts) - 1
         or any("prematurely" in text for text in complaints),
         headers=(extradata or b"") + b"".join(in_band),
-        # Each keyframe carries its parameter sets, or none does and the header's hold throughout.
-        keyframes_stand_alone=not new_extradata and (b"" not in in_band or len(in_band) == 1),
+        keyframes_stand_alone=not new_extradata
+        and (not reader or reader.nal.keyframes_stand_alone),
         starts_mid_gop=has_flags and list(keyframes[:1]) != [0],
-        open_keyframes=reader.open_keyframes if reader else (),
-        gop_ends=reader.gop_ends if reader else (),
+        open_keyframes=tuple(reader.open_keyframes) if reader else (),
+        gop_ends=tuple(reader.gop_ends) if reader else (),
         x264_builds=frozenset(reader.nal.x264_builds if reader else ()),
         repeats=frozenset(repeats),
         has_own_dts=not container.format.name.startswith("matroska"),

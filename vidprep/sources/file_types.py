@@ -55,7 +55,7 @@ def is_image(name: str) -> bool:
 
 def is_excluded(name: str, globs: Collection[str]) -> bool:
     """Tell whether a glob matches any run of whole components of the path. `*` matches `/` too."""
-    return any(
+    return bool(globs) and any(
         fnmatchcase(f"/{name}/", f"*/{glob.removeprefix('./').strip('/')}/*") for glob in globs
     )
 
