@@ -171,6 +171,11 @@ def test_lerobot(follow, tmp_path):
     for key in cameras:
         make(tmp_path / f"robot/videos/{key}/chunk-000/file-000.mp4", "-c:v mpeg4", size=(480, 360))
     details = {"video.height": 360, "video.width": 480, "video.codec": "mpeg4", "video.fps": 30}
+    details |= {
+        "video.preset": 12,
+        "video.crf": 30,
+        "video.extra_options": {"svtav1-params": "lp=2"},
+    }
     feature = {
         "dtype": "video",
         "shape": [3, 360, 480],
@@ -186,7 +191,9 @@ def test_lerobot(follow, tmp_path):
     read = follow("LeRobot", {"robot/meta/info.json": json.dumps(info)})
     top, depth = json.loads(read("robot_small/meta/info.json"))["features"].values()
     assert (top["shape"], depth) == ([3, 256, 342], feature)
-    assert top["info"] == details | {"video.height": 256, "video.width": 342, "video.codec": "h264"}
+    changed = {"video.height": 256, "video.width": 342, "video.codec": "h264"}
+    changed |= {"video.preset": "veryfast", "video.crf": 21, "video.extra_options": {}}
+    assert top["info"] == details | changed
     name = f"videos/{cameras[1]}/chunk-000/file-000.mp4"
     assert contents(tmp_path / "robot_small")[name] == contents(tmp_path / "robot")[name]
     again = vidprep.compress("robot", "robot_small", copy_other=True)

@@ -68,6 +68,8 @@ def _read(name: str) -> dict[str, Any]:
         settings = tomllib.loads("\n".join(text.splitlines()))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
+    except RecursionError:
+        raise UsageError(f"the profile {name} is nested hundreds of levels deep") from None
     if not settings:
         raise UsageError(f"the profile {name} is empty")
     if str(version := settings.pop("format", PROFILE_FORMAT)) != str(PROFILE_FORMAT):

@@ -1,6 +1,7 @@
 """The real consumers read what pack writes."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import tarfile
 
 import pytest
 from helpers import archive, contents, copies, run, run_json
-from videos import numbers
+from videos import make, numbers
 
 import vidprep
 from vidprep.export.pack import pack
@@ -26,22 +27,79 @@ def test_webdataset_in_and_out(clip, src, out, tmp_path):
     assert result["files"] == ["shard-000000.tar", "shard-000001.tar"]
     shards = [str(tmp_path / "one" / name) for name in result["files"]]
     samples = {s["__key__"]: s for s in webdataset.WebDataset(shards, shardshuffle=False)}
-    assert list(samples) == ["s/0", "s/1", "v1%2E5"]
-    assert (samples["s/0"]["en.txt"], samples["s/0"]["json"], samples["v1%2E5"]["txt"]) == (
+    assert list(samples) == ["0", "1", "v1%2E5"]
+    assert (samples["0"]["en.txt"], samples["0"]["json"], samples["v1%2E5"]["txt"]) == (
         b"zero",
         b"{}",
         b"dots",
     )
-    assert numbers(io.BytesIO(samples["s/1"]["mp4"])) == [0, 10, 20]
+    assert numbers(io.BytesIO(samples["1"]["mp4"])) == [0, 10, 20]
     script = "import sys, decord; print(decord.VideoReader(sys.stdin.buffer)[:].shape[0])"
     assert (
-        subprocess.check_output([sys.executable, "-c", script], input=samples["s/0"]["mp4"])
-        == b"3\n"
+        subprocess.check_output([sys.executable, "-c", script], input=samples["0"]["mp4"]) == b"3\n"
     )
     os.utime(out / "s/0.mp4", (1, 1))
     assert len(pack(out, tmp_path / "two", format="webdataset", shard_size="1kB").files) == 3
     pack(out, tmp_path / "two", format="webdataset", shard_size="2", overwrite=True)
     assert contents(tmp_path / "two") == contents(tmp_path / "one")
+
+
+def read_samples(*tars):
+    import webdataset
+
+    samples = webdataset.WebDataset(list(map(str, tars)), shardshuffle=False)
+    return {s["__key__"]: {k: v for k, v in s.items() if k[0] != "_"} for s in samples}
+
+
+@pytest.mark.needs("webdataset")
+@pytest.mark.parametrize("way", ["pack", "keep_archives"])
+def test_each_of_a_sample_s_two_videos_keeps_its_field(clip, src, out, tmp_path, way):
+    gif = make(tmp_path / "other.gif", "", first=100).read_bytes()
+    archive(src / "s.tar", {"K.gif": gif, "K.mp4": clip.read_bytes(), "K.txt": b"both"})
+    for compressed in (2, 0):
+        result = vidprep.compress(src, out, copy_other=True, keep_archives=way != "pack")
+        assert (result.compressed, result.failed) == (compressed, 0)
+    assert vidprep.verify(out, min_psnr=20).ok
+    if way == "pack":
+        pack(out, tmp_path / "shards", format="webdataset")
+    tar = tmp_path / "shards/shard-000000.tar" if way == "pack" else out / "s.tar"
+    (sample,) = read_samples(tar).values()
+    assert sample.keys() == {"gif", "mp4", "txt"}
+    assert [numbers(io.BytesIO(sample[field]))[0] for field in ("gif", "mp4")] == [100, 0]
+
+
+@pytest.mark.needs("webdataset")
+def test_only_a_key_that_two_tars_share_gains_its_tar_s_name(clip, src, out, tmp_path):
+    for tar, own in (("a.tar", "0001.mp4"), ("b.tar", "0002.mp4")):
+        archive(src / tar, dict.fromkeys(["0000.mp4", own], clip.read_bytes()))
+    vidprep.compress(src, out)
+    pack(out, tmp_path / "shards", format="webdataset")
+    keys = read_samples(tmp_path / "shards/shard-000000.tar").keys()
+    assert keys == {"a/0000", "b/0000", "0001", "0002"}
+
+
+@pytest.mark.slow
+@pytest.mark.needs("datasets")
+@pytest.mark.parametrize(
+    "side_files",
+    [["2.txt"], ["7.txt", "7.cls"], ["1.txt", "6.cls"], [f"{n}.txt" for n in range(1, 8)]],
+)
+def test_hugging_face_loads_a_pack_where_some_lack_side_files(clip, src, out, tmp_path, side_files):
+    copies(clip, src, *(f"{n}.mp4" for n in range(8)))
+    for name in side_files:
+        (src / name).write_text(name[0])
+    vidprep.compress(src, out, copy_other=True)
+    pack(out, tmp_path / "shards", format="webdataset")
+    script = (
+        "import datasets, json;"
+        "data = datasets.load_dataset('webdataset', data_files='shards/*.tar', split='train');"
+        "print(json.dumps(data.remove_columns(['mp4', '__url__']).to_list()))"
+    )
+    offline = os.environ | {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=offline)
+    rows = {row.pop("__key__"): row for row in json.loads(said)}
+    found = {f"{key}.{field}": str(v) for key, row in rows.items() for field, v in row.items() if v}
+    assert len(rows) == 8 and found == {name: name[0] for name in side_files}
 
 
 def test_what_pack_refuses(clip, src, out, tmp_path):

@@ -1,5 +1,7 @@
 """Orientation, and the options that change the picture or add sound."""
 
+import shlex
+
 import av
 import numpy as np
 import pytest
@@ -99,6 +101,20 @@ def test_vf_adds_filters(clip, src, out):
 def test_hwaccel_auto_gives_the_same_frames(clip, src, out):
     vidprep.compress(copies(clip, src, "a.mp4"), out, hwaccel="auto", engine="ffmpeg")
     assert numbers(out / "a.mp4") == [0, 10, 20]
+
+
+def test_a_codec_that_the_gpu_lacks_is_no_damage(clip, src, out, tmp_path):
+    """The binary logs what ffmpeg logs before it falls back to software."""
+    said = (
+        "[h264 @ 0x1] [error] Failed setup for format cuda: hwaccel initialisation returned error."
+    )
+    lines = "[h264 @ 0x1] [error] Hardware is lacking required capabilities", said
+    binary = tmp_path / "ffmpeg"
+    binary.write_text(f'#!/bin/sh\nprintf "%s\\n" {shlex.join(lines)} >&2\nexec ffmpeg "$@"\n')
+    binary.chmod(0o755)
+    settings = {"hwaccel": "auto", "engine": "ffmpeg", "ffmpeg": binary, "strict": True}
+    result = vidprep.compress(copies(clip, src, "a.mp4"), out, **settings)
+    assert (result.compressed, result.warnings) == (1, {})
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,14 @@
 
 import functools
 import socket
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import contents, run
+from helpers import ROOT, contents, copies, run, run_json, with_only_loopback
 
 import vidprep
 from vidprep.storage.locations import open_store
@@ -62,6 +64,35 @@ def test_another_back_end_works_on_both_sides(corpus, out):
     words = f"local://{corpus}/src", f"local://{out}"
     assert [vidprep.compress(*words).compressed for _ in range(2)] == [3, 0]
     assert contents(out) == contents(corpus / "out") and len(list(vidprep.Clips(words[1]))) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.needs("asyncssh", "paramiko")
+def test_a_tree_of_folders_goes_to_sftp(clip, src, tmp_path):
+    names = [f"a/b/{folder}/c/{n}.mp4" for folder in "xyz" for n in range(3)]
+    copies(clip, src, *names)
+    command = [sys.executable, ROOT / "tests/sftp_server.py", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = f"sftp://me:secret@127.0.0.1:{int(server.stdout.readline())}/out"
+            runs = [run_json("compress", src, "-o", url, "--jobs", 3, prefix=[]) for _ in range(2)]
+        finally:
+            server.kill()
+    assert [each["compressed"] for each in runs] == [9, 0]
+    assert sorted(contents(tmp_path / "out")) == names
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("hf://datasets/me/small", "a commit of every write"),
+        ("s3://b--use1-az4--x-s3/x", "no order"),
+    ],
+)
+def test_storage_that_cannot_hold_a_corpus_is_refused_with_no_request(corpus, url, message):
+    alone = with_only_loopback()
+    for words in (("compress", corpus / "src", "-o", url), ("pack", corpus / "out", url)):
+        assert message in run(*words, status=2, prefix=alone).stderr
 
 
 @pytest.mark.parametrize(("scheme", "status"), [("ftp", 3), ("nothing", 2)])

@@ -1,8 +1,7 @@
 """The `vidprep compress` command."""
 
 import shlex
-from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -10,11 +9,10 @@ import typer
 import vidprep
 from vidprep.cli import flags, terminal
 from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, keywords, with_flags
+from vidprep.cli.recipe_words import recipe_in_words
 from vidprep.cli.terminal import say, say_totals, say_vanished, show, suggest, table
 from vidprep.compression.options import OPTIONS
 from vidprep.profiles import profile_purpose
-from vidprep.recipe import KEYS
-from vidprep.settings import option
 from vidprep.text import counted, show_seconds
 
 
@@ -28,27 +26,34 @@ def command(
 ) -> None:
     """Re-encode a corpus so that it reads fast.
 
-    Run it again to resume: only what is new, changed or failed is redone. A flag beats the profile.
-    With no profile and no flag of one, an existing OUT continues with its own recipe.
+    Run it again to resume. A flag beats the profile; with neither, OUT keeps its recipe.
 
     \b
     Examples:
       vidprep compress dataset/
-      vidprep compress kinetics/ -o /scratch/k400 --profile action --list train.csv
-      vidprep compress ego4d/ --fps 30 --size 288 --gop 16 --chunk 15
+      vidprep compress dataset/ --num-frames 8 -o eight_frames
+      vidprep compress kinetics/ --profile action --list train.csv
       vidprep compress s3://bucket/raw -o s3://bucket/small --shard 3/64
     """
     with terminal.progress_display() as progress:
         result = vidprep.compress(**keywords(context), progress=progress)
     dry_run = settings["dry_run"]
-    changed = [option(key) for key in KEYS if settings[key] is not None]
-    show(result, _describe_plan if dry_run else partial(describe, changed=changed), as_json=as_json)
+    show(result, _describe_plan if dry_run else describe, as_json=as_json)
     if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
         if result.failed:
             suggest("status", result.out, "--failed")
-        else:
+        elif result.compressed or not _is_verified(result.out):
             suggest("verify", result.out)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _is_verified(out: str) -> bool:
+    from vidprep.manifest import result_cache
+    from vidprep.storage.locations import open_store
+
+    with suppress(vidprep.VidprepError):  # The result has the URL without its password.
+        return result_cache.load(open_store(out), "verify", dict, 0) is not None
+    return False
 
 
 def _describe_plan(result: "vidprep.CompressResult") -> None:
@@ -66,8 +71,7 @@ def _describe_plan(result: "vidprep.CompressResult") -> None:
     say_vanished(result.vanished, result.out)
 
 
-def describe(result: "vidprep.CompressResult", changed: Sequence[str] = ()) -> None:
-    """Print a run's summary. `changed` are the flags that replaced keys of its profile."""
+def describe(result: "vidprep.CompressResult") -> None:
     say(
         f"{result.compressed:,} compressed, {result.skipped:,} already done, "
         f"{result.failed:,} failed, in {show_seconds(result.seconds)}: {result.out}"
@@ -75,8 +79,15 @@ def describe(result: "vidprep.CompressResult", changed: Sequence[str] = ()) -> N
     if result.profile and result.compressed:
         purpose = profile_purpose(result.profile)
         say(f"Profile: {result.profile}" + (f". {purpose}" if purpose else ""))
-        if changed:
-            say(f"Changed from the profile: {', '.join(changed)}")
+    if result.compressed:
+        say(f"Outputs: {recipe_in_words(result.recipe)}")
+    changes = []
+    if result.lost_audio:
+        changes.append(f"{result.lost_audio:,} lost their sound (see --keep-audio)")
+    if result.renamed:
+        changes.append(f"{counted(result.renamed, 'name')} changed (see vidprep remap)")
+    if changes:
+        say(", and ".join(changes))
     if result.other_files:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")

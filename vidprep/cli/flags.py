@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from vidprep.compression.options import OPTIONS
 from vidprep.lists.listing import COLUMNS, ListPath
-from vidprep.profiles import DEFAULT_PROFILE, profile_names
+from vidprep.profiles import DEFAULT_PROFILE, profile_names, profile_purpose, resolve_profile
 from vidprep.recipe import KEYS
 from vidprep.settings import SWITCH, Setting
 
@@ -72,17 +72,16 @@ def flags_for(*names: str) -> Flags:
 
 
 _SETTINGS = KEYS | COLUMNS | OPTIONS
-_PROFILE = flag(
-    f"{', '.join(profile_names())}, or a TOML file. Default: {DEFAULT_PROFILE}.", "NAME[@N]|FILE"
-)
+_PROFILE = flag(f"See Profiles below. Default: {DEFAULT_PROFILE}.", "NAME|FILE")
 _LIST = typer.Option(
     metavar="FILE",
-    help="Take only the videos that this file names. Repeats, for their union.",
+    help="Take only the videos that it names. Repeats.",
     callback=lambda paths: [ListPath(path) for path in paths] if paths else None,
 )
 RECIPE: Flags = {"profile": Annotated[str | None, _PROFILE], **flags_for(*KEYS)}
 LIST: Flags = {"list": Annotated[list[str] | None, _LIST], **flags_for(*COLUMNS)}
 SCHEDULER: Flags = {"scheduler": Annotated[str | None, flag("Run on a Dask cluster.", "ADDRESS")]}
+_MOST_USED = ("out", "profile", "size", "fps", "num_frames", "list", "jobs", "dry_run")
 _TOPICS = {"list": "Which files", "scheduler": "Workers"} | {
     name: setting.topic for name, setting in _SETTINGS.items()
 }
@@ -131,11 +130,13 @@ class GroupedCommand(TyperCommand):
         if not any(each.name == "profile" for each in parameters):
             super().format_options(ctx, formatter)
             return
-        sections: dict[str, list[Any]] = {"Arguments": [], "Options": []}
+        purposes = [(name, profile_purpose(resolve_profile(name))) for name in profile_names()]
+        sections: dict[str, list[Any]] = {"Most used": [], "Profiles": purposes, "Options": []}
         for each in parameters:
-            other = "Arguments" if each.param_type_name == "argument" else "Options"
+            is_first = each.name in _MOST_USED or each.param_type_name == "argument"
+            topic = "Most used" if is_first else _TOPICS.get(each.name or "", "Options")
             if record := each.get_help_record(ctx):
-                sections.setdefault(_TOPICS.get(each.name or "", other), []).append(record)
+                sections.setdefault(topic, []).append(record)
         for topic, records in sections.items():
             with formatter.section(topic):
                 formatter.write_dl(records)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from textwrap import shorten
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 import vidprep
 from vidprep.cli import flags
 from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, switch
+from vidprep.cli.recipe_words import recipe_in_words
 from vidprep.cli.terminal import progress_display, say, show, suggest, table, with_range
 from vidprep.text import counted, show_bytes, show_seconds
 
@@ -83,6 +85,8 @@ def _describe(result: "vidprep.ScanResult") -> None:
         "Sizes": _counts(result.sizes, _COMMONEST),
         "Rates": _counts(result.rates, _COMMONEST),
         "Warnings": _counts(result.warnings),
+        "Shots by": result.detector
+        and "the detector {} of scenedetect {}".format(*result.detector.split()),
         "Flagged": _counts(result.flagged),
     }
     table(fact for fact in facts.items() if fact[1])
@@ -103,10 +107,24 @@ def _describe(result: "vidprep.ScanResult") -> None:
         size = with_range(future.bytes, future.bytes_range, show_bytes)
         cpu = with_range(future.cpu_seconds, future.cpu_seconds_range, show_seconds)
         say(f"Predicted from {future.sampled:,}: {size}, in {cpu} of CPU")
+        say(f"That is for {result.profile}: {recipe_in_words(result.recipe)}")
     if result.table:
         say(f"Wrote {counted(result.rows, 'row')} to {result.table}")
     if result.missing_shards:
         say(f"Not counted: {counted(result.missing_shards, 'other shard')}")
+
+
+def _finished_corpus(result: "vidprep.ScanResult", src: str) -> str | None:
+    """Return the default OUT, if it holds all that was scanned, with the same recipe."""
+    from vidprep.corpus.naming import default_output_root
+    from vidprep.sources.source import open_source
+
+    with suppress(vidprep.VidprepError):
+        status = vidprep.status(default_output_root(open_source(src)).root)
+        counts = status.videos - (status.vanished or 0), status.failed, status.outdated
+        if status.recipe == result.recipe and counts == (result.videos, result.broken, 0):
+            return status.out
+    return None
 
 
 def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
@@ -115,6 +133,9 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
         return
     if result.rows == result.broken_rows:
         say("No row is left to compress")
+        return
+    if not result.table and (out := _finished_corpus(result, settings["src"])):
+        say(f"All of them are already compressed in {out}")
         return
     words = [
         "compress",

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import vidprep
 from vidprep.cli import flags
+from vidprep.cli.recipe_words import recipe_in_words
 from vidprep.cli.terminal import say, say_list, say_totals, say_vanished, show, suggest
-from vidprep.recipe import keys_in_effect
 from vidprep.text import counted
 
 if TYPE_CHECKING:
@@ -42,9 +42,8 @@ def _describe(status: "vidprep.StatusResult") -> None:
             say("No video has failed.")
         return
     say(f"{status.out}, from {status.source}")
-    settings = keys_in_effect(status.recipe).items()
-    start = f", from {status.profile or 'vidprep 0.1, whose profiles are @1'}"
-    say(f"Recipe{start}: {' '.join(f'{key}={value}' for key, value in settings if value)}")
+    start = status.profile or "vidprep 0.1, whose profiles are @1"
+    say(f"Recipe, from {start}: {recipe_in_words(status.recipe)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:
         say(f"Still of an earlier recipe: {status.outdated:,}; compress or prune them")

@@ -91,8 +91,9 @@ def with_range(value: float, bounds: tuple[float, float], spell: Callable[[float
     return spell(value) + (f" ({low} to {high})" if low != high else "")
 
 
-def suggest(*words: str) -> None:
-    say(f"Next: vidprep {shlex.join(words)}")
+def suggest(command: str, path: str, *words: str) -> None:
+    path = f"./{path}" if path.startswith("-") else path  # Or it would be read as a flag.
+    say(f"Next: vidprep {shlex.join([command, path, *words])}")
 
 
 def _remarks(progress: "Progress") -> list[str]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from vidprep.verification.embed import EmbedResult
     from vidprep.verification.video_model import ModelResult
 
-_WORST = 3
+_WORST, _NEAR_DB = 3, 5
 
 
 def with_default_model(words: list[str]) -> list[str]:
@@ -98,15 +98,20 @@ def describe(result: "vidprep.VerifyResult") -> None:
         say(f"NOT checked, for lack of a partner: {counted(len(result.unpaired), 'video')}")
     ranked = sorted(result.videos, key=worst_first)
     if result.psnr is not None:
+        floor = f"a video fails below {result.min_psnr:g}"
         table(
             [
-                ("Luma PSNR", f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB"),
+                (
+                    "Luma PSNR",
+                    f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB; {floor}",
+                ),
                 ("SSIM", f"mean {result.ssim:.4f}, worst frame {result.worst_ssim:.4f}"),
                 ("Time offset", f"at most {abs(result.offset_ms or 0):.0f} ms"),
             ]
         )
         measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
-        say_list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in measured[:_WORST]])
+        lowest = (each for each in measured[:_WORST] if each[0] < result.min_psnr + _NEAR_DB)
+        say_list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in lowest])
     say_list("Notes", [*dict.fromkeys(f"{v.source}: {note}" for v in ranked for note in v.notes)])
     say_list("Sources without an output, and outputs without a source", result.unpaired)
     say_list("Stray videos, which the manifest does not know", result.stray)

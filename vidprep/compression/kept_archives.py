@@ -9,6 +9,7 @@ import hashlib
 import io
 import posixpath
 import tarfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -36,7 +37,14 @@ from vidprep.manifest.records import (
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.compressed import compressing
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import TARS, archive_kind, enclosing_tar, member_name, sample_key
+from vidprep.sources.file_types import (
+    TARS,
+    archive_kind,
+    enclosing_tar,
+    member_name,
+    sample_key,
+    without_extension,
+)
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder
@@ -138,15 +146,19 @@ def _left_out(record: Record, culprit: str) -> Record:
     return replace(record, status=FAILED, output=None, after=None, error=error, written=written)
 
 
-def _note_offsets(outcome: Outcome, done: dict[str, Record], offsets: dict[str, int]) -> None:
+def _note_places(
+    outcome: Outcome, members: dict[str, "_NewMember"], offsets: dict[str, int]
+) -> None:
     """Record where each output lies in the new tar, so that a loader can read it directly."""
 
     def placed(record: Record) -> Record:
-        offset = offsets.get(record.source_name)
-        return replace(record, output_offset=offset, written=time_after(record.written))
+        name, written = record.source_name, time_after(record.written)
+        output = members[name].output if name in members else record.output
+        return replace(record, output=output, output_offset=offsets.get(name), written=written)
 
     new = {record.source_name for record in outcome.records}
-    earlier = done | {record.source_name: record for record in outcome.refreshed}
+    earlier = {name: member.record for name, member in members.items()}
+    earlier |= {record.source_name: record for record in outcome.refreshed}
     outcome.records = list(map(placed, outcome.records))
     outcome.refreshed = [placed(record) for name, record in earlier.items() if name not in new]
 
@@ -183,8 +195,15 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     has_same_members = done.keys() == {name for name, record in old.items() if record.status == OK}
     if earlier.is_intact and is_untouched and has_same_members and done.keys().isdisjoint(new):
         return outcome
+    # A loader takes an extension for a field's name, so `K.gif` and `K.mp4` each keep their own.
+    stems = Counter(map(without_extension, done))
     members = {
-        name: _NewMember(record, outcome.unpublished.get(name)) for name, record in done.items()
+        name: _NewMember(
+            record,
+            outcome.unpublished.get(name),
+            record.source if stems[without_extension(name)] > 1 else record.output or "",
+        )
+        for name, record in done.items()
     }
     with Fetcher(run.source, run.id) as fetcher, run.out.temporary_file() as path:
         offsets, outcome.copied = _rewrite_tar(
@@ -194,7 +213,7 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
         with path.open("rb") as written:
             sha256, size = sha256_of_file(written), path.stat().st_size
         publish_archive(run, archive, str(path), sha256, before, has_members=bool(old))
-    _note_offsets(outcome, done, offsets)
+    _note_places(outcome, members, offsets)
     record = SideFileRecord(
         side_file=escape(archive.name),
         source=escape(archive.name),
@@ -213,6 +232,8 @@ class _NewMember(NamedTuple):
 
     record: Record
     path: str | None
+    output: str
+    """Its name in the new tar, as a record spells it."""
 
 
 @contextmanager
@@ -266,8 +287,10 @@ def _rewrite_tar(
             if source in offsets or (sample_key(source) in left_out and not info.isdir()):
                 continue
             if output := outputs.get(source):
-                assert output.record.output_name and output.record.after
-                base = posixpath.basename(output.record.output_name)
+                assert output.record.after
+                base = posixpath.basename(
+                    replace(output.record, output=output.output).output_name or ""
+                )
                 info.name = posixpath.join(posixpath.dirname(info.name), base)
                 info.size = output.record.after.bytes
                 info.pax_headers = {

@@ -43,6 +43,7 @@ def _overlap_error(source: SourceRoot, out: Store) -> UsageError:
 
 
 def check_apart(source: SourceRoot, out: Store) -> None:
+    out.check_can_hold_a_corpus()
     if isinstance(out, LocalStore) and os.path.lexists(out.root) and not os.path.isdir(out.root):
         raise UsageError(f"the output {out} exists and is not a folder")
     if lies_in(source.whole, out) or is_same_place(source.store, out):

@@ -115,7 +115,7 @@ class Recorder:
         summary.copied += outcome.copied
         summary.kept += len(outcome.failed_redos)
         for record in (*outcome.records, *outcome.failed_redos):
-            summary.totals.add(record)
+            summary.add(record)
         for record in outcome.failed_redos:  # The manifest does not list these.
             assert record.error
             message = "%s failed, and keeps its earlier output: %s"

@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from posixpath import basename
+from typing import Any
 
 from vidprep.compression.job import Job, Run
+from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
 from vidprep.progress import Progress
 from vidprep.text import allowed_failures
@@ -45,6 +48,11 @@ class CompressResult:
     """The profile that the recipe is based on, as NAME@REVISION or a file's path."""
     stale_lists: list[tuple[str, str]] = field(default_factory=list)
     """(Path in SRC, path in OUT) of each copied annotation file that still needs `remap`."""
+    recipe: dict[str, Any] = field(default_factory=dict)
+    lost_audio: int = 0
+    """The number of this run's outputs that lack the sound that their sources have."""
+    renamed: int = 0
+    """The number of this run's outputs of whole videos whose file names are not their sources'."""
 
 
 class Summary:
@@ -54,9 +62,17 @@ class Summary:
         self._run, self._progress, self._started = run, progress, started
         self.totals = Totals()
         self.skipped = self.copied = self.kept = self.vanished = 0
+        self._lost_audio = self._renamed = 0
         self.videos_started = self.videos_finished = 0
         self._pending = 0
         self._planned: list[tuple[str, str]] = []
+
+    def add(self, record: Record) -> None:
+        """Count a new record."""
+        self.totals.add(record)
+        if record.output:
+            self._lost_audio += record.lost_audio
+            self._renamed += not record.span and basename(record.output) != basename(record.source)
 
     def add_planned(self, job: Job) -> None:
         """Add a video's job to a dry run's pending count and examples. Ignore other files."""
@@ -93,5 +109,8 @@ class Summary:
             snap_offset=totals.snap_offset if self._run.recipe.snap and totals.ok else None,
             profile=self._run.profile,
             stale_lists=stale_lists,
+            recipe=self._run.recipe.as_dict(),
+            lost_audio=self._lost_audio,
+            renamed=self._renamed,
             seconds=round(time.monotonic() - self._started, 3),
         )

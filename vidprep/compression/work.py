@@ -208,6 +208,7 @@ def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[New
             source_times=result.source_times,
             start_offset=result.start_offset,
             warnings=result.warnings,
+            lost_audio=result.lost_audio,
         )
         outputs.append(NewOutput(result.path, record))
     return outputs, errors

@@ -160,10 +160,10 @@ class NameRegistry:
     def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
         """Return the source's earlier output name, else reserve a free one, else a Problem."""
         candidates = candidate_names(source, keep_names=self._keep_names)
-        if in_tar:
-            # A loader takes a member's ending for its field, so an MP4 must not get another.
+        if in_tar:  # Whether two share a name shows only when their tar is written.
             keeps_name = self._keep_names or source.name.endswith(".mp4")
-            candidates = (source.name,) if keeps_name else _mp4_names(source.name)
+            usual = source.name if keeps_name else _mp4_names(source.name)[0]
+            return usual if keeps_name else next(filter(None, map(base_name, previous)), usual)
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
             if name in candidates or self.may_keep(source, name):

@@ -7,6 +7,7 @@ from typing import Any
 from vidprep.errors import UsageError
 from vidprep.lists.formats import decode_text
 from vidprep.manifest.records import Record
+from vidprep.media.description import by_operation
 from vidprep.settings import option
 
 
@@ -52,11 +53,20 @@ def update_info(info: dict[str, Any], manifest: list[Record]) -> int:
         feature["shape"] = [
             {"height": height, "width": width}.get(name, old) for name, old in sides
         ]
+        encoding = by_operation(records[0].transforms).get(
+            "encode", {"op": "encode", "codec": codec}
+        )
         facts = {
             "video.height": height,
             "video.width": width,
             "video.codec": codec,
             "video.pix_fmt": "yuvj420p" if codec == "mjpeg" else "yuv420p",
+            # LeRobot builds an encoder from these, to split or delete episodes.
+            "video.g": encoding.get("gop"),
+            "video.crf": encoding.get("crf"),
+            "video.preset": encoding.get("preset"),
+            "video.fast_decode": int(encoding.get("fast_decode", False)),
+            "video.extra_options": {},
             "has_audio": any(step["op"] == "audio" for step in records[0].transforms),
         }
         for details in filter(None, (feature.get("info"), feature.get("video_info"))):

@@ -131,7 +131,7 @@ def _describe(
     elif request.detector:
         from vidprep.inventory.shots import find_shots  # Late, since it needs an extra.
 
-        spans = [*find_shots(source, timeline, request.detector)]
+        spans = [*find_shots(source, timeline, request.detector.split()[0])]
     facts = read_packet_facts(job.path)
     finding = Finding(
         source=escape(file.name),

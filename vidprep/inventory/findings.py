@@ -20,7 +20,7 @@ class Request(msgspec.Struct, frozen=True):
     recipe: Recipe
     content: bool
     detector: str | None
-    """The name of the PySceneDetect detector that finds shots, or None to look for none."""
+    """The detector that finds shots with PySceneDetect's version, as "hash 0.7.2"; or None."""
 
     def digest(self, *more: object) -> str:
         settings = self.recipe.digest, self.content, self.detector, *more

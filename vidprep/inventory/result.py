@@ -1,6 +1,7 @@
 """The summary of a scan, and the functions that add rows to it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from vidprep.inventory.findings import CONTENT_FLAGS
 from vidprep.inventory.prediction import Prediction
@@ -48,6 +49,11 @@ class ScanResult:
     """Number of rows that the filters dropped, by reason. A row may have several."""
     predicted: Prediction | None = None
     seconds: float = 0.0
+    profile: str | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
+    """The recipe that the warnings, the failures and the prediction are for."""
+    detector: str | None = None
+    """With `scenes`, the detector's name and PySceneDetect's version."""
 
 
 def is_across_folders(row: Row) -> bool:

@@ -25,7 +25,7 @@ from vidprep.inventory.scanner import WORKER_MODULE, Scanner
 from vidprep.inventory.table import Row, TableFile, new_row
 from vidprep.lists.entries import VideoList, videos_in
 from vidprep.lists.listing import Column, Columns, Listed, StartColumn, listing_from
-from vidprep.profiles import DEFAULT_PROFILE, load_recipe
+from vidprep.profiles import DEFAULT_PROFILE, load_recipe, resolve_profile
 from vidprep.progress import Progress
 from vidprep.settings import at_least, check_callback, check_seed, option, unknown_name_error
 from vidprep.sources.archives import SourceFinder
@@ -142,18 +142,22 @@ def scan(
         result.predicted = tabulation.predictor.predict(sample, seed, scanner.measure)
     result.table, result.skipped = str(table.place) if table else None, scanner.skipped
     result.missing_shards = options.shard.total - 1 - len(scanner.other_shards)
+    result.profile, result.recipe = resolve_profile(profile or DEFAULT_PROFILE), settled.as_dict()
+    result.detector = request.detector
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
 def _detector(scenes: bool, detector: str | None) -> str | None:
+    """Return the detector's name and scenedetect's version, since cuts differ between versions."""
     if detector and not scenes:
         raise UsageError(f"{option('detector')} finds shots: add {option('scenes', True)}")
     if detector and detector not in DETECTORS:
         raise unknown_name_error("detector", str(detector), DETECTORS)
     if scenes:
-        extras.require("scenedetect", extra="scenes", purpose=option("scenes"))
-    return (detector or DETECTORS[0]) if scenes else None
+        version = extras.load("scenedetect", extra="scenes", purpose=option("scenes")).__version__
+        return f"{detector or DETECTORS[0]} {version}"
+    return None
 
 
 class _Tabulation:

@@ -22,6 +22,7 @@ from vidprep.text import is_utf8, unescape
 
 EXTENSIONS = (".jsonl", ".csv", ".parquet")
 _PARQUET_ROWS = 50_000
+_OF_SPANS = ("start", "end", "detector")
 _NAMES = ("source", "duplicate_of")
 
 
@@ -48,6 +49,7 @@ class Row(msgspec.Struct, kw_only=True):
     static: bool | None = None
     letterboxed: bool | None = None
     warnings: list[str] = []
+    detector: str | None = None
     escaped: bool = False
 
     def name(self, column: str = "source") -> str:
@@ -65,6 +67,7 @@ def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> Row:
         keyframe_seconds=finding.keyframe_seconds,
         audio=finding.audio,
         warnings=part.warnings,
+        detector=finding.detector,
     )
     row.start, row.end = part.span or (None, None)
     row.duplicate_of, row.duplicate_kind = duplicate or (None, None)
@@ -150,7 +153,7 @@ class TableFile:
         return False
 
     def write(self, rows: Iterable[Row], *, has_spans: bool) -> None:
-        columns = [c for c in Row.__struct_fields__ if has_spans or c not in ("start", "end")]
+        columns = [c for c in Row.__struct_fields__ if has_spans or c not in _OF_SPANS]
         writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}
         with self._target.replacement() as path:
             writers[self._extension](path, columns, rows)

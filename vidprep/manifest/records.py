@@ -54,6 +54,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     output_offset: int | None = None
     source_times: list[float] | None = None
     archive_mtime: float | None = None
+    lost_audio: bool = False
 
     def is_of_archive(self, mtime: float) -> bool:
         """Tell whether the archive that held this record's source had this mtime at the time."""

@@ -7,6 +7,7 @@ import io
 import mmap
 import os
 import re
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -101,6 +102,8 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
         raise ReadError.of(error, "cannot open the file") from None
     if found := sniff.diagnose(head := start[:64]):
         raise VideoError(*found)
+    if head.startswith(b"GIF8") and len(head) > 10:  # FFmpeg gives a larger one no size at all.
+        check_size(*struct.unpack_from("<2H", head, 6))
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     allowed = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}

@@ -106,7 +106,7 @@ else:  # Decoding must keep the operations and the fields that later releases ad
 
 
 class Steps(TypedDict, total=False):
-    """An output's transforms by their `op`. Only those that select or time frames are typed."""
+    """An output's transforms by their `op`. Only those that other code reads are typed."""
 
     clip: Clip
     trim: Trim
@@ -114,6 +114,7 @@ class Steps(TypedDict, total=False):
     retime: Rate
     snap: Snap
     images: Images
+    encode: Encode
 
 
 def by_operation(transforms: Iterable[Transform]) -> Steps:

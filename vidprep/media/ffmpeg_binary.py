@@ -20,6 +20,7 @@ from vidprep.settings import option
 LOG_FLAGS = ("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info")
 _FRAME = re.compile(r"\[showinfo@decoded @ \w+\] \[info\] n: *\d+ pts: *(\S+).* s:(\d+)x(\d+)")
 _LEVEL = re.compile(r"(?:\[[^\]]* @ \w+\] )*\[(error|fatal|panic|warning)\] (.*)")
+_NO_HARDWARE = "Failed setup for format"
 _TRIAL_SECONDS = 60
 _TRIAL_FRAMES = 6
 
@@ -41,6 +42,9 @@ class Log:
                 heartbeat.beat()
                 self.stamps.append(NO_STAMP if frame[1] == "NOPTS" else int(frame[1]))
                 self.sizes.add((int(frame[2]), int(frame[3])))
+            elif _NO_HARDWARE in line:
+                if not self.stamps:  # It goes on in software, and the errors so far say why.
+                    self.errors, self.damaged_at_start = [], False
             elif (said := _LEVEL.match(line)) and is_damage(said[2]):
                 if said[1] == "warning" and "corrupt decoded frame" not in said[2]:
                     continue

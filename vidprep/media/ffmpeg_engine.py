@@ -29,6 +29,7 @@ from vidprep.media.timeline import Timeline
 
 # Placeholders, since ffmpeg-python would escape the user's filters and takes only UTF-8 paths.
 _EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
+_KEEP_FRAMES_ON_THE_GPU = ("qsv", "cuvid", "mediacodec")  # Unless they are given a format.
 
 
 def _is_one_of(variable: str, values: Sequence[int]) -> str:
@@ -69,6 +70,8 @@ class FfmpegEngine(Engine):
             options["apply_cropping"] = "codec"
         if self.hwaccel:
             options["hwaccel"] = self.hwaccel
+        if self.hwaccel in _KEEP_FRAMES_ON_THE_GPU:
+            options["hwaccel_output_format"] = "p010le" if probe.format.bits > 8 else "nv12"
         if seek is not None:
             options |= {"ss": f"{seek:.6f}", "seek_timestamp": 1, "noaccurate_seek": None}
         source = ffmpeg.input(_INPUT, **options)[str(probe.stream)]

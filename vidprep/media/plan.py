@@ -88,14 +88,18 @@ def _adapt(rate: Fraction, length: Fraction, recipe: Recipe) -> tuple[Fraction, 
     return exact, bound
 
 
-def _check_count(count: int, timeline: Timeline, limit: int = _MAX_FRAMES) -> None:
+def _check_count(count: int, timeline: Timeline, what: str = "frames") -> None:
+    """Raise VideoError if a video would give more frames, or more outputs, than the limit."""
     is_sparse = timeline.duration > len(timeline.ticks) * _SUSPICIOUS_SECONDS_A_FRAME
-    if count > limit or (count > _SUSPICIOUS_FRAMES and is_sparse):
+    if count > _SUSPICIOUS_FRAMES and is_sparse:
         raise VideoError(
             "too-long",
             f"its timestamps spread {len(timeline.ticks):,} frames over "
-            f"{float(timeline.duration):,.0f} s, which would yield an absurd number of frames",
+            f"{float(timeline.duration):,.0f} s, which would yield an absurd number of {what}; "
+            f"for so sparse a video the limit is {_SUSPICIOUS_FRAMES:,}",
         )
+    if count > (limit := _MAX_FRAMES if what == "frames" else _MAX_OUTPUTS):
+        raise VideoError("too-long", f"it would give {count:,} {what}, and the limit is {limit:,}")
 
 
 def plan_spans(
@@ -106,7 +110,7 @@ def plan_spans(
     if recipe.rate and recipe.has_fixed_rate and (segment is None or recipe.clip_frames):
         _check_count(_frame_count(timeline.duration, recipe.rate), timeline)
     spans = layout.spans(segment, round(float(timeline.duration), 6), start_offset)
-    _check_count(len(spans), timeline, _MAX_OUTPUTS)
+    _check_count(len(spans), timeline, "chunks or clips")
     if recipe.clip_frames:
         return _plan_clips(timeline, recipe, segment, spans, start_offset)
     if segment:

@@ -60,6 +60,7 @@ class Probe:
     """Whether decoding may skip packets and resume at a keyframe."""
     can_skip_frames: bool
     """Whether frames that no other depends on may be skipped."""
+    has_audio: bool = False
 
     @property
     def shown_size(self) -> tuple[int, int]:
@@ -189,6 +190,7 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         clock = Clock(packets, rate, closes_gaps, codec, delay, joined)
         needs_first_packet = _needs_first_packet(packets, decoder.profile or "")
         index, container_start = stream.index, container.start_time
+        has_audio = bool(container.streams.audio)
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
     warnings = []
@@ -228,4 +230,5 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         tuple(warnings),
         can_restart,
         can_skip_frames,
+        has_audio,
     )

@@ -55,6 +55,7 @@ class Encoded:
     transforms: list[Transform]
     warnings: list[str]
     start_offset: float
+    lost_audio: bool
 
 
 Outcomes = dict[Span | None, Encoded | VideoError]
@@ -171,6 +172,7 @@ def _encode(
                 writer.transforms,
                 sorted(warnings.union(writer.plan.warnings, writer.picture.warnings)),
                 source.start_offset,
+                source.has_audio and not recipe.keep_audio,
             )
     except BaseException:
         for writer in writers:

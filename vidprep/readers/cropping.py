@@ -9,13 +9,13 @@ from msgspec import Meta
 
 from vidprep.errors import UsageError
 from vidprep.media.picture import Orientation
-from vidprep.recipe import MAX_SIDE
 from vidprep.settings import checked, unknown_name_error
 
 Size: TypeAlias = tuple[int, int]
 """Width and height, in pixels."""
 
 CROPS = ("center", "random", "random-resized")
+_LARGEST_SIDE = 8192
 SCALE_ONLY = "scale only"
 """The `crop` that scales a whole frame until it covers `size`, and cuts nothing off."""
 # These bounds on a box's share of the area, and on its aspect, are those of torchvision.
@@ -75,11 +75,14 @@ class Cropping:
         if size is None:
             raise UsageError(f"the crop {crop!r} needs a size" if crop else "resize needs a size")
         sides = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
-        side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+        side = Annotated[int, Meta(ge=1, le=_LARGEST_SIDE)]
         height, width = (
-            checked("size", each, side, "pixels, or (height, width)") for each in sides
+            checked("size", each, side, f"1 to {_LARGEST_SIDE} pixels, or (height, width)")
+            for each in sides
         )
-        short_side = checked("resize", resize, side | None, "the frames' short side, in pixels")
+        short_side = checked(
+            "resize", resize, side | None, f"a short side, 1 to {_LARGEST_SIDE} pixels"
+        )
         if short_side and (short_side < min(width, height) or crop == "random-resized"):
             raise UsageError("resize must be at least size, and random-resized takes none")
         return cls((width, height), crop or CROPS[0], resize=short_side)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -168,6 +169,15 @@ async def _read_body(body: Any) -> bytes:
         body.close()
 
 
+def _make_folders(path: str, system: Any) -> None:
+    # Over sftp, `makedirs` fails if another worker makes one of the folders at the same moment.
+    for _ in range(path.count("/")):
+        with suppress(OSError):
+            system.makedirs(path, exist_ok=True)
+            return
+    system.makedirs(path, exist_ok=True)
+
+
 class RemoteStore(Store):
     @property
     def _remote(self) -> _Connection:
@@ -181,6 +191,22 @@ class RemoteStore(Store):
             raise UsageError(
                 f"{self} is on a web server, which cannot be listed or written to; "
                 "download or mount its files"
+            )
+
+    def _refuse_directory_bucket(self) -> None:
+        if re.match(r"s3a?://[^/]*--x-s3(/|$)", self.root):
+            raise UsageError(
+                f"{self} is in an S3 directory bucket, which lists its files in no order; "
+                "use a general purpose bucket"
+            )
+
+    def check_can_hold_a_corpus(self) -> None:
+        self._refuse_the_web()
+        self._refuse_directory_bucket()
+        if self.root.startswith("hf://"):
+            raise UsageError(
+                f"{self} is on the Hugging Face Hub, which makes a commit of every write; "
+                "write to a folder, and upload that with `hf upload-large-folder`"
             )
 
     @property
@@ -208,6 +234,7 @@ class RemoteStore(Store):
     def _listing(self, prefix: str = "", *, deep: bool) -> Iterator[tuple[str, Stat]]:
         """Yield the names under the root that start with `prefix`, with stats, in key order."""
         self._refuse_the_web()
+        self._refuse_directory_bucket()
         if self._remote.is_s3:
             yield from self._s3_listing(prefix, deep=deep)
             return
@@ -361,7 +388,7 @@ class RemoteStore(Store):
             send(lambda s3: s3.put_file(path, target, alive, chunksize=_PART))
         else:
             beside = self._path(os.path.basename(path))
-            send(lambda system: system.makedirs(os.path.dirname(target), exist_ok=True))
+            send(partial(_make_folders, os.path.dirname(target)))
             send(lambda system: system.put_file(path, beside))
             send(lambda system: system.mv(beside, target))
         os.unlink(path)

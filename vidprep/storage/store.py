@@ -100,6 +100,9 @@ class Store(ABC):
     @abstractmethod
     def read_range(self, name: str, start: int, end: int) -> bytes: ...
 
+    def check_can_hold_a_corpus(self) -> None:  # noqa: B027 (any folder can)
+        """Raise UsageError, without any request, if this storage does not suit many outputs."""
+
     def create(self) -> None:  # noqa: B027 (an object store has no folders)
         """Create the root folder, on file systems that need it before files are published."""
 

@@ -21,6 +21,7 @@ from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
 from vidprep.verification.embed import Embedder, EmbedResult, Model, choose_model
+from vidprep.verification.fidelity.picture_faults import DEFAULT_MIN_PSNR
 from vidprep.verification.inspection import (
     DEFAULT_FRAMES,
     SOURCE_GONE,
@@ -58,6 +59,8 @@ class VerifyResult:
     """What an image model notices."""
     model: ModelResult | None = None
     """What a video model notices."""
+    min_psnr: float = DEFAULT_MIN_PSNR
+    """The floor for each output's mean PSNR."""
 
 
 def worst_first(check: VideoCheck) -> tuple[bool, float]:
@@ -168,6 +171,8 @@ def verify(
             checks += _changed_archives(corpus, checks)
         embedded = embedder.result(min_cosine) if embedder else None
         result = _summarise(checks, stray, corpus, inspector.reader, embedded, answered)
+        if min_psnr is not None:
+            result = replace(result, min_psnr=min_psnr)
         if corpus.header:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
         return result
