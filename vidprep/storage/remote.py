@@ -22,7 +22,7 @@ T = TypeVar("T")
 _PART = 16 << 20
 # These list a whole tree at once, and raise if they cannot. Others are listed folder by folder,
 # since fsspec's own walk takes a folder that it cannot list for an empty one.
-_FLAT_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 _TIME_KEYS = ("LastModified", "last_modified", "last_commit", "mtime", "updated", "modify")
 # s3fs raises PermissionError for these, as it does for one forbidden object.
 _REFUSED_CREDENTIALS = (
@@ -273,7 +273,7 @@ class RemoteStore(Store):
         avoided = "//"  # No name starts with this.
         if avoid and avoid.root.startswith(self.root + "/"):
             avoided = avoid.root.removeprefix(self.root) + "/"
-        is_flat = self._remote.scheme in _FLAT_SCHEMES
+        is_flat = self._remote.scheme in _OBJECT_STORES
         return self._walk_flat(avoided) if is_flat else self._walk_folders(avoided)
 
     def _walk_folders(self, avoided: str) -> Iterator[Folder]:
@@ -348,7 +348,7 @@ class RemoteStore(Store):
         return False
 
     def folder_state(self, name: str) -> FolderState:
-        if self._remote.scheme in _FLAT_SCHEMES:
+        if self._remote.scheme in _OBJECT_STORES:
             return "filled"
         with suppress(OSError, StorageError):
             return "filled" if self._entries(name) else "empty"
@@ -381,12 +381,14 @@ class RemoteStore(Store):
     def publish(self, path: str, name: str) -> None:
         self._refuse_the_web()
         target, send = self._path(name), self._remote.write
-        if self._remote.is_s3:  # An object appears whole or not at all.
+        if self._remote.is_s3:
             import fsspec
 
             alive = fsspec.Callback(hooks={"beat": lambda *_, **__: heartbeat.beat()})
             send(lambda s3: s3.put_file(path, target, alive, chunksize=_PART))
-        else:
+        elif self._remote.scheme in _OBJECT_STORES:
+            send(lambda system: system.put_file(path, target))
+        else:  # Only an object appears whole or not at all.
             beside = self._path(os.path.basename(path))
             send(partial(_make_folders, os.path.dirname(target)))
             send(lambda system: system.put_file(path, beside))
