@@ -1,6 +1,7 @@
 """A long MP4's index gives the listing that reading its packets gives, or none."""
 
 import os
+import struct
 
 import pytest
 from videos import H264, ffmpeg, make, numbers
@@ -19,6 +20,7 @@ EDITS = {
     "looped": (X264, "-stream_loop 2 -i {} -c copy", True),
     "cut at its end": (X264, "-i {} -t 4.5 -c copy", True),
     "cut at its start": (X264, "-ss 0.5 -i {} -c copy", False),
+    "fragments": (X264, "-i {} -c copy -frag_duration 3000000 -movflags global_sidx", False),
     "open GOP": (f"{X264}:open-gop=1:b-adapt=0:keyint=42", "-i {} -c copy", False),
 }
 
@@ -32,6 +34,14 @@ def test_it_agrees_with_the_packets_or_is_not_used(tmp_path, name):
         due, first = scan(container, stream)
     found = scan_index(str(path))
     assert (found and (found[0], bytes(found[1]))) == ((due, bytes(first)) if is_used else None)
+
+
+def test_an_index_that_leaves_out_keyframes_is_not_used(tmp_path):
+    path = make(tmp_path / "a.mp4", X264, frames=150, size=(96, 64))
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">3I", data, data.rindex(b"stss") + 8, 2, 1, 121)
+    path.write_bytes(data)
+    assert scan_index(str(path)) is None
 
 
 def test_a_long_video_gets_its_frames_and_a_cut_download_its_warning(src, out):

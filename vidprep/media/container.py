@@ -107,7 +107,7 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
     # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     allowed = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
-    if quick and _WEBM_VIDEO.match(start):  # Nor does it learn anything there that is used.
+    if quick and _WEBM_VIDEO.match(start):  # `probe` takes the rest from the first frame.
         allowed["codec_whitelist"] = "aac,opus,libopus,vorbis"
     try:
         container = _av_open(

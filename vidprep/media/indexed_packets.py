@@ -1,7 +1,7 @@
 """A listing of a long MP4's packets from its index, for which most of them need not be read.
 
-Every keyframe and the whole last GOP are still read, and must agree with the index. So must each
-packet that is decoded later.
+Every keyframe and the whole first and last GOP are still read, and must agree with the index. So
+must each packet that is decoded later.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import struct
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice, repeat
+from itertools import chain, islice, pairwise, repeat
 from typing import Any, BinaryIO
 
 import av
@@ -59,9 +59,14 @@ def may_have_usable_index(stream: av.VideoStream) -> bool:
 
 
 def scan_index(video: Input) -> tuple[Packets, av.Packet[Any]] | None:
-    """Return what `packets.scan` does, or None unless the file is plain H.264 with closed GOPs."""
+    """Return the packets as `packets.scan` lists them, but with only the index's keyframes.
+
+    Return None unless the file is plain H.264 with closed GOPs.
+    """
     with open_video(video) as (container, stream), open_bytes(video) as file:
         size, dts, keyframes = file.seek(0, io.SEEK_END), array("q"), array("q")
+        if any(_inside(file, range(size), b"moov", b"mvex")):  # Fragments may lie beyond the index.
+            return None
         for entry in stream.index_entries:
             if entry.is_discard or not 0 < entry.size <= size - entry.pos:
                 return None
@@ -78,14 +83,18 @@ def scan_index(video: Input) -> tuple[Packets, av.Packet[Any]] | None:
             "q", (stamp + offset + shift for stamp, offset in zip(dts, offsets, strict=True))
         )
         nal = NalStream("h264", extradata := stream.codec_context.extradata)
-        for key in keyframes:
-            expected = range(key, len(dts) if key == keyframes[-1] else key + 1)
+        for key, end in pairwise([*keyframes, len(dts)]):
+            is_last = end == len(dts)
+            expected = range(key, end if is_last or key == 0 else key + 1)
             found: list[tuple[Any, Any, int]] = []
             with suppress(av.FFmpegError):
                 container.seek(pts[key], stream=stream)
-                for packet in islice(packets_of(container, stream), len(expected)):
-                    is_closed = found or nal.read_keyframe(memoryview(packet)) == "closed"
-                    if not is_closed or packet.is_corrupt or packet.has_sidedata("new_extradata"):
+                for packet in islice(packets_of(container, stream), len(expected) + is_last):
+                    if found:
+                        agrees = not packet.is_keyframe
+                    else:
+                        agrees = nal.read_keyframe(memoryview(packet)) == "closed"
+                    if not agrees or packet.is_corrupt or packet.has_sidedata("new_extradata"):
                         return None
                     found.append((packet.pts, packet.dts, packet.duration or 0))
             if [each[:2] for each in found] != [(pts[at], dts[at]) for at in expected]:

@@ -168,7 +168,8 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         container, stream = opened.enter_context(open_video(video))
         pixels = stream.codec_context.width * stream.codec_context.height
         layout = stream.codec_context.format
-        frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 12) // 8
+        # A WebM's format shows only in its first frame, and may be 10-bit 4:2:0.
+        frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 24) // 8
         heartbeat.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
         indexed = scan_index(video) if may_have_usable_index(stream) else None
         packets, first = indexed or scan(container, stream)
