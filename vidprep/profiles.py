@@ -66,6 +66,7 @@ def _read(name: str) -> dict[str, Any]:
     try:
         text, _ = webencodings.decode(path.read_bytes(), "utf-8")
         settings = tomllib.loads("\n".join(text.splitlines()))
+        repr(settings)  # A message may quote any value, and dotted keys nest without a limit.
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
     except RecursionError:

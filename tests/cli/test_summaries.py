@@ -2,6 +2,7 @@
 
 import shlex
 import struct
+from pathlib import Path
 
 import pytest
 from helpers import copies, records, run
@@ -16,7 +17,7 @@ def test_compress_says_what_it_did(clip, src, out):
     ffmpeg("-i", clip, "-f lavfi -i sine=d=1 -c:v copy", copies(clip, src, "a.mp4") / "loud.mkv")
     said = run("compress", src, "-o", out, "--size", 64).stdout
     assert "Outputs: short side up to 64, 3 fps, H.264" in said
-    assert "1 lost their sound (see --keep-audio), and 1 name changed" in said
+    assert "1 output lost the sound (see --keep-audio), and 1 name changed" in said
     assert "short side up to 64, 3 fps" in run("status", out).stdout
     kept = run("compress", src, "-o", f"{out}2", "--keep-audio", "--keep-names").stdout
     assert "with sound" in kept and "lost" not in kept and "changed" not in kept
@@ -62,6 +63,14 @@ def test_suggestions_run_as_printed_and_end_when_all_is_done(clip, tmp_path):
         assert next_command(run(command, "--", "-d", cwd=tmp_path)) is None
 
 
+def test_scan_suggests_compress_while_any_work_is_left(clip, src):
+    out = Path(vidprep.compress(copies(clip, src, "a.mp4", "b.mp4")).out)
+    (out / "a.mp4").unlink()
+    assert run(*next_command(run("scan", src))).stdout.startswith("1 compressed")
+    other = next_command(run("scan", src, "--size", 64))
+    assert run(*other).stdout.startswith("2 compressed") and vidprep.status(out).done == 2
+
+
 def test_verify_lists_videos_that_are_near_its_floor(corpus):
     floor = vidprep.verify(corpus / "out").worst_psnr - 1
     assert "Lowest quality" in run("verify", corpus / "out", "--min-psnr", floor).stdout
@@ -74,7 +83,7 @@ def test_a_video_past_a_limit_names_the_limit(src, out, tmp_path):
     (src / "wide.gif").write_bytes(gif)
     vidprep.compress(src, out, chunk=1, fps=1)
     chunks, size = (record["error"]["message"] for record in records(out))
-    assert "the limit is 100,000" in chunks and "timestamps" not in chunks and "16,384" in size
+    assert "the limit is 100,000" in chunks and "timestamps" not in chunks and "16384" in size
 
 
 def test_a_setting_past_a_limit_names_the_limit(corpus, tmp_path):
@@ -82,6 +91,7 @@ def test_a_setting_past_a_limit_names_the_limit(corpus, tmp_path):
         vidprep.Clips(corpus / "out", size=16000)
     with pytest.raises(vidprep.UsageError, match=r"\d,?000"):
         vidprep.Clips(corpus / "out", sampler="uniform:1000000000")
-    (tmp_path / "deep.toml").write_text("size = " + "[" * 5000 + "]" * 5000)
-    with pytest.raises(vidprep.UsageError, match="nested"):
-        vidprep.compress(corpus / "src", tmp_path / "out", profile=tmp_path / "deep.toml")
+    for text in ("size = " + "[" * 5000 + "]" * 5000, "size" + ".a" * 3000 + " = 1"):
+        (tmp_path / "deep.toml").write_text(text)
+        with pytest.raises(vidprep.UsageError, match=r"nested|must be"):
+            vidprep.compress(corpus / "src", tmp_path / "out", profile=tmp_path / "deep.toml")

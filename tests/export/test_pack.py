@@ -68,6 +68,19 @@ def test_each_of_a_sample_s_two_videos_keeps_its_field(clip, src, out, tmp_path,
     assert [numbers(io.BytesIO(sample[field]))[0] for field in ("gif", "mp4")] == [100, 0]
 
 
+@pytest.mark.parametrize("exclude", [[], ["*.mp4"]])
+def test_a_field_means_the_same_throughout_a_kept_tar(clip, src, out, exclude):
+    for names, due in (
+        (["0.mkv", "0.mp4", "1.mkv"], ["0.mkv", "0.mp4", "1.mkv"]),
+        (["0.mkv", "1.mkv"], ["0.mp4", "1.mp4"]),
+    ):
+        archive(src / "s.tar", dict.fromkeys(names, clip.read_bytes()))
+        assert vidprep.compress(src, out, keep_archives=True, exclude=exclude).ok
+        with tarfile.open(out / "s.tar") as tar:
+            assert tar.getnames() == due
+    assert vidprep.verify(out).ok and len(vidprep.Clips(out)) == 2
+
+
 @pytest.mark.needs("webdataset")
 def test_only_a_key_that_two_tars_share_gains_its_tar_s_name(clip, src, out, tmp_path):
     for tar, own in (("a.tar", "0001.mp4"), ("b.tar", "0002.mp4")):

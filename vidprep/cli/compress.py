@@ -52,7 +52,7 @@ def _is_verified(out: str) -> bool:
     from vidprep.storage.locations import open_store
 
     with suppress(vidprep.VidprepError):  # The result has the URL without its password.
-        return result_cache.load(open_store(out), "verify", dict, 0) is not None
+        return bool((result_cache.load(open_store(out), "verify", dict, 0) or {}).get("ok"))
     return False
 
 
@@ -83,7 +83,7 @@ def describe(result: "vidprep.CompressResult") -> None:
         say(f"Outputs: {recipe_in_words(result.recipe)}")
     changes = []
     if result.lost_audio:
-        changes.append(f"{result.lost_audio:,} lost their sound (see --keep-audio)")
+        changes.append(f"{counted(result.lost_audio, 'output')} lost the sound (see --keep-audio)")
     if result.renamed:
         changes.append(f"{counted(result.renamed, 'name')} changed (see vidprep remap)")
     if changes:

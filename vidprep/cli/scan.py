@@ -13,6 +13,7 @@ from vidprep.cli import flags
 from vidprep.cli.flags import LIST, RECIPE, SCHEDULER, flag, flags_for, switch
 from vidprep.cli.recipe_words import recipe_in_words
 from vidprep.cli.terminal import progress_display, say, show, suggest, table, with_range
+from vidprep.recipe import Recipe
 from vidprep.text import counted, show_bytes, show_seconds
 
 _COMMONEST, _KINDS, _PAIRS, _MESSAGE_LETTERS = 4, 5, 2, 110
@@ -114,17 +115,23 @@ def _describe(result: "vidprep.ScanResult") -> None:
         say(f"Not counted: {counted(result.missing_shards, 'other shard')}")
 
 
-def _finished_corpus(result: "vidprep.ScanResult", src: str) -> str | None:
-    """Return the default OUT, if it holds all that was scanned, with the same recipe."""
+def _default_corpus(src: str) -> "vidprep.StatusResult | None":
+    """Return the status of the OUT that `compress` would take by default, if there is one."""
     from vidprep.corpus.naming import default_output_root
     from vidprep.sources.source import open_source
 
     with suppress(vidprep.VidprepError):
-        status = vidprep.status(default_output_root(open_source(src)).root)
-        counts = status.videos - (status.vanished or 0), status.failed, status.outdated
-        if status.recipe == result.recipe and counts == (result.videos, result.broken, 0):
-            return status.out
+        return vidprep.status(default_output_root(open_source(src)).root)
     return None
+
+
+def _is_compressed(result: "vidprep.ScanResult", settings: dict[str, Any]) -> bool:
+    """Tell whether `compress` has nothing to do but to fail the broken files again."""
+    shared = {"src", *LIST, "frame_folders", "exclude", "shard"}
+    with suppress(vidprep.VidprepError):
+        plan = vidprep.compress(**{k: settings[k] for k in shared & settings.keys()}, dry_run=True)
+        return plan.skipped >= result.videos - result.broken and plan.pending <= result.broken
+    return False
 
 
 def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
@@ -134,14 +141,19 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
     if result.rows == result.broken_rows:
         say("No row is left to compress")
         return
-    if not result.table and (out := _finished_corpus(result, settings["src"])):
-        say(f"All of them are already compressed in {out}")
+    earlier = _default_corpus(settings["src"])
+    has_other_recipe = earlier and earlier.recipe != result.recipe
+    if earlier and not (has_other_recipe or result.table) and _is_compressed(result, settings):
+        say(f"All that can be compressed is already in {earlier.out}")
         return
     words = [
         "compress",
         settings["src"],
         *flags.as_words(settings, RECIPE, flags_for("frame_folders", "exclude")),
     ]
+    if earlier and has_other_recipe:
+        say(f"{earlier.out} has another recipe, so this takes another OUT:")
+        words += ["-o", f"{earlier.out}_{Recipe(**result.recipe).digest[:6]}"]
     words += ["--engine", "ffmpeg"] if settings.get("vf") or settings.get("tonemap") else []
     failing = result.broken_rows
     if result.table:

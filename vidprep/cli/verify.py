@@ -1,5 +1,6 @@
 """The `vidprep verify` command."""
 
+import math
 import os
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -98,19 +99,20 @@ def describe(result: "vidprep.VerifyResult") -> None:
         say(f"NOT checked, for lack of a partner: {counted(len(result.unpaired), 'video')}")
     ranked = sorted(result.videos, key=worst_first)
     if result.psnr is not None:
-        floor = f"a video fails below {result.min_psnr:g}"
+        floor = f"; a video fails below {result.min_psnr:g}" if result.min_psnr else ""
         table(
             [
                 (
                     "Luma PSNR",
-                    f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB; {floor}",
+                    f"mean {result.psnr:.1f} dB, worst frame {result.worst_psnr:.1f} dB{floor}",
                 ),
                 ("SSIM", f"mean {result.ssim:.4f}, worst frame {result.worst_ssim:.4f}"),
                 ("Time offset", f"at most {abs(result.offset_ms or 0):.0f} ms"),
             ]
         )
         measured = sorted((v.psnr, v.output) for v in ranked if v.psnr is not None)
-        lowest = (each for each in measured[:_WORST] if each[0] < result.min_psnr + _NEAR_DB)
+        near = math.inf if result.min_psnr is None else result.min_psnr + _NEAR_DB
+        lowest = (each for each in measured[:_WORST] if each[0] < near)
         say_list("Lowest quality", [f"{psnr:.1f} dB  {name}" for psnr, name in lowest])
     say_list("Notes", [*dict.fromkeys(f"{v.source}: {note}" for v in ranked for note in v.notes)])
     say_list("Sources without an output, and outputs without a source", result.unpaired)

@@ -9,7 +9,6 @@ import hashlib
 import io
 import posixpath
 import tarfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from msgspec.structs import replace
 from vidprep.compression.job import Job, Outcome, RemainingWork, Run
 from vidprep.compression.publish import publish_archive
 from vidprep.compression.stored import Stored
+from vidprep.corpus.naming import name_in_tar
 from vidprep.errors import SourceChanged, VideoError, cause
 from vidprep.manifest.records import (
     FAILED,
@@ -41,9 +41,9 @@ from vidprep.sources.file_types import (
     TARS,
     archive_kind,
     enclosing_tar,
+    is_video,
     member_name,
     sample_key,
-    without_extension,
 )
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.hashing import sha256_of_file
@@ -163,6 +163,15 @@ def _note_places(
     outcome.refreshed = [placed(record) for name, record in earlier.items() if name not in new]
 
 
+def _has_namesakes(fetcher: Fetcher, run: Run, archive: str, gathering: _Gathering) -> bool:
+    """Tell whether a tar has two videos such as `K.gif` and `K.mp4`, whose fields must differ."""
+    videos = set(gathering.videos)
+    if run.options.exclude:  # An excluded video is copied under its own name.
+        names = (f"{archive}/{member_name(info.name)}" for info, _ in _members(fetcher, archive))
+        videos.update(filter(is_video, names))
+    return len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
+
+
 def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArchive) -> Outcome:
     """Write a tar of outputs, unless the one in OUT is current or must stay. Return the Outcome."""
     outcome = gathering.outcome
@@ -195,17 +204,16 @@ def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArc
     has_same_members = done.keys() == {name for name, record in old.items() if record.status == OK}
     if earlier.is_intact and is_untouched and has_same_members and done.keys().isdisjoint(new):
         return outcome
-    # A loader takes an extension for a field's name, so `K.gif` and `K.mp4` each keep their own.
-    stems = Counter(map(without_extension, done))
-    members = {
-        name: _NewMember(
-            record,
-            outcome.unpublished.get(name),
-            record.source if stems[without_extension(name)] > 1 else record.output or "",
-        )
-        for name, record in done.items()
-    }
     with Fetcher(run.source, run.id) as fetcher, run.out.temporary_file() as path:
+        keeps_names = run.recipe.keep_names or _has_namesakes(fetcher, run, archive.name, gathering)
+        members = {
+            name: _NewMember(
+                record,
+                outcome.unpublished.get(name),
+                name_in_tar(record.source, keep_names=keeps_names),
+            )
+            for name, record in done.items()
+        }
         offsets, outcome.copied = _rewrite_tar(
             fetcher, run, archive.name, members, set(culprits), path
         )

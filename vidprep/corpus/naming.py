@@ -101,6 +101,11 @@ def _frame_folder_names(source: Source) -> tuple[str, ...]:
     return names[1:] if is_top and any(map(is_video, source.namesakes)) else names
 
 
+def name_in_tar(source: str, *, keep_names: bool) -> str:
+    """Return the name of a video's output in a kept tar."""
+    return source if keep_names or source.endswith(".mp4") else _mp4_names(source)[0]
+
+
 def candidate_names(source: Source, *, keep_names: bool = False) -> tuple[str, ...]:
     """Return the output names that a video may take, best first: `a.mp4`, then `a.avi.mp4`."""
     if source.kind == "lmdb":
@@ -161,9 +166,12 @@ class NameRegistry:
         """Return the source's earlier output name, else reserve a free one, else a Problem."""
         candidates = candidate_names(source, keep_names=self._keep_names)
         if in_tar:  # Whether two share a name shows only when their tar is written.
-            keeps_name = self._keep_names or source.name.endswith(".mp4")
-            usual = source.name if keeps_name else _mp4_names(source.name)[0]
-            return usual if keeps_name else next(filter(None, map(base_name, previous)), usual)
+            usual = name_in_tar(source.name, keep_names=self._keep_names)
+            return (
+                usual
+                if usual == source.name
+                else next(filter(None, map(base_name, previous)), usual)
+            )
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in filter(None, map(base_name, previous)):
             if name in candidates or self.may_keep(source, name):

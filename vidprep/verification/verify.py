@@ -59,8 +59,8 @@ class VerifyResult:
     """What an image model notices."""
     model: ModelResult | None = None
     """What a video model notices."""
-    min_psnr: float = DEFAULT_MIN_PSNR
-    """The floor for each output's mean PSNR."""
+    min_psnr: float | None = DEFAULT_MIN_PSNR
+    """The floor for each output's mean PSNR. None if tone-mapped outputs were exempt from it."""
 
 
 def worst_first(check: VideoCheck) -> tuple[bool, float]:
@@ -171,7 +171,7 @@ def verify(
             checks += _changed_archives(corpus, checks)
         embedded = embedder.result(min_cosine) if embedder else None
         result = _summarise(checks, stray, corpus, inspector.reader, embedded, answered)
-        if min_psnr is not None:
+        if min_psnr is not None or (corpus.header and corpus.header.recipe.get("tonemap")):
             result = replace(result, min_psnr=min_psnr)
         if corpus.header:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
