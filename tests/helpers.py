@@ -112,6 +112,15 @@ def copies(clip, folder, *names):
     return folder
 
 
+def packed(folder):
+    """Return the content of each member of the tars in a folder, by its name."""
+    found = {}
+    for path in sorted(folder.glob("*.tar")):
+        with tarfile.open(path) as tar:
+            found |= {name: tar.extractfile(name).read() for name in tar.getnames()}
+    return found
+
+
 def archive(path, members):
     if path.suffix == ".zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:

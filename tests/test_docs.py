@@ -192,7 +192,7 @@ def test_lerobot(follow, tmp_path):
     top, depth = json.loads(read("robot_small/meta/info.json"))["features"].values()
     assert (top["shape"], depth) == ([3, 256, 342], feature)
     changed = {"video.height": 256, "video.width": 342, "video.codec": "h264"}
-    changed |= {"video.preset": "veryfast", "video.crf": 21, "video.extra_options": {}}
+    changed |= {"video.preset": "superfast", "video.crf": 21, "video.extra_options": {}}
     assert top["info"] == details | changed
     name = f"videos/{cameras[1]}/chunk-000/file-000.mp4"
     assert contents(tmp_path / "robot_small")[name] == contents(tmp_path / "robot")[name]
@@ -251,8 +251,7 @@ def test_webdataset(follow, clip, tmp_path):
     )
     follow("WebDataset in new shards")
     assert (
-        subprocess.check_output(["tar", "tf", "new_shards/shard-000000.tar"])
-        == b"s/0.mp4\ns/0.txt\n"
+        subprocess.check_output(["tar", "tf", "new_shards/shard-000000.tar"]) == b"0.mp4\n0.txt\n"
     )
 
 

@@ -2,11 +2,10 @@
 
 import json
 import os
-import tarfile
 from fractions import Fraction
 
 import pytest
-from helpers import archive, contents, copies, counts, kinds, records, run, run_json
+from helpers import archive, contents, copies, counts, kinds, packed, records, run, run_json
 from videos import due, make, numbers
 
 import vidprep
@@ -122,8 +121,8 @@ def test_a_caption_lands_beside_each_clip(video, src, out, tmp_path, shards):
     (src / "b.txt").write_text("mended")
     assert vidprep.compress(src, out, copy_other=True).copied == 3
     run("pack", out, tmp_path / "shards")
-    with tarfile.open(tmp_path / "shards/shard-000000.tar") as tar:
-        assert len(tar.getnames()) == 15 and tar.extractfile("b_562-1125.txt").read() == b"mended"
+    members = packed(tmp_path / "shards")
+    assert len(members) == 15 and members["b_562-1125.txt"] == b"mended"
     (src / "b.avi").unlink()
     run("prune", out)
     assert [name for name in contents(out) if name[:2] != "s/"] == ["notes.txt"]

@@ -140,8 +140,8 @@ def test_pack_keeps_the_views_of_a_sample_from_a_tar_together(samples, src, out,
     vidprep.compress(src, out, copy_other=True)
     run("pack", out, tmp_path / "new", "--shard-size", 1)
     assert [list(members(path)) for path in sorted((tmp_path / "new").iterdir())] == [
-        ["x/d/ep0.left.mp4", "x/d/ep0.txt", "x/d/ep0.right.mp4"],
-        ["x/z.mp4", "x/z.json"],
+        ["d/ep0.left.mp4", "d/ep0.txt", "d/ep0.right.mp4"],
+        ["z.mp4", "z.json"],
     ]
 
 
@@ -158,12 +158,12 @@ def test_a_tar_that_the_user_has_added_to_stays_and_verify_sees_it(samples, src,
     assert vidprep.compress(src, out, overwrite=True).ok and list(members(out / "x.tar")) == NAMES
 
 
-def test_fields_never_swap_and_links_never_dangle(clip, src, out):
-    archive(src / "x.tar", {"0.webm": clip.read_bytes(), "0.mp4": clip.read_bytes(), "0.txt": b"a"})
+def test_a_link_to_a_sample_that_is_left_out_does_not_dangle(clip, src, out):
+    archive(src / "x.tar", {"0.webm": clip.read_bytes(), "0.mp4": b"", "0.txt": b"a"})
     with tarfile.open(src / "x.tar", "a") as tar:
         link = tarfile.TarInfo("1.txt")
         link.type, link.linkname = tarfile.LNKTYPE, "0.txt"
         tar.addfile(link)
     vidprep.compress(src, out, keep_archives=True)
-    assert kinds(out) == {"x.tar/0.mp4": "name-conflict", "x.tar/0.webm": "sample-left-out"}
+    assert kinds(out) == {"x.tar/0.mp4": "empty", "x.tar/0.webm": "sample-left-out"}
     assert members(out / "x.tar") == {"1.txt": b"a"}

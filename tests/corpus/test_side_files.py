@@ -1,9 +1,7 @@
 """Every command gives a side file to the same video."""
 
-import tarfile
-
 import pytest
-from helpers import contents, copies
+from helpers import contents, copies, packed
 
 import vidprep
 
@@ -39,9 +37,11 @@ def test_prune_removes_only_its_videos_side_files(captioned, out, video, own):
 def test_a_pack_and_clips_keep_them_with_their_videos(captioned, out, tmp_path):
     vidprep.compress(captioned, out, copy_other=True)
     vidprep.pack(out, tmp_path / "pack")
-    with tarfile.open(tmp_path / "pack/shard-000000.tar") as tar:
-        packed = {name: tar.extractfile(name).read() for name in tar.getnames()}
-    assert (packed["a.en.auto.txt"], packed["a%2Ev2.en.txt"]) == (b"a.en.auto.txt", b"a.v2.en.txt")
+    members = packed(tmp_path / "pack")
+    assert (members["a.en.auto.txt"], members["a%2Ev2.en.txt"]) == (
+        b"a.en.auto.txt",
+        b"a.v2.en.txt",
+    )
 
     clips = tmp_path / "clips"
     vidprep.compress(captioned, clips, clip_frames=3, copy_other=True)

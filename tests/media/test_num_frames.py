@@ -73,7 +73,7 @@ def test_it_takes_the_place_of_any_rate_and_a_bare_rerun_keeps_it(clip, out):
     assert numbers(out / "clip.mp4") == [7, 22]
     assert counts(vidprep.compress(clip, out)) == (0, 1, 0)
     status = run("status", out).stdout
-    assert "num_frames=2" in status and "fps=" not in status
+    assert "2 frames from the middles" in status and "fps" not in status
     assert load_recipe("vlm", num_frames=8).max_frames is None
 
 

@@ -127,7 +127,8 @@ def test_a_file_is_recorded_as_it_was_read_and_not_as_it_was_listed(src, out):
 
 
 def test_a_file_that_is_replaced_while_it_is_encoded_gives_no_output(src, out, tmp_path):
-    video, other = make(src / "a.mp4"), make(tmp_path / "other.mp4", first=100)
+    video = make(src / "a.mp4", frames=60, fps=300)  # More than a batch, so that it stays open.
+    other = make(tmp_path / "other.mp4", first=100)
     process = start("compress", src, "-o", out, *SLOWLY)
     worker = worker_encoding(video, process)
     worker.suspend()
