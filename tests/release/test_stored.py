@@ -141,3 +141,9 @@ def test_the_command_that_made_it_redoes_nothing(release, name):
     if name != "failed":  # Its failure is tried again, and so has a new record.
         assert_manifest_holds(release, name)
     assert run_json("status", out)["unfinished_runs"] == 0
+
+
+@pytest.mark.parametrize("release", ["0.2"])
+def test_scan_knows_a_finished_corpus(release):
+    shutil.move("out/whole", "src_compressed")
+    assert "is already in" in run("scan", "src", "--sample", 0).stdout

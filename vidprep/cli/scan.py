@@ -142,7 +142,8 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
         say("No row is left to compress")
         return
     earlier = _default_corpus(settings["src"])
-    has_other_recipe = earlier and earlier.recipe != result.recipe
+    # An older release's recipe lacks the keys that have been added since.
+    has_other_recipe = earlier and Recipe().as_dict() | earlier.recipe != result.recipe
     if earlier and not (has_other_recipe or result.table) and _is_compressed(result, settings):
         say(f"All that can be compressed is already in {earlier.out}")
         return
