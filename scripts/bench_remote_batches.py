@@ -2,21 +2,14 @@
 
 import argparse
 import multiprocessing
-import os
-import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
+from bench_object_store import start_s3
 from measure import print_table, spread
-from moto.core import DEFAULT_ACCOUNT_ID
-from moto.s3.models import s3_backends
 
 import vidprep
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from s3_server import Server
 
 BATCH = 32
 
@@ -38,11 +31,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--delay", type=float, default=0.08, help="seconds")
     parser.add_argument("--rounds", type=int, default=11)
-    options, server = parser.parse_args(), Server()
-    threading.Thread(target=server.http.serve_forever, daemon=True).start()
-    os.environ.update(server.environment)
-    backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
-    backend.create_bucket("videos", "us-east-1")
+    options = parser.parse_args()
+    server, backend = start_s3()
     with tempfile.TemporaryDirectory() as name:
         (src := Path(name, "src")).mkdir()
         for copy in "ab":  # So that a batch needs a request for each item.

@@ -24,6 +24,16 @@ _POWERS = "-dac_override,-dac_read_search"
 _DROP_POWERS = ["setpriv", f"--bounding-set={_POWERS}", f"--inh-caps={_POWERS}"]
 UNPRIVILEGED = _DROP_POWERS if os.geteuid() == 0 else []
 """A command prefix that makes file permissions hold even for root."""
+EACH_READER = pytest.mark.parametrize(
+    "reader",
+    [
+        "decord",
+        "pyav",
+        "vidprep",
+        pytest.param("opencv", marks=pytest.mark.needs("cv2")),
+        pytest.param("torchcodec", marks=[pytest.mark.slow, pytest.mark.needs("torchcodec")]),
+    ],
+)
 
 
 def run(*words, status=0, cwd=None, prefix=None, **options):

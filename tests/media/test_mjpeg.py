@@ -4,7 +4,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from helpers import contents, read_with, records, run, run_json
+from helpers import EACH_READER, contents, read_with, records, run, run_json
 from videos import H264, difference, make, number_of, picture
 
 import vidprep
@@ -37,16 +37,7 @@ def fastest(request, tmp_path_factory):
     return root / "out"
 
 
-@pytest.mark.parametrize(
-    "reader",
-    [
-        "decord",
-        "pyav",
-        "vidprep",
-        pytest.param("opencv", marks=pytest.mark.needs("cv2")),
-        pytest.param("torchcodec", marks=[pytest.mark.slow, pytest.mark.needs("torchcodec")]),
-    ],
-)
+@EACH_READER
 def test_colours_are_right_in_every_reader(fastest, reader):
     with Child() as child:
         for record in records(fastest):

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import psutil
 import pytest
-from helpers import read_with
+from helpers import EACH_READER, read_with
 from videos import H264, difference, ffmpeg, make, number_of, set_display_matrix
 
 import vidprep
@@ -91,16 +91,7 @@ def tagged(clip, tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize(
-    "reader",
-    [
-        "decord",
-        "pyav",
-        "vidprep",
-        pytest.param("opencv", marks=pytest.mark.needs("cv2")),
-        pytest.param("torchcodec", marks=[pytest.mark.slow, pytest.mark.needs("torchcodec")]),
-    ],
-)
+@EACH_READER
 def test_rare_colour_tags_read_everywhere_as_decord_shows_their_source(tagged, reader):
     for tag in RARE_TAGS:
         source = read_with("decord", tagged / f"src/{tag}.mp4", [0], None)

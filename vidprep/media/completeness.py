@@ -28,7 +28,7 @@ def reaches_declared_end(path: str) -> bool:
 
 
 def _mp4_is_complete(file: BinaryIO, size: int) -> bool:
-    names = {name for name, end in sniff.mp4_boxes(file, size) if end <= size}
+    names = {name for name, box in sniff.mp4_boxes(file, range(size)) if box.stop <= size}
     # Nothing counts the fragments of a fragmented file, but their index comes after the last.
     return {b"moov", b"mdat"} <= names and (b"moof" not in names or b"mfra" in names)
 

@@ -19,6 +19,7 @@ import av
 from vidprep.media.bitstream import NalStream
 from vidprep.media.container import Input, fraction, open_bytes, open_video, packets_of
 from vidprep.media.packets import Packets
+from vidprep.media.sniff import mp4_boxes
 
 FEWEST_PACKETS = 3000
 """Below this many, reading every packet is about as quick."""
@@ -27,18 +28,14 @@ _SHORTEST_GOP = 20
 
 def _inside(file: BinaryIO, box: range, *path: bytes) -> Iterator[range]:
     """Yield the byte range of the content of each box that lies at this path of types in `box`."""
-    start = box.start
-    while path and start + 16 <= box.stop:
-        file.seek(start)
-        size, kind, long_size = struct.unpack(">I4sQ", file.read(16))
-        header, size = (16, long_size) if size == 1 else (8, size)
-        if size < header:
-            return
-        if kind == path[0]:
-            yield from _inside(file, range(start + header, min(start + size, box.stop)), *path[1:])
-        start += size
     if not path:
         yield box
+        return
+    for kind, inner in mp4_boxes(file, box):
+        if inner.stop < inner.start:  # It is shorter than its own header.
+            return
+        if kind == path[0]:
+            yield from _inside(file, range(inner.start, min(inner.stop, box.stop)), *path[1:])
 
 
 def _composition_offsets(file: BinaryIO, track: int) -> Iterator[int]:

@@ -39,7 +39,8 @@ def is_cut_short(file: BinaryIO) -> bool:
     head = file.read(2 * _TS_PACKET + 1)
     if is_mp4(head):
         # Other boxes may be the trailers that phones append.
-        return any(end > size and name in _MP4_DATA_BOXES for name, end in mp4_boxes(file, size))
+        boxes = mp4_boxes(file, range(size))
+        return any(box.stop > size and name in _MP4_DATA_BOXES for name, box in boxes)
     if head[:4] == b"RIFF":
         declared = int.from_bytes(head[4:8], "little")
         return size < declared < 0xFFFFFFFF  # All ones: written to a pipe, so never filled in.
@@ -48,14 +49,14 @@ def is_cut_short(file: BinaryIO) -> bool:
     return False
 
 
-def mp4_boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, int]]:
-    """Yield each top-level MP4 box's type and declared end offset, until one has no length."""
-    position = 0
-    while position + 16 <= size:
+def mp4_boxes(file: BinaryIO, within: range) -> Iterator[tuple[bytes, range]]:
+    """Yield the type and declared content of each MP4 box in a byte range, until one has none."""
+    position = within.start
+    while position + 16 <= within.stop:
         file.seek(position)
         length, name, long_length = struct.unpack(">I4sQ", file.read(16))
-        length = long_length if length == 1 else length
+        header, length = (16, long_length) if length == 1 else (8, length)
         if length < 8:
             return
+        yield name, range(position + header, position + length)
         position += length
-        yield name, position

@@ -3,130 +3,26 @@
 import io
 import os
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from itertools import chain, groupby, pairwise
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
-from vidprep import extras, heartbeat
-from vidprep.errors import ReadError, StorageError, UsageError, VidprepError, cause
+from vidprep import heartbeat
+from vidprep.errors import ReadError, StorageError, UsageError, cause
+from vidprep.storage.connection import Connection, connection, error_code
 from vidprep.storage.own_files import scratch_folder
 from vidprep.storage.ranges import BLOCK, ranged_file
-from vidprep.storage.store import REQUESTS_AT_ONCE, Folder, FolderState, Stat, Store, warn_once
-from vidprep.storage.web import PASSING_STATUSES, PAUSES, download, is_web
+from vidprep.storage.store import Folder, FolderState, Stat, Store, warn_once
+from vidprep.storage.web import download, is_web
 
-T = TypeVar("T")
 _PART = 16 << 20
 # These list a whole tree at once, and raise if they cannot. Others are listed folder by folder,
 # since fsspec's own walk takes a folder that it cannot list for an empty one.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 _TIME_KEYS = ("LastModified", "last_modified", "last_commit", "mtime", "updated", "modify")
-# s3fs raises PermissionError for these, as it does for one forbidden object.
-_REFUSED_CREDENTIALS = (
-    "ExpiredToken", "InvalidAccessKeyId", "InvalidSecurity", "RequestTimeTooSkewed",
-    "SignatureDoesNotMatch",
-)  # fmt: skip
-
-
-def _error_code(error: BaseException) -> str | None:
-    """Return the S3 error code, such as `ExpiredToken`, behind an s3fs exception, or None."""
-    response = getattr(error.__cause__, "response", None)
-    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
-
-
-def _with_retries(request: Callable[[Any], T], system: Any) -> T:
-    """Call a read-only request, and again if S3 is busy. Its client gives up on a 429 too soon."""
-    for pause in PAUSES:
-        try:
-            return request(system)
-        except OSError as error:
-            response = getattr(error.__cause__, "response", None)
-            facts = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
-            if facts.get("HTTPStatusCode") not in PASSING_STATUSES:
-                raise
-        time.sleep(pause)
-    return request(system)
-
-
-def _lacks_credentials(error: BaseException) -> bool:
-    # By class name, since each cloud's SDK has its own classes and may not be installed.
-    return "Credential" in type(error).__name__ or "Profile" in type(error).__name__
-
-
-class _Connection:
-    """The fsspec file system for one URL. Its back end does most retries."""
-
-    def __init__(self, url: str, shown: str) -> None:
-        self._url, self._shown, self.scheme = url, shown, url.partition("://")[0]
-        self.is_s3 = self.scheme in ("s3", "s3a")
-        self.system, path = self._open()
-        self.path: str = path.rstrip("/")
-        self._reader = self.system
-
-    def _open(self, **options: Any) -> tuple[Any, str]:
-        fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
-        if self.is_s3:
-            extras.require("s3fs", extra="s3", purpose="an s3:// URL")
-            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-            options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **own}
-        if self.scheme == "hf":  # Otherwise Hugging Face's listings have no times.
-            options["expand_info"] = True
-        if self.scheme not in ("sftp", "ssh"):  # Those hand every option to paramiko.
-            options["use_listings_cache"] = False
-        try:
-            system, path = fsspec.url_to_fs(self._url, **options)
-        except (ValueError, ImportError, TypeError) as error:
-            raise UsageError(f"cannot open {self.scheme}:// URLs: {error}") from None
-        except Exception as error:  # noqa: BLE001 (some back ends connect at once)
-            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
-        return system, path
-
-    def _send(self, request: Callable[[Any], T], system: Any) -> T:
-        heartbeat.beat()
-        try:
-            return request(system)
-        except (FileNotFoundError, PermissionError) as error:
-            if _error_code(error) in _REFUSED_CREDENTIALS:
-                message = f"the credentials for {self._shown} are refused: {cause(error)}"
-                raise _NoAccess(message) from None
-            raise
-        except VidprepError:
-            raise
-        except Exception as error:  # noqa: BLE001 (back ends share no base class)
-            if _lacks_credentials(error):
-                raise _NoAccess(f"no credentials for {self._shown}: {cause(error)}") from None
-            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
-
-    def write(self, request: Callable[[Any], T]) -> T:
-        """Call `request` with the file system that has credentials, and translate its errors."""
-        return self._send(request, self.system)
-
-    def read(self, request: Callable[[Any], T]) -> T:
-        """Call a read-only `request` with the file system. If S3 refuses, try it unsigned too."""
-        request = partial(_with_retries, request)
-        try:
-            return self._send(request, self._reader)
-        except (_NoAccess, PermissionError):
-            if self.is_s3:
-                other = self._open(anon=True)[0] if self._reader is self.system else self.system
-                with suppress(StorageError, PermissionError):
-                    result = self._send(request, other)
-                    self._reader = other
-                    return result
-            raise
-
-
-class _NoAccess(StorageError):
-    """Error for credentials that are missing or refused."""
-
-
-@cache
-def _connection(url: str, shown: str, pid: int) -> _Connection:
-    """Return the connection to `url`, cached by `pid` since a fork cannot use its parent's."""
-    return _Connection(url, shown)
 
 
 def _stat(info: dict[str, Any]) -> Stat:
@@ -153,7 +49,7 @@ def _first_bytes(s3: Any, bucket: str, key: str, count: int) -> tuple[bytes, int
     try:
         answer = s3.call_s3("get_object", Bucket=bucket, Key=key, Range=f"bytes=0-{count - 1}")
     except OSError as error:
-        if _error_code(error) != "InvalidRange":  # That is the answer for an empty object.
+        if error_code(error) != "InvalidRange":  # That is the answer for an empty object.
             raise
         return b"", 0
     size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
@@ -180,8 +76,8 @@ def _make_folders(path: str, system: Any) -> None:
 
 class RemoteStore(Store):
     @property
-    def _remote(self) -> _Connection:
-        return _connection(self.root, str(self), os.getpid())
+    def _remote(self) -> Connection:
+        return connection(self.root, str(self), os.getpid())
 
     def _path(self, name: str) -> str:
         return f"{self._remote.path}/{name}"
