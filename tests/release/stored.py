@@ -12,7 +12,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from helpers import copies, run, start, wait_for
+from helpers import archive, copies, run, start, wait_for
 from videos import H264, make
 
 MTIME = 1_700_000_000
@@ -42,8 +42,16 @@ _SECOND = {
     "kept": "archives --keep-archives",
     "failed": "damaged --max-failures 1",
 }
-COMMANDS = {"format1": _FIRST, "0.2": _SECOND}
-"""format1/ is from vidprep 0.1 (commit 6cc723a), and 0.2/ from commit 87a0928."""
+_THIRD = {
+    "whole": "src --copy-other",
+    "num-frames": "src --num-frames 4",
+    "frames": "frames --frame-folders 30000/1001",
+    "split": "split --copy-other",
+    "kept-split": "split --keep-archives",
+    "parquet": "parquet",
+}
+COMMANDS = {"format1": _FIRST, "0.2": _SECOND, "0.3": _THIRD}
+"""format1/ is from vidprep 0.1 (commit 6cc723a), 0.2/ from 87a0928, and 0.3/ from 9cb5fe1."""
 
 
 EDITED = {
@@ -75,8 +83,20 @@ def _make_sources():
             tar.addfile(member, io.BytesIO(data))
     with zipfile.ZipFile("archives/y.zip", "w") as archive:
         archive.writestr(zipfile.ZipInfo("1.avi"), second.read_bytes())
-    for path in Path().rglob("*"):
-        os.utime(path, (MTIME, MTIME))
+
+
+def _make_published_sources():
+    from published import image, in_parts, parquet, write
+
+    first, second = (Path("src", name).read_bytes() for name in ("a.mp4", "sub/b.avi"))
+    frames = {f"{n:05}.jpg": image(n, size=(96, 64)) for n in range(0, 30, 5)}
+    write(Path("frames/walk"), frames)
+    archive(Path("frames/x.tar"), {f"run/{name}": data for name, data in frames.items()})
+    whole = archive(Path("x.tar"), {"0.mp4": first, "0.cls": b"3", "1.avi": second})
+    write(Path("split"), in_parts(whole.read_bytes(), ["x_part00.tar", "x_part01.tar"]))
+    whole.unlink()
+    cells = [{"bytes": first, "path": None}, {"bytes": second, "path": "b.avi"}]
+    write(Path("parquet"), {"train.parquet": parquet({"video": cells, "label": [3, 4]})})
 
 
 def _kill_after_the_first_record():
@@ -91,6 +111,9 @@ if __name__ == "__main__":
     os.makedirs(sys.argv[1])
     os.chdir(sys.argv[1])
     _make_sources()
+    _make_published_sources()
+    for path in Path().rglob("*"):
+        os.utime(path, (MTIME, MTIME))
     for corpus in COMMANDS[sys.argv[1]]:
         if corpus == "killed":
             _kill_after_the_first_record()

@@ -15,6 +15,7 @@ from release.stored import COMMANDS, MTIME, SEGMENTS, compress_words
 import vidprep
 
 STORED = Path(__file__).parent
+pytestmark = pytest.mark.needs("pyarrow")
 each_corpus = pytest.mark.parametrize(
     ("release", "name"), [(release, name) for release in COMMANDS for name in COMMANDS[release]]
 )
@@ -56,6 +57,7 @@ def assert_manifest_holds(release, name):
     [
         ("format1", "0e75f8dabcb26884"),
         ("0.2", "1449b2e08e38c762"),
+        ("0.3", "a9e65c17b9bc2844"),
         ("0.1-edited", "f2d45b730e2b8d55"),
     ],
 )
