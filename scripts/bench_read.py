@@ -9,9 +9,9 @@ from bench_compress import clip4clip_recipe
 from measure import cost_of, ffmpeg, print_table, spread, videos_in
 
 import vidprep
-from vidprep.benchmark.timing import Reading, load_reader, match_by_time, time_reading
+from vidprep.benchmark.timing import Reading, match_by_time, time_reading
 from vidprep.profiles import DEFAULT_PROFILE, profile_names
-from vidprep.readers.libraries import READERS
+from vidprep.readers.libraries import READERS, load_reader
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 
@@ -48,7 +48,7 @@ def time_reader(reader: str, videos: list[dict[str, tuple]], rounds: int) -> dic
     """Each side's mean for each round. The first round only warms up."""
     means: dict[str, list[float]] = {side: [] for side in videos[0]}
     with Child() as child:
-        child.call(load_reader, reader, timeout=120)
+        load_reader(child.call, reader)
         for number in range(rounds + 1):
             for side in list(means)[:: -1 if number % 2 else 1]:
                 each = [

@@ -5,11 +5,23 @@ import threading
 import traceback
 from typing import Self
 
+from vidprep.urls import without_secrets
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), ()
+    return True
+
+
 logger = logging.getLogger("vidprep")
+logger.addFilter(_hide_secrets)
 
 
 class VidprepError(Exception):
     """The base class of every error that vidprep raises on purpose."""
+
+    def __init__(self, *texts: object) -> None:
+        super().__init__(*(without_secrets(str(text)) for text in texts))
 
 
 class UsageError(VidprepError, ValueError):
@@ -31,8 +43,8 @@ class VideoError(VidprepError):
         if message is None:  # A DataLoader raises a worker's error again from one string.
             kind, message = "unreadable", kind
         super().__init__(kind, message)
-        self.kind = kind
-        self.message = message
+        self.kind: str = kind
+        self.message: str = self.args[1]
 
     def __str__(self) -> str:
         return self.message

@@ -44,9 +44,9 @@ _RATE_KEYS = ("min_frames", "max_frames", "frame_multiple")
 """The keys that adapt `fps` to each video."""
 
 
-def is_rate(value: Any) -> bool:
+def is_rate(value: Any, highest: int = 1000) -> bool:
     try:
-        return Fraction(1, 1000) <= Fraction(str(value)) <= 1000
+        return Fraction(1, 1000) <= Fraction(str(value)) <= highest
     except (ValueError, ZeroDivisionError):
         return False
 

@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote_to_bytes
 
 from vidprep.errors import UsageError
+from vidprep.urls import without_secrets
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?)")
@@ -13,6 +14,24 @@ _MAX_SECONDS = 10**9
 
 def is_utf8(name: str) -> bool:
     return name.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in name)
+
+
+def name_bytes(name: str) -> bytes:
+    """Return the bytes of a file's name. Names are UTF-8 whatever the locale."""
+    return name.encode("utf-8", "surrogateescape")
+
+
+def name_of_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def path_of_name(name: str) -> str:
+    """Spell a name as Python spells paths, which differs in a locale other than UTF-8."""
+    return name if name.isascii() or "://" in name else os.fsdecode(name_bytes(name))
+
+
+def name_of_path(path: str) -> str:
+    return path if path.isascii() or "://" in path else name_of_bytes(os.fsencode(path))
 
 
 def escape(name: str) -> str:
@@ -24,12 +43,12 @@ def escape(name: str) -> str:
 
 
 def unescape(name: str) -> str:
-    return os.fsdecode(unquote_to_bytes(name))
+    return name_of_bytes(unquote_to_bytes(name))
 
 
 def printable(text: str) -> str:
-    """Spell out control characters and stray bytes, so that the text is safe on a terminal."""
-    if text.isprintable():
+    """Return text that is safe to show: no secrets of URLs, control characters or stray bytes."""
+    if (text := without_secrets(text)).isprintable():
         return text
     return "".join(
         letter if letter.isprintable() else ascii(letter)[1:-1].replace("\\udc", "\\x")

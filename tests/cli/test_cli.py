@@ -35,6 +35,7 @@ def test_version_and_completion():
     assert run(env=os.environ | asked).stdout.split() == ["compress"]
 
 
+@pytest.mark.lower_bounds
 def test_compress_then_status_in_the_current_folder(clip, src, tmp_path):
     copies(clip, src, "a.mp4", "notes.txt").joinpath("bad.mp4").touch()
     assert "no compressed corpus" in run("status", cwd=tmp_path, status=2).stderr
@@ -66,6 +67,7 @@ def test_compress_then_status_in_the_current_folder(clip, src, tmp_path):
         (["doctor", "--gpus", "0"], "gpus must be"),
     ],
 )
+@pytest.mark.lower_bounds
 def test_wrong_usage_exits_2_and_writes_nothing(src, words, message):
     done = run(*words, cwd=src, status=2)
     assert message in done.stderr and not done.stdout
@@ -79,6 +81,7 @@ def test_the_model_after_embed_is_optional(tmp_path):
     assert with_default_model(["--embed", "a/model"]) == ["--embed", "a/model"]
 
 
+@pytest.mark.lower_bounds
 def test_a_terminal_gets_a_bar(corpus, out):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))

@@ -1,5 +1,6 @@
 """What the commands say that they did, and what they suggest."""
 
+import io
 import shlex
 import struct
 from pathlib import Path
@@ -9,6 +10,7 @@ from helpers import copies, records, run
 from videos import ffmpeg, make
 
 import vidprep
+from vidprep.cli import terminal
 from vidprep.cli.recipe_words import recipe_in_words
 from vidprep.profiles import load_recipe, profile_names
 
@@ -95,3 +97,14 @@ def test_a_setting_past_a_limit_names_the_limit(corpus, tmp_path):
         (tmp_path / "deep.toml").write_text(text)
         with pytest.raises(vidprep.UsageError, match=r"nested|must be"):
             vidprep.compress(corpus / "src", tmp_path / "out", profile=tmp_path / "deep.toml")
+
+
+def test_the_bars_rate_counts_the_time_in_which_no_video_ends(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("tqdm.std.time", lambda: now[0])
+    monkeypatch.setattr("sys.stderr", io.StringIO())
+    with terminal._progress_bar() as update:
+        for tenth in range(1, 201):
+            now[0] = tenth / 10
+            update(vidprep.Progress(tenth // 20, 100, 0, 0, searching=False))
+        assert "10/100 [00:20<03:00,  2.00s/video" in str(terminal._bar)

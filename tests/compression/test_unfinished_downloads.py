@@ -211,11 +211,24 @@ def test_zeros_that_begin_exactly_at_a_header_are_damage_too(clip, src, out):
     assert counts(result) == (3, 0, 1) and "zeros" in result.failure_examples["damaged-archive"]
 
 
-@pytest.mark.parametrize("blocks", [1, 20, 126, 128, 8192])
-def test_a_tars_own_padding_is_no_damage(clip, src, out, tmp_path, blocks):
+@pytest.mark.parametrize("blocks", [1, 7, 20, 120, 126, 128, 200, 333, 8192])
+@pytest.mark.parametrize("program", ["tar", "tar --format=pax", "bsdtar"])
+def test_a_tars_own_padding_is_no_damage(clip, src, out, tmp_path, blocks, program):
     folder = copies(clip, tmp_path / "videos", "a.mp4")
-    subprocess.run(["tar", f"-b{blocks}", "-cf", src / "x.tar", "-C", folder, "."], check=True)
+    command = [*program.split(), f"-b{blocks}", "-cf", "-", "."]
+    (src / "x.tar").write_bytes(subprocess.check_output(command, cwd=folder))
     assert counts(vidprep.compress(src, out, keep_archives=True)) == (1, 0, 0)
+
+
+def test_a_member_that_long_padding_may_hide_is_pruned_only_when_asked(clip, src, out, tmp_path):
+    folder = copies(clip, tmp_path / "videos", "a.mp4", "b.mp4", "c.mp4")
+    for names in ("a.mp4 b.mp4 c.mp4", "a.mp4 b.mp4"):
+        subprocess.run(
+            ["tar", "-b333", "-cf", src / "x.tar", *names.split()], cwd=folder, check=True
+        )
+        assert vidprep.compress(src, out).ok
+    assert vidprep.prune(out).outputs == []
+    assert vidprep.prune(out, max_delete=1).outputs == ["x/c.mp4"]
 
 
 @pytest.mark.needs("lmdb")

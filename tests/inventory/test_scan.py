@@ -229,6 +229,7 @@ def test_the_report(planted, tmp_path):
 
 
 @pytest.mark.needs("scenedetect")
+@pytest.mark.lower_bounds
 def test_shots_cut_exactly_and_no_clip_crosses_one(src, tmp_path):
     lengths = [40, 7, 49, 31]
     edges = list(pairwise([0, *accumulate(lengths)]))

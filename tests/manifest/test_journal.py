@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import pytest
-from helpers import records
+from helpers import copies, records
 
+import vidprep
 from vidprep.manifest import journal as journal_module
 from vidprep.manifest.journal import Journal, list_journals, unfinished_runs
 from vidprep.manifest.merge import merge_journals, read_records
 from vidprep.manifest.records import Record
+from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import open_store
 from vidprep.storage.own_files import new_run_id
 
@@ -138,3 +140,18 @@ def test_a_journal_from_another_machine_is_merged_at_once_and_removed_after_hour
     merge_journals(local)
     journal.finish()  # Its writer wakes up to find it gone.
     assert (sources(local), states(local)) == (["a"], ["base"])
+
+
+def test_a_cached_listing_of_merged_journals_hides_no_record(clip, src, out, monkeypatch, caplog):
+    vidprep.compress(copies(clip, src, "a.mp4"), out)
+    cached = os.listdir(out)
+    vidprep.compress(copies(clip, src, "b.mp4"), out)
+    with (
+        monkeypatch.context() as patch
+    ):  # As sshfs answers, some seconds after another host's merge.
+        patch.setattr(
+            LocalStore, "list_root", lambda _, start="": (n for n in cached if n.startswith(start))
+        )
+        assert len(vidprep.Clips(out)) == vidprep.status(out).done == 2
+        results = [vidprep.compress(src, out, shard=f"{n}/2", dry_run=True) for n in range(2)]
+    assert sum(each.skipped for each in results) == 2 and "damaged" not in caplog.text

@@ -4,8 +4,8 @@ import tarfile
 
 import numpy as np
 import pytest
-from helpers import EACH_READER, contents, read_with, records, run, run_json
-from videos import H264, difference, make, number_of, picture
+from helpers import EACH_READER, contents, copies, read_with, records, run, run_json
+from videos import H264, difference, make, number_of, packet_places, picture
 
 import vidprep
 from vidprep.workers.child import Child
@@ -96,3 +96,17 @@ def test_a_setting_of_the_other_codec_is_refused(clip, out):
         vidprep.compress(clip, out, profile="fastest", crf=20)
     with pytest.raises(vidprep.UsageError, match="qscale is a setting of mjpeg"):
         vidprep.compress(clip, out, qscale=3)
+
+
+@pytest.mark.parametrize("profile", ["fastest", "clip4clip"])
+def test_an_output_with_a_zeroed_tail_gives_no_wrong_frame(clip, src, out, profile):
+    vidprep.compress(copies(clip, src, "a.mp4"), out, profile=profile)
+    data, clips = (out / "a.mp4").read_bytes(), vidprep.Clips(out, sampler="all")
+    right = vidprep.read_frames(data, [0, 1, 2])
+    start, size = packet_places(out / "a.mp4")[-1]
+    for end in range(start, start + size - 16, size // 40):
+        (out / "a.mp4").write_bytes(data[:end].ljust(len(data), b"\0"))
+        with pytest.raises(vidprep.VideoError):
+            clips[0]
+        if profile == "fastest":  # As in any damaged video, the last whole frame ends it.
+            assert (vidprep.read_frames(out / "a.mp4", [-1])[0] == right[1]).all()

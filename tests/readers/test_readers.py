@@ -36,6 +36,7 @@ def test_a_reader_gives_the_frames_in_the_order_asked(read, corpus):
     assert difference(frames[2], picture(60, (384, 256), scene=1)) < 4
 
 
+@pytest.mark.lower_bounds
 def test_a_reader_reads_our_output(read, corpus):
     assert [number_of(frame) for frame in read(corpus / "out/a.mp4", [11, 0, 5], None)] == [
         110,

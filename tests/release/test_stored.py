@@ -78,8 +78,7 @@ def test_manifest_gives_every_field_of_every_record(release, name):
             last = record.after.frames - 1
             shown = manifest.source_frame(record.source, last, span=record.span)
             assert shown == (record.source_frames or range(last + 1))[last]
-            if not record.output_offset:
-                assert vidprep.read_frames(manifest.path(record), [last]).shape[0] == 1
+            assert vidprep.read_frames(manifest.path(record), [last]).shape[0] == 1
 
 
 @each_corpus

@@ -25,6 +25,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.needs("jinja2", "matplotlib")
+@pytest.mark.lower_bounds
 def test_the_report_stands_alone_and_reuses_only_valid_results(corpus, src, out, tmp_path):
     copies(corpus / "src/a.mp4", src, "<script>alert(1)<.mp4", "b.mp4").joinpath("<i>.mp4").touch()
     vidprep.compress(src, out)

@@ -1,13 +1,19 @@
 """Archives and LMDBs are read as folders are."""
 
 import os
+import struct
 import subprocess
 import sys
+import zipfile
+import zlib
 
 import pytest
-from helpers import archive, contents, kinds, run, with_mounts
+from helpers import archive, contents, copies, counts, kinds, run, with_mounts
+from videos import number_of
 
 import vidprep
+
+_BSDTAR = {"-z": "gz", "-j": "bz2", "-J": "xz", "--zstd": "zst"}
 
 
 @pytest.fixture
@@ -64,6 +70,7 @@ def test_a_damaged_archive_keeps_what_it_yielded(clip, src, out, name):
 
 
 @pytest.mark.needs("lmdb")
+@pytest.mark.lower_bounds
 def test_clipberts_lmdb_in_and_out(corpus, out, tmp_path):
     import lmdb
 
@@ -96,3 +103,73 @@ def test_a_member_too_large_for_scratch_space_fails_alone(clip, src, out, scratc
         done = run("compress", src, "-o", out, status=1, prefix=prefix)
         assert "t.zip/huge.mp4: its 21.0 MB do not fit in" in done.stdout
         assert kinds(out) == {"t.zip/a.mp4": None, "t.zip/huge.mp4": "no-scratch-space"}
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "tar -S --format=gnu -cf - * > x.tar",
+        "tar -S --format=pax -czf - * > x.tar.gz",
+        "bsdtar -cf - * > x.tar",
+        *(f"bsdtar {flag} -cf - * | cat > x.tar.{end}" for flag, end in _BSDTAR.items()),
+    ],
+)
+def test_sparse_members_and_piped_archives_are_valid(clip, src, out, tmp_path, command, keep):
+    folder = copies(clip, tmp_path / "videos", "a.mp4", "b.mp4")
+    with open(folder / "a.mp4", "ab") as file:  # A `free` box that is a hole.
+        file.write((1 << 20).to_bytes(4) + b"free")
+        file.truncate(file.tell() + (1 << 20) - 8)
+    (folder / "a.bin").touch()
+    os.truncate(folder / "a.bin", 1 << 20)
+    subprocess.run(command.replace("> ", f"> {src}/"), shell=True, cwd=folder, check=True)
+    assert counts(vidprep.compress(src, out, keep_archives=keep, copy_other=True)) == (2, 0, 0)
+    manifest = vidprep.Manifest(out)
+    assert [number_of(vidprep.read_frames(manifest.path(each), [1])[0]) for each in manifest] == [
+        10,
+        10,
+    ]
+    assert next(iter(manifest)).source_sha256 == contents(folder)["a.mp4"]
+    if keep:
+        subprocess.run(["tar", "xf", *contents(out)], cwd=out, check=True)
+    assert next(out.rglob("a.bin")).read_bytes() == bytes(1 << 20)
+
+
+@pytest.mark.parametrize("end", ["xz", "zst"])
+@pytest.mark.lower_bounds
+def test_padding_hides_no_damage_of_a_compressed_stream(clip, src, out, end):
+    flag = {"xz": "-J", "zst": "--zstd"}[end]
+    data = subprocess.check_output(["tar", flag, "-cf", "-", clip.name], cwd=clip.parent)
+    for damaged in (data[:-3], data[:-3] + b"\xff" * 3 + bytes(100), data + b"\0\0more"):
+        (src / f"x.tar.{end}").write_bytes(damaged)
+        assert "damaged-archive" in vidprep.compress(src, out).failures
+
+
+def test_deflate64_is_unsupported_and_not_damaged(clip, src, out):
+    data = bytearray(archive(src / "x.zip", {"a.mp4": clip.read_bytes()}).read_bytes())
+    data[8] = data[data.rindex(b"PK\1\2") + 10] = 9
+    (src / "x.zip").write_bytes(data)
+    assert "unpack" in vidprep.compress(src, out).failure_examples["unsupported-archive"]
+
+
+def test_zip_names_are_those_that_unzip_gives(clip, src, out, tmp_path):
+    folder = copies(clip, tmp_path / "videos", "café/猫.mp4")
+    subprocess.run(["zip", "-qr", src / "x.zip", "."], cwd=folder, check=True)
+    # As WinRAR or 7-Zip write them on Windows: a code page's name, and the true one in a field.
+    member, name = zipfile.ZipInfo("??.mp4"), "犬.mp4".encode()
+    stored = "犬.mp4".encode("gbk")
+    member.create_system = 0
+    member.extra = b"up" + struct.pack("<HBI", len(name) + 5, 1, zlib.crc32(stored)) + name
+    with zipfile.ZipFile(src / "y.zip", "w") as file:
+        file.writestr(member, clip.read_bytes())
+    (src / "y.zip").write_bytes((src / "y.zip").read_bytes().replace(b"??.mp4", stored))
+    (tmp_path / "unzipped").mkdir()
+    for stem in "xy":
+        command = ["unzip", "-q", src / f"{stem}.zip", "-d", tmp_path / "unzipped" / stem]
+        subprocess.run(command, env=os.environ | {"LC_ALL": "C.UTF-8"}, check=True)
+    assert vidprep.compress(src, out).ok
+    assert (
+        contents(out).keys()
+        == contents(tmp_path / "unzipped").keys()
+        == {"x/café/猫.mp4", "y/犬.mp4"}
+    )

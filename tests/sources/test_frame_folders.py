@@ -4,10 +4,12 @@ import json
 import os
 import random
 import shutil
+import subprocess
+import sys
 
 import pytest
 from helpers import archive, by_source, contents, copies, counts, kinds, records, run
-from PIL import Image
+from PIL import Image, ImageCms
 from published import image, images, write
 from videos import decoded, difference, ffmpeg, number_of, numbers, picture
 
@@ -210,3 +212,88 @@ def test_without_the_flag_it_says_so_and_remap_writes_no_row_that_leads_nowhere(
     vidprep.compress(src, out, copy_other=True)
     assert vidprep.remap(out, listed, out.with_name("2.json")).rows == 3
     assert list(by_source(out)) == ["v.mp4"]
+
+
+def stamped(spell, count=30):
+    return {f"a/{spell(n)}.jpg": image(n) for n in range(count)}
+
+
+@pytest.mark.parametrize(
+    ("spell", "rate", "per_second"),
+    [
+        (lambda n: 1000 + 50 * n, 1000, 20),
+        (lambda n: 1_700_000_000_000_000_000 + 50_000_000 * n, 10**9, 20),
+        (lambda n: f"{1_700_000_000 + n // 10}.{n % 10}00000", 1, 10),
+        (lambda n: f"t_{n / 10:g}", 1, 10),
+        (lambda n: f"{n / 40:.3f}", 1, 40),
+        (lambda n: f"shot1.{n + 1001}", 10, 10),
+        (lambda n: f"12.{n:04}", 10, 10),
+    ],
+)
+def test_frames_may_be_named_by_their_time(src, out, spell, rate, per_second):
+    said = run(
+        "compress", write(src, stamped(spell)), "-o", out, "--frame-folders", rate, "--fps", 5
+    )
+    assert numbers(out / "a.mp4") == [*range(0, 30, per_second // 5)]
+    assert f"Folders of frames: {per_second} images a second" in said.stdout and not said.stderr
+    assert (
+        vidprep.verify(out).ok and len(vidprep.Clips(out, list=[{"video": [*stamped(spell)]}])) == 1
+    )
+
+
+def test_a_rate_that_seems_wrong_is_shown_with_the_other_reading(src, out):
+    write(src, stamped(lambda n: 1000 + 33 * n))
+    for command in (["scan", src, "--sample", 0], ["compress", src, "-o", out]):
+        said = run(*command, "--frame-folders", 30)
+        assert (
+            "gives 0.909 images a second; for 30 a second, give --frame-folders 990" in said.stderr
+        )
+        assert "sparse-images" in said.stdout
+    write(src / "ns", stamped(lambda n: 50_000_000 * n))
+    for rate, kind in ((30, "too-long"), (10**9, "too-short")):
+        source = src / ("ns" if kind == "too-long" else "a")
+        assert vidprep.compress(source, out.with_name(kind), frame_folders=rate).failures == {
+            kind: 1
+        }
+
+
+@pytest.mark.parametrize("name", ["", "x.tar", "x.zip"])
+@pytest.mark.parametrize("step", [1, 5])
+def test_holes_in_an_even_count_are_a_warning_and_fail_when_strict(src, out, name, step):
+    frames = images("a/{}.jpg", (n * step for n in SECOND if n not in (7, 20, 21)))
+    archive(src / name, frames) if name else write(src, frames)
+    assert vidprep.compress(src, out, frame_folders=30).warnings == {"missing-images": 1}
+    assert vidprep.compress(src, out, strict=True).failures == {"damaged": 1}
+
+
+def test_steps_that_only_round_differently_are_no_holes(src, out):
+    write(src, stamped(lambda n: round(n * 1000 / 30)) | images("b/{}.jpg", [0, 25, 50, 76, 100]))
+    assert vidprep.compress(src, out, frame_folders=1000, strict=True).warnings == {}
+
+
+def test_a_jpeg_is_whole_whatever_follows_it_and_cut_whatever_its_thumbnail(src, out):
+    trailer = b"ftyp\xff\xd9 a motion photo's video \xff\xda"
+    write(src, {name: data + trailer for name, data in images("a/{}.jpg", SECOND).items()})
+    assert vidprep.compress(src, out, frame_folders=30, strict=True).ok
+    thumbnail = image(0, size=(24, 16))
+    header = b"\xff\xd8\xff\xe2" + (len(thumbnail) + 2).to_bytes(2) + thumbnail
+    write(src, images("b/{}.jpg", SECOND) | {"b/11.jpg": header + image(11)[2:3000]})
+    assert vidprep.compress(src, out).warnings == {"decode-errors": 1}
+    assert (numbers(out / "a.mp4"), numbers(out / "b.mp4")) == ([1, 11, 21], [1, 10, 21])
+
+
+@pytest.mark.parametrize("engine", ["libav", "ffmpeg"])
+@pytest.mark.lower_bounds
+def test_an_icc_profile_crashes_nothing_and_stays_out_of_the_output(src, out, engine):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for kind in ("png", "webp", "jpg"):
+        write(src, {f"{kind}/{n}.{kind}": image(n, kind, icc_profile=profile) for n in SECOND})
+    ffmpeg("-framerate 30 -i", src / "png/%d.png", "-c copy", src / "movie.mov")
+    result = vidprep.compress(src, out, frame_folders=30, profile="fastest", engine=engine)
+    assert counts(result) == (4, 0, 0) and vidprep.verify(out).ok
+    for name in contents(out):
+        assert (
+            numbers(out / name) == [1, 11, 21] and b"ICC_PROFILE" not in (out / name).read_bytes()
+        )
+    script = f"import vidprep; [vidprep.read_frames('{src}/movie.mov', [n]) for n in range(30)]"
+    subprocess.run([sys.executable, "-c", script], check=True)

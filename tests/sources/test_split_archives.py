@@ -6,7 +6,7 @@ import os
 import subprocess
 
 import pytest
-from helpers import archive, contents, copies, counts, kinds, run
+from helpers import archive, contents, copies, counts, kinds, run, slow_cases
 from published import in_parts, write
 from videos import make, numbers
 
@@ -115,14 +115,61 @@ def test_a_part_that_is_cut_short_gives_no_video_of_mixed_bytes(src, out, whole)
     assert kinds(out) == {"x.tar": "damaged-archive", "x.tar/v/0.mp4": None}
 
 
-@pytest.mark.parametrize("pattern", ["x_part0{}.tar", "x.tar.0{}", "x-0{}"])
-def test_the_bytes_tell_whole_shards_from_parts_cut_at_a_member(src, out, whole, pattern, tmp_path):
-    names, tar = [pattern.format(n) for n in range(2)], whole[1]["tar"]
+def test_the_bytes_tell_whole_shards_from_parts_cut_at_a_member(src, out, whole, tmp_path):
+    names, tar = ["x.tar.00", "x.tar.01"], whole[1]["tar"]
     vidprep.compress(write(src, dict.fromkeys(names, tar)), out)
     assert len(contents(out)) == 8 and vidprep.verify(out, frames=1).ok
     write(src, in_parts(tar, names, tar.index(NAMES[2].encode())))
     vidprep.compress(src, tmp_path / "joined")
     assert contents(tmp_path / "joined/x") == contents(whole[0] / "out")
+
+
+MISHAPS = {
+    "cut": lambda data: data[: len(data) // 1024 * 512],
+    "cut at a member": lambda data: data[: data.find(NAMES[2].encode())],
+    "page": lambda data: "<!doctype html><title>Zurück</title>".encode() * 30,
+    "preallocated": lambda data: bytes(len(data)),
+    "absent": None,
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+@pytest.mark.parametrize("unfinished", [0, 1])
+@pytest.mark.parametrize("kind", ["tar", *slow_cases("tar.gz", "zip")])
+def test_an_unfinished_shard_leaves_no_duplicates(src, out, whole, kind, unfinished, mishap):
+    names, data = [f"x_part{n}.{kind}" for n in (1, 2)], whole[1][kind.rpartition(".")[2]]
+    write(src, dict.fromkeys(names, data))
+    if MISHAPS[mishap]:
+        write(src, {names[unfinished]: MISHAPS[mishap](data)})
+    else:
+        (src / names[unfinished]).unlink()
+    assert vidprep.compress(src, out).ok == (mishap == "absent")
+    assert vidprep.compress(write(src, dict.fromkeys(names, data)), out).ok
+    assert sorted(contents(out)) == [f"x_part{n}/{name}" for n in (1, 2) for name in NAMES]
+
+
+def test_a_lone_first_file_that_is_cut_off_gives_nothing_until_more_arrives(src, out, whole):
+    parts = in_parts(whole[1]["tar"], ["x_part1.tar", "x_part2.tar"])
+    write(src, {"x_part1.tar": parts["x_part1.tar"]})
+    assert (
+        "x_part1.tar or x_part2.tar is"
+        in vidprep.compress(src, out).failure_examples["damaged-archive"]
+    )
+    assert vidprep.compress(write(src, parts), out).ok
+    assert sorted(contents(out)) == [f"x/{name}" for name in NAMES]
+
+
+@pytest.mark.parametrize("ends_whole", [True, False])
+def test_prune_follows_files_that_turn_from_parts_to_shards_or_back(src, out, whole, ends_whole):
+    names, tar = ["x_part1.tar", "x_part2.tar"], whole[1]["tar"]
+    for are_whole in (not ends_whole, ends_whole):
+        vidprep.compress(
+            write(src, dict.fromkeys(names, tar) if are_whole else in_parts(tar, names)), out
+        )
+    vidprep.prune(out, max_delete=8)
+    assert {name.partition("/")[0] for name in contents(out)} == (
+        {"x_part1", "x_part2"} if ends_whole else {"x"}
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["-fz"]], ids=["plain", "zip64"])

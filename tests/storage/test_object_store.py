@@ -139,6 +139,7 @@ def three(server, bucket, corpus, monkeypatch):
     return lambda out: run(*words, f"s3://videos/{out}", env=server.environment)
 
 
+@pytest.mark.lower_bounds
 def test_a_video_costs_two_requests_and_loaders_read_the_result(server, three):
     three("lean")
     methods = [method for method, path in server.requests if path.endswith((".mp4", ".mkv"))]
@@ -211,3 +212,15 @@ def test_a_public_source_and_an_output_without_the_right_to_delete(server, three
     first = three("undeletable")
     assert "3 compressed" in first.stdout and first.stderr.count("harmless") == 1
     assert "3 already done" in three("undeletable").stdout
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_the_manifests_paths_can_be_read(server, bucket, clip, src, keep):
+    archive(src / "x.tar", {"a.mp4": clip.read_bytes()})
+    script = f"""if 1:
+        import vidprep
+        result = vidprep.compress("{src}", "s3://videos/paths{keep}", keep_archives={keep})
+        manifest = vidprep.Manifest(result.out)
+        assert [len(vidprep.read_frames(manifest.path(each), [0, -1])) for each in manifest] == [2]
+    """
+    subprocess.run([sys.executable, "-c", script], env=server.environment, check=True, timeout=120)

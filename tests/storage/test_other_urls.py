@@ -2,17 +2,14 @@
 
 import functools
 import socket
-import subprocess
-import sys
 import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import ROOT, contents, copies, run, run_json, with_only_loopback
+from helpers import contents, copies, run, run_json, with_only_loopback
 
 import vidprep
-from vidprep.storage.locations import open_store
 from vidprep.storage.remote import _stat
 
 pytestmark = pytest.mark.needs("s3fs")
@@ -33,6 +30,7 @@ def test_a_web_server_gives_single_files_and_is_no_source(corpus, out):
         server.shutdown()
 
 
+@pytest.mark.lower_bounds
 def test_a_signed_url_goes_unchanged_and_what_may_pass_is_tried_again(clip):
     asked, answers = [], [429, "reset", 503, 200, 403, *[503] * 4]
 
@@ -71,13 +69,11 @@ def test_another_back_end_works_on_both_sides(corpus, out):
 def test_a_tree_of_folders_goes_to_sftp(clip, src, tmp_path):
     names = [f"a/b/{folder}/c/{n}.mp4" for folder in "xyz" for n in range(3)]
     copies(clip, src, *names)
-    command = [sys.executable, ROOT / "tests/sftp_server.py", tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = f"sftp://me:secret@127.0.0.1:{int(server.stdout.readline())}/out"
-            runs = [run_json("compress", src, "-o", url, "--jobs", 3, prefix=[]) for _ in range(2)]
-        finally:
-            server.kill()
+    from sftp_server import serving
+
+    with serving(tmp_path) as url:
+        words = "compress", src, "-o", f"{url}/out", "--jobs", 3
+        runs = [run_json(*words, prefix=[]) for _ in range(2)]
     assert [each["compressed"] for each in runs] == [9, 0]
     assert sorted(contents(tmp_path / "out")) == names
 
@@ -102,13 +98,6 @@ def test_a_server_that_is_not_there_is_one_error(out, scheme, status):
         url = f"{scheme}://me:secret@127.0.0.1:{unused.getsockname()[1]}/videos"
         (line,) = run("compress", url, "-o", out, status=status).stderr.splitlines()
     assert scheme in line and "secret" not in line
-
-
-def test_a_container_is_no_password():
-    for url in ("abfs://box@account.dfs.core.windows.net/raw", "sftp://me@host/raw"):
-        assert str(open_store(url)) == url
-    assert str(open_store("sftp://me:p@ss@host/raw")) == "sftp://me@host/raw"
-    assert str(open_store("https://token@host/raw")) == "https://host/raw"
 
 
 def test_each_back_end_has_its_own_name_for_the_time():

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from helpers import copies, run_json
+from helpers import copies, run, run_json
 from videos import H264, ffmpeg, make
 
 import vidprep
@@ -111,9 +111,18 @@ def test_failed_records_are_left_alone_and_decords_trouble_is_told(src, out):
 
 @pytest.mark.slow
 @pytest.mark.needs("torch", "transformers")
+@pytest.mark.lower_bounds
 def test_embeddings(corpus):
     embed = run_json("verify", corpus / "out", "--frames", 2, "--embed", "facebook/dinov2-small")[
         "embed"
     ]
     assert embed["retrieval"] == 1 and embed["clips"] == 3
     assert 0.7 < embed["frame_cosine"] < 1 and 0.7 < embed["yardstick"] < 1
+
+
+@pytest.mark.parametrize("command", ["verify", "bench"])
+def test_a_reader_that_does_not_load_is_wrong_usage(corpus, tmp_path, command):
+    (tmp_path / "torchcodec.py").write_text("raise RuntimeError('no libavutil')")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    said = run(command, corpus / "out", "--reader", "torchcodec", status=2, env=env).stderr
+    assert "torchcodec does not load: no libavutil" in said

@@ -32,6 +32,7 @@ def stored(corpus, tmp_path_factory):
 
 
 @needs_models
+@pytest.mark.lower_bounds
 def test_a_classifier_tells_other_moments_from_the_encoding(corpus, stored, models, tmp_path):
     out = shutil.copytree(corpus / "out", tmp_path / "out")
     result = run_json("verify", out, "--frames", 2, "--embed", models / "videomae")

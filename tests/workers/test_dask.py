@@ -39,6 +39,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.lower_bounds
 def test_dask_equals_a_plain_run(plain, out, tmp_path, cluster):
     run("compress", plain / "src", "-o", out, "--scheduler", cluster.scheduler_address)
     assert_same(out, plain)

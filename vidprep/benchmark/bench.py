@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from vidprep.benchmark.timing import Reading, Timing, load_reader, match_by_time, time_reading
+from vidprep.benchmark.timing import Reading, Timing, match_by_time, time_reading
 from vidprep.corpus.frame_times import source_frames
 from vidprep.corpus.pairing import PairedCorpus, VideoPair
 from vidprep.errors import UsageError, VideoError
 from vidprep.manifest import result_cache
 from vidprep.readers.cropping import Size
-from vidprep.readers.libraries import check_reader, default_reader, short_message
+from vidprep.readers.libraries import check_reader, default_reader, load_reader, short_message
 from vidprep.readers.samplers import DEFAULT_SAMPLER, Sampler, parse_sampler
 from vidprep.settings import at_least, check_seed, checked, option
 from vidprep.storage.locations import Location
@@ -142,13 +142,10 @@ class _Trial:
         self, pools: Sequence[Pool], reader: str, sampler: Sampler, threads: int, seconds: float
     ) -> None:
         self._pools, self._reader, self._sampler, self._threads = pools, reader, sampler, threads
-        try:
-            for pool in pools:
-                pool.start()  # Before any clock runs.
-                for child in pool.children:
-                    child.call(load_reader, reader, timeout=_STALL_SECONDS)
-        except VideoError as error:
-            raise UsageError(f"the reader {reader} does not load: {short_message(error)}") from None
+        for pool in pools:
+            pool.start()  # Before any clock runs.
+            for child in pool.children:
+                load_reader(child.call, reader)
         self._seconds, self._started = seconds, time.monotonic()
         self._clips: list[_Clip] = []
         self._readings: tuple[list[Reading], list[Reading]] = [], []

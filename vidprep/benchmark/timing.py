@@ -1,7 +1,6 @@
 """Measurement of a video reader's time, threads and memory. Each reader runs in a child process."""
 
 import gc
-import importlib
 import re
 import time
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.backends import BACKENDS
 from vidprep.readers.cropping import Size
-from vidprep.readers.libraries import READERS
 
 
 @dataclass(frozen=True)
@@ -64,11 +62,6 @@ def time_reading(reading: Reading, with_resources: bool = False) -> Timing:
         return timing
     gc.collect()
     return timing._replace(threads=threads, memory=_peak_memory())
-
-
-def load_reader(name: str) -> None:
-    """Import a reader's library, which takes seconds for some, before any clock runs."""
-    importlib.import_module(READERS[name][0])
 
 
 def footprint(reading: Reading, open_videos: int) -> tuple[int, int]:

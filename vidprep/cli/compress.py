@@ -81,6 +81,9 @@ def describe(result: "vidprep.CompressResult") -> None:
         say(f"Profile: {result.profile}" + (f". {purpose}" if purpose else ""))
     if result.compressed:
         say(f"Outputs: {recipe_in_words(result.recipe)}")
+    if result.image_rates:
+        rates = " to ".join(dict.fromkeys(f"{rate:.4g}" for rate in result.image_rates))
+        say(f"Folders of frames: {rates} images a second")
     changes = []
     if result.lost_audio:
         changes.append(f"{counted(result.lost_audio, 'output')} lost the sound (see --keep-audio)")

@@ -94,6 +94,10 @@ def _exit_status(error: Exception) -> int:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":  # Names in flags are UTF-8 too, whatever the locale.
+        os.execv(
+            sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "vidprep", *sys.argv[1:]]
+        )
     os.environ.update(SINGLE_THREADED)
     gc.set_threshold(50_000)  # By default it would walk the heap again and again during imports.
     settings.names_flags = True

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from vidprep.errors import logger
 from vidprep.text import counted, printable, show_bytes, show_seconds
+from vidprep.urls import without_secrets
 
 if TYPE_CHECKING:
     from vidprep import CompressResult, Progress, StatusResult
@@ -93,7 +94,7 @@ def with_range(value: float, bounds: tuple[float, float], spell: Callable[[float
 
 def suggest(command: str, path: str, *words: str) -> None:
     path = f"./{path}" if path.startswith("-") else path  # Or it would be read as a flag.
-    say(f"Next: vidprep {shlex.join([command, path, *words])}")
+    say(f"Next: vidprep {shlex.join(map(without_secrets, [command, path, *words]))}")
 
 
 def _remarks(progress: "Progress") -> list[str]:
@@ -112,7 +113,8 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
     # Its defaults are a thread and a semaphore, which a strained machine may refuse.
     tqdm.monitor_interval = 0
     tqdm.set_lock(threading.RLock())
-    bar = _bar = tqdm(unit="video", dynamic_ncols=True, leave=False, smoothing=0.05, miniters=0)
+    # A smoothed rate would leave out the time between updates in which no video ends.
+    bar = _bar = tqdm(unit="video", dynamic_ncols=True, leave=False, smoothing=0, miniters=0)
 
     def update(progress: "Progress") -> None:
         bar.total = progress.total or None

@@ -243,6 +243,7 @@ def _carry_out(
         selection.discovery.on_archive_end = recorder.end_archive
 
         for found in selection.find(stored.index.mark_seen):  # 1. Find the sources.
+            recorder.open()
             if isinstance(found.item, Source) and not found.item.is_video:
                 work = side_files.remaining_work(found.item)
             else:

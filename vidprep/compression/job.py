@@ -120,6 +120,7 @@ class Job:
             "source_mtime": source.mtime,
             "source_crc": source.crc,
             "archive_mtime": self._archive_mtime,
+            "archive_bytes": source.archive_size or None,
         }
 
     @property
@@ -153,6 +154,7 @@ class Job:
             record,
             source_mtime=self.source.mtime,
             archive_mtime=self._archive_mtime,
+            archive_bytes=self.source.archive_size or None,
             source_sha256=sha256,
             written=written,
         )

@@ -267,7 +267,7 @@ def _members(fetcher: Fetcher, name: str) -> Iterator[tuple[tarfile.TarInfo, Any
     with _read_errors():
         stream = fetcher.archive(name, archive_kind(name) or "")
         stream.seek(0)
-        with tarfile.open(fileobj=stream, mode="r:") as tar:
+        with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
             for info in tar:
                 yield info, partial(tar.extractfile, info)
 
@@ -289,11 +289,13 @@ def _rewrite_tar(
         earlier = stack.enter_context(SourceFinder(SourceRoot(run.out, run.out)))
         file: Any = stack.enter_context(path.open("wb"))
         file = stack.enter_context(compressing(file, archive_kind(name)))
-        tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT))
+        tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", encoding="utf-8"))
         for original, content in _members(fetcher, name):
             source, info = f"{name}/{member_name(original.name)}", copy.copy(original)
             if source in offsets or (sample_key(source) in left_out and not info.isdir()):
                 continue
+            if info.issparse():  # Its holes are written as zeros.
+                info.type, info.pax_headers = tarfile.REGTYPE, {}
             if output := outputs.get(source):
                 assert output.record.after
                 base = posixpath.basename(

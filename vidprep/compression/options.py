@@ -25,7 +25,9 @@ _run, _files = partial(setting, "Options"), partial(setting, "Which files")
 _workers, _encoding = partial(setting, "Workers"), partial(setting, "Encoding")
 _COUNT = whole(1, 10**9)
 _GLOBS = Values(lambda value: True, "a glob, or several", "GLOB", list[str])
-_RATE = Values(is_rate, "a rate from 0.001 to 1000, such as 12 or 30000/1001", "RATE")
+_RATE = Values(
+    partial(is_rate, highest=10**9), "a rate from 0.001 to 1e9, such as 12 or 30000/1001", "RATE"
+)
 
 
 def _parsed_later(placeholder: str) -> Values:
@@ -53,7 +55,9 @@ class Options:
         (), _GLOBS, "Count matches as other files, not as videos. Repeats."
     )
     frame_folders: str | None = _files(
-        None, _RATE, "Take each folder of numbered images as a video, at so many a second."
+        None,
+        _RATE,
+        "Take each folder of numbered images as a video; the numbers count RATE a second.",
     )
     copy_other: bool = _files(False, SWITCH, "Copy the files that are not videos too.")
     keep_archives: bool = _files(False, SWITCH, "Turn each tar into a tar of its name.")

@@ -1,6 +1,7 @@
 """Checks that keep a run out of an OUT that holds its sources, or somebody else's work."""
 
 import os
+import re
 from contextlib import suppress
 
 from vidprep.compression.job import Run
@@ -17,7 +18,7 @@ from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store, shows_files_of
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
-from vidprep.text import escape_if_needed, is_utf8
+from vidprep.text import escape_if_needed, is_utf8, name_of_path
 
 
 def check_root_is_there(src: Location, out: Location | None) -> None:
@@ -52,7 +53,9 @@ def check_apart(source: SourceRoot, out: Store) -> None:
 
 def header_for(run: Run) -> Header:
     """Return the header that describes this run, without the versions of its software."""
-    root = str(run.source.whole)
+    # A login with a key needs its user's name, for `verify` and `prune` to find SRC again.
+    login = re.match(r"(sftp|ssh|smb)://[^/:@]*@[^@?]*$", run.source.whole.root)
+    root = login[0] if login else name_of_path(str(run.source.whole))
     return Header(
         source=escape_if_needed(root),
         escaped=not is_utf8(root),

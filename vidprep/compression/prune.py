@@ -132,9 +132,10 @@ def prune(
         withdrawals = [line for name in settled for line in redos.settle(name)]
     if folders := [*absences.emptied_folders]:
         logger.warning(
-            "the outputs of %s stay, such as %s, since an unmounted disk looks the same; "
+            "the outputs of %s stay, such as %s, since an unmounted disk or an unfinished "
+            "download looks the same; "
             "to remove them, add %s",
-            counted(len(folders), "empty source folder"),
+            counted(len(folders), "empty source folder or padded tar"),
             folders[0],
             option("max_delete", ...),
         )

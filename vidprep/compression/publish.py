@@ -30,7 +30,7 @@ from vidprep.sources.source import Source, SourceRoot
 from vidprep.storage.hashing import sha256_in, sha256_of_file
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import is_same_place, leads_into, stays_in
-from vidprep.storage.own_files import remove_file_or_folder, temporary_path
+from vidprep.storage.own_files import HEADER, remove_file_or_folder, temporary_path
 from vidprep.storage.ranges import BLOCK
 from vidprep.storage.store import Store
 from vidprep.text import escape, is_utf8
@@ -248,7 +248,11 @@ def _replace_other_layout(run: Run, job: Job, outputs: list[NewOutput]) -> None:
     out, base = run.out, job.name
     assert isinstance(out, LocalStore)
     path = out.local_path(base)
-    in_the_way = [f"{base}/{name}" for name in os.listdir(path)] if os.path.isdir(path) else [base]
+    in_the_way = (
+        [f"{base}/{name}" for name in out.child(base).list_root()]
+        if os.path.isdir(path)
+        else [base]
+    )
     recorded = {old.output_name for old in job.replaces}
     for name in in_the_way:
         # A folder may hold other sources' outputs, unless this source held its name before.
@@ -272,14 +276,22 @@ def _is_our_output(out: Store, name: str) -> bool:
 def _check_replaceable(run: Run, job: Job, name: str) -> None:
     """Refuse to replace a file that vidprep did not write; `overwrite` allows it inside OUT."""
     is_recorded = any(name in (old.output_name, reserved_name(old)) for old in job.replaces)
-    # A file with our signature and no record is from a run that was killed.
-    if is_recorded or job.are_names_free or not run.out.stat(name) or _is_our_output(run.out, name):
+    if is_recorded or job.are_names_free or not run.out.stat(name):
+        return
+    if run.out.stat(HEADER.upper()) and not _is_spelled_so(run.out, name):  # Another shard's.
+        raise VideoError("name-conflict", f"OUT ignores case, and has another spelling of {name}")
+    if _is_our_output(run.out, name):  # With no record, it is from a run that was killed.
         return
     if _leaves_out(run.out, name):
         raise VideoError("name-conflict", f"a link in the output leads {name} to another file")
     if not run.options.overwrite:
         message = f"{name} exists, and vidprep did not write it; see {option('overwrite', True)}"
         raise VideoError("name-conflict", message)
+
+
+def _is_spelled_so(out: Store, name: str) -> bool:
+    folder, _, base = name.rpartition("/")
+    return base in out.child(folder).list_root() and (not folder or _is_spelled_so(out, folder))
 
 
 def _check_place(out: Store, source: SourceRoot, name: str) -> None:

@@ -56,7 +56,7 @@ class Recorder:
 
     def open(self) -> None:
         """Create OUT and bring its header up to date, before anything else is written there."""
-        if self._is_open:
+        if self._is_open or self._run.options.dry_run:
             return
         self._out.create()
         if self._stored.header:

@@ -9,6 +9,7 @@ from typing import Any
 from vidprep.compression.job import Job, Run
 from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
+from vidprep.media.description import by_operation
 from vidprep.progress import Progress
 from vidprep.text import allowed_failures
 
@@ -53,6 +54,8 @@ class CompressResult:
     """The number of this run's outputs that lack the sound that their sources have."""
     renamed: int = 0
     """The number of this run's outputs of whole videos whose file names are not their sources'."""
+    image_rates: tuple[float, float] | None = None
+    """The fewest and the most images a second in this run's folders of frames."""
 
 
 class Summary:
@@ -64,12 +67,14 @@ class Summary:
         self.skipped = self.copied = self.kept = self.vanished = 0
         self._lost_audio = self._renamed = 0
         self.videos_started = self.videos_finished = 0
-        self._pending = 0
+        self._pending, self._image_rates = 0, set[float]()
         self._planned: list[tuple[str, str]] = []
 
     def add(self, record: Record) -> None:
         """Count a new record."""
         self.totals.add(record)
+        if record.before and "images" in by_operation(record.transforms):
+            self._image_rates.add(round(record.before.frames / record.before.duration, 3))
         if record.output:
             self._lost_audio += record.lost_audio
             self._renamed += not record.span and basename(record.output) != basename(record.source)
@@ -87,7 +92,7 @@ class Summary:
             self._progress(Progress(*counts, searching, underway))
 
     def result(self, other_files: int, stale_lists: list[tuple[str, str]]) -> CompressResult:
-        totals = self.totals
+        totals, rates = self.totals, self._image_rates
         selected = totals.ok + totals.failed + self.skipped + self._pending
         return CompressResult(
             out=str(self._run.out),
@@ -112,5 +117,6 @@ class Summary:
             recipe=self._run.recipe.as_dict(),
             lost_audio=self._lost_audio,
             renamed=self._renamed,
+            image_rates=(min(rates), max(rates)) if rates else None,
             seconds=round(time.monotonic() - self._started, 3),
         )

@@ -7,11 +7,12 @@ import msgspec
 from vidprep.compression.job import Job, Outcome, RemainingWork, Run
 from vidprep.compression.stored import Stored
 from vidprep.corpus.frame_times import lacks_source_times
-from vidprep.corpus.naming import NameRegistry, base_name
+from vidprep.corpus.naming import base_name
 from vidprep.lists.entries import BAD_ROW, Selected, VideoList
 from vidprep.lists.matching import Matcher
 from vidprep.manifest.records import FAILED, RETIRED, Record, failed_record, retired, was_found
 from vidprep.media.description import Span
+from vidprep.settings import option
 from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
 
 Spans = tuple[Span | None, ...]
@@ -23,7 +24,7 @@ class Resume:
     def __init__(self, run: Run, stored: Stored) -> None:
         self._run, self._stored, self._index, self._layout = run, stored, stored.index, run.layout
         self._digest = run.recipe.digest
-        self._names = NameRegistry(stored.database, stored.index, keep_names=run.recipe.keep_names)
+        self._names = stored.names
         self._reported: set[str] = set()
         self._missing = [(name,) for name in stored.index.failed_with("missing")]
         self._arrivals: Matcher[None] = Matcher(self._missing, run.source.whole.root)
@@ -33,6 +34,15 @@ class Resume:
         previous = self._index.records_of(item.name)
         if isinstance(item, Problem):
             return RemainingWork(item, None, self._problem(item, selected.spans, previous))
+        is_guarded = item.is_named_by_row and not self._run.options.overwrite
+        for old in previous if is_guarded else ():
+            if old.source_crc and old.source_crc != item.crc:  # Lists may hold this name.
+                why = (
+                    f"its row now holds another video; to renumber, add {option('overwrite', True)}"
+                )
+                moved = Problem(item.name, "name-conflict", why)
+                outcome = self._problem(moved, selected.spans, previous, old.source_crc)
+                return RemainingWork(item, None, outcome)
         if self._is_whole_and_done(item, selected.spans, previous):
             job, outcome = None, Outcome(skipped=1)
         else:
@@ -65,7 +75,8 @@ class Resume:
         if not record.source_sha256 or lacks_source_times(record):  # A worker completes these.
             return self._run.options.dry_run
         # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
-        has_own_proof = source.crc is not None or not source.archive
+        # A record of Parquet gets its file's new mtime, so that lists need not read the videos.
+        has_own_proof = (source.crc is not None and source.kind != "parquet") or not source.archive
         return has_own_proof or record.is_of_archive(source.archive_mtime)
 
     def _is_whole_and_done(self, source: Source, spans: Spans, previous: list[Record]) -> bool:
@@ -78,6 +89,7 @@ class Resume:
             self._is_done(record, source)
             and self._fits(record, source, name)
             and self._names.may_keep(source, name)
+            and not self._names.is_anothers(source, record)
             and self._stored.has_output(record)
         )
 
@@ -123,13 +135,23 @@ class Resume:
         )
         return job, Outcome(skipped=len(skipped))
 
-    def _problem(self, problem: Problem, spans: Spans, previous: list[Record]) -> Outcome:
+    def _problem(
+        self, problem: Problem, spans: Spans, previous: list[Record], crc: int | None = None
+    ) -> Outcome:
         """Return an unusable source's failures. Outputs of a deleted source count as skipped."""
         self._reported.add(problem.name)
         intact = [record for record in previous if self._stored.has_output(record)]
         latest, held = _latest_time(previous), next(filter(None, map(base_name, previous)), None)
         failures = [
-            failed_record(problem.name, span, problem, latest, recipe=self._digest, reserved=held)
+            failed_record(
+                problem.name,
+                span,
+                problem,
+                latest,
+                recipe=self._digest,
+                reserved=held,
+                source_crc=crc,
+            )
             for span in spans
         ]
         outcome = Outcome.of_failures(failures, intact, self._layout)
@@ -155,7 +177,7 @@ class Resume:
             if not any(map(was_found, self._index.records_of(name))):  # Else it is a member.
                 resolved.append(name)
         if videos:  # Their bad rows may have been mended.
-            starts = tuple(f"{each.name}, " for each in videos.lists)
+            starts = tuple(each.name + end for each in videos.lists for end in (", ", "?"))
             resolved += [n for n in self._index.failed_with(BAD_ROW) if n.startswith(starts)]
         shard = self._run.options.shard
         own = (name for name in resolved if shard.holds(name) and name not in self._reported)

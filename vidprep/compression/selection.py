@@ -1,6 +1,5 @@
 """The sources of one run: what discovery finds, narrowed by the lists and by the shard."""
 
-import os
 import pickle
 import posixpath
 import sqlite3
@@ -18,7 +17,7 @@ from vidprep.sources.file_types import without_extension
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.store import Store
-from vidprep.text import counted
+from vidprep.text import counted, name_bytes, name_of_bytes
 
 
 class SideFile(NamedTuple):
@@ -41,7 +40,7 @@ class _Owners:
         self._database = database
 
     def add_video(self, name: str, *, is_selected: bool, is_mine: bool = False) -> None:
-        row = os.fsencode(without_extension(name)), os.fsencode(name), is_selected, is_mine
+        row = name_bytes(without_extension(name)), name_bytes(name), is_selected, is_mine
         self._database.execute("REPLACE INTO videos VALUES (?, ?, ?, ?)", row)
 
     def add_side_file(self, source: Source) -> None:
@@ -49,7 +48,7 @@ class _Owners:
 
     def _videos(self, stem: str) -> list[tuple[bytes, bool, bool]]:
         query = "SELECT name, is_selected, is_mine FROM videos WHERE stem = ?"
-        return self._database.execute(query, (os.fsencode(stem),)).fetchall()
+        return self._database.execute(query, (name_bytes(stem),)).fetchall()
 
     def __contains__(self, stem: object) -> bool:
         return bool(self._videos(str(stem)))
@@ -60,7 +59,7 @@ class _Owners:
             source: Source = pickle.loads(data)
             stem = owning_stem(source.name, self)
             videos = self._videos(stem) if stem else []
-            own = [os.fsdecode(name) for name, _, is_mine in videos if is_mine]
+            own = [name_of_bytes(name) for name, _, is_mine in videos if is_mine]
             side_file = SideFile(source, source.name.removeprefix(stem) if stem else "", own)
             yield side_file, any(is_selected for _, is_selected, _ in videos)
 
@@ -106,7 +105,7 @@ class Selection:
 
     def find(self, on_found: Callable[[str], None] = lambda name: None) -> Iterator[Selected]:
         """Yield the run's sources, but for `side_files`. Call `on_found` for unlisted ones too."""
-        discovery, found = self.discovery, self._found(on_found)
+        discovery, found, doubts = self.discovery, self._found(on_found), dict[str, str]()
         for selected in self._list.select(found) if self._list else map(Selected, found):
             item = selected.item
             if isinstance(item, Source) and not item.is_video:
@@ -118,9 +117,11 @@ class Selection:
                 self._owners.add_video(item.name, is_selected=True, is_mine=is_mine)
             self._mine, self._elsewhere = self._mine + is_mine, self._elsewhere + (not is_mine)
             if is_mine:
+                for kind, doubt in (getattr(item, "doubts", None) or {}).items():
+                    doubts.setdefault(kind, f"{item.name}: {doubt}")
                 yield selected
         self._elsewhere += discovery.videos_elsewhere
-        for message in discovery.unread.messages():
+        for message in (*discovery.unread.messages(), *doubts.values()):
             logger.warning("%s", message)
         if not (self._mine or self._elsewhere or discovery.archives_elsewhere):
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""

@@ -57,6 +57,11 @@ class SideFiles:
         job, outcome = Job(source, source.name), Outcome()
         for name in names:
             previous = self._index.side_file(name)
+            if twin := self._stored.names.twin_of_side_file(name, source.name):
+                outcome.warnings.append(
+                    f"{source.name} was not copied: OUT ignores case, and has {twin}"
+                )
+                continue
             if previous and previous.sha256 and self._stored.size(name) is not None:
                 if (holder := unescape(previous.source)) != source.name:
                     warning = f"{source.name} was not copied: {name} is the copy of {holder}"

@@ -3,9 +3,10 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from vidprep.compression.job import Run
+from vidprep.corpus.naming import NameRegistry
 from vidprep.corpus.shard_filter import ShardFilter
 from vidprep.errors import StorageError
 from vidprep.manifest.header import Header
@@ -13,6 +14,7 @@ from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.merge import check_snapshot
 from vidprep.manifest.records import OK, Record
 from vidprep.sources.file_types import enclosing_archives
+from vidprep.storage.own_files import HEADER
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 
 
@@ -26,6 +28,11 @@ class Stored:
         self.remote_sizes = DiskMap(database, "sizes", self._list_sizes())
         """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
         self._is_local = run.out.local_path("") is not None
+        self.ignores_case = cache(lambda: run.out.stat(HEADER.upper()) is not None)
+        """A function that tells whether OUT ignores letter case, once it has its header."""
+        self.names = NameRegistry(
+            database, index, keep_names=run.recipe.keep_names, ignores_case=self.ignores_case
+        )
         self.has_tar = lru_cache(maxsize=1)(self._has_tar)
 
     def _list_sizes(self) -> Iterator[tuple[str, str]]:

@@ -162,8 +162,9 @@ def _of_images(run: Run, job: Job, results: Outcomes, again: Callable[[str], Out
         with shared_fetcher(run.source, run.id).local(job.source) as path:
             results = again(path)
     images = ImageSequence(job.source)
-    step: Images = {"op": "images", "rate": float(images.rate), "first": images.numbers[0]}
-    damage = {"decode-errors"} if job.source.lacks_first_image else set()
+    first = images.numbers[0] if isinstance(images.numbers[0], int) else float(images.numbers[0])
+    step: Images = {"op": "images", "rate": float(images.rate), "first": first}
+    damage = {*(job.source.doubts or ()), *["decode-errors"] * job.source.lacks_first_image}
     for span, result in results.items():
         if isinstance(result, Encoded):
             results[span] = replace(
@@ -179,6 +180,8 @@ def _encode(run: Run, job: Job, request: Request, sha256: str) -> tuple[list[New
     started = _cpu_seconds()
     if run.options.strict and job.source.lacks_first_image:
         raise VideoError("damaged", "its first image does not decode")
+    if run.options.strict and (holes := (job.source.doubts or {}).get("missing-images")):
+        raise VideoError("damaged", holes)
     new_path = partial(temporary_path, run.out.temporary_folder, run.id)
     results = transcode(request, new_path)
     if job.source.images:

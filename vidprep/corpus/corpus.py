@@ -88,7 +88,7 @@ class Manifest:
     def __init__(self, out: Location | None = None) -> None:
         """Read the records of `out`: by default the current folder, or the one corpus in it."""
         corpus = Corpus(out)
-        self._root = corpus.out.root
+        self._out = corpus.out
         self._records = {(item.source_name, item.span): item for item in corpus.records()}
 
     def __iter__(self) -> Iterator[Record]:
@@ -114,7 +114,9 @@ class Manifest:
 
     def path(self, record: Record) -> str:
         """Return the full path, or the URL, of the output that `record` describes."""
-        return f"{self._root}/{self._compressed(record.source_name, record.span).output_name}"
+        return self._out.child(
+            self._compressed(record.source_name, record.span).output_name or ""
+        ).root
 
     def output_frame(self, source: str, frame: int, *, span: Span | None = None) -> int:
         """Return the output frame that is nearest to a source frame. Ties go to the earlier.

@@ -7,9 +7,11 @@ from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.errors import UsageError
-from vidprep.lists.evidence import Evidence, Videos
+from vidprep.lists.evidence import Videos
 from vidprep.lists.matching import Match, Matcher, describe_ambiguity
 from vidprep.lists.names import Mention
+from vidprep.lists.reading import ListReading
+from vidprep.lists.table import StoredVideos
 from vidprep.manifest.index import read_pruned
 from vidprep.manifest.records import PRUNED, was_found
 from vidprep.media.description import Images, Span, by_operation
@@ -40,9 +42,9 @@ class UnknownVideo(UsageError):
 class SourceLookup:
     """The sources, current or pruned, that the names in one list mean."""
 
-    def __init__(self, corpus: Corpus, evidence: Evidence, mentions: Iterable[Mention]) -> None:
+    def __init__(self, corpus: Corpus, reading: ListReading, mentions: Iterable[Mention]) -> None:
         listed, root = {mention.readings for mention in mentions}, corpus.header.source_root
-        self._evidence, self._listed = evidence, listed
+        self._evidence, self._listed = reading.evidence, listed
         # A listed name that was once missing must not hide a file that answers to it now.
         self._found, absent = self.new_matcher(root), list[tuple[str, bool]]()
         self.pruned, self._corpus = read_pruned(corpus.out), corpus
@@ -59,6 +61,25 @@ class SourceLookup:
         self._missing = self.new_matcher(root) if absent else Matcher[bool]((), root)
         for name, is_current in absent:
             self._missing.offer(name, is_current)
+        if reading.table.stored_videos:
+            self._check_same_videos(reading.table.stored_videos)
+
+    def _check_same_videos(self, videos: StoredVideos) -> None:
+        """Raise UsageError if a list that holds its videos is not the file that was compressed."""
+        listed, (size, mtime) = self.matched(), videos.stat
+        doubtful = {
+            each.source_name: each.source_crc
+            for each in self._corpus.records()
+            if each.source_name in listed
+            if each.archive_mtime != mtime or each.archive_bytes not in (size, None)
+        }
+        for name, crc in videos.checksums() if doubtful else ():
+            match = self._found.match((name,))
+            if match and any(doubtful.get(source, crc) != crc for source in match.sources):
+                raise UsageError(
+                    f"it is not the file that was compressed: {name} is another video now. "
+                    "Compress it again"
+                )
 
     def new_matcher(self, root: str) -> Matcher[Any]:
         """Return an empty Matcher for the list's names, among the files under `root`."""
@@ -90,7 +111,9 @@ class SourceLookup:
         step, duration = own
         if not (numbers := image_numbers(list(dict.fromkeys(mention.images)))):
             raise UsageError(f"its images in {mention.name} are not a sequence")
-        start, last = ((n - step["first"]) / step["rate"] for n in (min(numbers), max(numbers)))
+        start, last = (
+            float(n - step["first"]) / step["rate"] for n in (min(numbers), max(numbers))
+        )
         if numbers != sorted(numbers) or start < 0 or last >= duration:
             raise UsageError(f"its images are out of order, or {mention.name} lacks some of them")
         gap = (last - start) / max(1, len(numbers) - 1) + 1 / step["rate"] / 2

@@ -5,21 +5,22 @@ folder that holds its segments or chunks, or the name from which those of its cl
 """
 
 import hashlib
-import os
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 
 from vidprep.errors import UsageError
 from vidprep.manifest.index import ManifestIndex
 from vidprep.manifest.records import Record, reserved_name
 from vidprep.media.description import Span
 from vidprep.settings import option
-from vidprep.sources.file_types import archive_kind, is_video, without_extension
+from vidprep.sources.file_types import archive_kind, is_video, sample_key, without_extension
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.locations import open_store
 from vidprep.storage.scratch_database import DiskMap
 from vidprep.storage.store import Store
+from vidprep.text import name_bytes
 
 _NAME_BYTES = 255
 
@@ -60,9 +61,9 @@ def _with_mp4(stem: str) -> str:
     """Return `stem.mp4`, with the stem's end replaced by a hash if the name exceeds 255 bytes."""
     folder, slash, base = stem.rpartition("/")
     # A character has at most 4 bytes, so a short name need not be measured.
-    if len(base) > _NAME_BYTES // 5 and len(encoded := os.fsencode(base)) + 4 > _NAME_BYTES:
+    if len(base) > _NAME_BYTES // 5 and len(encoded := name_bytes(base)) + 4 > _NAME_BYTES:
         mark = "~" + hashlib.sha256(encoded).hexdigest()[:12]
-        while len(os.fsencode(base)) + len(mark) + 4 > _NAME_BYTES:
+        while len(name_bytes(base)) + len(mark) + 4 > _NAME_BYTES:
             base = base[:-1]
         base += mark
     return f"{folder}{slash}{base}.mp4"
@@ -136,31 +137,52 @@ def base_name(record: Record) -> str | None:
     return base_of_output(output, record.span) if output else reserved_name(record)
 
 
-def _held_names(records: Iterable[Record]) -> Iterator[tuple[str, str]]:
-    return ((name, record.source_name) for record in records if (name := base_name(record)))
-
-
 class NameRegistry:
     """The allocator of output names (before any span is added), so no two sources share one."""
 
     def __init__(
-        self, database: sqlite3.Connection, index: ManifestIndex, *, keep_names: bool
+        self,
+        database: sqlite3.Connection,
+        index: ManifestIndex,
+        *,
+        keep_names: bool,
+        ignores_case: Callable[[], bool],
     ) -> None:
-        self._own = DiskMap(database, "holders", _held_names(index.records()))
-        self._all = DiskMap(database, "all_holders", _held_names(index.records_of_all_shards()))
-        self._index, self._keep_names = index, keep_names
+        self._own = DiskMap(database, "holders", self._held_names(index.records()))
+        self._all = DiskMap(
+            database, "all_holders", self._held_names(index.records_of_all_shards())
+        )
+        self._index, self._keep_names, self._ignores_case = index, keep_names, ignores_case
 
-    def _holders(self, name: str) -> DiskMap:
-        """Return a map from output names to sources: all shards' if another may own `name`."""
-        return self._all if self._index.may_be_held_elsewhere(name) else self._own
+    def _key(self, name: str) -> str:
+        return unicodedata.normalize("NFC", name).lower() if self._ignores_case() else name
+
+    def _held_names(self, records: Iterable[Record]) -> Iterator[tuple[str, str]]:
+        return (
+            (self._key(name), each.source_name) for each in records if (name := base_name(each))
+        )
+
+    def holder(self, name: str, source: str) -> str:
+        """Return the source that holds a name in OUT. If none does, `source` does from now on."""
+        is_shared = self._ignores_case() or self._index.may_be_held_elsewhere(name)
+        return (self._all if is_shared else self._own).setdefault(self._key(name), source)
+
+    def twin_of_side_file(self, name: str, source: str) -> str | None:
+        """Return the file or video whose name OUT, ignoring case, takes this side file's for."""
+        if not self._ignores_case():
+            return None
+        video = self._all.get(self._key(f"{sample_key(name)}.mp4")) or source
+        twin = video if self._differ_in_case(video, source) else self.holder(name, source)
+        return None if twin == source else twin
+
+    def _differ_in_case(self, *names: str) -> bool:
+        stems = set(map(sample_key, names))
+        return len(set(map(self._key, stems))) < len(stems)
 
     def is_anothers(self, source: Source, record: Record) -> bool:
-        """Tell whether an archive member's record names an output that another source owns.
-
-        Two shards of vidprep 0.1 could record the same name in that way.
-        """
-        name = base_name(record) if _shares_its_folder(source) else None
-        return name is not None and self._holders(name).get(name) != source.name
+        """Tell whether a record names another source's output, as old releases' could."""
+        name = base_name(record) if _shares_its_folder(source) or self._ignores_case() else None
+        return name is not None and self.holder(name, source.name) != source.name
 
     def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
         """Return the source's earlier output name, else reserve a free one, else a Problem."""
@@ -178,8 +200,10 @@ class NameRegistry:
                 return name
         holder = None
         for name in candidates:
-            if (holder := self._holders(name).setdefault(name, source.name)) == source.name:
+            if (holder := self.holder(name, source.name)) == source.name:
                 return name
+            if self._differ_in_case(holder, source.name):
+                break
         whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
         return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
 

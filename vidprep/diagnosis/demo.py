@@ -12,6 +12,7 @@ import numpy as np
 from vidprep.errors import UsageError
 from vidprep.media.container import file_url
 from vidprep.storage.local import LocalStore
+from vidprep.storage.locations import is_url
 
 # Width, height, frames a second and seconds.
 _CLIPS = {
@@ -63,6 +64,8 @@ def demo_clips(folder: str | None) -> Iterator[str]:
     with ExitStack() as stack:
         if folder is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-demo-"))
+        if is_url(folder):
+            raise UsageError(f"{folder} is a URL; name a local folder")
         clips = LocalStore(os.path.abspath(os.path.join(folder, "clips")))
         if os.path.lexists(clips.root):
             raise UsageError(f"{clips} already exists; name a new folder")

@@ -28,6 +28,7 @@ from vidprep.sources.file_types import (
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
 from vidprep.storage.own_files import remove_temporary_files
 from vidprep.storage.store import Store
+from vidprep.text import name_bytes
 
 _FORMATS = ("webdataset", "lmdb")
 _OURS = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
@@ -48,7 +49,7 @@ class PackResult:
 
 def _write_shard(path: Path, out: Store, samples: Iterable[Sample]) -> None:
     written = set()
-    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as tar:
+    with tarfile.open(path, "w", encoding="utf-8") as tar:
         for sample in samples:
             for field, file in sample.fields():
                 if (name := f"{sample.key}.{field}") not in written:  # Views share their caption.
@@ -71,7 +72,7 @@ def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) ->
         with lmdb.open(str(path), subdir=False, lock=False, sync=False, map_size=size) as database:
             transaction, held = database.begin(write=True), 0
             for sample in samples:
-                transaction.put(os.fsencode(sample.lmdb_key()), sample.read(out))
+                transaction.put(name_bytes(sample.lmdb_key()), sample.read(out))
                 if (held := held + sample.size) > _TRANSACTION_BYTES:
                     transaction.commit()
                     transaction, held = database.begin(write=True), 0

@@ -20,7 +20,7 @@ from vidprep.export import lerobot
 from vidprep.export.frames import Fields, frame_rates
 from vidprep.export.rows import RemapResult, RowRewriter
 from vidprep.lists.formats import decode_text, errors_prefixed, read_bytes, read_table
-from vidprep.lists.listing import Column, Columns, StartColumn, as_column, columns_from
+from vidprep.lists.listing import Column, Columns, StartColumn, as_column, columns_from, list_name
 from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row, Table, join_lines, split_lines
 from vidprep.settings import checked, comma_separated, option
@@ -28,7 +28,8 @@ from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location, is_same_place, open_store
 from vidprep.storage.own_files import PREFIX
 from vidprep.storage.store import Store
-from vidprep.text import allowed_failures
+from vidprep.storage.web import is_web
+from vidprep.text import allowed_failures, name_bytes
 
 _BAD_ROWS_TO_SHOW = 3
 _NEIGHBOURS_TO_TRY = 20
@@ -50,7 +51,8 @@ def _in_step_with_rows(file: Location, rows: Sequence[Row], encoding: str | None
 def _warn_of_parallel_files(file: Location, rows: Sequence[Row]) -> None:
     """Warn of text files beside a list that have as many lines as it has rows."""
     folder, own = open_store(file).parent_and_name()
-    names = sorted(name for name in folder.list_root() if name.endswith(".txt") and name != own)
+    beside = () if is_web(folder.root) else folder.list_root()
+    names = sorted(name for name in beside if name.endswith(".txt") and name != own)
     for name in names[:_NEIGHBOURS_TO_TRY] if len(rows) > 1 else ():
         with suppress(UsageError):
             _in_step_with_rows(folder.child(name).root, rows, "latin-1")  # Any bytes are that.
@@ -85,7 +87,7 @@ def _write(
 
     def receipt(target: ResultFile) -> str:
         # A list cannot carry a mark, so OUT remembers the hash of each that was written.
-        return f"{PREFIX}remap-{hashlib.sha256(os.fsencode(str(target.place))).hexdigest()[:16]}"
+        return f"{PREFIX}remap-{hashlib.sha256(name_bytes(str(target.place))).hexdigest()[:16]}"
 
     for target, data, is_same_kind in files:
         earlier = (out.read(receipt(target)) or b"").decode(errors="replace")
@@ -204,14 +206,14 @@ def remap(
     allowed_failures(max_failures, 0)
     target = _target(file, new, overwrite=overwrite)
     corpus.check_unmixed()
-    suffixes = {os.path.splitext(name)[1].lower() for name in (file, new)}
+    suffixes = {os.path.splitext(list_name(name))[1].lower() for name in (file, new)}
     if len(suffixes) > 1 and suffixes & {".json", ".jsonl", ".parquet"}:
         logger.warning(
             "%s gets the format of %s, whatever its name", os.fspath(new), os.fspath(file)
         )
-    result = RemapResult(os.fspath(new))
+    result = RemapResult(list_name(new))
     with errors_prefixed(file):
-        if os.fspath(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
+        if list_name(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
             result.rows = result.updated = lerobot.update_info(info, list(corpus.records()))
             data = f"{json.dumps(info, indent=4)}\n".encode()
             _write([(target, data, lambda: b"codebase_version" in target.start)], store, source)

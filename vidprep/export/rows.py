@@ -62,7 +62,7 @@ class RowRewriter:
         self._all = [mention for _, own in self._mentions for mention in own]
         if not self._all and not result.bad_rows:
             raise UsageError("it names no video")
-        self._outputs = RowOutputs(corpus, SourceLookup(corpus, reading.evidence, self._all))
+        self._outputs = RowOutputs(corpus, SourceLookup(corpus, reading, self._all))
         self._frames = FrameColumns(self._outputs, table, fields)
         self._coordinates = CoordinateColumns(table, fields)
         self._fields = [*self._frames.fields, *self._coordinates.fields]

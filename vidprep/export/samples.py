@@ -13,7 +13,7 @@ from vidprep.settings import at_least
 from vidprep.sources.file_types import enclosing_tar, is_video, sample_key, without_extension
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.store import Store
-from vidprep.text import parse_bytes
+from vidprep.text import name_bytes, parse_bytes
 
 _FIRST_SAMPLES = 5
 """Hugging Face's loader takes its columns from so many samples, which must have the same fields."""
@@ -81,7 +81,7 @@ def read_samples(out: Store, *, shuffle: bool, keeps_views: bool) -> tuple[list[
     if shuffle:
         samples.sort(
             key=lambda each: hashlib.sha256(
-                os.fsencode(each.key if each.member else each.output)
+                name_bytes(each.key if each.member else each.output)
             ).digest()
         )
     _name_as_in_their_tars(samples)

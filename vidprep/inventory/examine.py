@@ -143,6 +143,8 @@ def _describe(
         detail=facts.keyframe_bytes / (source.format.width * source.format.height),
         fingerprint=facts.fingerprint,
     )
+    for part in finding.parts:
+        part.warnings = sorted({*part.warnings, *(file.doubts or ())})
     if request.content and earlier and earlier.thumbnails and spans == earlier_spans:
         finding.thumbnails = earlier.thumbnails
         for part, old in zip(finding.parts, earlier.parts, strict=True):

@@ -1,12 +1,12 @@
 """The proof of a list's reading: which of the names in it belong to real videos."""
 
-import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from vidprep.lists.matching import Matcher, Readings, folder_within, normalise_path
+from vidprep.text import name_bytes, name_of_bytes
 
 _BATCH = 10_000
 K = TypeVar("K")
@@ -46,9 +46,9 @@ class Evidence:
         if self._batches is None:
             names, self._batches = iter(self._videos.names()), []
             while batch := list(islice(names, _BATCH)):
-                self._batches.append(zlib.compress(os.fsencode("\0".join(batch)), 1))
+                self._batches.append(zlib.compress(name_bytes("\0".join(batch)), 1))
         for packed in self._batches:
-            yield from os.fsdecode(zlib.decompress(packed)).split("\0")
+            yield from name_of_bytes(zlib.decompress(packed)).split("\0")
 
     def find(self, options: Mapping[K, Sequence[Readings]]) -> dict[K, Found]:
         """Look up each option's names, all in one pass over the videos."""

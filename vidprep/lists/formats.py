@@ -13,12 +13,16 @@ import webencodings
 from vidprep.errors import UsageError, cause
 from vidprep.lists import structured
 from vidprep.lists.evidence import Evidence
-from vidprep.lists.listing import Columns, Listed
+from vidprep.lists.listing import Columns, Listed, list_name
 from vidprep.lists.matching import folder_within
-from vidprep.lists.table import Table
+from vidprep.lists.table import StoredVideos, Table
 from vidprep.lists.text_layout import read_text
 from vidprep.settings import option
+from vidprep.sources.archives import parquet_members
+from vidprep.sources.parquet import ParquetVideos
 from vidprep.storage.locations import Location, lies_in, open_store
+from vidprep.storage.web import is_web
+from vidprep.text import name_of_path
 
 MAX_LINE_BYTES = 4_000_000
 _JSON_START = re.compile(r'\s*(\{\s*"|\[[\s\[]*["{])')
@@ -32,9 +36,9 @@ def errors_prefixed(what: Location) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{os.fspath(what)}: {error}") from None
+        raise UsageError(f"{list_name(what)}: {error}") from None
     except RecursionError:
-        raise UsageError(f"{os.fspath(what)}: it is nested hundreds of levels deep") from None
+        raise UsageError(f"{list_name(what)}: it is nested hundreds of levels deep") from None
 
 
 @contextmanager
@@ -60,17 +64,29 @@ def read_table(
         return structured.read_objects(file, choices.column, evidence)
     with _opened(file) as stream:
         if (start := stream.read(4)) == b"PAR1":
-            return structured.read_parquet(stream, _name_as_source(file, evidence))
+            table = structured.read_parquet(stream, name := _name_as_source(file, evidence))
+            table.stored_videos = _stored_videos(file, name) if table.video_columns else None
+            return table
         return parse_table(
-            start + stream.read(), os.path.splitext(file)[1].lower(), choices, evidence
+            start + stream.read(), os.path.splitext(list_name(file))[1].lower(), choices, evidence
         )
+
+
+def _stored_videos(file: Location, name: str) -> StoredVideos:
+    def checksums() -> Iterator[tuple[str, int | None]]:
+        with _opened(file) as stream:
+            for member in parquet_members(ParquetVideos(stream)):
+                yield f"{name}/{member.name}", member.crc
+
+    folder, base = open_store(file).parent_and_name()
+    return StoredVideos((not is_web(folder.root) and folder.stat(base)) or (0, -1), checksums)
 
 
 def _name_as_source(file: Location, evidence: Evidence | None) -> str:
     """Return a file's path from the source root, or else its whole path, which no namesake fits."""
-    place = open_store(file)
+    place = open_store(list_name(file))
     if not evidence or not lies_in(place, open_store(evidence.root)):
-        return place.root
+        return name_of_path(place.root)
     return posixpath.join(folder_within(place.root, evidence.root), place.parent_and_name()[1])
 
 

@@ -12,7 +12,9 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from vidprep.lists.listing import IN_MEMORY
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video, without_extension
-from vidprep.storage.locations import open_store
+from vidprep.storage.locations import is_url, open_store
+from vidprep.text import name_of_path
+from vidprep.urls import without_secrets
 
 T = TypeVar("T")
 Readings = tuple[str, ...]
@@ -36,9 +38,10 @@ def folder_within(file: str, *roots: str) -> str:
     """Return the folder of a list, as a path from the first of these roots that holds it, or ''."""
     if file == IN_MEMORY:
         return ""
-    path = normalise_path(open_store(file).root)
-    for root in map(normalise_path, roots):
-        for inner, outer in (path, root), (os.path.realpath(path), os.path.realpath(root)):
+    path = str(open_store(file))
+    for root in map(without_secrets, roots):
+        for spell in (str,) if is_url(path) or is_url(root) else (str, os.path.realpath):
+            inner, outer = (normalise_path(name_of_path(spell(each))) for each in (path, root))
             if inner.startswith(f"{outer}/"):
                 return posixpath.dirname(inner.removeprefix(f"{outer}/"))
     return ""
@@ -81,7 +84,9 @@ class Matcher(Generic[T]):
         self, listed: Iterable[Readings], root: str, *, folder: str = "", prefix: str | None = None
     ) -> None:
         """`folder` is where the list lies in the root, and `prefix` another name for the root."""
-        roots = [*filter(None, [prefix]), root, os.path.realpath(root)]
+        real = root if is_url(root) else os.path.realpath(root)
+        root = name_of_path(root)
+        roots = filter(None, (prefix, root, name_of_path(real)))
         self._roots = tuple(f"{normalise_path(each).rstrip('/')}/" for each in roots)
         self._folder, self._root_name = folder, f"/{posixpath.basename(normalise_path(root))}/"
         # A list may have millions of names. Most are one plain path, which needs no entry below.

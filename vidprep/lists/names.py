@@ -1,6 +1,5 @@
 """The field of a list that names each row's video, and the proof of which one that is."""
 
-import os
 import posixpath
 import re
 import string
@@ -22,7 +21,8 @@ from vidprep.lists.table import (
 )
 from vidprep.settings import option
 from vidprep.sources.file_types import is_image, is_video
-from vidprep.text import unescape
+from vidprep.text import name_bytes, unescape
+from vidprep.urls import without_secrets
 
 _KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
 _MAX_NAME_BYTES = 4096
@@ -48,7 +48,7 @@ def cell_text(value: Any) -> str:
         raise UsageError(f"{str(value)[:60]} is not the name of a video")
     text = "" if value is None else str(value).strip()
     try:
-        size = len(text) if text.isascii() else len(os.fsencode(text))
+        size = len(text) if text.isascii() else len(name_bytes(text))
     except UnicodeEncodeError:
         raise UsageError(f"the name {text[:60]!a} holds half a character") from None
     if size > _MAX_NAME_BYTES:
@@ -77,6 +77,12 @@ class Mention(NamedTuple):
     """The spellings of the name to look for among the sources, best first."""
     images: tuple[str, ...] = ()
     """The images that the row lists, if it is those that name their folder."""
+
+
+def _mention(name: str, readings: Sequence[str]) -> Mention:
+    """Return a name's Mention. A URL goes by its shown form, under which it is recorded."""
+    shown = without_secrets(name)
+    return Mention(shown, tuple(readings) if shown == name else (*readings, shown))
 
 
 class VideoField:
@@ -132,14 +138,14 @@ class VideoField:
             if not any(cell_text(row.get(column)) for column in self._columns.values()):
                 return []
             try:
-                filled = self._filled(row, self.template)
+                filled = without_secrets(self._filled(row, self.template))
                 return [Mention(filled, (filled, *filter(None, names)))]
             except UsageError:
                 if not self.column:  # Otherwise the row still has its plain id.
                     raise
         # A segment's times are read by their positions, so its name cannot take in any of them.
         readings = None if self._is_segmented else row.readings(self.column or "")
-        return [Mention(name, tuple(readings or [name])) for name in names if name]
+        return [_mention(name, readings or [name]) for name in names if name]
 
     def first_names(self, rows: Sequence[Row]) -> list[Readings]:
         """Return the first name in each row, or an empty tuple where a row has none."""

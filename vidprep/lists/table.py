@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from vidprep.errors import UsageError
 
@@ -97,6 +97,15 @@ class Row:
         return []
 
 
+class StoredVideos(NamedTuple):
+    """The videos that a list holds itself, as a Parquet file may."""
+
+    stat: tuple[int, float]
+    """The file's size and mtime."""
+    checksums: Callable[[], Iterable[tuple[str, int | None]]]
+    """A function that reads every video, and yields its name and CRC."""
+
+
 @dataclass
 class Table:
     """A list's columns and rows, which can be changed or dropped and then written again."""
@@ -123,6 +132,7 @@ class Table:
     """Lines above the header that name no video, but have as many cells as a row."""
     video_columns: Sequence[str] = ()
     """The columns that hold the videos themselves, as a Parquet file's may."""
+    stored_videos: StoredVideos | None = None
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
     """A function that yields (where, text) for text that may name a video outside any row."""
 

@@ -21,13 +21,13 @@ _ROWS_FOR_A_RULE = 4
 
 
 def as_text(value: Any) -> str:
-    """Spell a value as an item has it in a field of text: a list as JSON, and nothing as ""."""
+    """Spell a value for an item's field of text: a list as JSON; None or bytes as ""."""
     if type(value) is str:
         return value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict | list | tuple):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None or value != value else str(value)
+        return json.dumps(value, ensure_ascii=False, default=as_text)
+    return "" if value is None or isinstance(value, bytes) or value != value else str(value)
 
 
 def _kind(value: Any, is_from_text: bool) -> str:

@@ -11,10 +11,14 @@ from vidprep.errors import ReadError, VideoError
 from vidprep.media.container import Input
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_video
+from vidprep.sources.archives import SourceFinder
+from vidprep.sources.file_types import enclosing_archives
+from vidprep.sources.source import SourceRoot
 from vidprep.storage.locations import is_url, open_store
 from vidprep.storage.ranges import ranged_file
 from vidprep.storage.store import WHOLE_FILE
-from vidprep.storage.web import download, is_web, without_secrets
+from vidprep.storage.web import download, is_web
+from vidprep.text import name_of_path
 
 
 def read_frames(
@@ -46,7 +50,9 @@ def read_frames(
     if isinstance(path, bytes | bytearray | memoryview):
         video, name = bytes(path), ""
     elif is_web(name := os.fspath(path)):
-        video, name = download(name), without_secrets(name)
+        video = download(name)
+    elif member := _from_archive(name):
+        video = member
     elif is_url(name):
         video, name = _from_url(name), str(open_store(name))
     else:
@@ -57,6 +63,16 @@ def read_frames(
         if not name:
             raise
         raise type(error)(error.kind, f"{name}: {error}") from None
+
+
+def _from_archive(path: str) -> bytes | None:
+    """Return the bytes of a member such as `out/x.tar/a.mp4`, or None if no archive holds it."""
+    for archive in () if os.path.exists(path) else enclosing_archives(path):
+        folder, name = open_store(archive).parent_and_name()
+        with SourceFinder(SourceRoot(folder, folder)) as finder:
+            if found := finder.find(name + name_of_path(path.removeprefix(archive))):
+                return finder.read(found)
+    return None
 
 
 def _from_url(url: str) -> Input:

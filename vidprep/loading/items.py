@@ -85,7 +85,7 @@ class _Builder:
         self._parts = {part for part in reading.table.parts if is_split(part)}
         mentions = list(self._mentions())
         every = (mention for _, own in mentions for mention in own)
-        self._lookup = SourceLookup(corpus, reading.evidence, every)
+        self._lookup = SourceLookup(corpus, reading, every)
         self._finder = _Finder(outputs, self._lookup)
         for row, own in mentions:
             for mention in own:

@@ -14,7 +14,7 @@ from vidprep.recipe import KEYS, Recipe
 from vidprep.settings import option
 from vidprep.storage.own_files import HEADER, PREFIX, has_ended, is_run_id, new_run_id
 from vidprep.storage.store import Store
-from vidprep.text import unescape
+from vidprep.text import path_of_name, unescape
 
 FORMAT = 1
 _CLAIM = f"{PREFIX}claim-"
@@ -40,7 +40,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def source_root(self) -> str:
-        return unescape(self.source) if self.escaped else self.source
+        return path_of_name(unescape(self.source) if self.escaped else self.source)
 
     def known_recipe(self) -> Recipe:
         return Recipe(**{key: value for key, value in self.recipe.items() if key in KEYS})

@@ -1,6 +1,5 @@
 """An on-disk index of the latest record of each source and span, read from the journals."""
 
-import os
 import random
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
@@ -29,7 +28,7 @@ from vidprep.manifest.records import (
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.scratch_database import scratch_database
 from vidprep.storage.store import WHOLE_FILE, Store
-from vidprep.text import unescape
+from vidprep.text import name_bytes, name_of_bytes, unescape
 
 T = TypeVar("T")
 # The record itself is its line, which keeps the fields of later releases. The rest is for queries.
@@ -56,13 +55,13 @@ def _row(line: bytes) -> tuple[Any, ...]:
     """Return a journal line's source, span start and end, write time and failure kind."""
     if line.startswith(SIDE_FILE_START):
         side = decode_side_file(line)
-        return os.fsencode(unescape(side.side_file)), *_SIDE_FILE, side.written, None
+        return name_bytes(unescape(side.side_file)), *_SIDE_FILE, side.written, None
     if line.startswith(FAILED_REDO_START):
         redo = decode_failed_redo(line)
-        name = os.fsencode(unescape(redo.failed_redo))
+        name = name_bytes(unescape(redo.failed_redo))
         return name, *_FAILED_REDO, redo.written, None
     record = decode_record(line)
-    key = os.fsencode(record.source_name), *(record.span or _WHOLE_VIDEO)
+    key = name_bytes(record.source_name), *(record.span or _WHOLE_VIDEO)
     return *key, record.written, record.error and record.error.kind
 
 
@@ -128,7 +127,7 @@ class ManifestIndex:
 
     def load(self, *, warn: bool) -> None:
         """Index every journal, and manifest.jsonl if the merged journal is absent or damaged."""
-        seen: set[str] = set()
+        seen, gone = set[str](), set[JournalFile]()
         is_whole = False
         while not is_whole:  # A journal that vanishes has a successor in the next listing.
             is_whole = True
@@ -143,8 +142,11 @@ class ManifestIndex:
                 is_closed = journal.is_closed(self._out)  # Asked first, or it could grow unread.
                 if not self._read_journal(journal, warn=warn):
                     is_whole = False
+                    gone.add(journal)
                 elif is_closed:
                     self.journals.append(journal)
+        if not gone.isdisjoint(journals):  # The listing is cached, and lacks the successor.
+            self._read(SNAPSHOT)
 
     def add(self, records: Iterable[Record]) -> None:
         """Add records to the index only. Of two for one source and span, the later written wins."""
@@ -181,7 +183,7 @@ class ManifestIndex:
 
     def records_of(self, source: str) -> list[Record]:
         """Return one source's records in the order of their spans, retired ones included."""
-        if (lines := self._ahead.get(key := os.fsencode(source))) is None:
+        if (lines := self._ahead.get(key := name_bytes(source))) is None:
             lines = self._read_ahead(key)
         self._ahead_hits += 1
         return [*map(decode_record, lines)]
@@ -201,13 +203,13 @@ class ManifestIndex:
     def records_from(self, prefix: str) -> list[Record]:
         """Return the records, even retired ones, of sources whose names begin with `prefix`."""
         query = "SELECT line FROM records WHERE source BETWEEN ? AND ? AND start >= -1"
-        rows = self._database.execute(query, (os.fsencode(prefix), os.fsencode(prefix) + b"\xff"))
+        rows = self._database.execute(query, (name_bytes(prefix), name_bytes(prefix) + b"\xff"))
         return [decode_record(line) for (line,) in rows]
 
     def side_file(self, name: str) -> SideFileRecord | None:
         """Return the record, even if pruned, of the side file or tar with this name in OUT."""
         query = "SELECT line FROM records WHERE source = ? AND start = -2"
-        row = self._database.execute(query, (os.fsencode(name),)).fetchone()
+        row = self._database.execute(query, (name_bytes(name),)).fetchone()
         return decode_side_file(row[0]) if row else None
 
     def side_files(self) -> Iterator[SideFileRecord]:
@@ -225,7 +227,7 @@ class ManifestIndex:
         return [decode_record(line) for (line,) in rows]
 
     def mark_seen(self, source: str) -> None:
-        self._seen.append((os.fsencode(source),))
+        self._seen.append((name_bytes(source),))
         if len(self._seen) == _ROWS_AHEAD:
             self._write_seen()
 
@@ -237,13 +239,15 @@ class ManifestIndex:
         """Yield in order the recorded sources that were not given to `mark_seen`."""
         self._write_seen()
         query = "SELECT DISTINCT source FROM records WHERE start >= -1 AND source NOT IN seen"
-        return (os.fsdecode(name) for (name,) in self._database.execute(f"{query} ORDER BY source"))
+        return (
+            name_of_bytes(name) for (name,) in self._database.execute(f"{query} ORDER BY source")
+        )
 
     def failed_with(self, *kinds: str) -> list[str]:
         """Return the sources that have a failure of one of these kinds."""
         marks = ", ".join("?" * len(kinds))
         query = f"SELECT DISTINCT source FROM records WHERE failure IN ({marks})"
-        return [os.fsdecode(source) for (source,) in self._database.execute(query, kinds)]
+        return [name_of_bytes(source) for (source,) in self._database.execute(query, kinds)]
 
 
 @contextmanager

@@ -34,6 +34,10 @@ def is_base_damaged(out: Store, base: JournalFile) -> bool:
     return sha256 is not None and not _is_named_for(base, sha256)
 
 
+def is_base_intact(out: Store, base: JournalFile) -> bool:
+    return _is_named_for(base, sha256_in(out, base.name))
+
+
 def snapshot_has_size_of(out: Store, base: JournalFile) -> bool:
     stat = out.stat(SNAPSHOT)
     return stat is not None and base.name.endswith(f"-{stat.size}.jsonl")

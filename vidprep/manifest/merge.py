@@ -24,7 +24,7 @@ def _is_current(out: Store, journals: list[JournalFile]) -> bool:
     if integrity.snapshot_matches(out, base):
         return True
     # If the journals have changed, another run is merging them.
-    if list_journals(out) == journals and not integrity.is_base_damaged(out, base):
+    if list_journals(out) == journals and integrity.is_base_intact(out, base):
         logger.warning("%s is damaged or missing; its records are taken from the journal", SNAPSHOT)
     return False
 

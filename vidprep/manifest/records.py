@@ -55,6 +55,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     source_times: list[float] | None = None
     archive_mtime: float | None = None
     lost_audio: bool = False
+    archive_bytes: int | None = None
 
     def is_of_archive(self, mtime: float) -> bool:
         """Tell whether the archive that held this record's source had this mtime at the time."""

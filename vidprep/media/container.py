@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 
 import av
 import av.container
+import av.filter
 import av.logging
 from av.container import InputContainer
 from av.stream import Discard, Disposition
@@ -64,6 +65,25 @@ def check_size(width: int, height: int) -> None:
         raise VideoError(
             "too-large", f"its frames are {width}x{height}; the limit is {MAX_SIDE} a side"
         )
+
+
+def display_matrix(frame: av.VideoFrame) -> list[int]:
+    """Return the a, b, c and d by which a frame's (x, y) is shown at (a x + c y, b x + d y)."""
+    # PyAV 18 crashes on the side data of a frame with a named ICC profile.
+    graph = av.filter.Graph()
+    graph.threads = 1
+    size, layout = f"{frame.width}x{frame.height}", frame.format.name
+    source = graph.add("buffer", video_size=size, pix_fmt=layout, time_base="1/1")
+    without_profile = graph.add("sidedata", mode="delete", type="ICC_PROFILE")
+    graph.link_nodes(source, without_profile, graph.add("buffersink")).push(frame)
+    data = graph.pull().side_data.get("DISPLAYMATRIX")
+    return list(struct.unpack_from("=2i4x2i", bytes(data))) if data else [1, 0, 0, 1]
+
+
+def is_cut_jpeg(codec: str, packet: av.Packet[Any]) -> bool:
+    """Tell whether a packet is a JPEG picture with zeros in the place of its end."""
+    ends_in_zero = codec == "mjpeg" and not memoryview(packet)[-1]
+    return ends_in_zero and not sniff.is_whole_jpeg(bytes(packet))
 
 
 def is_damage(message: str) -> bool:

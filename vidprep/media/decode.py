@@ -14,7 +14,14 @@ from av.video.frame import PictureType
 
 from vidprep.errors import ReadError
 from vidprep.media import av1
-from vidprep.media.container import check_memory, is_damage, logged_errors, open_video, packets_of
+from vidprep.media.container import (
+    check_memory,
+    is_cut_jpeg,
+    is_damage,
+    logged_errors,
+    open_video,
+    packets_of,
+)
 from vidprep.media.packets import NO_STAMP, Packets
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Survey, Timeline
@@ -188,10 +195,10 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
             left -= 1
             if slots and packet:  # So that a frame tells which packet it came from.
                 packet.pts = next(stamps, None)
-            try:
-                frames: Sequence[av.VideoFrame | None] = stream.codec_context.decode(packet)
-            except av.FFmpegError:
-                frames = [None]
+            frames: Sequence[av.VideoFrame | None] = [None]
+            if not (packet and is_cut_jpeg(probe.clock.codec, packet)):
+                with suppress(av.FFmpegError):
+                    frames = stream.codec_context.decode(packet)
             if any(frame is None or frame.is_corrupt for frame in frames):
                 check_memory(probe.format.width, probe.format.height)
             yield from frames

@@ -59,7 +59,7 @@ class Rate(TypedDict):
 class Images(TypedDict):
     op: Literal["images"]
     rate: float
-    first: int
+    first: float
 
 
 class Snap(TypedDict):

@@ -17,6 +17,8 @@ import av
 from vidprep import heartbeat
 from vidprep.errors import VideoError, cause
 from vidprep.media.container import check_size, file_url
+from vidprep.media.sniff import is_whole_jpeg
+from vidprep.settings import option
 
 _STARTS = {"mjpeg": rb"\xff\xd8\xff", "png": rb"\x89PNG", "webp": rb"RIFF....WEBP"}
 _CONVERSIONS = {
@@ -24,16 +26,14 @@ _CONVERSIONS = {
     "png": ("rgb24", {"compression_level": "1"}),
 }
 _NO_PICTURE = b"\1"
-_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
-_MOST_TICKS = 2**31
+_MOST_TICKS, _LONGEST_GAP = 2**31, 100_000  # What a MOV file holds; the gap is in seconds.
+_FINE_TIMESCALE, _HIGHEST_RATE = 90_000, 1000
 
 
 def _codec_of(data: bytes) -> str | None:
     """Return the name of an image's decoder, or None if it is no image or is cut off."""
     codec = next((name for name in _STARTS if re.match(_STARTS[name], data, re.DOTALL)), None)
-    # FFmpeg decodes half a JPEG without an error.
-    is_cut = codec == "mjpeg" and data.rfind(_JPEG_END) <= data.rfind(_JPEG_SCAN)
-    return None if is_cut else codec
+    return None if codec == "mjpeg" and not is_whole_jpeg(data) else codec
 
 
 def _decoded(data: bytes) -> av.VideoFrame | None:
@@ -64,13 +64,21 @@ def _as_codec(data: bytes, codec: str) -> bytes:
 class ImagePacker:
     """A writer of one sequence, whose image at an index is `read(index)`, as a MOV file."""
 
-    def __init__(self, numbers: Sequence[int], rate: Fraction, read: Callable[[int], bytes]):
-        self._rate, self._read = rate, read
+    def __init__(
+        self, numbers: Sequence[int | Fraction], rate: Fraction, read: Callable[[int], bytes]
+    ):
         step = statistics.median_low(after - before for before, after in pairwise(numbers))
-        self._ticks = [(n - numbers[0]) * rate.denominator for n in (*numbers, numbers[-1] + step)]
-        if self._ticks[-1] >= _MOST_TICKS:
+        is_counted = rate <= _HIGHEST_RATE and isinstance(step, int)
+        self._timescale, self._read = rate.numerator if is_counted else _FINE_TIMESCALE, read
+        tick = rate / self._timescale
+        self._ticks = [round((n - numbers[0]) / tick) for n in (*numbers, numbers[-1] + step)]
+        gaps = [after - before for before, after in pairwise(self._ticks)]
+        is_long = self._ticks[-1] >= _MOST_TICKS or max(gaps) > _LONGEST_GAP * self._timescale
+        if is_long or rate / step > _HIGHEST_RATE or not min(gaps):
             raise VideoError(
-                "too-long", f"its images' numbers run from {numbers[0]} to {numbers[-1]}"
+                "too-long" if is_long else "too-short",
+                f"its {len(numbers):,} images would last {self._ticks[-1] / self._timescale:g} s; "
+                f"{option('frame_folders')} says how far their numbers count in a second",
             )
         for self.first in range(len(numbers)):
             if frame := _decoded(data := read(self.first)):
@@ -90,7 +98,7 @@ class ImagePacker:
 
     def write(self, path: str, wanted: Container[int] | None = None) -> None:
         """Write the file, with the first image and those at the `wanted` indices, or with all."""
-        time_base = Fraction(1, self._rate.numerator)
+        time_base = Fraction(1, self._timescale)
         try:
             with av.open(file_url(path), "w", "mov", {"fflags": "+bitexact"}) as container:
                 stream = container.add_mux_stream(self._codec, time_base=time_base, **self._size)

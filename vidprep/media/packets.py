@@ -14,7 +14,7 @@ import av
 from av.container import InputContainer
 
 from vidprep.media.bitstream import NalStream, PictureNumbers, WrappingCount
-from vidprep.media.container import fraction, is_damage, logged_errors, packets_of
+from vidprep.media.container import fraction, is_cut_jpeg, is_damage, logged_errors, packets_of
 
 NO_STAMP = -(2**63)
 """Placeholder for a missing PTS or DTS, which sorts below every real one."""
@@ -157,7 +157,7 @@ def scan(
             if first is None:
                 first = packet
             previous = packet
-            if packet.is_corrupt:
+            if packet.is_corrupt or is_cut_jpeg(codec, packet):
                 last_corrupt = index
             if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
                 hidden.add(index)

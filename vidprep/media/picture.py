@@ -235,6 +235,8 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
         colour = scaled_colour
         transforms.append({"op": "colour", "matrix": "bt601", "range": "full"})
     filters.append(("format", {"pix_fmts": "yuv420p"}))
+    if recipe.codec == "mjpeg":  # Its encoder would write a source's ICC profile into each frame.
+        filters.append(("sidedata", {"mode": "delete", "type": "ICC_PROFILE"}))
     if source_format.pixel_format not in ("yuv420p", "yuvj420p"):
         transforms.append({"op": "format", "from": source_format.pixel_format, "to": "yuv420p"})
 

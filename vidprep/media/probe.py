@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,6 +17,7 @@ from vidprep.media.container import (
     Input,
     check_memory,
     check_size,
+    display_matrix,
     fraction,
     open_bytes,
     open_video,
@@ -70,10 +70,7 @@ class Probe:
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return Orientation()
-    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    a, b, c, d = display_matrix(frame)
     if abs(b) > abs(a):
         return Orientation(transpose=True, hflip=c < 0, vflip=b < 0)
     return Orientation(hflip=a < 0, vflip=d < 0)

@@ -21,6 +21,14 @@ def is_mp4(head: bytes) -> bool:
     return head[4:8] in _MP4_FIRST_BOXES
 
 
+def is_whole_jpeg(data: bytes) -> bool:
+    """Tell whether a JPEG picture has its end marker. FFmpeg decodes half of one with no error."""
+    at = 2  # Its headers are passed over, since one may hold a thumbnail with its own end.
+    while (at := data.find(b"\xff", at)) >= 0 and (marker := data[at + 1 : at + 2]) != b"\xda":
+        at += 1 if marker == b"\xff" else 2 + int.from_bytes(data[at + 2 : at + 4])
+    return at >= 0 and data.find(b"\xff\xd9", at) >= 0
+
+
 def diagnose(head: bytes) -> tuple[str, str] | None:
     """Return a failure kind and message if a file's first bytes show that it is not a video."""
     if not head:

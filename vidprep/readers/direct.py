@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 import av
 from av.video.reformatter import VideoReformatter
 
-from vidprep.media.container import check_size
+from vidprep.media.container import check_size, is_cut_jpeg
 from vidprep.media.decode import NumberedFrames
 from vidprep.readers.mp4_index import Mp4Index, Stream, UnexpectedFile
 
@@ -37,6 +37,7 @@ class Decoder:
         )  # Unlike one made from bytes, it has the padding that FFmpeg needs.
         file.seek(index.offsets[number])
         is_whole = file.readinto(packet) == size  # type: ignore[attr-defined]
+        is_whole = is_whole and not is_cut_jpeg(index.stream.codec, packet)
         frames = self._context.decode(packet) if is_whole else []
         if len(frames) != 1 or frames[0].is_corrupt:
             raise UnexpectedFile

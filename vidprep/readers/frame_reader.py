@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from vidprep.errors import VideoError, cause
 from vidprep.media import decode
-from vidprep.media.container import Input, check_size, open_bytes, open_mp4_index
+from vidprep.media.container import Input, check_size, is_cut_jpeg, open_bytes, open_mp4_index
 from vidprep.media.description import SIGNATURE
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation, convertible
@@ -138,7 +138,8 @@ def _by_index(
 
 def _decode_one(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> av.VideoFrame:
     frames = decoder.decode(packet)
-    if len(frames) != 1 or frames[0].is_corrupt or (packet and packet.is_corrupt):
+    is_damaged = packet and (packet.is_corrupt or is_cut_jpeg(decoder.name, packet))
+    if len(frames) != 1 or frames[0].is_corrupt or is_damaged:
         raise decode.TimelineMismatch
     return frames[0]
 

@@ -1,15 +1,16 @@
 """The other libraries' video readers: their names, their presence, and their quirks."""
 
+import importlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from vidprep import extras
 from vidprep.errors import UsageError, VideoError, logger
 from vidprep.settings import unknown_name_error
-from vidprep.text import is_utf8, printable
+from vidprep.text import printable
 
 # Each reader's package, and the extra that brings it.
 READERS = {
@@ -32,6 +33,18 @@ def check_reader(name: str) -> str:
     return name
 
 
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
+def load_reader(call_in_child: Callable[..., None], name: str) -> None:
+    """Import a reader's library in a child process, or raise UsageError if it does not load."""
+    try:
+        call_in_child(_import, READERS[name][0], timeout=120)
+    except VideoError as error:
+        raise UsageError(f"the reader {name} does not load: {short_message(error)}") from None
+
+
 def default_reader() -> str:
     if extras.installed("decord"):
         return "decord"
@@ -42,7 +55,7 @@ def default_reader() -> str:
 @contextmanager
 def plain_path(path: str) -> Iterator[str]:
     """Yield an absolute UTF-8 path to the file, as readers need; `/dev/fd/N` if its name is not."""
-    if is_utf8(path):
+    if os.fsencode(path) == path.encode(errors="replace"):
         yield os.path.abspath(path)
         return
     with open(path, "rb") as file:

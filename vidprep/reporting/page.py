@@ -9,10 +9,11 @@ from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.result_file import ResultFile
 from vidprep.inventory.saved import scanned_root
 from vidprep.inventory.table import EXTENSIONS
-from vidprep.reporting.report_data import collect_report_data
+from vidprep.reporting.report_data import collect_report_data, last_part
 from vidprep.reporting.scan_data import collect_scan_data
 from vidprep.storage.locations import Location, open_store
 from vidprep.text import counted, printable, show_bytes, show_seconds
+from vidprep.urls import without_secrets
 from vidprep.verification.verify import worst_first
 from vidprep.version import __version__
 
@@ -46,9 +47,9 @@ def report(
     is_own = b"<title>vidprep report: " in target.start
     place = None if out is None else open_store(out)
     if place and place.root.lower().endswith(EXTENSIONS) and not os.path.isdir(place.root):
-        root = scanned_root(place) if source is None else str(open_store(source))
+        root = scanned_root(place) if source is None else open_store(source).root
         target.check_replaceable(open_store(root) if root else place, None, is_own=is_own)
-        page = _render("scan_page.html", place.root, found=collect_scan_data(place.root, root))
+        page = _render("scan_page.html", str(place), found=collect_scan_data(place.root, root))
     else:
         corpus = Corpus(out)
         source_root = open_store(source or corpus.header.source_root)
@@ -57,7 +58,7 @@ def report(
         checks = sorted(found.verified.videos, key=worst_first) if found.verified else []
         page = _render("page.html", found.out, found=found, checks=checks)
     target.write(page)
-    return ReportResult(file=os.fspath(file), bytes=len(page))
+    return ReportResult(file=without_secrets(os.fspath(file)), bytes=len(page))
 
 
 def _render(template: str, subject: str, **values: Any) -> bytes:
@@ -74,7 +75,8 @@ def _render(template: str, subject: str, **values: Any) -> bytes:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     page = environment.get_template(template).render(
-        title=subject.rpartition("/")[2],
+        title=last_part(subject),
+        last_part=last_part,
         charts=charts,
         counted=counted,
         show_bytes=show_bytes,

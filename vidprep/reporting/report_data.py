@@ -14,8 +14,9 @@ from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
 from vidprep.recipe import keys_in_effect
 from vidprep.sources.file_types import is_video
-from vidprep.storage.locations import Location
+from vidprep.storage.locations import Location, open_store
 from vidprep.storage.store import Store
+from vidprep.urls import without_secrets
 from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.inspection import DEFAULT_FRAMES, Inspector, VideoCheck
 from vidprep.verification.verify import VerifyResult, verify, worst_first
@@ -63,6 +64,11 @@ class ReportData:
             self.lengths.append(before.duration)
 
 
+def last_part(location: str) -> str:
+    """Return a location's last component, which is all that a page shows of it."""
+    return without_secrets(location).rpartition("/")[2]
+
+
 def _changed_at(out: Store, outputs: int) -> float:
     """Return the latest mtime of the videos in `out`, or infinity unless they number `outputs`."""
     latest = 0.0
@@ -108,5 +114,8 @@ def collect_report_data(corpus: Corpus, source: Location | None) -> ReportData:
             data.benched = bench(store.root, source=source, seconds=_BENCH_SECONDS)
     except UsageError as error:  # The manifest alone still makes a report.
         logger.warning("not everything could be measured: %s", error)
-        data.remarks.append(f"Not everything could be measured: {error}.")
+        why = str(error)
+        for place in map(str, (open_store(source or header.source_root), store)):
+            why = why.replace(place, last_part(place))
+        data.remarks.append(f"Not everything could be measured: {why}.")
     return data

@@ -16,6 +16,7 @@ from vidprep.sources.fetching import Fetcher
 from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed, unescape
+from vidprep.urls import without_secrets
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
     ]
     return StatusResult(
         out=str(store),
-        source=header.source,
+        source=without_secrets(header.source),
         profile=header.profile,
         recipe=header.recipe,
         done=totals.ok,

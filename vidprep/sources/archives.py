@@ -6,11 +6,11 @@ import tarfile
 import zipfile
 import zlib
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
 
 from vidprep.errors import cause, logger
-from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
+from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher, zip_name
 from vidprep.sources.file_types import (
     TARS,
     archive_kind,
@@ -26,8 +26,8 @@ from vidprep.storage.store import Stat
 
 _UNSAFE = "its name is absolute or holds '..', so it would land outside the output"
 _END_MARKER = 2 * tarfile.BLOCKSIZE
-# tar pads to whole records. These sizes come from `tar -b`, and the default is tarfile.RECORDSIZE.
-_LARGE_RECORDS = [tarfile.BLOCKSIZE * blocks for blocks in (126, *(2**n for n in range(5, 14)))]
+# tar pads to whole records, of 20 blocks unless `tar -b` says otherwise.
+_DEFAULT_BLOCKS, _MOST_BLOCKS = 20, 1 << 16
 
 
 class _Member(NamedTuple):
@@ -38,52 +38,64 @@ class _Member(NamedTuple):
     position: int
     crc: int | None = None
     header_position: int = 0
+    is_named_by_row: bool = False
 
 
-def _tar_members(stream: IO[bytes], joints: Sequence[int]) -> Iterator[_Member]:
-    """Yield a tar's members. `joints` are the offsets at which its parts meet, if it has any."""
+def _tar_members(stream: IO[bytes], fetcher: Fetcher, kind: str) -> Iterator[_Member]:
+    joints = (fetcher.joints or ()) if kind == "tar" else ()
     last, held = None, list[_Member]()
-    with tarfile.open(fileobj=stream, mode="r:") as tar:
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
         while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
             yield from held
             held = []
             if not info.isdir():
-                last, is_file, start = info, info.isreg() and not info.issparse(), info.offset_data
+                last, start = info, info.offset if info.issparse() else info.offset_data
                 member = _Member(
-                    info.name, is_file, info.size, info.mtime, start, None, info.offset
+                    info.name, info.isreg(), info.size, info.mtime, start, None, info.offset
                 )
                 # Only the next header shows that no part within this member is cut short.
-                if bisect_left(joints, start) < bisect_left(joints, start + info.size):
+                if bisect_left(joints, start) < bisect_left(joints, tar.offset):
                     held = [member]
                 else:
                     yield member
-        _check_tar_end(stream, tar.offset, last)
+        fetcher.has_long_padding = _check_tar_end(stream, tar.offset, last)
     yield from held
 
 
-def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) -> None:
-    """Raise tarfile.ReadError unless a tar has only its end marker and padding after `end`.
+def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) -> bool:
+    """Check that only padding follows `end`, and tell whether that is longer than tar's default.
 
     tarfile takes any damaged, missing or zeroed header for the end.
     """
     if stream.tell() - end < tarfile.BLOCKSIZE:
         raise tarfile.ReadError("its end is missing")
     # Reading to the very end also reaches gzip's checksum.
-    if stream.read(max(_LARGE_RECORDS) + _END_MARKER).strip(b"\0"):
+    if stream.read(_MOST_BLOCKS * tarfile.BLOCKSIZE + _END_MARKER).strip(b"\0"):
         raise tarfile.ReadError("a header is damaged, or data follow its end marker")
-    size, marked = stream.tell(), end + _END_MARKER
-    if size - marked < tarfile.RECORDSIZE:
-        return
-    if last and any(size == marked + -marked % record for record in _LARGE_RECORDS):
+    blocks, padding = (
+        n // tarfile.BLOCKSIZE for n in (stream.tell(), stream.tell() - end - _END_MARKER)
+    )
+    if padding < _DEFAULT_BLOCKS:
+        return False
+    fits_record = any(not blocks % size for size in range(padding + 1, _MOST_BLOCKS + 1))
+    if last and fits_record and (blocks % _DEFAULT_BLOCKS or _is_from_tar_program(stream, last)):
         # Padding starts after the last member; an unfinished download's zeros start inside it.
-        tail = min(last.size, tarfile.BLOCKSIZE)
+        tail = 0 if last.issparse() else min(last.size, tarfile.BLOCKSIZE)
         stream.seek(last.offset_data + last.size - tail)
         if not tail or any(stream.read(tail)):
-            return
+            return True
     raise tarfile.ReadError(
         "it ends in more zeros than tar pads with; finish its download, or pack it without tar -b"
     )
+
+
+def _is_from_tar_program(stream: IO[bytes], member: tarfile.TarInfo) -> bool:
+    """Tell whether GNU tar or bsdtar wrote a member. Python's tarfile, for one, has no `-b`."""
+    stream.seek(member.offset)
+    header = stream.read(tarfile.BLOCKSIZE)
+    is_bsd = header[106:108] == b" \0"
+    return is_bsd or header[257:265] == tarfile.GNU_MAGIC or "atime" in member.pax_headers
 
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
@@ -92,16 +104,15 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
             year, month, *rest = info.date_time
             mtime = calendar.timegm((year, min(max(month, 1), 12), *rest))
             is_file = not stat.S_ISLNK(info.external_attr >> 16)
-            name = info.filename.replace("\\", "/")
-            yield _Member(name, is_file, info.file_size, mtime, index, info.CRC)
+            yield _Member(zip_name(info), is_file, info.file_size, mtime, index, info.CRC)
 
 
-def _parquet_members(rows: ParquetVideos) -> Iterator[_Member]:
+def parquet_members(rows: ParquetVideos) -> Iterator[_Member]:
     rows.check_sizes()
     for column in rows.columns:
-        for row, name in enumerate(rows.names(column)):
+        for row, (name, is_by_row) in enumerate(rows.names(column)):
             value = rows.value(column, row)
-            yield _Member(name, True, len(value), 0, row, zlib.crc32(value), column)
+            yield _Member(name, True, len(value), 0, row, zlib.crc32(value), column, is_by_row)
 
 
 def archive_members(
@@ -119,13 +130,14 @@ def _files_in(
     fetcher: Fetcher, archive: str, listed: Stat, namesakes: tuple[str, ...]
 ) -> Iterator[Source | Problem | None]:
     seen, count, kind = set[str](), 0, archive_kind(archive) or ""
+    fetcher.has_long_padding = False
     fetcher.close()  # A file that is still open may be older than `listed`.
     try:
         handle = fetcher.archive(archive, kind)
         if kind in TARS:
-            members = _tar_members(handle, (fetcher.joints or ()) if kind == "tar" else ())
+            members = _tar_members(handle, fetcher, kind)
         else:
-            members = _zip_members(handle) if kind == "zip" else _parquet_members(handle)
+            members = _zip_members(handle) if kind == "zip" else parquet_members(handle)
         for member in members:
             inner = member_name(member.name)
             name, wanted = f"{archive}/{inner}", is_video(inner) or kind == "parquet"
@@ -139,6 +151,8 @@ def _files_in(
             elif not member.is_file:
                 message = "it is a link or a special file, which is not followed in an archive"
                 yield Problem(name, "unsafe-member", message) if wanted else None
+            elif kind == "parquet" and not member.size:
+                yield Problem(name, "missing", "its row holds no video")
             else:
                 yield Source(
                     name,
@@ -153,6 +167,7 @@ def _files_in(
                     position=member.position,
                     header_position=member.header_position,
                     crc=member.crc,
+                    is_named_by_row=member.is_named_by_row,
                 )
             count += 1
             if not is_frame(name, fetcher.root):  # There may be millions, and repeats show later.

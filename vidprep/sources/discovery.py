@@ -172,6 +172,9 @@ class Discovery:
         else:
             listed = listed or self.fetcher.stat(name) or Stat(0, 0)
             yield from self._members(archive_members(self.fetcher, name, listed, namesakes))
+            if self.fetcher.has_long_padding:
+                advice = "unless it was packed with tar -b, its download is unfinished"
+                self.unread.add(name, "run of zeros at a tar's end", advice)
             self.on_archive_end(Source(name, *listed, is_video=False))
 
     def _split_archive(

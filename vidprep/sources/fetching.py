@@ -3,6 +3,7 @@
 import errno
 import os
 import posixpath
+import re
 import shutil
 import tarfile
 import zipfile
@@ -26,7 +27,7 @@ from vidprep.storage.hashing import sha256_of
 from vidprep.storage.own_files import remove_file_or_folder, scratch_folder, temporary_path
 from vidprep.storage.store import WHOLE_FILE, Stat, Store
 from vidprep.storage.web import is_web
-from vidprep.text import show_bytes
+from vidprep.text import name_bytes, name_of_bytes, show_bytes
 
 ARCHIVE_ERRORS = (
     OSError, EOFError, zipfile.BadZipFile, tarfile.TarError, NotImplementedError,
@@ -35,6 +36,7 @@ ARCHIVE_ERRORS = (
 NeededFrames = Callable[[str], Container[int] | None]
 """Function from a video's path to the numbers of the frames to be decoded, or None for all."""
 _BLOCK = 4 << 20
+_ZIP_UTF8, _ZIP_DOS = 0x800, 0
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # With less than this free, the disk is full, so the run fails rather than the one file.
 _FULL_DISK_BYTES = 64 << 10
@@ -67,6 +69,8 @@ class Fetcher:
         """The split archive of each part in a folder, by the part's name."""
         self.joints: list[int] | None = None
         """The offsets at which the parts of the open archive meet, or None if it is one file."""
+        self.has_long_padding = False
+        """Whether the last tar that was listed ends in zeros that only `tar -b` explains."""
 
     def __enter__(self) -> Self:
         return self
@@ -84,11 +88,15 @@ class Fetcher:
         splits = self.splits_in(folder).values() if archive_kind(base) else ()
         return next((split for split in splits if split.name == base), None)
 
-    def may_have_parts(self, archive: str) -> bool:
-        """Tell whether any file is named like a part of an archive, whatever it holds now."""
-        folder, _, base = archive.rpartition("/")
+    def heirs(self, archive: str) -> set[str]:
+        """Return the archives in the files named like this one's parts, or the one it is in."""
+        folder, slash, base = archive.rpartition("/")
         stems = base, without_extension(base)
-        return any(part.stem in stems for part in self._parts_in(folder))
+        parts = [
+            str(part) for part in self._parts_in(folder) if part.stem in stems or str(part) == base
+        ]
+        splits = self.splits_in(folder) if parts else {}
+        return {folder + slash + (splits[part].name if part in splits else part) for part in parts}
 
     def explained(self, archive: str, fault: str) -> str:
         """Return a fault in reading an archive, with the part whose absence may be the cause."""
@@ -162,11 +170,11 @@ class Fetcher:
 
     def lmdb_items(self) -> Iterator[tuple[str, memoryview]]:
         with self._lmdb() as transaction:
-            yield from ((os.fsdecode(bytes(key)), value) for key, value in transaction.cursor())
+            yield from ((name_of_bytes(bytes(key)), value) for key, value in transaction.cursor())
 
     def lmdb_value(self, name: str) -> memoryview | None:
         with self._lmdb() as transaction:
-            value: memoryview | None = transaction.get(os.fsencode(name))
+            value: memoryview | None = transaction.get(name_bytes(name))
         return value
 
     def _open(self, source: Source, stack: ExitStack) -> IO[bytes]:
@@ -190,8 +198,7 @@ class Fetcher:
         handle = self.archive(source.archive, source.kind)
         if source.kind == "zip":
             return stack.enter_context(cast(IO[bytes], handle.open(_zip_entry(handle, source))))
-        _seek_tar_member(handle, source)
-        return cast(IO[bytes], handle)
+        return _tar_member(handle, source)
 
     def check_unchanged(self, source: Source) -> None:
         """Raise SourceChanged if a file, or its archive, exists with a new size or mtime."""
@@ -223,6 +230,9 @@ class Fetcher:
                     left -= len(block)
                     heartbeat.beat()
                     yield block
+        except NotImplementedError:
+            why = "its compression, such as Deflate64, is not supported; unpack the archive"
+            raise VideoError("unsupported-archive", why) from None
         except ARCHIVE_ERRORS as error:
             fault = f"cannot read it: {cause(error)}"
         if left and not fault:
@@ -314,26 +324,41 @@ def _is_named(source: Source, stored: str) -> bool:
     return source.name == f"{source.archive}/{member_name(stored)}"
 
 
+def zip_name(info: zipfile.ZipInfo) -> str:
+    """Return a member's name as `unzip` has it. zipfile takes any unmarked name for DOS's."""
+    name = info.filename
+    if not info.flag_bits & _ZIP_UTF8 and not info.orig_filename.isascii():
+        stored = info.orig_filename.encode("cp437")
+        # Info-ZIP's Unicode Path field: its length, its version, the stored name's CRC, the name.
+        mark = re.escape(zlib.crc32(stored).to_bytes(4, "little"))
+        if field := re.search(rb"up(..)\x01" + mark + b"(.*)", info.extra, re.DOTALL):
+            name = name_of_bytes(field[2][: int.from_bytes(field[1], "little") - 5] or stored)
+        elif info.create_system != _ZIP_DOS:
+            name = name_of_bytes(stored)
+    return name.replace("\\", "/")
+
+
 def _zip_entry(archive: zipfile.ZipFile, source: Source) -> zipfile.ZipInfo:
     for info in archive.infolist()[source.position : source.position + 1]:
         is_same = (info.file_size, info.CRC) == (source.size, source.crc)
-        if is_same and _is_named(source, info.filename.replace("\\", "/")):
+        if is_same and _is_named(source, zip_name(info)):
             return info
     raise SourceChanged
 
 
-def _seek_tar_member(stream: IO[bytes], source: Source) -> None:
-    """Seek to a tar member's data. Raise SourceChanged if its header no longer matches."""
-    if stream.tell() == source.position:  # The listing has just read that header.
-        return
+def _tar_member(stream: IO[bytes], source: Source) -> IO[bytes]:
+    """Return a stream at a member's data. Raise SourceChanged if its header no longer matches."""
+    if stream.tell() == source.position != source.header_position:  # The listing has just read it.
+        return stream
     if source.is_read_in_order:  # It seeks by reading, which must not look like a stall.
         start = stream.tell() if stream.tell() <= source.header_position else 0
         for step in range(start, source.header_position, _BLOCK):
             stream.seek(step)
             heartbeat.beat()
     stream.seek(source.header_position)
-    with tarfile.open(fileobj=stream, mode="r:") as tar:
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
         info = tar.next()
     if not info or not _is_named(source, info.name) or info.size != source.size:
         raise SourceChanged
     stream.seek(info.offset_data)
+    return (info.issparse() and tarfile.ExFileObject(tar, info)) or stream

@@ -33,7 +33,8 @@ _OTHER_ARCHIVE = re.compile(
 FRAME_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp")
 _IMAGE_EXTENSIONS = (*FRAME_EXTENSIONS, ".bmp", ".tif", ".tiff")
 _VIDEO_START = re.compile(
-    rb"....(ftyp(?!hei[cx]|mif1|avif|M4A)|moov|mdat)|\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01|OggS"
+    rb"....(ftyp(?!hei[cx]|mif1|avif|M4A)|moov|mdat)|\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01"
+    rb"|OggS(?!.{24}(\x01vorbis|OpusHead|\x7fFLAC|Speex))"
     rb"|GIF8[79]a|DKIF|YUV4MPEG2|\x30\x26\xb2\x75|\x06\x0e\x2b\x34|\0\0\x01[\xba\xb3]"
     rb"|G\x40.{186}G.{187}G",
     re.DOTALL,

@@ -3,10 +3,12 @@
 import math
 import pickle
 import re
+import statistics
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 from vidprep.settings import option
@@ -20,7 +22,8 @@ from vidprep.sources.file_types import (
 from vidprep.sources.source import Problem, Source, SourceRoot
 from vidprep.storage.store import Folder, Stat, Store
 
-_NUMBER = re.compile(r"([0-9]+)")
+_NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
+_SPARSE_RATE = 2
 Image = tuple[str, int, float, int, int, int | None]
 """An image's file name, size and mtime, and its place and CRC in an archive as in a Source."""
 Found = Source | Problem
@@ -44,13 +47,44 @@ def is_frame(name: str, root: SourceRoot) -> bool:
     return bool(is_taken and pattern_of(name)) and not is_excluded(name, root.exclude)
 
 
-def image_numbers(names: Sequence[str]) -> list[int] | None:
+def _numbers_in(texts: Sequence[str], *, is_whole_name: bool) -> Sequence[int | Fraction]:
+    """Read one place of each name. In `shot1.0001` and `shot1.0002`, only the end counts."""
+    wholes, _, ends = zip(*(text.partition(".") for text in texts), strict=True)
+    if len(set(ends)) == 1:
+        return [*map(int, wholes)]
+    if len(set(map(int, wholes))) == 1 and all(ends):
+        counts = [*map(int, ends)]
+        if not is_whole_name or max(counts) - min(counts) < 2 * len(counts):
+            return counts
+    return [*map(Fraction, texts)]
+
+
+def image_numbers(names: Sequence[str]) -> Sequence[int | Fraction] | None:
     """Return each name's first number that varies, or None unless they are one sequence."""
     if len(patterns := {*map(pattern_of, names)}) != 1 or None in patterns:
         return None
-    places = zip(*(map(int, _pieces(name)[1::2]) for name in names), strict=True)
-    numbers = next((list(own) for own in places if len(set(own)) > 1), [])
+    places = zip(*(_pieces(name)[1::2] for name in names), strict=True)
+    read = (_numbers_in(texts, is_whole_name=patterns == {"#"}) for texts in places)
+    numbers = next((own for own in read if len(set(own)) > 1), [])
     return numbers if len(set(numbers)) == len(names) else None
+
+
+def _doubts(numbers: Sequence[int | Fraction], rate: Fraction) -> dict[str, str]:
+    """Return the warnings for a folder's sorted numbers, each with its message."""
+    steps = [after - before for before, after in pairwise(numbers)]
+    step, doubts = Fraction(statistics.median_low(steps)), {}
+    if rate / step < _SPARSE_RATE:
+        other = Fraction(30) if step == 1 else rate
+        doubts["sparse-images"] = (
+            f"its numbers rise by {float(step):.10g}, so {option('frame_folders', str(rate))} "
+            f"gives {float(rate / step):.3g} images a second; for {float(other):g} a second, give "
+            + option("frame_folders", f"{float(other * step):.10g}")
+        )
+    is_even = min(steps) == 1 or 2 * sum(10 * abs(s - step) <= step for s in steps) >= len(steps)
+    if is_even and 2 * max(steps) > 3 * step:
+        before = numbers[steps.index(max(steps))]
+        doubts["missing-images"] = f"it lacks images, as after {float(before):.17g}"
+    return doubts
 
 
 def _packed(value: Any) -> bytes:
@@ -81,7 +115,7 @@ class ImageSequence:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.rate: Fraction
-        self.numbers: list[int]
+        self.numbers: list[int | Fraction]
         self.rate, self._prefix, self.numbers, self._images = _unpacked(source.images)
 
     def file(self, index: int) -> Source:
@@ -134,6 +168,7 @@ def _video_of(frames: list[Image], prefix: str, like: Source, root: SourceRoot) 
         position=min(image[3] for image in frames),
         crc=zlib.crc32(listing.encode(errors="backslashreplace")),
         images=_packed((root.frame_rate, prefix, numbers, frames)),
+        doubts=_doubts(numbers, root.frame_rate or Fraction(1)),
     )
 
 

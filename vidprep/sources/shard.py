@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vidprep.errors import UsageError, logger
 from vidprep.settings import option
+from vidprep.text import name_bytes
 
 
 class Shard(NamedTuple):
@@ -15,10 +16,10 @@ class Shard(NamedTuple):
     number: int = 0
     total: int = 1
 
-    def holds(self, name: str | bytes) -> bool:
+    def holds(self, name: str) -> bool:
         if self.total == 1:
             return True
-        digest = hashlib.sha256(os.fsencode(name)).digest()
+        digest = hashlib.sha256(name_bytes(name)).digest()
         return int.from_bytes(digest[:8]) % self.total == self.number
 
 

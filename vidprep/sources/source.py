@@ -37,16 +37,20 @@ class Source:
     """The enclosing archive's mtime, since a member can change and keep its size and mtime."""
     archive_size: int = 0
     position: int = 0
-    """Byte offset of a member's data in a tar, its index in a zip, or its row in Parquet."""
+    """Offset of a tar member's data (its header, if sparse), its index in a zip, or its row."""
     header_position: int = 0
     """Byte offset of a tar member's header, or the index of its column in Parquet."""
     crc: int | None = None
     namesakes: tuple[str, ...] = ()
     """Siblings of the file or its archive with the same stem, as `a.mkv` or `a/` for `a.avi`."""
+    is_named_by_row: bool = False
+    """Whether its name in a Parquet file depends on the order of the rows."""
     copy: str | None = None
     """Path of a scratch copy, if one was made while the archive was read sequentially."""
     images: bytes = b""
     """For a folder of frames, its images in the compact form that frame_folders.py reads."""
+    doubts: dict[str, str] | None = None
+    """For a folder of frames, the warnings about its images' numbers, each with its message."""
     lacks_first_image: bool = False
     """Whether reading a folder of frames has found its first image damaged."""
 

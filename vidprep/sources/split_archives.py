@@ -26,9 +26,11 @@ _PART = re.compile(
     rf"(?P<ending>{ARCHIVE_ENDING})?",
     re.IGNORECASE,
 )
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _PARTS_TO_SNIFF = 6
 _TAR_BLOCK = 512
 _KINDS = (*TARS, "zip")
+_UNFINISHED = ("blank", "text")
 
 
 class PartName(NamedTuple):
@@ -88,7 +90,7 @@ class Split(NamedTuple):
 def _read(folder: Store, name: PartName, start: int) -> bytes:
     """Return 512 bytes of a file, from its end if `start` is negative, or nothing on an error."""
     with suppress(OSError), folder.open(str(name), START_BYTES) as file:
-        file.seek(start, 2 if start < 0 else 0)
+        file.seek(max(0, file.seek(0, 2) + start) if start < 0 else start)
         return file.read(START_BYTES)
     return b""
 
@@ -108,16 +110,17 @@ def _kind(folder: Store, name: PartName) -> str | None:
     if kind in COMPRESSED_TARS and not archive_kind(name.stem + name.ending):
         with suppress(OSError, EOFError, *COMPRESSION_ERRORS), folder.open(str(name)) as file:
             return kind if archive_kind_by_start(decompressed(file).read(START_BYTES)) else "text"
-    return kind or ("text" if start.isascii() and b"\0" not in start else None)
+    return kind or (None if _CONTROL.search(start + _read(folder, name, -START_BYTES)) else "text")
 
 
 def _are_whole(folder: Store, names: list[PartName], kinds: list[str | None]) -> bool:
     """Tell whether numbered files that begin as these `kinds` are each an archive by itself."""
-    # A tar may be cut just before a member, and so each of its parts may begin as a tar does.
+    # Each part of `x.tar.00` may begin as a tar does, if it was cut just before a member.
+    says_parts = archive_kind(names[0].stem)
     votes = [
-        kind in _KINDS and not (kind == "tar" and _tar_goes_on(folder, previous))
+        kind in _KINDS and not (says_parts and kind == "tar" and _tar_goes_on(folder, previous))
         for previous, kind in zip(names, kinds[1:], strict=False)
-        if kind != "blank"
+        if kind not in _UNFINISHED
     ]
     if votes:
         return 2 * sum(votes) >= len(votes)
@@ -151,8 +154,10 @@ def _splits_of(folder: Store, names: list[PartName]) -> Iterator[tuple[PartName,
     if not archive_kind(whole) and None not in kinds:  # They are text, compressed or not.
         return
     if not has_start or first.ordinal > 1:
-        is_first = not first.ordinal or kinds[0] in ("blank", "text")
+        is_first = not first.ordinal or kinds[0] in _UNFINISHED
         split = Split(whole, (), str(first if is_first else first.moved(-1)), has_gap=True)
+    elif first.ending and None not in kinds:  # It may be a part, or a whole shard that is cut off.
+        split = Split(whole, (), f"{first} or {first.moved(1)}", has_gap=True)
     else:
         there = [name for name in names if (folder.stat(str(name)) or Stat(0, 0)).size]
         gaps = (at for at, pair in enumerate(pairwise(there), 1) if not _follows(*pair))

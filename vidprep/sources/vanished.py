@@ -11,6 +11,7 @@ from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives, is_image
 from vidprep.sources.frame_folders import frame_folder
 from vidprep.sources.source import CONTAINER_FAULTS, Problem
+from vidprep.sources.split_archives import part_name
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 from vidprep.storage.store import FolderState, Stat, Store
 
@@ -33,7 +34,9 @@ class VanishedCheck:
         self._whole_tars = whole_tars
         self._fetcher, self._store, self._is_listed = fetcher, fetcher.root.store, is_listed
         self._stat = lru_cache(maxsize=4)(fetcher.stat)
-        self._may_have_parts = lru_cache(maxsize=4)(fetcher.may_have_parts)
+        self._heirs = lru_cache(maxsize=4)(fetcher.heirs)
+        self._is_sound = lru_cache(maxsize=None)(self._lists_soundly)
+        self._padded: set[str] = set()
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
         self._members = lru_cache(maxsize=1)(self._list_members)
@@ -50,10 +53,13 @@ class VanishedCheck:
             if stat := self._stat(archive):
                 if self._whole_tars and archive_kind(archive) in TARS:
                     return False
+                heirs = self._heirs(archive) if part_name(posixpath.basename(archive)) else ()
+                if heirs and archive not in heirs:  # It has turned out to be a part.
+                    return all(map(self._is_sound, heirs))
                 members = self._members(archive, stat) if stat.mtime >= last_seen else None
                 return members is not None and name not in members
-            if self._is_absent(archive):
-                return not self._may_have_parts(archive)
+            if self._is_absent(archive):  # Its parts may have turned out to be whole archives.
+                return all(map(self._is_sound, self._heirs(archive)))
         if not self._store.is_absent(name):
             return False
         if not (root := self._fetcher.root).frame_rate:
@@ -62,9 +68,14 @@ class VanishedCheck:
         return not (next(self._store.child(name).list_root(), None) or frame_folder(root, name))
 
     def emptied_folder(self, name: str) -> str | None:
-        """Return a source's nearest existing folder if it is empty, like an unmounted disk's."""
+        """Return a gone source's empty folder or zero-padded tar, which may be a mishap's."""
         folder, state = self._nearest_folder(name)
-        return folder if state == "empty" else None
+        padded = self._padded.intersection(enclosing_archives(f"{name}/"))
+        return folder if state == "empty" else min(padded, default=None)
+
+    def _lists_soundly(self, archive: str) -> bool:
+        stat = self._stat(archive) if archive_kind(archive) else None
+        return bool(stat and self._members(archive, stat))
 
     def _nearest_folder(self, name: str) -> tuple[str, FolderState]:
         """Return the deepest existing folder above `name`, and its state. The root is `filled`."""
@@ -79,9 +90,12 @@ class VanishedCheck:
         for member in archive_members(self._fetcher, archive, stat):
             if isinstance(member, Problem) and member.kind in CONTAINER_FAULTS:
                 return None
-            names.add(member.name if member else "")
+            is_null_row = isinstance(member, Problem) and member.kind == "missing"
+            names.add(member.name if member and not is_null_row else "")
             if member and is_image(member.name):  # Its folder is there, though it is no video now.
                 names.add(posixpath.dirname(member.name))
+        if self._fetcher.has_long_padding:
+            self._padded.add(archive)
         return names or None
 
 

@@ -10,6 +10,7 @@ from vidprep import extras, heartbeat
 from vidprep.errors import StorageError, UsageError, VidprepError, cause
 from vidprep.storage.store import REQUESTS_AT_ONCE
 from vidprep.storage.web import PASSING_STATUSES, PAUSES
+from vidprep.urls import without_secrets, without_secrets_of
 
 T = TypeVar("T")
 # s3fs raises PermissionError for these, as it does for one forbidden object.
@@ -47,12 +48,15 @@ def _lacks_credentials(error: BaseException) -> bool:
 class Connection:
     """The fsspec file system for one URL. Its back end does most retries."""
 
-    def __init__(self, url: str, shown: str) -> None:
-        self._url, self._shown, self.scheme = url, shown, url.partition("://")[0]
+    def __init__(self, url: str) -> None:
+        self._url, self._shown, self.scheme = url, without_secrets(url), url.partition("://")[0]
         self.is_s3 = self.scheme in ("s3", "s3a")
         self.system, path = self._open()
         self.path: str = path.rstrip("/")
         self._reader = self.system
+
+    def _cause(self, error: Exception) -> str:
+        return without_secrets_of(self._url, cause(error))
 
     def _open(self, **options: Any) -> tuple[Any, str]:
         fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
@@ -67,9 +71,9 @@ class Connection:
         try:
             system, path = fsspec.url_to_fs(self._url, **options)
         except (ValueError, ImportError, TypeError) as error:
-            raise UsageError(f"cannot open {self.scheme}:// URLs: {error}") from None
+            raise UsageError(f"cannot open {self.scheme}:// URLs: {self._cause(error)}") from None
         except Exception as error:  # noqa: BLE001 (some back ends connect at once)
-            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
+            raise StorageError(f"cannot reach {self._shown}: {self._cause(error)}") from None
         return system, path
 
     def _send(self, request: Callable[[Any], T], system: Any) -> T:
@@ -78,15 +82,17 @@ class Connection:
             return request(system)
         except (FileNotFoundError, PermissionError) as error:
             if error_code(error) in _REFUSED_CREDENTIALS:
-                message = f"the credentials for {self._shown} are refused: {cause(error)}"
+                message = f"the credentials for {self._shown} are refused: {self._cause(error)}"
                 raise _NoAccess(message) from None
+            error.strerror = self._cause(error)
+            error.args, error.filename = (error.strerror,), None
             raise
         except VidprepError:
             raise
         except Exception as error:  # noqa: BLE001 (back ends share no base class)
             if _lacks_credentials(error):
-                raise _NoAccess(f"no credentials for {self._shown}: {cause(error)}") from None
-            raise StorageError(f"cannot reach {self._shown}: {cause(error)}") from None
+                raise _NoAccess(f"no credentials for {self._shown}: {self._cause(error)}") from None
+            raise StorageError(f"cannot reach {self._shown}: {self._cause(error)}") from None
 
     def write(self, request: Callable[[Any], T]) -> T:
         """Call `request` with the file system that has credentials, and translate its errors."""
@@ -112,6 +118,6 @@ class _NoAccess(StorageError):
 
 
 @cache
-def connection(url: str, shown: str, pid: int) -> Connection:
+def connection(url: str, pid: int) -> Connection:
     """Return the connection to `url`, cached by `pid` since a fork cannot use its parent's."""
-    return Connection(url, shown)
+    return Connection(url)

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from vidprep.errors import StorageError, cause
 from vidprep.storage.own_files import remove_file_or_folder
 from vidprep.storage.store import Folder, FolderState, Stat, Store
+from vidprep.text import name_of_path, path_of_name
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UNREACHABLE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT)
@@ -44,7 +45,14 @@ class LocalStore(Store):
         return self.root
 
     def local_path(self, name: str) -> str:
-        return f"{self.root}/{name}"
+        return f"{self.root}/{path_of_name(name)}"
+
+    def child(self, name: str) -> Store:
+        return super().child(path_of_name(name))
+
+    def parent_and_name(self) -> tuple[Store, str]:
+        parent, path = super().parent_and_name()
+        return parent, name_of_path(path)
 
     def walk(self, *, avoid: Store | None = None) -> Iterator[Folder]:
         avoided = os.path.realpath(avoid.root) if isinstance(avoid, LocalStore) else None
@@ -55,7 +63,7 @@ class LocalStore(Store):
             for name in reversed(folder.folders):
                 if name.startswith("."):
                     continue
-                real = os.path.join(ancestors[-1], name)
+                real = os.path.join(ancestors[-1], path_of_name(name))
                 real = os.path.realpath(real) if os.path.islink(real) else real
                 if real == avoided:
                     folder.leads_to_avoided = True
@@ -68,16 +76,16 @@ class LocalStore(Store):
         try:
             with os.scandir(self.local_path(prefix)) as entries:
                 for entry in entries:
-                    is_link = entry.is_symlink()
+                    name, is_link = name_of_path(entry.name), entry.is_symlink()
                     if is_link and avoided and is_within(os.path.realpath(entry), avoided):
                         folder.passed_over += 1
                         folder.leads_to_avoided = True
                     elif is_link and not os.path.exists(entry):
-                        folder.files.append(entry.name)  # A dangling link gets a failure record.
+                        folder.files.append(name)  # A dangling link gets a failure record.
                     elif entry.is_dir():
-                        folder.folders.append(entry.name)
+                        folder.folders.append(name)
                     elif entry.is_file():
-                        folder.files.append(entry.name)
+                        folder.files.append(name)
                     else:
                         folder.passed_over += 1
         except OSError as error:
@@ -90,7 +98,7 @@ class LocalStore(Store):
 
     def list_root(self, prefix: str = "") -> Iterator[str]:
         with self.storage_errors("read"), suppress(*_ABSENT), os.scandir(self.root) as entries:
-            yield from (entry.name for entry in entries if entry.name.startswith(prefix))
+            yield from (name_of_path(each.name) for each in entries if each.name.startswith(prefix))
 
     def stat(self, name: str) -> Stat | None:
         try:

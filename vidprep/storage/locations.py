@@ -12,6 +12,7 @@ from vidprep.storage.local import LocalStore, is_within
 from vidprep.storage.own_files import temporary_path
 from vidprep.storage.remote import RemoteStore
 from vidprep.storage.store import Store
+from vidprep.storage.web import is_web
 
 Location: TypeAlias = str | os.PathLike[str]
 _SCHEME_ALIASES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "local": "file"}
@@ -26,7 +27,7 @@ def open_store(location: Location) -> Store:
     if not text:
         raise UsageError("an empty path was given; is a variable unset?")
     if is_url(text):
-        return RemoteStore(text.rstrip("/"))
+        return RemoteStore(text if "?" in text and is_web(text) else text.rstrip("/"))
     return LocalStore(os.path.abspath(os.path.expanduser(text)))
 
 

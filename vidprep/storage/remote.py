@@ -75,9 +75,15 @@ def _make_folders(path: str, system: Any) -> None:
 
 
 class RemoteStore(Store):
+    def parent_and_name(self) -> tuple[Store, str]:
+        # A signature may hold a slash.
+        path, mark, query = self.root.partition("?") if is_web(self.root) else (self.root, "", "")
+        parent, _, name = path.rpartition("/")
+        return RemoteStore(parent), name + mark + query
+
     @property
     def _remote(self) -> Connection:
-        return connection(self.root, str(self), os.getpid())
+        return connection(self.root, os.getpid())
 
     def _path(self, name: str) -> str:
         return f"{self._remote.path}/{name}"

@@ -1,11 +1,11 @@
 """Private SQLite databases in scratch space, which keep memory flat for any size of corpus."""
 
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from vidprep.errors import StorageError
+from vidprep.text import name_bytes, name_of_bytes
 
 
 @contextmanager
@@ -44,18 +44,18 @@ class DiskMap:
         if self._initial is not None:
             initial, self._initial = self._initial, None
             # Bytes, because a file name need not be UTF-8.
-            rows = ((os.fsencode(name), os.fsencode(value)) for name, value in initial)
+            rows = ((name_bytes(name), name_bytes(value)) for name, value in initial)
             self._database.executemany(self._insert, rows)
-        row = self._database.execute(self._select, (os.fsencode(key),)).fetchone()
-        return os.fsdecode(row[0]) if row else None
+        row = self._database.execute(self._select, (name_bytes(key),)).fetchone()
+        return name_of_bytes(row[0]) if row else None
 
     def has_prefix(self, prefix: str) -> bool:
         self.get(prefix)  # Loads `initial`.
-        bounds = os.fsencode(prefix), os.fsencode(prefix) + b"\xff"
+        bounds = name_bytes(prefix), name_bytes(prefix) + b"\xff"
         return self._database.execute(self._select_between, bounds).fetchone() is not None
 
     def setdefault(self, key: str, value: str) -> str:
         if (present := self.get(key)) is not None:
             return present
-        self._database.execute(self._insert, (os.fsencode(key), os.fsencode(value)))
+        self._database.execute(self._insert, (name_bytes(key), name_bytes(value)))
         return value

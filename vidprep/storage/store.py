@@ -1,6 +1,5 @@
 """The interface to a root folder, local or remote. Names in it are relative, and use `/`."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,13 +11,12 @@ from typing import BinaryIO, Literal, NamedTuple
 from vidprep.errors import StorageError, cause, logger
 from vidprep.storage.own_files import temporary_path
 from vidprep.storage.ranges import BLOCK
+from vidprep.urls import without_secrets
 
 WHOLE_FILE = 16 << 20
 """Size in bytes up to which a remote file is fetched in a single request."""
 REQUESTS_AT_ONCE = 16
 """The most requests that one process has in flight to an object store."""
-# In these schemes, `name@` is a container or a user. Only what follows `name:` is a secret.
-_NAME_BEFORE_AT = r"(?:abfss?|az|adl|wasbs?|sftp|ssh|ftp|smb)://[^/:@]*"
 
 warn_once = cache(logger.warning)
 FolderState = Literal["absent", "unreadable", "empty", "filled"]
@@ -44,17 +42,17 @@ class Folder:
     error: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Store(ABC):
     """A root folder, local or remote, whose files are addressed by relative name."""
 
     root: str
 
     def __str__(self) -> str:
-        """Return the root without any password, fit for a log or a manifest."""
-        if named := re.match(rf"({_NAME_BEFORE_AT})(?::[^/]*)?@", self.root):
-            return f"{named[1]}@{self.root[named.end() :]}"
-        return re.sub(r"(?<=://)[^/]*@", "", self.root)
+        """Return the root without any secret, fit for a log or a manifest."""
+        return without_secrets(self.root)
+
+    __repr__ = __str__
 
     def child(self, name: str) -> "Store":
         """Return a store rooted at the entry `name` of this one."""

@@ -1,12 +1,12 @@
 """The download of one file from a web server."""
 
-import re
 import string
 import time
 from urllib.parse import quote
 
 from vidprep import extras
 from vidprep.errors import ReadError
+from vidprep.urls import without_secrets, without_secrets_of
 
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 """HTTP statuses of faults that may be gone at the next try."""
@@ -16,11 +16,6 @@ PAUSES = (0.1, 0.4, 1.6)
 
 def is_web(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
-
-
-def without_secrets(url: str) -> str:
-    """Return a web address without its password, and without its query, which may sign it."""
-    return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0], count=1)
 
 
 def download(url: str) -> bytes:
@@ -51,4 +46,4 @@ def download(url: str) -> bytes:
         if pause is None or not may_pass:
             break
         time.sleep(pause)
-    raise ReadError(kind, f"cannot read {without_secrets(url)}: {why}")
+    raise ReadError(kind, f"cannot read {without_secrets(url)}: {without_secrets_of(url, why)}")

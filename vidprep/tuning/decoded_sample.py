@@ -11,6 +11,7 @@ import numpy as np
 
 from vidprep.errors import StorageError, cause
 from vidprep.inventory.excerpt import plan_excerpt
+from vidprep.media.container import display_matrix
 from vidprep.media.decode import NumberedFrames
 from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Decoding
@@ -92,7 +93,7 @@ def _decode(
         for number, frame in frames:
             if number in numbers:
                 aside -= time.process_time()
-                whole = reference_readers.as_shown(frame, reference_readers.display_matrix(frame))
+                whole = reference_readers.as_shown(frame, display_matrix(frame))
                 fitted = as_framed(whole, frame_format, recipe, (picture.width, picture.height))
                 if any(plan.frames[k] == number for k in embedded):
                     kept[number] = fitted if recipe.shape else at_kept_size(whole)

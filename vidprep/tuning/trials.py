@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from vidprep.benchmark.timing import Reading, load_reader, time_reading
+from vidprep.benchmark.timing import Reading, time_reading
 from vidprep.errors import UsageError, VideoError, logger
 from vidprep.inventory.excerpt import libav_request
 from vidprep.inventory.prediction import Estimate, estimate_total
 from vidprep.lists.entries import Selected, VideoList
 from vidprep.media.description import Span
 from vidprep.readers.frame_reader import read_video
-from vidprep.readers.libraries import short_message
+from vidprep.readers.libraries import load_reader, short_message
 from vidprep.readers.samplers import Sampler
 from vidprep.recipe import Recipe
 from vidprep.sources.discovery import Discovery
@@ -159,7 +159,7 @@ class TrialRunner:
             None if path else (picture.width, picture.height),
             seeks_each_frame=self._sampler.seeks_each_frame,
         )
-        child.call(load_reader, self._reader, timeout=_TIMEOUT)
+        load_reader(child.call, self._reader)
         cpu = child.call(time_reading, reading, timeout=_TIMEOUT).cpu
         return cpu / (clip.decoded.share if self._sampler.reads_throughout else 1)
 

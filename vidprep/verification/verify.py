@@ -13,6 +13,7 @@ from vidprep.errors import UsageError
 from vidprep.manifest import result_cache
 from vidprep.manifest.index import open_index
 from vidprep.progress import Progress
+from vidprep.readers.libraries import load_reader
 from vidprep.readers.samplers import parse_sampler
 from vidprep.settings import at_least, check_callback, check_seed, checked, option
 from vidprep.sources.file_types import enclosing_archives, is_excluded, is_video
@@ -139,6 +140,8 @@ def verify(
         pool = stack.enter_context(
             Pool(min(jobs or usable_cores(), total), "vidprep.verification.fidelity.compare")
         )
+        pool.start()
+        load_reader(pool.children[0].call, inspector.reader)
         checks: list[VideoCheck] = []
         failed = 0
         for results in pool.map(inspector.inspect, corpus.with_sources(chosen or corpus.pairs())):

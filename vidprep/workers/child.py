@@ -78,6 +78,7 @@ class Child:
         self._modules = modules
         self._memory, self._reserved = memory, 0
         self._environment = dict.fromkeys(SINGLE_THREADED, str(threads))
+        self._environment["PYTHONUTF8"] = str(sys.flags.utf8_mode)  # To spell paths as we do.
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
         self._is_ready = False

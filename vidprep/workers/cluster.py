@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from vidprep import extras
 from vidprep.errors import ProcessRefused, UsageError, VideoError, VidprepError, cause, logger
 from vidprep.storage.own_files import remove_temporary_files, scratch_folder
+from vidprep.urls import without_secrets_of
 from vidprep.workers.child import Child, MemoryBudget, cancel_all
 from vidprep.workers.executor import Executor, Task
 from vidprep.workers.limits import usable_memory
@@ -82,7 +83,10 @@ class Cluster(Executor):
                 )
             except (OSError, ValueError, TypeError) as error:
                 self._restore.close()
-                raise UsageError(f"cannot reach the Dask scheduler: {cause(error)}") from None
+                why = without_secrets_of(
+                    f"tcp://{str(scheduler).rpartition('://')[2]}", cause(error)
+                )
+                raise UsageError(f"cannot reach the Dask scheduler: {why}") from None
         self._modules, self._memory, self._run_id = modules, memory, run_id
         self._running: dict[Any, Task] = {}
         self._has_work_to_end = False

@@ -15,7 +15,7 @@ import numpy as np
 
 from vidprep import heartbeat
 from vidprep.errors import VideoError
-from vidprep.media.container import fraction, open_video, packets_of
+from vidprep.media.container import display_matrix, fraction, open_video, packets_of
 from vidprep.readers.libraries import decord_video
 from vidprep.verification.fidelity.metrics import Pixels
 
@@ -42,12 +42,6 @@ class FrameFormat:
     is_full_range: bool
     start_offset: float
     """Seconds from the container's start time to the first frame."""
-
-
-def display_matrix(frame: av.VideoFrame) -> list[int]:
-    data = frame.side_data.get("DISPLAYMATRIX")
-    values = np.frombuffer(bytes(data), np.int32)[[0, 1, 3, 4]] if data else [1, 0, 0, 1]
-    return [int(value) for value in values]
 
 
 def as_shown(
@@ -274,4 +268,5 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
 
 def shown_frames(path: str) -> Iterator[Pixels]:
     """Yield every frame of a sequential decode, as upright RGB."""
-    return (as_shown(frame, display_matrix(frame)) for frame in _decoded(path))
+    matrix: list[int] = []
+    return (as_shown(frame, matrix := matrix or display_matrix(frame)) for frame in _decoded(path))
