@@ -1,5 +1,7 @@
 """Tiny video models with seeded random weights. Call this in a child process."""
 
+import json
+
 
 def save_all(root):
     import torch
@@ -25,4 +27,5 @@ def save_all(root):
     for name, kind in kinds.items():
         torch.manual_seed(0)
         kind(kind.config_class(**settings)).save_pretrained(root / name)
-        transformers.VideoMAEImageProcessorPil(**size).save_pretrained(root / name)
+        processor = {"image_processor_type": "VideoMAEImageProcessor", **size}
+        (root / name / "preprocessor_config.json").write_text(json.dumps(processor))

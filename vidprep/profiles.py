@@ -10,6 +10,7 @@ import webencodings
 from vidprep.errors import UsageError, cause
 from vidprep.recipe import PROFILE_FORMAT, Recipe, check_keys_agree, for_its_codec, with_settings
 from vidprep.settings import checked, unknown_name_error
+from vidprep.urls import shown_url
 
 DEFAULT_PROFILE = "clip4clip"
 FIRST_RELEASE = "@1"
@@ -68,7 +69,7 @@ def _read(name: str) -> dict[str, Any]:
         settings = tomllib.loads("\n".join(text.splitlines()))
         repr(settings)  # A message may quote any value, and dotted keys nest without a limit.
     except (OSError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"cannot read the profile {name}: {cause(error)}") from None
+        raise UsageError(f"cannot read the profile {shown_url(name)}: {cause(error)}") from None
     except RecursionError:
         raise UsageError(f"the profile {name} is nested hundreds of levels deep") from None
     if not settings:

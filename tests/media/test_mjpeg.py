@@ -1,11 +1,14 @@
 """Motion JPEG outputs have the right frames and colours in every reader and every command."""
 
 import tarfile
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from helpers import EACH_READER, contents, copies, read_with, records, run, run_json
-from videos import H264, difference, make, number_of, packet_places, picture
+from published import image
+from videos import H264, difference, make, number_of, numbers, packet_places, picture
 
 import vidprep
 from vidprep.workers.child import Child
@@ -110,3 +113,14 @@ def test_an_output_with_a_zeroed_tail_gives_no_wrong_frame(clip, src, out, profi
             clips[0]
         if profile == "fastest":  # As in any damaged video, the last whole frame ends it.
             assert (vidprep.read_frames(out / "a.mp4", [-1])[0] == right[1]).all()
+
+
+def test_a_camera_s_pictures_may_be_padded_in_the_place_of_their_end_markers(src, out):
+    src.mkdir(exist_ok=True)
+    with av.open(src / "a.avi", "w") as container:
+        stream = container.add_mux_stream("mjpeg", rate=30, width=320, height=240)
+        for n in range(30):
+            packet = av.Packet(image(n, size=(320, 240))[:-2] + bytes(4))
+            packet.stream, packet.time_base, packet.pts, packet.dts = stream, Fraction(1, 30), n, n
+            container.mux(packet)
+    assert vidprep.compress(src, out).ok and numbers(out / "a.mp4") == [0, 10, 20]

@@ -228,6 +228,10 @@ def stamped(spell, count=30):
         (lambda n: f"{n / 40:.3f}", 1, 40),
         (lambda n: f"shot1.{n + 1001}", 10, 10),
         (lambda n: f"12.{n:04}", 10, 10),
+        (lambda n: f"7.{5 * n:04}", 50, 10),
+        (lambda n: f"t_{n / 40:.3f}", 1, 40),
+        (lambda n: f"frame_{5 + n / 40:g}", 1, 40),
+        (lambda n: f"{n}.{33 * n}", 10, 10),
     ],
 )
 def test_frames_may_be_named_by_their_time(src, out, spell, rate, per_second):
@@ -297,3 +301,8 @@ def test_an_icc_profile_crashes_nothing_and_stays_out_of_the_output(src, out, en
         )
     script = f"import vidprep; [vidprep.read_frames('{src}/movie.mov', [n]) for n in range(30)]"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_two_cameras_with_dotted_names_are_two_sequences(src, out):
+    write(src, images("a/cam1.{:04}.jpg", SECOND) | images("a/cam2.{:04}.jpg", SECOND))
+    assert vidprep.compress(src, out, frame_folders=30).failures == {"several-sequences": 1}

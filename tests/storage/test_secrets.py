@@ -26,7 +26,13 @@ QUERY = "?Signature=sig0nature/more0sig"
         ("sftp://me:p@ss@host:22/raw", "sftp://host:22/raw"),
         ("sftp://me@host/raw", "sftp://host/raw"),
         ("s3://KEY:se/cr+et@bucket/raw", "s3://bucket/raw"),
-        ("https://token@host/my list.csv?abc", "https://host/my list.csv"),
+        ("sftp://me:2024 horse@host:22/raw", "sftp://host:22/raw"),
+        ("sftp://me@corp.com:correct horse@host/raw", "sftp://host/raw"),
+        ("sftp://me:p@ss horse@host/raw", "sftp://host/raw"),
+        ("sftp://me@corp.com:pa/s?s@host/raw", "sftp://host/raw"),
+        ("https://token@host/my list.csv?name=my list&sig=x", "https://host/my list.csv"),
+        ('https://host/l.csv?rcd=attachment;filename="a.csv"&sig=x', "https://host/l.csv"),
+        ("https://host/l.csv#token=x", "https://host/l.csv"),
         ("simplecache::sftp://me:pw@host/raw", "simplecache::sftp://host/raw"),
         ("abfs://box@account.net/raw?sv=1&sig=x", "abfs://box@account.net/raw"),
         ("http://[::1]:80/a@2x/b.mp4", "http://[::1]:80/a@2x/b.mp4"),
@@ -35,9 +41,18 @@ QUERY = "?Signature=sig0nature/more0sig"
 )
 def test_a_location_has_one_shown_form(url, shown):
     assert str(store := open_store(url)) == repr(store) == shown
-    assert (
-        without_secrets(f"cannot read {url}: is it there?") == f"cannot read {shown}: is it there?"
-    )
+    assert " " in url or without_secrets(f"read {url}: gone?") == f"read {shown}: gone?"
+
+
+def test_the_words_after_a_url_stay():
+    text = "cannot reach s3://bucket: denied for bob@corp.com today"
+    assert without_secrets(text) == text
+
+
+def test_listed_addresses_that_differ_in_their_queries_alone_are_different_videos(clip, src, out):
+    listed = ["a.mp4", *(f"https://example.invalid/watch?v=secret{n}" for n in range(3))]
+    assert vidprep.compress(copies(clip, src, "a.mp4"), out, list=listed).failed == 3
+    assert "secret" not in (out / "manifest.jsonl").read_text()
 
 
 @pytest.fixture
@@ -122,6 +137,7 @@ def test_no_command_shows_or_stores_a_secret(clip, tmp_path, web, monkeypatch, c
             (web, lambda name: f"{web}/{name}{QUERY}"),
             (sftp.replace("alice", "nobody"), lambda name: f"{web}/refused-{name}{QUERY}"),
             (f"ftp://{dead}", lambda name: f"http://{dead}/{name}{QUERY}"),
+            (spaced := sftp.replace("hunter2", "1 hunter2"), lambda name: f"{spaced}/{name}"),
             (sftp.replace("hunter2", "hunter2/x"), lambda name: f"{sftp}/{name}{QUERY}"),
         ]
         every = [words for place in places for words in commands(*place)]

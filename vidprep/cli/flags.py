@@ -13,7 +13,7 @@ from vidprep.lists.listing import COLUMNS, ListPath
 from vidprep.profiles import DEFAULT_PROFILE, profile_names, profile_purpose, resolve_profile
 from vidprep.recipe import KEYS
 from vidprep.settings import SWITCH, Setting
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 Flags = dict[str, Any]
 """The typer annotation of each flag, by its keyword. Every such flag defaults to None."""
@@ -127,13 +127,13 @@ class GroupedCommand(TyperCommand):
     """A command whose --help lists its flags under topics, if it takes a recipe's flags."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [*args]
         try:
             return super().parse_args(ctx, args)
-        except (
-            Exception
-        ) as error:  # typer's usage errors quote arguments, and have no public class.
-            if message := getattr(error, "message", None):
-                vars(error)["message"] = without_secrets(message)
+        except Exception as error:
+            # typer's usage errors quote arguments, and have no public class.
+            for word in given if hasattr(error, "message") else ():
+                vars(error)["message"] = vars(error)["message"].replace(word, shown_url(word))
             raise
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

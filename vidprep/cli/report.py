@@ -31,4 +31,6 @@ def command(
       vidprep report scan.csv -o scan.html
     """
     result = vidprep.report(out, file, source=source, overwrite=overwrite)
-    show(result, lambda _: say(f"Wrote {file} ({show_bytes(result.bytes)})"), as_json=as_json)
+    show(
+        result, lambda _: say(f"Wrote {result.file} ({show_bytes(result.bytes)})"), as_json=as_json
+    )

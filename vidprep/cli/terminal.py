@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from vidprep.errors import logger
 from vidprep.text import counted, printable, show_bytes, show_seconds
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 if TYPE_CHECKING:
     from vidprep import CompressResult, Progress, StatusResult
@@ -94,7 +94,7 @@ def with_range(value: float, bounds: tuple[float, float], spell: Callable[[float
 
 def suggest(command: str, path: str, *words: str) -> None:
     path = f"./{path}" if path.startswith("-") else path  # Or it would be read as a flag.
-    say(f"Next: vidprep {shlex.join(map(without_secrets, [command, path, *words]))}")
+    say(f"Next: vidprep {shlex.join(map(shown_url, [command, path, *words]))}")
 
 
 def _remarks(progress: "Progress") -> list[str]:

@@ -109,7 +109,7 @@ class SourceLookup:
         if not mention.images or not (own := self._numbering.get(self.find(mention)[0])):
             return None
         step, duration = own
-        if not (numbers := image_numbers(list(dict.fromkeys(mention.images)))):
+        if not (numbers := image_numbers(list(dict.fromkeys(mention.images)), step["rate"])):
             raise UsageError(f"its images in {mention.name} are not a sequence")
         start, last = (
             float(n - step["first"]) / step["rate"] for n in (min(numbers), max(numbers))

@@ -13,6 +13,7 @@ from vidprep.errors import UsageError
 from vidprep.media.container import file_url
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import is_url
+from vidprep.urls import shown_url
 
 # Width, height, frames a second and seconds.
 _CLIPS = {
@@ -65,7 +66,7 @@ def demo_clips(folder: str | None) -> Iterator[str]:
         if folder is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-demo-"))
         if is_url(folder):
-            raise UsageError(f"{folder} is a URL; name a local folder")
+            raise UsageError(f"{shown_url(folder)} is a URL; name a local folder")
         clips = LocalStore(os.path.abspath(os.path.join(folder, "clips")))
         if os.path.lexists(clips.root):
             raise UsageError(f"{clips} already exists; name a new folder")

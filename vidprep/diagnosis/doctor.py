@@ -17,6 +17,7 @@ from vidprep.readers.libraries import READERS, check_reader, short_message
 from vidprep.settings import at_least
 from vidprep.storage.local import is_within
 from vidprep.text import show_bytes
+from vidprep.urls import shown_url
 from vidprep.workers.child import Child
 from vidprep.workers.limits import cgroup_tasks, usable_cores, usable_memory
 
@@ -226,7 +227,7 @@ def doctor(loader: Loader | None, video: str | None = None) -> Diagnosis:
         at_least(0, threads=loader.threads)
         check_reader(loader.reader)
     if video and not os.path.isfile(video):
-        raise UsageError(f"{video} is not a file")
+        raise UsageError(f"{shown_url(str(video))} is not a file")
     machine, job = read_machine(video or "."), None
     problems: list[str] = []
     advice: list[str] = []

@@ -74,7 +74,7 @@ def _is_list_like(table: Table, choices: Columns, target: ResultFile) -> bool:
 
 
 def _target(file: Location, new: Location, *, overwrite: bool) -> ResultFile:
-    target = ResultFile(new, f"a list like {os.fspath(file)}", overwrite=overwrite)
+    target = ResultFile(new, f"a list like {list_name(file)}", overwrite=overwrite)
     if target.is_same_as(open_store(file)):
         raise UsageError(f"{os.fspath(new)} is the input itself, which is never overwritten")
     return target
@@ -119,7 +119,7 @@ def _parallel_file(
     file, _, own = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
     own = own or os.path.join(os.path.dirname(new), os.path.basename(file))
     if any(is_same_place(open_store(own), open_store(other)) for other in (file, new)):
-        advice = option("parallel_file", f"{file}=NEW")
+        advice = option("parallel_file", f"{list_name(file)}=NEW")
         raise UsageError(f"{own} would replace a file of this run; give {advice}")
     target = _target(file, own, overwrite=overwrite)
     data = _in_step_with_rows(file, table.rows, encoding)

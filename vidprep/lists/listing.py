@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from vidprep.errors import UsageError
 from vidprep.settings import Values, declared_settings, option, setting, text
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 Listed: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A list's file, several such files, or in memory a DataFrame or an iterable of names or rows."""
@@ -80,11 +80,7 @@ class Listing(NamedTuple):
 
 def list_name(listed: Listed) -> str:
     """Return a list's path with no secrets, or a name for a list that is in memory."""
-    return (
-        without_secrets(str(os.fspath(listed)))
-        if isinstance(listed, str | os.PathLike)
-        else IN_MEMORY
-    )
+    return shown_url(str(os.fspath(listed))) if isinstance(listed, str | os.PathLike) else IN_MEMORY
 
 
 def _is_path_of_list(value: Any) -> bool:

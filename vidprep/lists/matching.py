@@ -14,7 +14,7 @@ from vidprep.settings import option
 from vidprep.sources.file_types import is_video, without_extension
 from vidprep.storage.locations import is_url, open_store
 from vidprep.text import name_of_path
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 T = TypeVar("T")
 Readings = tuple[str, ...]
@@ -39,7 +39,7 @@ def folder_within(file: str, *roots: str) -> str:
     if file == IN_MEMORY:
         return ""
     path = str(open_store(file))
-    for root in map(without_secrets, roots):
+    for root in map(shown_url, roots):
         for spell in (str,) if is_url(path) or is_url(root) else (str, os.path.realpath):
             inner, outer = (normalise_path(name_of_path(spell(each))) for each in (path, root))
             if inner.startswith(f"{outer}/"):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import string
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from vidprep.lists.table import (
 from vidprep.settings import option
 from vidprep.sources.file_types import is_image, is_video
 from vidprep.text import name_bytes, unescape
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 _KINETICS = "{youtube_id}_{time_start:06d}_{time_end:06d}"
 _MAX_NAME_BYTES = 4096
@@ -81,8 +82,12 @@ class Mention(NamedTuple):
 
 def _mention(name: str, readings: Sequence[str]) -> Mention:
     """Return a name's Mention. A URL goes by its shown form, under which it is recorded."""
-    shown = without_secrets(name)
-    return Mention(shown, tuple(readings) if shown == name else (*readings, shown))
+    if (shown := shown_url(name)) == name:
+        return Mention(name, tuple(readings))
+    # The query of `watch?v=...` says which video is meant, and that of `a.mp4?...` only signs it.
+    query = "" if is_video(shown) else name.partition("?")[2]
+    mark = f"~{zlib.crc32(name_bytes(query)):08x}" if query else ""
+    return Mention(shown + mark, (*readings, shown + mark))
 
 
 class VideoField:
@@ -138,8 +143,8 @@ class VideoField:
             if not any(cell_text(row.get(column)) for column in self._columns.values()):
                 return []
             try:
-                filled = without_secrets(self._filled(row, self.template))
-                return [Mention(filled, (filled, *filter(None, names)))]
+                filled = self._filled(row, self.template)
+                return [_mention(filled, (filled, *filter(None, names)))]
             except UsageError:
                 if not self.column:  # Otherwise the row still has its plain id.
                     raise

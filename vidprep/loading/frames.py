@@ -19,6 +19,7 @@ from vidprep.storage.ranges import ranged_file
 from vidprep.storage.store import WHOLE_FILE
 from vidprep.storage.web import download, is_web
 from vidprep.text import name_of_path
+from vidprep.urls import shown_url
 
 
 def read_frames(
@@ -54,7 +55,7 @@ def read_frames(
     elif member := _from_archive(name):
         video = member
     elif is_url(name):
-        video, name = _from_url(name), str(open_store(name))
+        video = _from_url(name)
     else:
         video = name
     try:
@@ -62,7 +63,7 @@ def read_frames(
     except VideoError as error:
         if not name:
             raise
-        raise type(error)(error.kind, f"{name}: {error}") from None
+        raise type(error)(error.kind, f"{shown_url(name)}: {error}") from None
 
 
 def _from_archive(path: str) -> bytes | None:

@@ -23,6 +23,7 @@ from av.stream import Discard, Disposition
 from vidprep import heartbeat
 from vidprep.errors import ReadError, VideoError, cause
 from vidprep.media import sniff
+from vidprep.media.description import SIGNATURE
 from vidprep.recipe import MAX_SIDE
 
 Input: TypeAlias = str | bytes | Callable[[], BinaryIO]
@@ -80,8 +81,13 @@ def display_matrix(frame: av.VideoFrame) -> list[int]:
     return list(struct.unpack_from("=2i4x2i", bytes(data))) if data else [1, 0, 0, 1]
 
 
+def has_signature(stream: av.VideoStream) -> bool:
+    """Tell whether vidprep wrote a stream."""
+    return stream.metadata.get("handler_name") == SIGNATURE
+
+
 def is_cut_jpeg(codec: str, packet: av.Packet[Any]) -> bool:
-    """Tell whether a packet is a JPEG picture with zeros in the place of its end."""
+    """Tell whether an output's JPEG picture has zeros for its end. A camera's may be so padded."""
     ends_in_zero = codec == "mjpeg" and not memoryview(packet)[-1]
     return ends_in_zero and not sniff.is_whole_jpeg(bytes(packet))
 

@@ -14,7 +14,14 @@ import av
 from av.container import InputContainer
 
 from vidprep.media.bitstream import NalStream, PictureNumbers, WrappingCount
-from vidprep.media.container import fraction, is_cut_jpeg, is_damage, logged_errors, packets_of
+from vidprep.media.container import (
+    fraction,
+    has_signature,
+    is_cut_jpeg,
+    is_damage,
+    logged_errors,
+    packets_of,
+)
 
 NO_STAMP = -(2**63)
 """Placeholder for a missing PTS or DTS, which sorts below every real one."""
@@ -137,7 +144,7 @@ def scan(
     repeats: set[int] = set()
     reader = _KeyframeReader(codec, extradata) if codec in ("h264", "hevc") else None
     first = previous = None
-    has_flags = False
+    has_flags, is_output = False, has_signature(stream)
     errors: list[str] = []
     new_extradata = False
     last_corrupt = None
@@ -157,7 +164,7 @@ def scan(
             if first is None:
                 first = packet
             previous = packet
-            if packet.is_corrupt or is_cut_jpeg(codec, packet):
+            if packet.is_corrupt or (is_output and is_cut_jpeg(codec, packet)):
                 last_corrupt = index
             if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
                 hidden.add(index)

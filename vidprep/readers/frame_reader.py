@@ -15,8 +15,14 @@ from numpy.typing import NDArray
 
 from vidprep.errors import VideoError, cause
 from vidprep.media import decode
-from vidprep.media.container import Input, check_size, is_cut_jpeg, open_bytes, open_mp4_index
-from vidprep.media.description import SIGNATURE
+from vidprep.media.container import (
+    Input,
+    check_size,
+    has_signature,
+    is_cut_jpeg,
+    open_bytes,
+    open_mp4_index,
+)
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation, convertible
 from vidprep.media.probe import Probe, orientation_of, probe
@@ -109,7 +115,7 @@ def _is_our_output(stream: av.VideoStream) -> bool:
     """Tell whether vidprep wrote the stream and no remux cut it, so index entry i is frame i."""
     entries = stream.index_entries
     return (
-        stream.metadata.get("handler_name") == SIGNATURE
+        has_signature(stream)
         and stream.codec_context is not None
         and 0 < stream.frames == len(entries)
         and not (entries[0].is_discard or entries[len(entries) - 1].is_discard)

@@ -13,7 +13,7 @@ from vidprep.reporting.report_data import collect_report_data, last_part
 from vidprep.reporting.scan_data import collect_scan_data
 from vidprep.storage.locations import Location, open_store
 from vidprep.text import counted, printable, show_bytes, show_seconds
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 from vidprep.verification.verify import worst_first
 from vidprep.version import __version__
 
@@ -58,7 +58,7 @@ def report(
         checks = sorted(found.verified.videos, key=worst_first) if found.verified else []
         page = _render("page.html", found.out, found=found, checks=checks)
     target.write(page)
-    return ReportResult(file=without_secrets(os.fspath(file)), bytes=len(page))
+    return ReportResult(file=shown_url(os.fspath(file)), bytes=len(page))
 
 
 def _render(template: str, subject: str, **values: Any) -> bytes:

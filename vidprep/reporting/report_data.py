@@ -16,7 +16,7 @@ from vidprep.recipe import keys_in_effect
 from vidprep.sources.file_types import is_video
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.store import Store
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.inspection import DEFAULT_FRAMES, Inspector, VideoCheck
 from vidprep.verification.verify import VerifyResult, verify, worst_first
@@ -66,7 +66,7 @@ class ReportData:
 
 def last_part(location: str) -> str:
     """Return a location's last component, which is all that a page shows of it."""
-    return without_secrets(location).rpartition("/")[2]
+    return shown_url(location).rpartition("/")[2]
 
 
 def _changed_at(out: Store, outputs: int) -> float:

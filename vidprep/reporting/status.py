@@ -16,7 +16,7 @@ from vidprep.sources.fetching import Fetcher
 from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed, unescape
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def status(out: Location | None = None, *, failed: bool = False) -> StatusResult
     ]
     return StatusResult(
         out=str(store),
-        source=without_secrets(header.source),
+        source=shown_url(header.source),
         profile=header.profile,
         recipe=header.recipe,
         done=totals.ok,

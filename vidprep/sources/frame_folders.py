@@ -24,6 +24,7 @@ from vidprep.storage.store import Folder, Stat, Store
 
 _NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 _SPARSE_RATE = 2
+_TIME_UNITS = (1, 10**3, 10**6, 10**9)
 Image = tuple[str, int, float, int, int, int | None]
 """An image's file name, size and mtime, and its place and CRC in an archive as in a Source."""
 Found = Source | Problem
@@ -47,25 +48,23 @@ def is_frame(name: str, root: SourceRoot) -> bool:
     return bool(is_taken and pattern_of(name)) and not is_excluded(name, root.exclude)
 
 
-def _numbers_in(texts: Sequence[str], *, is_whole_name: bool) -> Sequence[int | Fraction]:
-    """Read one place of each name. In `shot1.0001` and `shot1.0002`, only the end counts."""
-    wholes, _, ends = zip(*(text.partition(".") for text in texts), strict=True)
-    if len(set(ends)) == 1:
-        return [*map(int, wholes)]
-    if len(set(map(int, wholes))) == 1 and all(ends):
-        counts = [*map(int, ends)]
-        if not is_whole_name or max(counts) - min(counts) < 2 * len(counts):
-            return counts
-    return [*map(Fraction, texts)]
+def _numbers_in(texts: Sequence[str], rate: float) -> list[Sequence[int | Fraction]]:
+    """Read one place of each name: as a time with decimals, or as a number each side of a dot."""
+    before, _, after = zip(*(text.partition(".") for text in texts), strict=True)
+    wholes, ends = [*map(int, before)], [*map(int, after)] if all(after) else [0]
+    is_count = len(set(wholes)) == 1 and max(ends) - min(ends) == len(texts) - 1  # `shot1.001`
+    if rate in _TIME_UNITS and len(set(after)) > 1 and not is_count:
+        return [[*map(Fraction, texts)]]
+    return [wholes, ends]
 
 
-def image_numbers(names: Sequence[str]) -> Sequence[int | Fraction] | None:
+def image_numbers(names: Sequence[str], rate: float) -> Sequence[int | Fraction] | None:
     """Return each name's first number that varies, or None unless they are one sequence."""
     if len(patterns := {*map(pattern_of, names)}) != 1 or None in patterns:
         return None
     places = zip(*(_pieces(name)[1::2] for name in names), strict=True)
-    read = (_numbers_in(texts, is_whole_name=patterns == {"#"}) for texts in places)
-    numbers = next((own for own in read if len(set(own)) > 1), [])
+    read = (numbers for texts in places for numbers in _numbers_in(texts, rate))
+    numbers = next((each for each in read if len(set(each)) > 1), [])
     return numbers if len(set(numbers)) == len(names) else None
 
 
@@ -83,7 +82,8 @@ def _doubts(numbers: Sequence[int | Fraction], rate: Fraction) -> dict[str, str]
     is_even = min(steps) == 1 or 2 * sum(10 * abs(s - step) <= step for s in steps) >= len(steps)
     if is_even and 2 * max(steps) > 3 * step:
         before = numbers[steps.index(max(steps))]
-        doubts["missing-images"] = f"it lacks images, as after {float(before):.17g}"
+        shown = before if isinstance(before, int) else float(before)
+        doubts["missing-images"] = f"it lacks images, as after {shown}"
     return doubts
 
 
@@ -146,14 +146,15 @@ def _video_of(frames: list[Image], prefix: str, like: Source, root: SourceRoot) 
     """Return the video of these images in the folder `prefix`, or why there is none."""
     name = prefix[:-1] or root.whole.parent_and_name()[1]
     names = [image[0] for image in frames]
-    if (numbers := image_numbers(names)) is None:
+    if (numbers := image_numbers(names, float(root.frame_rate or 0))) is None:
         first, last = min(names), max(names)
         glob = f"{_pieces(first)[0]}*" if _pieces(first)[0] != _pieces(last)[0] else "GLOB"
         return Problem(
             name,
             "several-sequences",
             f"its images, from {first} to {last}, are not one sequence with one of each number; "
-            f"leave out the others, as with {option('exclude', glob)}",
+            f"leave out the others, as with {option('exclude', glob)}"
+            + (f", or for seconds give {option('frame_folders', 1)}" * (first.count(".") > 1)),
         )
     ordered = sorted(zip(numbers, frames, strict=True))
     numbers, frames = [number for number, _ in ordered], [image for _, image in ordered]

@@ -19,7 +19,7 @@ from vidprep.sources.file_types import (
     starts_like_video,
 )
 from vidprep.storage.ranges import BLOCK
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 MAX_ROW_GROUP = 1 << 30
 """The most bytes of video in one row group. A page, which is read whole, may be that large."""
@@ -129,7 +129,7 @@ class ParquetVideos:
         if (leaf := self._own_path(column)) is None and ["path"] in self._paths:
             leaf = self._paths.index(["path"])
         cells = [None] * self._first_rows[-1] if leaf is None else self._cells(leaf, batch=1024)
-        paths = [member_name(without_secrets(each)) if type(each) is str else "" for each in cells]
+        paths = [member_name(shown_url(each)) if type(each) is str else "" for each in cells]
         paths = [each if is_safe_member(each) else posixpath.basename(each) for each in paths]
         stated, given = Counter(paths), set()
         for row, name in enumerate(paths):

@@ -10,7 +10,7 @@ from vidprep import extras, heartbeat
 from vidprep.errors import StorageError, UsageError, VidprepError, cause
 from vidprep.storage.store import REQUESTS_AT_ONCE
 from vidprep.storage.web import PASSING_STATUSES, PAUSES
-from vidprep.urls import without_secrets, without_secrets_of
+from vidprep.urls import shown_url, without_secrets_of
 
 T = TypeVar("T")
 # s3fs raises PermissionError for these, as it does for one forbidden object.
@@ -49,7 +49,7 @@ class Connection:
     """The fsspec file system for one URL. Its back end does most retries."""
 
     def __init__(self, url: str) -> None:
-        self._url, self._shown, self.scheme = url, without_secrets(url), url.partition("://")[0]
+        self._url, self._shown, self.scheme = url, shown_url(url), url.partition("://")[0]
         self.is_s3 = self.scheme in ("s3", "s3a")
         self.system, path = self._open()
         self.path: str = path.rstrip("/")

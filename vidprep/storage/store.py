@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 from vidprep.errors import StorageError, cause, logger
 from vidprep.storage.own_files import temporary_path
 from vidprep.storage.ranges import BLOCK
-from vidprep.urls import without_secrets
+from vidprep.urls import shown_url
 
 WHOLE_FILE = 16 << 20
 """Size in bytes up to which a remote file is fetched in a single request."""
@@ -50,7 +50,7 @@ class Store(ABC):
 
     def __str__(self) -> str:
         """Return the root without any secret, fit for a log or a manifest."""
-        return without_secrets(self.root)
+        return shown_url(self.root)
 
     __repr__ = __str__
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from vidprep import extras
 from vidprep.errors import ReadError
-from vidprep.urls import without_secrets, without_secrets_of
+from vidprep.urls import shown_url, without_secrets_of
 
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 """HTTP statuses of faults that may be gone at the next try."""
@@ -46,4 +46,4 @@ def download(url: str) -> bytes:
         if pause is None or not may_pass:
             break
         time.sleep(pause)
-    raise ReadError(kind, f"cannot read {without_secrets(url)}: {without_secrets_of(url, why)}")
+    raise ReadError(kind, f"cannot read {shown_url(url)}: {without_secrets_of(url, why)}")

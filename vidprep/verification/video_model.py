@@ -26,6 +26,7 @@ from vidprep.readers.samplers import SPACINGS, Sampler, parse_sampler
 from vidprep.recipe import Recipe
 from vidprep.settings import option
 from vidprep.text import counted, escape_if_needed
+from vidprep.urls import shown_url
 from vidprep.verification import networks
 from vidprep.verification.embed import Model
 from vidprep.verification.networks import Answer
@@ -124,7 +125,7 @@ def read_labels(file: str) -> tuple[str, ...]:
             raise UsageError(f"the labels in {file} take more than {_MAX_LABEL_BYTES:,} bytes")
         text, _ = webencodings.decode(data, "utf-8", errors="strict")
     except OSError as error:
-        raise UsageError(f"cannot read the labels in {file}: {cause(error)}") from None
+        raise UsageError(f"cannot read the labels in {shown_url(file)}: {cause(error)}") from None
     except UnicodeDecodeError:
         raise UsageError(f"the labels in {file} are not text in UTF-8") from None
     names = tuple(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
