@@ -59,7 +59,7 @@ def test_a_record_is_visible_as_soon_as_it_is_added(local):
     journal = Journal(local, new_run_id())
     journal.add([record("a")])
     assert (sources(local), states(local), unfinished_runs(local)) == (["a"], ["open"], 1)
-    journal.finish()
+    journal.close()
     assert (sources(local), states(local), unfinished_runs(local)) == (["a"], ["done"], 0)
 
 
@@ -67,7 +67,7 @@ def test_a_run_without_records_leaves_no_journal(store):
     journal = Journal(store, new_run_id())
     journal.add([])
     journal.rotate()
-    journal.finish()
+    journal.close()
     assert states(store) == []
 
 
@@ -82,7 +82,7 @@ def test_an_old_journal_is_closed_and_never_written_again(local, clock):
     _, part = sorted(list_journals(local), key=lambda each: each.state)
     assert part.state == "part" and local.read(part.name).count(b"\n") == 2
     assert sources(local) == ["a", "b", "c"]
-    journal.finish()
+    journal.close()
 
 
 def test_a_long_run_joins_its_parts_in_tiers(store, clock):
@@ -93,7 +93,7 @@ def test_a_long_run_joins_its_parts_in_tiers(store, clock):
         journal.rotate()
     lengths = sorted(store.read(each.name).count(b"\n") for each in list_journals(store))
     assert (lengths, unfinished_runs(store)) == ([1, 16, 256], 1)
-    journal.finish()
+    journal.close()
     assert (sources(store), unfinished_runs(store)) == (names, 0)
 
 
@@ -105,7 +105,7 @@ def test_parts_that_another_run_merged_are_not_lost_in_a_join(store, clock):
         journal.rotate()
         if name == "09":
             merge_journals(store)
-    journal.finish()
+    journal.close()
     merge_journals(store)
     assert (sources(store), states(store)) == (names, ["base"])
 
@@ -114,11 +114,11 @@ def test_a_merge_leaves_the_open_journal_of_a_live_run(local, tmp_path):
     live, ended = Journal(local, new_run_id()), Journal(local, new_run_id())
     live.add([record("a")])
     ended.add([record("b")])
-    ended.finish()
+    ended.close()
     merge_journals(local)
     assert states(local) == ["base", "open"] and len(records(tmp_path)) == 2
     live.add([record("c")])
-    live.finish()
+    live.close()
     merge_journals(local)
     assert [each["source"] for each in records(tmp_path)] == ["a", "b", "c"]
 
@@ -138,7 +138,7 @@ def test_a_journal_from_another_machine_is_merged_at_once_and_removed_after_hour
     assert "open" in states(local) and len(records(tmp_path)) == 1
     os.utime(next(tmp_path.glob(".vidprep-open-*")), (1, 1))
     merge_journals(local)
-    journal.finish()  # Its writer wakes up to find it gone.
+    journal.close()  # Its writer wakes up to find it gone.
     assert (sources(local), states(local)) == (["a"], ["base"])
 
 

@@ -94,6 +94,8 @@ def describe(result: "vidprep.CompressResult") -> None:
     if result.other_files:
         fate = f"{result.copied:,} copied" if result.copied else "left alone"
         say(f"Not videos: {counted(result.other_files, 'file')}, {fate}")
+    if result.copied_videos:
+        say(f"Excluded, and copied as they are: {counted(result.copied_videos, 'video')}")
     if result.skipped and result.compressed:
         say("Sizes and warnings are of this run's videos; vidprep status has the whole corpus's.")
     say_totals(result)

@@ -9,11 +9,13 @@ import typer
 from typer.core import TyperCommand
 
 from vidprep.compression.options import OPTIONS
+from vidprep.errors import UsageError
 from vidprep.lists.listing import COLUMNS, ListPath
 from vidprep.profiles import DEFAULT_PROFILE, profile_names, profile_purpose, resolve_profile
 from vidprep.recipe import KEYS
 from vidprep.settings import SWITCH, Setting
 from vidprep.urls import shown_url
+from collections import Counter
 
 Flags = dict[str, Any]
 """The typer annotation of each flag, by its keyword. Every such flag defaults to None."""
@@ -127,12 +129,15 @@ class GroupedCommand(TyperCommand):
     """A command whose --help lists its flags under topics, if it takes a recipe's flags."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = [*args]
+        words = [*args]  # The parser empties its list.
         try:
+            for flag, count in Counter(self.make_parser(ctx).parse_args([*args])[2]).items():
+                if count > 1 and not (flag.multiple or getattr(flag, "is_flag", True)):
+                    raise UsageError(f"{flag.opts[0]} takes one value, and is given {count}")
             return super().parse_args(ctx, args)
         except Exception as error:
             # typer's usage errors quote arguments, and have no public class.
-            for word in given if hasattr(error, "message") else ():
+            for word in words if hasattr(error, "message") else ():
                 vars(error)["message"] = vars(error)["message"].replace(word, shown_url(word))
             raise
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+import typer
+
 import vidprep
 from vidprep.cli import flags
 from vidprep.cli.flags import LIST, flag, switch, with_flags
@@ -24,7 +26,8 @@ def command(
     """Remove the outputs of sources that are gone.
 
     Their side files and records go too. With --list, so do the videos that it does not name.
-    It refuses if the source is unreachable or empty, or if most outputs would go.
+    It refuses if the source is unreachable or empty, or if half of the outputs would go.
+    It exits 1 if it holds back the outputs of missing sources.
 
     \b
     Examples:
@@ -33,11 +36,18 @@ def command(
     """
     result = vidprep.prune(out, source=source, max_delete=max_delete, dry_run=dry_run, **listing)
     show(result, _describe, as_json=as_json)
+    raise typer.Exit(1 if result.held else 0)
 
 
 def _describe(result: "vidprep.PruneResult") -> None:
+    say_list("Missing from the source, but NOT removed", result.held)
+    if result.held:
+        say(
+            "An unmounted disk or an unfinished download looks the same. If they are to go, delete "
+            "any broken link or leftover part in the source, and add --max-delete N"
+        )
     if not result.sources and not result.side_files:
-        say(f"Nothing to prune in {result.out}")
+        say(f"{'Nothing else' if result.held else 'Nothing'} to prune in {result.out}")
         return
     say(
         f"{'Dry run: would remove' if result.dry_run else 'Removed'} "

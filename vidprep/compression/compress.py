@@ -1,14 +1,17 @@
-"""`compress`: the check of its settings against each other and OUT, and a run's five steps."""
+"""`compress`: the check of its settings against each other and OUT, and a run's steps."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from vidprep.compression.dispatch import WORKER_MODULE, Dispatcher
 from vidprep.compression.job import Run
+from vidprep.compression.kept_archives import pack_tars
 from vidprep.compression.launch import checked_engine, open_executor
+from vidprep.compression.migration import migration_work
 from vidprep.compression.options import OPTIONS, Options, options_from
 from vidprep.compression.output_check import check_apart, check_output, check_root_is_there
 from vidprep.compression.recorder import Recorder
@@ -24,12 +27,18 @@ from vidprep.errors import UsageError
 from vidprep.lists.entries import VideoList, videos_in
 from vidprep.lists.listing import COLUMNS, Column, Listed, StartColumn, listing_from
 from vidprep.manifest.header import Header, read_header
-from vidprep.profiles import DEFAULT_PROFILE, FIRST_RELEASE, load_recipe, resolve_profile
+from vidprep.profiles import (
+    DEFAULT_PROFILE,
+    FIRST_RELEASE,
+    load_recipe,
+    resolve_profile,
+    with_flags,
+)
 from vidprep.progress import Progress
 from vidprep.recipe import FIXED_RATE, KEYS, Recipe, stored_recipe
 from vidprep.settings import check_callback, option
 from vidprep.sources.archives import SourceFinder
-from vidprep.sources.source import Source, open_source
+from vidprep.sources.source import open_source
 from vidprep.storage.locations import Location, open_store
 from vidprep.storage.own_files import HEADER, new_run_id
 from vidprep.workers.executor import Executor
@@ -102,7 +111,7 @@ def compress(
     """Re-encode a corpus so that it reads fast. Call it again to resume.
 
     The arguments from `size` to `loader` are the recipe. None leaves the profile's value.
-    A call with no profile, none of those and no `overwrite` continues with the recipe of `out`.
+    A call with no profile starts from the recipe of `out`, if that exists.
 
     Raises:
         UsageError: A setting is wrong. Nothing has been done.
@@ -132,7 +141,7 @@ def compress(
     videos = VideoList(listing, videos_in(source, target)) if listing else None
     recipe, options, profile = _settle_recipe(keywords, options, stored, videos)
     _check_together(options, recipe, videos)
-    if options.keep_archives and scheduler is not None and target.local_path("") is None:
+    if options.keep_archives and scheduler is not None and not target.is_local:
         raise UsageError(
             f"under Dask, {option('keep_archives')} needs OUT on a shared disk; "
             f"or use {option('shard')}"
@@ -145,7 +154,7 @@ def compress(
     )
     run_id = new_run_id()
     with open_executor(options, scheduler, run_id, WORKER_MODULE, source.whole, target) as executor:
-        if stored is None and target.local_path("") is None and not options.dry_run:
+        if stored is None and not target.is_local and not options.dry_run:
             executor.warm_up()  # The workers start while we wait for the first answers.
         tried_engine = checked_engine(options, recipe, executor)
         run = Run(run_id, source, target, layout, options, tried_engine, profile)
@@ -173,10 +182,10 @@ def _with_remembered(options: Options, stored: Header) -> Options:
 def _settle_recipe(
     keywords: Mapping[str, Any], options: Options, stored: Header | None, videos: VideoList | None
 ) -> tuple[Recipe, Options, str | None]:
-    """Return a run's recipe, options and profile, with what it inherits from an existing OUT."""
+    """Return a run's recipe, options and profile. With no profile, it starts from OUT's."""
     keys = {key: keywords[key] for key in KEYS if keywords[key] is not None}
     profile = keywords["profile"]
-    if not stored or profile is not None or keys or options.overwrite:
+    if not stored or profile is not None:
         made_with = (stored.profile or FIRST_RELEASE) if stored else None
         resolved = resolve_profile(DEFAULT_PROFILE if profile is None else profile, made_with)
         return load_recipe(resolved, **keys), options, resolved
@@ -185,11 +194,17 @@ def _settle_recipe(
     except UsageError as error:
         raise UsageError(f"cannot continue with the recipe in {HEADER}: {error}") from None
     layout = stored_layout(stored)
-    if isinstance(layout, Chunks) and not options.chunk and not (videos and videos.has_segments):
-        options = replace(options, chunk=layout.seconds)
+    if not (options.chunk or "clip_frames" in keys or (videos and videos.has_segments)):
+        if isinstance(layout, Chunks):
+            options = replace(options, chunk=layout.seconds)
+        elif layout.is_listed:
+            raise UsageError(
+                f"the output holds {layout}. To resume it, give its {option('list')} and columns "
+                f"again; for whole videos, name a {option('profile')}"
+            )
     if recipe.vf or recipe.tonemap:
         options = replace(options, engine="ffmpeg")
-    return recipe, options, stored.profile
+    return with_flags(recipe, keys), options, stored.profile
 
 
 def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) -> None:
@@ -232,30 +247,31 @@ def _carry_out(
 ) -> CompressResult:
     """Compress all of SRC, or the listed `videos`, and return the run's counts."""
     with (
-        SourceFinder(run.source, run.id) as fetcher,
-        open_stored(run, check_output(run, fetcher)) as stored,
+        SourceFinder(run.source, run.id) as finder,
+        open_stored(run, check_output(run, finder)) as stored,
         Recorder(run, stored, summary) as recorder,
-        Dispatcher(run, executor, fetcher, recorder, summary) as dispatcher,
+        closing(Dispatcher(run, executor, finder, recorder)) as dispatcher,
     ):
-        check_most_sources_are_unchanged(run, fetcher, stored.index)
-        resume, side_files = Resume(run, stored), SideFiles(run, stored)
-        selection = Selection(fetcher, run.out, run.options, run.layout, videos, stored.database)
-        selection.discovery.on_archive_end = recorder.end_archive
+        check_most_sources_are_unchanged(run, finder, stored.index)
+        recorder.add(dispatcher.carry_out(migration_work(run, stored, finder)))
+        recorder.updates_index = run.layout.has_own_captions  # Those need the new clips' names.
 
-        for found in selection.find(stored.index.mark_seen):  # 1. Find the sources.
-            recorder.open()
-            if isinstance(found.item, Source) and not found.item.is_video:
-                work = side_files.remaining_work(found.item)
-            else:
-                work = resume.remaining_work(found)  # 2. Skip what is done.
-            dispatcher.start(work)  # 3 and 4. Encode and publish, in a worker: see work.py.
-            dispatcher.record_finished_jobs()  # 5. Record.
+        # Copies that OUT has are renewed with their videos, even without the flag.
+        has_side_files = run.options.copy_other or stored.has_copies
+        selection = Selection(finder, run.out, run.options, videos, with_others=has_side_files)
+        side_files = SideFiles(run, stored, videos)
+        selection.on_found = stored.index.mark_seen
+        selection.on_video = side_files.note_video if has_side_files else None
 
-        recorder.add(resume.resolved_failures(videos))
-        recorder.end_search(fetcher, *selection.video_count())
-        dispatcher.record_remaining_jobs()
-        for work in side_files.after_videos(selection.side_files(stored.index.unseen_sources())):
-            dispatcher.start(work)
-            dispatcher.record_finished_jobs()
-        dispatcher.record_remaining_jobs()
+        work = Resume(run, stored).work(selection.find(), videos)  # 1. Find. 2. Plan.
+        if has_side_files:
+            work = side_files.work(work)
+        work = dispatcher.carry_out(work)  # 3. Encode, settle and commit, in a worker: work.py.
+        if run.layout.keeps_tars and not run.options.dry_run:
+            work = pack_tars(run, stored, work)  # 4. Write each kept tar.
+        recorder.add(work)  # 5. Record.
+        recorder.add(
+            dispatcher.carry_out(side_files.after_videos(selection, recorder.failed_redos))
+        )
+        recorder.end_search(finder, *selection.video_count())
     return summary.result(selection.discovery.others, side_files.lists.stale())

@@ -1,15 +1,16 @@
-"""The sending of a run's jobs to workers, and of their outcomes to the recorder."""
+"""The sending of a run's jobs to workers, and the collecting of their outcomes."""
 
 import os
 import pickle
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import IO, Self
+from typing import IO
 
-from vidprep.compression.job import Job, RemainingWork, Run
+from vidprep.compression.job import Job, Outcome, Run, Work
+from vidprep.compression.publish import conclude
 from vidprep.compression.recorder import Recorder
-from vidprep.compression.result import Summary
 from vidprep.errors import StorageError, VideoError, cause
 from vidprep.sources.fetching import Fetcher
 from vidprep.storage.own_files import scratch_folder
@@ -51,87 +52,87 @@ class _Backlog:
 
 
 class Dispatcher:
-    """The feeder of jobs to an executor. On exit, it stops it and records the finished jobs."""
+    """The feeder of jobs to an executor."""
 
-    def __init__(
-        self, run: Run, executor: Executor, fetcher: Fetcher, recorder: Recorder, summary: Summary
-    ) -> None:
+    def __init__(self, run: Run, executor: Executor, fetcher: Fetcher, recorder: Recorder) -> None:
         self._run, self._executor, self._fetcher = run, executor, fetcher
-        self._recorder, self._summary = recorder, summary
-        self._backlog = _Backlog()
+        self._recorder, self._summary, self._backlog = recorder, recorder.summary, _Backlog()
         self._running = self._copies = 0
         self._max_copies = 2 * (run.options.jobs or usable_cores())
         self._next_poll = 0.0
-        self._searching = True
 
-    def __enter__(self) -> Self:
-        return self
+    def carry_out(self, works: Iterable[Work]) -> Iterator[Work]:
+        """Yield each Work as it comes. If it has a job, yield it again with that job's outcome."""
+        for work in works:
+            if work.item:
+                self._recorder.open()
+            yield work
+            if work.job:
+                yield from self._start(work.job)
+            if self._executor.finished or time.monotonic() > self._next_poll:
+                yield from self._poll(0, searching=True)
+        while self._running or self._backlog.count:
+            yield from self._poll(_POLL_SECONDS, searching=False)
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Stop the workers. Jobs are left only if an error is on its way out; record those done."""
         self._backlog.close()
         self._executor.close()
-        with suppress(StorageError):  # Jobs are left only if another error is on its way out.
-            self._record_outcomes()
+        with suppress(StorageError):
+            self._recorder.add(work for work in self._finished() if not work.outcome.unpublished)
 
-    def start(self, work: RemainingWork) -> None:
-        """Record a source's known skips and failures, and queue its job. A dry run counts it."""
-        self._recorder.add_found(work)
-        if (job := work.job) is None:
-            return
+    def _start(self, job: Job) -> Iterator[Work]:
         if self._run.options.dry_run:
             self._summary.add_planned(job)
             return
         self._recorder.begin_work()
         self._summary.videos_started += job.source.is_video
         if job.source.is_read_in_order and self._executor.is_local:
-            self._submit_copy(job)
+            yield from self._submit_copy(job)
         elif self._backlog.count or self._running >= self._executor.capacity:
             self._backlog.put(job)
         else:
             self._submit(job)
 
-    def record_finished_jobs(self) -> None:
-        """Record the jobs that have finished so far, without waiting for any."""
-        if self._executor.finished or time.monotonic() > self._next_poll:
-            self._poll(0)
-
-    def record_remaining_jobs(self) -> None:
-        """Wait for every job and record it, telling the executor that no more are expected."""
-        self._searching = False
-        while self._running or self._backlog.count:
-            self._poll(_POLL_SECONDS)
-
     def _submit(self, job: Job) -> None:
         self._running += 1
-        run, function = self._run, f"{WORKER_MODULE}:do_job"
+        run, timeout = self._run, self._run.options.stall_timeout
         # Large videos go first, so that the run does not end on one. But a tar waits for its last.
         priority = 0 if run.layout.keeps_tars else job.source.size
-        timeout = run.options.stall_timeout
         self._executor.submit(
-            Call(function, (run, job), timeout, job, priority, takes_threads=True)
+            Call(job.function, (run, job), timeout, job, priority, takes_threads=True)
         )
 
-    def _submit_copy(self, job: Job) -> None:
+    def _submit_copy(self, job: Job) -> Iterator[Work]:
         """Start a job on a copy of its source, so that its archive is read only once."""
         while self._copies >= self._max_copies:
-            self._poll(_POLL_SECONDS)
+            yield from self._poll(_POLL_SECONDS, searching=True)
         folder = scratch_folder() if job.source.is_video else self._run.out.temporary_folder
         try:
             job.source.copy = self._fetcher.copy(job.source, folder)
         except VideoError as error:
             self._run.source.check_reachable()
-            self._recorder.add_finished(job, error)
+            yield self._ended(job, error)
         else:
             self._copies += 1
             self._submit(job)
 
-    def _record_outcomes(self) -> None:
+    def _ended(self, job: Job, result: Outcome | VideoError) -> Work:
+        """Return a job's end. A VideoError fails all of a video, but only warns of a copy."""
+        self._summary.videos_finished += job.source.is_video
+        if isinstance(result, VideoError) and job.source.is_video:
+            result = conclude(self._run, job, {}, dict.fromkeys(job.spans, result))
+        elif isinstance(result, VideoError):
+            result = Outcome(warnings=[f"{job.source.name} was not copied: {result}"])
+        return Work(job.source, None, result)
+
+    def _finished(self) -> Iterator[Work]:
         finished = self._executor.finished
         while finished:
             # Taken off only afterwards: if a signal comes between, it is recorded twice, not never.
-            task, outcome = finished[0]
+            task, result = finished[0]
             assert isinstance(task, Call)
-            self._recorder.add_finished(task.subject, outcome)
+            yield self._ended(task.subject, result)
             finished.popleft()
             self._running -= 1
             if copy := task.subject.source.copy:
@@ -139,11 +140,11 @@ class Dispatcher:
                 with suppress(OSError):
                     os.unlink(copy)
 
-    def _poll(self, seconds: float) -> None:
-        self._executor.wait(seconds, is_last=not self._searching and not self._backlog.count)
-        self._record_outcomes()
+    def _poll(self, seconds: float, *, searching: bool) -> Iterator[Work]:
+        self._executor.wait(seconds, is_last=not searching and not self._backlog.count)
+        yield from self._finished()
         while self._backlog.count and self._running < self._executor.capacity:
             self._submit(self._backlog.take())
-        self._recorder.journal.rotate()
+        self._recorder.keep_alive()
         self._next_poll = time.monotonic() + _POLL_SECONDS
-        self._summary.report_progress(searching=self._searching, underway=self._executor.underway)
+        self._summary.report_progress(searching=searching, underway=self._executor.underway)

@@ -5,319 +5,274 @@ records wait here until the whole tar is in place, so the manifest never names a
 """
 
 import copy
-import hashlib
-import io
 import posixpath
-import tarfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
-from vidprep.compression.job import Job, Outcome, RemainingWork, Run
-from vidprep.compression.publish import publish_archive
+from vidprep.compression.commit import Commit, apply
+from vidprep.compression.job import Outcome, Run, Work, joined
+from vidprep.compression.rules import Facts, Present, plan, settle
 from vidprep.compression.stored import Stored
+from vidprep.compression.tars import Member, members_of, placed_in_tar, write_tar
 from vidprep.corpus.naming import name_in_tar
-from vidprep.errors import SourceChanged, VideoError, cause
+from vidprep.errors import SourceChanged, VideoError
 from vidprep.manifest.records import (
     FAILED,
-    OK,
-    RETIRED,
-    Record,
+    Done,
+    Failed,
     SideFileRecord,
     failed_record,
     failure,
     retired,
     time_after,
 )
-from vidprep.sources.archives import SourceFinder
-from vidprep.sources.compressed import compressing
-from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.file_types import (
-    TARS,
-    archive_kind,
-    enclosing_tar,
-    is_video,
-    member_name,
-    sample_key,
-)
-from vidprep.sources.source import Problem, Source, SourceRoot
-from vidprep.storage.hashing import sha256_of_file
+from vidprep.manifest.versions import Version, compare
+from vidprep.settings import option
+from vidprep.sources.fetching import Fetcher
+from vidprep.sources.file_types import TARS, archive_kind, is_video, sample_key
+from vidprep.sources.source import ArchiveEnd, Problem, Source, SourceRoot
+from vidprep.sources.unfinished import doubt_of_copy
+from vidprep.storage.hashing import sha256_in, sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder
-from vidprep.text import counted, escape
-
-_FAULTS_IN_ARCHIVES = ("damaged-archive", "unsafe-member", "name-conflict")
-
-
-class EarlierArchive(NamedTuple):
-    """The earlier records of a tar in OUT and of its videos, and whether its size still matches."""
-
-    record: SideFileRecord | None
-    members: list[Record]
-    is_intact: bool
+from vidprep.text import escape
 
 
 @dataclass
 class _Gathering:
-    outcome: Outcome = field(default_factory=Outcome)
+    outcomes: list[Outcome] = field(default_factory=list)
     videos: set[str] = field(default_factory=set)
-    running: int = 0
+    running: set[str] = field(default_factory=set)
     is_damaged: bool = False
-    end: tuple[Source, EarlierArchive] | None = None
-    """The source tar, and what earlier runs left of it in OUT. None until it is fully listed."""
+    end: ArchiveEnd | None = None
 
 
-class KeptArchives:
-    """A buffer that writes each output tar when its videos are done, and then calls `record`."""
-
-    def __init__(self, run: Run, stored: Stored, record: Callable[[Outcome], None]) -> None:
-        self._run, self._stored, self._record = run, stored, record
-        self._open: dict[str, _Gathering] = {}
-
-    def _archive_of(self, item: Source | Problem) -> str | None:
-        if isinstance(item, Source):
-            return item.archive if self._run.layout.keeps_in_tar(item) else None
-        if self._run.layout.keeps_tars and item.kind in _FAULTS_IN_ARCHIVES:
-            return enclosing_tar(f"{item.name}/")
-        return None
-
-    def add_found(self, work: RemainingWork) -> None:
-        """Record a new source's skips and failures, or hold them if it goes into an output tar."""
+def pack_tars(run: Run, stored: Stored, finished: Iterable[Work]) -> Iterator[Work]:
+    """Hold back the outcomes of each tar's videos, and yield them together once it is written."""
+    tars: dict[str, _Gathering] = {}
+    for work in finished:
         item, job, outcome = work
-        if (archive := self._archive_of(item)) is None or self._run.options.dry_run:
-            self._record(outcome)
-            return
-        gathering = self._open.setdefault(archive, _Gathering())
-        if item.name == archive:
-            gathering.is_damaged = True
-            self._record(outcome)
-            return
-        gathering.videos.add(item.name)
-        gathering.running += bool(job)
-        gathering.outcome.extend(outcome)
+        name = item.name if isinstance(item, ArchiveEnd) else item.archive if item else ""
+        if item is None or archive_kind(name) not in TARS:
+            yield work
+            continue
+        tar = tars.setdefault(name, _Gathering())
+        if isinstance(item, ArchiveEnd):
+            tar.end = item
+        elif item.name == name:  # Half a tar would pass for a whole one.
+            tar.is_damaged = True
+            yield work
+        elif isinstance(item, Problem) or item.is_video:
+            tar.videos.add(item.name)
+            tar.outcomes.append(outcome)
+            (tar.running.add if job else tar.running.discard)(item.name)
+            yield work._replace(outcome=Outcome())
+        if tar.end and not tar.running:
+            gathered = joined(tars.pop(name).outcomes)
+            try:
+                if not tar.is_damaged:
+                    yield Work(
+                        tar.end, None, _Tar(run, stored, tar.end, tar.videos, gathered).conclude()
+                    )
+            finally:
+                for _, path in gathered.unpublished:
+                    remove_file_or_folder(path)
 
-    def add_finished(self, job: Job, outcome: Outcome) -> None:
-        if (archive := self._archive_of(job.source)) is None:
-            self._record(outcome)
-            return
-        self._open[archive].outcome.extend(outcome)
-        self._open[archive].running -= 1
-        self._write_if_ready(archive)
 
-    def end(self, archive: Source) -> None:
-        """Note that all of a tar's members are listed, and write its output tar if none is busy."""
-        name, index = archive.name, self._stored.index
-        if archive_kind(name) in TARS:
-            members = [each for each in index.records_from(f"{name}/") if each.status != RETIRED]
-            earlier = EarlierArchive(index.side_file(name), members, self._stored.has_tar(name))
-            self._open.setdefault(name, _Gathering()).end = archive, earlier
-            self._write_if_ready(name)
+def _left_out(record: Done, why: str) -> Failed:
+    error, written = failure("sample-left-out", why), time_after(record.written)
+    changes = {"status": FAILED, "output": None, "after": None, "error": error, "written": written}
+    fields: dict[str, Any] = asdict(record) | changes
+    return Failed(**fields)
 
-    def _write_if_ready(self, name: str) -> None:
-        gathering = self._open[name]
-        if gathering.running or not gathering.end:
-            return
-        del self._open[name]
+
+class _Tar:
+    """One source tar whose videos are done, and what earlier runs left of it in OUT."""
+
+    def __init__(
+        self, run: Run, stored: Stored, source: ArchiveEnd, videos: set[str], outcome: Outcome
+    ) -> None:
+        self._run, self._source, self._name, self._outcome = run, source, source.name, outcome
+        self._record, self._is_intact = (
+            stored.index.side_file(source.name),
+            stored.has_tar(source.name),
+        )
+        self._videos, self._paths = videos, dict(outcome.unpublished)
+        earlier = stored.index.records_from(f"{source.name}/")
+        self._old = {each.source_name: each for each in earlier if isinstance(each, Done)}
+        self._new = {record.source_name: record for record in outcome.records}
+        latest = (
+            self._old
+            | {each.source_name: each for each in outcome.notes if isinstance(each, Done)}
+            | self._new
+        )
+        self._done = {name: each for name in videos if isinstance(each := latest.get(name), Done)}
+        self._culprits = {sample_key(name): name for name in sorted(videos - self._done.keys())}
+        """The failed video of each sample that has one."""
+
+    def conclude(self) -> Outcome:
+        """Write the tar, unless the one in OUT is current or must stay, and return the Outcome."""
+        name, old, outcome = self._name, self._record, self._outcome
+        recorded = Version(old.source_bytes, old.source_mtime) if old else Version(None, None)
+        step = plan(compare(recorded, Version(*self._source.stat)), is_current=self._is_intact)
+        left_out = [each for each in self._done if sample_key(each) in self._culprits]
+        loses_video = self._is_intact and not self._old.keys().isdisjoint(left_out)
+        # An earlier video beside its new caption would be a sample that never was.
+        facts = Facts("ours", None, loses_video, bool(outcome.failed_redos) and step != "skip")
+        if settle(facts, overwrite=self._run.options.overwrite) == "keep":
+            failures = outcome.failed_redos or [r for r in outcome.records if isinstance(r, Failed)]
+            warning = f"{name} has changed, but stays as it was, since a video of it failed"
+            return Outcome(failed_redos=failures, warnings=[warning])
+        for each in left_out:
+            why = f"{self._culprits[sample_key(each)]} failed, so its whole sample is left out"
+            self._new[each] = _left_out(self._done.pop(each), why)
+        skipped = sum(each not in self._paths for each in self._done) - len(outcome.failed_redos)
+        outcome = Outcome(
+            [self._new[each] for each in sorted(self._new)], outcome.failed_redos, skipped
+        )
+        if (
+            step == "skip"
+            and self._done.keys() == self._old.keys() & self._videos
+            and self._done.keys().isdisjoint(self._paths)
+        ):
+            return outcome
         try:
-            if not gathering.is_damaged:  # Half a tar would pass for a whole one.
-                self._record(_write(self._run, gathering, *gathering.end))
+            return self._write(outcome)
         except VideoError as error:
             self._run.source.check_reachable()
-            self._record(_failed(self._run, name, gathering.end[1], error))
-        finally:
-            for path in gathering.outcome.unpublished.values():
-                remove_file_or_folder(path)
+            problem = Problem(name, "damaged-archive", error.message)
+            record = failed_record(name, None, problem, 0, recipe=self._run.recipe.digest)
+            return Outcome(failed_redos=[record]) if self._is_intact else Outcome([record])
 
+    def _present(self) -> Present:
+        old, stat = self._record, self._run.out.stat(self._name)
+        if stat is None:
+            return "nothing"
+        if not (old and old.sha256):
+            return "ours" if self._old else "foreign"
+        is_cut = stat.size < (old.bytes or 0)  # Then it is mended.
+        return "ours" if is_cut or sha256_in(self._run.out, self._name) == old.sha256 else "foreign"
 
-def _failed(run: Run, name: str, earlier: EarlierArchive, error: VideoError) -> Outcome:
-    """Return the Outcome of a tar that could not be written: a failed redo if an old one stays."""
-    problem = Problem(name, "damaged-archive", error.message)
-    record = failed_record(name, None, problem, 0, recipe=run.recipe.digest)
-    return Outcome(failed_redos=[record]) if earlier.is_intact else Outcome([record])
-
-
-def _left_out(record: Record, culprit: str) -> Record:
-    error = failure("sample-left-out", f"{culprit} failed, so its whole sample is left out")
-    written = time_after(record.written)
-    return replace(record, status=FAILED, output=None, after=None, error=error, written=written)
-
-
-def _note_places(
-    outcome: Outcome, members: dict[str, "_NewMember"], offsets: dict[str, int]
-) -> None:
-    """Record where each output lies in the new tar, so that a loader can read it directly."""
-
-    def placed(record: Record) -> Record:
-        name, written = record.source_name, time_after(record.written)
-        output = members[name].output if name in members else record.output
-        return replace(record, output=output, output_offset=offsets.get(name), written=written)
-
-    new = {record.source_name for record in outcome.records}
-    earlier = {name: member.record for name, member in members.items()}
-    earlier |= {record.source_name: record for record in outcome.refreshed}
-    outcome.records = list(map(placed, outcome.records))
-    outcome.refreshed = [placed(record) for name, record in earlier.items() if name not in new]
-
-
-def _has_namesakes(fetcher: Fetcher, run: Run, archive: str, gathering: _Gathering) -> bool:
-    """Tell whether a tar has two videos such as `K.gif` and `K.mp4`, whose fields must differ."""
-    videos = set(gathering.videos)
-    if run.options.exclude:  # An excluded video is copied under its own name.
-        names = (f"{archive}/{member_name(info.name)}" for info, _ in _members(fetcher, archive))
-        videos.update(filter(is_video, names))
-    return len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
-
-
-def _write(run: Run, gathering: _Gathering, archive: Source, earlier: EarlierArchive) -> Outcome:
-    """Write a tar of outputs, unless the one in OUT is current or must stay. Return the Outcome."""
-    outcome = gathering.outcome
-    old = {record.source_name: record for record in earlier.members}
-    new = {record.source_name: record for record in outcome.records}
-    current = {name: new.get(name) or old.get(name) for name in gathering.videos}
-    done = {name: record for name, record in current.items() if record and record.status == OK}
-    before = earlier.record
-    recorded = (before.source_bytes, before.source_mtime) if before else None
-    is_untouched = recorded == (archive.size, archive.mtime)
-    if old and not current:  # As with the zeros of a download that has only begun.
-        raise VideoError("damaged-archive", "it has lost all its videos")
-    if outcome.failed_redos and not is_untouched:
-        # An earlier video beside its new caption would be a sample that never was.
-        warning = f"{archive.name} has changed, but stays as it was, since a video of it failed"
-        return Outcome(failed_redos=outcome.failed_redos, warnings=[warning])
-    culprits = {sample_key(name): name for name in sorted(current.keys() - done.keys())}
-    for name in [name for name in done if sample_key(name) in culprits]:
-        if name not in new and outcome.skipped:
-            outcome.skipped -= 1
-        new[name] = _left_out(done.pop(name), culprits[sample_key(name)])
-    if gone := sorted(old.keys() - current.keys()):
-        count = counted(len(gone), "video")
-        outcome.warnings.append(
-            f"{archive.name} loses {count} as its source has, such as {gone[0]}"
-        )
-    new |= {name: retired(old[name]) for name in gone}
-    outcome.records = [new[name] for name in sorted(new)]
-    outcome.refreshed = [record for record in outcome.refreshed if record.source_name in done]
-    has_same_members = done.keys() == {name for name, record in old.items() if record.status == OK}
-    if earlier.is_intact and is_untouched and has_same_members and done.keys().isdisjoint(new):
-        return outcome
-    with Fetcher(run.source, run.id) as fetcher, run.out.temporary_file() as path:
-        keeps_names = run.recipe.keep_names or _has_namesakes(fetcher, run, archive.name, gathering)
-        members = {
-            name: _NewMember(
-                record,
-                outcome.unpublished.get(name),
-                name_in_tar(record.source, keep_names=keeps_names),
+    def _write(self, outcome: Outcome) -> Outcome:
+        run, name, present = self._run, self._name, self._present()
+        is_kept = settle(Facts(present), overwrite=run.options.overwrite) == "keep"
+        with (
+            Fetcher(run.source, run.id) as source,
+            Fetcher(SourceRoot(run.out, run.out)) as out,
+            run.out.temporary_file() as path,
+        ):
+            earlier = {}
+            with suppress(VideoError):
+                if present == "ours" or is_kept:
+                    earlier = {member.name: member for member in members_of(out, name)}
+            members, outputs, leftovers = self._members(members_of(source, name), earlier)
+            offsets, sha256 = write_tar(path, name, members)
+            # Or the videos of one tar would get another's captions.
+            source.check_unchanged(Source(name, *self._source.stat))
+            # One with the new bytes and no record of them is from a run that was killed.
+            if is_kept and sha256_in(run.out, name) != sha256:
+                message = f"{name} in the output is not as vidprep wrote it; delete it"
+                raise VideoError("name-conflict", f"{message}, or see {option('overwrite', True)}")
+            record = SideFileRecord(
+                side_file=escape(name),
+                source=escape(name),
+                written=time_after(self._record.written if self._record else 0),
+                sha256=sha256,
+                source_bytes=self._source.stat.size,
+                source_mtime=self._source.stat.mtime,
+                bytes=path.stat().st_size,
+                has_leftovers=bool(leftovers),
             )
-            for name, record in done.items()
+            apply(Commit({name: str(path)}), run.out, run.source)
+        placed = {
+            each: placed_in_tar(old, outputs[each], offsets)
+            for each, old in (self._old | self._done).items()
+            if each in outputs
         }
-        offsets, outcome.copied = _rewrite_tar(
-            fetcher, run, archive.name, members, set(culprits), path
-        )
-        fetcher.check_unchanged(archive)  # Or the videos of one tar would get another's captions.
-        with path.open("rb") as written:
-            sha256, size = sha256_of_file(written), path.stat().st_size
-        publish_archive(run, archive, str(path), sha256, before, has_members=bool(old))
-    _note_places(outcome, members, offsets)
-    record = SideFileRecord(
-        side_file=escape(archive.name),
-        source=escape(archive.name),
-        written=time_after(before.written if before else 0),
-        sha256=sha256,
-        source_bytes=archive.size,
-        source_mtime=archive.mtime,
-        bytes=size,
-    )
-    outcome.side_files.append(record)
-    return outcome
+        records = [placed.pop(each.source_name, each) for each in outcome.records]
+        records += [
+            retired(self._old[each]) for each in self._old.keys() - self._videos - outputs.keys()
+        ]
+        others = offsets.keys() - outputs.values() - leftovers
+        return outcome._replace(records=records, notes=[*placed.values(), record], copied=[*others])
 
-
-class _NewMember(NamedTuple):
-    """An output for a new tar: from the temporary file `path`, or else from the earlier tar."""
-
-    record: Record
-    path: str | None
-    output: str
-    """Its name in the new tar, as a record spells it."""
-
-
-@contextmanager
-def _read_errors() -> Iterator[None]:
-    try:
-        yield
-    except ARCHIVE_ERRORS as error:
-        raise VideoError("damaged-archive", f"it cannot be read again: {cause(error)}") from None
-
-
-def _open_output(member: _NewMember, earlier: SourceFinder) -> IO[bytes]:
-    if member.path:
-        return open(member.path, "rb")
-    name, after = member.record.output_name or "", member.record.after
-    data = earlier.read(found) if (found := earlier.find(name)) else b""
-    if not after or hashlib.sha256(data).hexdigest() != after.sha256:
-        raise VideoError("damaged-archive", f"{name} in the output has changed; delete that tar")
-    return io.BytesIO(data)
-
-
-def _members(fetcher: Fetcher, name: str) -> Iterator[tuple[tarfile.TarInfo, Any]]:
-    """Yield each member of a source's tar, with a function that opens it."""
-    with _read_errors():
-        stream = fetcher.archive(name, archive_kind(name) or "")
-        stream.seek(0)
-        with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
-            for info in tar:
-                yield info, partial(tar.extractfile, info)
-
-
-def _rewrite_tar(
-    fetcher: Fetcher,
-    run: Run,
-    name: str,
-    outputs: dict[str, _NewMember],
-    left_out: set[str],
-    path: Path,
-) -> tuple[dict[str, int], int]:
-    """Copy a source tar to `path`, with `outputs` for its videos and no `left_out` sample keys.
-
-    Return each output's byte offset by its source's name, and the number of other files copied.
-    """
-    offsets, copied = dict[str, int](), 0
-    with ExitStack() as stack:
-        earlier = stack.enter_context(SourceFinder(SourceRoot(run.out, run.out)))
-        file: Any = stack.enter_context(path.open("wb"))
-        file = stack.enter_context(compressing(file, archive_kind(name)))
-        tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", encoding="utf-8"))
-        for original, content in _members(fetcher, name):
-            source, info = f"{name}/{member_name(original.name)}", copy.copy(original)
-            if source in offsets or (sample_key(source) in left_out and not info.isdir()):
+    def _members(
+        self, found: list[Member], earlier: dict[str, Member]
+    ) -> tuple[list[Member], dict[str, str], set[str]]:
+        """Return the new tar's members, each video's name in it, and the names gone from SRC."""
+        names, run = {member.name for member in found}, self._run
+        if not names >= self._done.keys():
+            raise SourceChanged
+        videos = self._videos | {name for name in names if run.options.exclude and is_video(name)}
+        # With `K.gif` beside `K.mp4`, only their own extensions keep the fields apart.
+        has_namesakes = len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
+        outputs = {
+            name: name_in_tar(name, keep_names=run.recipe.keep_names or has_namesakes)
+            for name in self._done
+        }
+        renewed = {old.output_name for name, old in self._old.items() if name in names}
+        gone = {
+            name: old.output_name
+            for name, old in self._old.items()
+            if name not in names and old.output_name in earlier
+        }
+        if taken := set(gone.values()) & {*outputs.values(), *names}:
+            raise VideoError("name-conflict", f"{min(taken)} is of a video that is gone; prune it")
+        leftovers = [
+            member for name, member in earlier.items() if name not in names and name not in renewed
+        ]
+        members, seen = [], set[str]()
+        for member in found:
+            if member.name in seen or (
+                sample_key(member.name) in self._culprits and not member.info.isdir()
+            ):
                 continue
-            if info.issparse():  # Its holes are written as zeros.
-                info.type, info.pax_headers = tarfile.REGTYPE, {}
-            if output := outputs.get(source):
-                assert output.record.after
-                base = posixpath.basename(
-                    replace(output.record, output=output.output).output_name or ""
-                )
-                info.name = posixpath.join(posixpath.dirname(info.name), base)
-                info.size = output.record.after.bytes
-                info.pax_headers = {
-                    k: v for k, v in info.pax_headers.items() if k not in ("path", "size")
-                }
-                with _open_output(output, earlier) as data:
-                    tar.addfile(info, data)
-                offsets[source] = tar.offset - info.size - -info.size % tarfile.BLOCKSIZE
-                continue
-            with _read_errors():
-                whole = io.BytesIO(content().read()) if info.isreg() else None
-                target = f"{name}/{member_name(info.linkname)}"
-                if info.islnk() and sample_key(target) in left_out:  # The link would lead nowhere.
-                    whole = io.BytesIO(content().read())
-                    info.type, info.linkname, info.size = tarfile.REGTYPE, "", len(whole.getvalue())
-            tar.addfile(info, whole)
-            copied += not info.isdir()
-    if offsets.keys() != outputs.keys():
-        raise SourceChanged
-    return offsets, copied
+            if member.name in outputs:
+                seen.add(member.name)
+                member = self._output(member, outputs[member.name], earlier)
+            elif (
+                (old := earlier.get(member.name))
+                and member.name not in renewed
+                and member.info.isreg()
+            ):
+                member = member._replace(open=partial(self._whole, member, old))
+            members.append(member)
+        # A sample's members must stay together.
+        last = {sample_key(member.name): at for at, member in enumerate(members)}
+        places = [
+            *enumerate(members),
+            *((last.get(sample_key(m.name), len(members)), m) for m in leftovers),
+        ]
+        ordered = [member for _, member in sorted(places, key=lambda place: place[0])]
+        return ordered, outputs | gone, {member.name for member in leftovers}
+
+    def _whole(self, member: Member, old: Member) -> IO[bytes]:
+        """Open a side file, or raise VideoError if it may not replace its `old` copy."""
+        before, now = old.open(), member.open()
+        doubt = None if before.read() == now.read() else doubt_of_copy(member.name, before, now)
+        if (
+            settle(Facts("ours", None, bool(doubt)), overwrite=self._run.options.overwrite)
+            == "keep"
+        ):
+            raise VideoError("damaged", f"{member.name} {doubt}; see {option('overwrite', True)}")
+        return now
+
+    def _output(self, video: Member, name: str, earlier: dict[str, Member]) -> Member:
+        """Return the member that takes a video's place: a new output, or the earlier tar's."""
+        record, info = self._done[video.name], copy.copy(video.info)
+        info.name = posixpath.join(posixpath.dirname(info.name), posixpath.basename(name))
+        info.pax_headers = {k: v for k, v in info.pax_headers.items() if k not in ("path", "size")}
+
+        def opened() -> IO[bytes]:
+            if path := self._paths.get(video.name):
+                return open(path, "rb")
+            old = earlier.get(record.output_name)
+            if not old or sha256_of_file(data := old.open()) != record.after.sha256:
+                raise VideoError("damaged-archive", f"{record.output} has changed; delete that tar")
+            return data
+
+        return Member(name, info, opened)

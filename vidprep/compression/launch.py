@@ -26,7 +26,7 @@ def open_executor(
     memory = None if options.max_memory is None else parse_bytes(options.max_memory, "max_memory")
     if scheduler is None or options.dry_run:
         cores, memory = options.jobs or usable_cores(), memory or int(usable_memory() * 0.8)
-        is_remote = any(store.local_path("") is None for store in stores)
+        is_remote = not all(store.is_local for store in stores)
         uses_s3 = any(store.root.startswith("s3") for store in stores) and extras.installed("s3fs")
         modules = [module, "s3fs"] if uses_s3 else [module]
         return Pool(cores, *modules, memory=memory, transfers=is_remote)

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from vidprep.compression.job import Run
-from vidprep.compression.same_dataset import is_same_dataset
+from vidprep.compression.same_dataset import is_same_dataset, is_same_root
 from vidprep.corpus.layout import stored_layout
 from vidprep.corpus.naming import default_output_root
 from vidprep.errors import UsageError, logger
@@ -14,7 +14,6 @@ from vidprep.recipe import CODEC_KEYS, Recipe
 from vidprep.settings import option
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.source import SourceRoot
-from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store, shows_files_of
 from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
@@ -24,7 +23,7 @@ from vidprep.text import escape_if_needed, is_utf8, name_of_path
 def check_root_is_there(src: Location, out: Location | None) -> None:
     """Raise SourceRootGone if `src` is a missing or empty local folder that `out` was made from."""
     root = open_store(src)
-    if not isinstance(root, LocalStore) or os.path.isfile(root.root):
+    if not root.is_local or os.path.isfile(root.root):
         return
     with suppress(OSError), os.scandir(root.root) as entries:
         if next(entries, None):
@@ -45,7 +44,7 @@ def _overlap_error(source: SourceRoot, out: Store) -> UsageError:
 
 def check_apart(source: SourceRoot, out: Store) -> None:
     out.check_can_hold_a_corpus()
-    if isinstance(out, LocalStore) and os.path.lexists(out.root) and not os.path.isdir(out.root):
+    if out.is_local and os.path.lexists(out.root) and not os.path.isdir(out.root):
         raise UsageError(f"the output {out} exists and is not a folder")
     if lies_in(source.whole, out) or is_same_place(source.store, out):
         raise _overlap_error(source, out)
@@ -86,9 +85,13 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     ]
 
 
-def check_no_rival(run: Run) -> Header | None:
-    """Return OUT's header or None. Raise UsageError if its recipe or layout is not this run's."""
+def check_no_rival(run: Run, *, is_new: bool = False) -> Header | None:
+    """Return OUT's header or None. Raise UsageError if another run has made that its own."""
     stored = read_header(run.out)
+    if is_new and stored and not is_same_root(run.source, stored):
+        raise UsageError(
+            f"another run has begun {run.out} from {stored.source}; choose another folder"
+        )
     differences = recipe_differences(stored, header_for(run)) if stored else []
     if stored and stored.keep_archives != run.layout.keeps_tars:
         differences.append("only one of them keeps archives")
@@ -105,7 +108,7 @@ def _is_folder_of_sources(run: Run) -> bool:
     if run.out.stat(SNAPSHOT):  # Only its header is lost.
         return False
     source = run.source
-    may_link = run.options.overwrite and isinstance(source.whole, LocalStore) and not source.only
+    may_link = run.options.overwrite and source.whole.is_local and not source.only
     folders = source.store.walk(avoid=run.out) if may_link else ()
     return lies_in(run.out, source.whole) or any(folder.leads_to_avoided for folder in folders)
 
@@ -144,7 +147,7 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
     if stored and not is_same_dataset(fetcher, run.out, stored):
         raise UsageError(
             f"{run.out} was made from {stored.source}, and {run.source.whole} holds other videos. "
-            f"Choose another folder, or repeat its recipe and add {overwrite}: outputs of the same "
+            f"Choose another folder, or add {overwrite}: outputs of the same "
             "names are then replaced, and the other videos count as gone"
         )
     return stored

@@ -1,16 +1,19 @@
 """`prune`, which removes the outputs, side files and records of sources that are gone."""
 
 import posixpath
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
+from vidprep.compression.commit import Commit, apply, is_our_output
 from vidprep.compression.prune_by_list import match_list
-from vidprep.compression.publish import delete_empty_folders, delete_file, delete_output
-from vidprep.compression.same_dataset import is_bulk_change, is_same_dataset
+from vidprep.compression.rules import may_prune, may_remove
+from vidprep.compression.same_dataset import is_same_dataset
+from vidprep.compression.tars import members_of, placed_in_tar, write_tar
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.lookup import recorded_videos
 from vidprep.corpus.naming import base_name
@@ -23,25 +26,26 @@ from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.journal import Journal
 from vidprep.manifest.merge import check_snapshot, merge_journals
 from vidprep.manifest.records import (
-    OK,
     PRUNED,
-    FailedRedo,
+    Done,
     Record,
     SideFileRecord,
     clip_step,
     failure,
+    only_done,
     retired,
     time_after,
     was_found,
 )
 from vidprep.manifest.shard_notes import read_video_count, write_video_count
+from vidprep.manifest.versions import Version, compare
 from vidprep.settings import at_least, option
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import is_video, without_extension
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import Source, SourceRoot
-from vidprep.sources.vanished import VanishedCheck, open_vanished_check
+from vidprep.sources.vanished import open_vanished_check
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
 from vidprep.storage.own_files import HEADER, SNAPSHOT, new_run_id
@@ -60,6 +64,8 @@ class PruneResult:
     outputs: list[str]
     side_files: list[str]
     bytes: int
+    held: list[str] = field(default_factory=list)
+    """The missing sources whose files stay, since a mishap may have taken them."""
 
 
 def prune(
@@ -87,8 +93,8 @@ def prune(
         list: The videos and segments that this does not name are removed too. It may be
             several files, for their union.
         max_delete: The most outputs that are expected to go, however large a share that is.
-            Without it, more than half of them is refused, and so is a list with missing videos,
-            and the outputs of an empty source folder stay.
+            Without it, half of a large corpus or all of a small one is refused, and so is a list
+            with missing videos, and the outputs of an empty source folder are `held`.
         dry_run: Whether only to say what would be removed.
     """
     at_least(0, max_delete=max_delete)
@@ -103,7 +109,7 @@ def prune(
     check_snapshot(store)
     with (
         Fetcher(root) as fetcher,
-        open_vanished_check(fetcher, whole_tars=keeps_tars) as check,
+        open_vanished_check(fetcher) as check,
         open_index(store) as index,
     ):
         if not is_same_dataset(fetcher, store, header):
@@ -111,75 +117,63 @@ def prune(
         has_source = any(was_found(r) and not check.is_gone(r.source_name) for r in index.records())
         if not has_source and not any(isinstance(e, Source) for e in Discovery(fetcher, store)):
             raise UsageError(f"the source {root.whole} holds no video, so nothing was pruned")
-        is_expected = max_delete is not None
+        is_expected, held = max_delete is not None, dict[str, None]()
+
+        def is_gone(name: str, has_file: bool = True) -> bool:
+            verdict = may_remove(check.fate(name), is_expected=is_expected)
+            if verdict == "hold" and has_file:
+                held[escape_if_needed(name)] = None
+            return verdict == "remove"
+
         in_source = Discovery(fetcher, store, exclude=header.exclude)
         is_listed = match_list(videos, index, corpus.layout, in_source, trusts_missing=is_expected)
-        absences = _Absences(check, trusts_emptied_folders=is_expected)
         records = [
-            r for r in index.records() if not is_listed(r) or absences.is_gone(r.source_name)
+            r
+            for r in index.records()
+            if not is_listed(r) or is_gone(r.source_name, isinstance(r, Done))
         ]
         losses = _Losses(index, records)
-        deleted = sum(record.status == OK for record in records)
-        if objection := _objection(deleted, deleted + losses.outputs_left, max_delete):
+        deleted = sum(1 for _ in only_done(records))
+        if not may_prune(deleted, outputs := deleted + losses.outputs_left, max_delete):
+            reason = (
+                f"That is more than {option('max_delete', max_delete)}."
+                if is_expected
+                else "Check that the source is the right one and is all mounted, and any list too."
+            )
+            objection = (
+                f"prune would delete {deleted:,} of the {counted(outputs, 'output')}. {reason} "
+                f"If they are all to go, add {option('max_delete', deleted)}"
+            )
             if not dry_run:
                 raise UsageError(objection)
             logger.warning("%s", objection)
-        side_files = _side_files_to_prune(store, index, absences.is_gone, losses)
+        side_files = _side_files_to_prune(store, index, is_gone, losses)
+        tars = [*_tars_to_thin(fetcher, store, index, is_gone, side_files)]
         redos = FailedRedos(index.failed_redos())
-        settled = [
-            name for name in redos.unsettled if name in losses.sources or absences.is_gone(name)
-        ]
-        withdrawals = [line for name in settled for line in redos.settle(name)]
-    if folders := [*absences.emptied_folders]:
-        logger.warning(
-            "the outputs of %s stay, such as %s, since an unmounted disk or an unfinished "
-            "download looks the same; "
-            "to remove them, add %s",
-            counted(len(folders), "empty source folder or padded tar"),
-            folders[0],
-            option("max_delete", ...),
-        )
+        settled = [name for name in redos.unsettled if name in losses.sources or is_gone(name)]
+        if not dry_run:
+            # Each file goes before its record, so that a prune that is killed can be run again.
+            with closing(Journal(store, new_run_id())) as journal:
+                for tar, names in tars:
+                    journal.add(_thin(store, root, index, tar, names))
+                _remove(store, root, journal, records, side_files, losses)
+                journal.add([line for name in settled for line in redos.settle(name)])
     if not dry_run:
-        _remove(store, root, records, side_files, withdrawals, losses)
+        merge_journals(store)
+        if records and (total := read_video_count(store)):
+            waiting = max(0, total - losses.videos_left - len(losses.sources))
+            write_video_count(store, losses.videos_left + waiting, Shard())
+    others = [unescape(each.side_file) for each in side_files]
+    others += sorted(name for _, names in tars for name in names - losses.outputs)
     return PruneResult(
         out=str(store),
         dry_run=dry_run,
         sources=[*dict.fromkeys(record.source for record in records)],
-        outputs=[record.output for record in records if record.output],
-        side_files=[escape_if_needed(unescape(each.side_file)) for each in side_files],
-        bytes=sum(record.after.bytes for record in records if record.after)
+        outputs=[record.output for record in only_done(records)],
+        side_files=[*map(escape_if_needed, others)],
+        bytes=sum(record.after.bytes for record in only_done(records))
         + sum(each.source_bytes or 0 for each in side_files if each.bytes is None),
-    )
-
-
-class _Absences:
-    """The sources that are gone, less those in an emptied folder unless that is to be trusted."""
-
-    def __init__(self, check: VanishedCheck, *, trusts_emptied_folders: bool) -> None:
-        self._check, self._trusts = check, trusts_emptied_folders
-        self.is_gone = lru_cache(maxsize=1)(self._is_gone)
-        self.emptied_folders: dict[str, None] = {}
-
-    def _is_gone(self, source: str) -> bool:
-        if not self._check.is_gone(source):
-            return False
-        if not self._trusts and (folder := self._check.emptied_folder(source)):
-            self.emptied_folders[folder] = None
-            return False
-        return True
-
-
-def _objection(deleted: int, outputs: int, max_delete: int | None) -> str | None:
-    """Return why so many of a corpus's outputs may not be deleted, or None if they may."""
-    if max_delete is None and is_bulk_change(deleted, outputs):
-        reason = "Check that the source is the right one and is all mounted, and any list too."
-    elif max_delete is not None and deleted > max_delete:
-        reason = f"That is more than {option('max_delete', max_delete)}."
-    else:
-        return None
-    return (
-        f"prune would delete {deleted:,} of the {counted(outputs, 'output')}. {reason} "
-        f"If they are all to go, add {option('max_delete', deleted)}"
+        held=[*held],
     )
 
 
@@ -199,7 +193,7 @@ class _Losses:
         for record in index.records():
             if (record.source_name, record.span) not in keys:
                 self.videos_left, last = self.videos_left + (record.source != last), record.source
-                self.outputs_left += record.status == OK
+                self.outputs_left += isinstance(record, Done)
                 self.sources.discard(record.source_name)
                 self.outputs.discard(record.output_name or "")
                 self.in_source.add_survivor(without_extension(record.source_name))
@@ -246,33 +240,75 @@ def _side_files_to_prune(
     return found
 
 
+def _tars_to_thin(
+    fetcher: Fetcher,
+    out: Store,
+    index: ManifestIndex,
+    is_gone: Callable[[str], bool],
+    deleted: list[SideFileRecord],
+) -> Iterator[tuple[SideFileRecord, set[str]]]:
+    """Yield each kept tar that stays, with its members that its source has lost."""
+    for tar in index.side_files():
+        name = unescape(tar.side_file)
+        stat = fetcher.stat(name) if tar.bytes and tar not in deleted and out.stat(name) else None
+        if not stat or (
+            compare(Version(tar.source_bytes, tar.source_mtime), Version(*stat)) == "same"
+            and not tar.has_leftovers
+        ):
+            continue
+        sources = {
+            old.output_name: old.source_name for old in only_done(index.records_from(f"{name}/"))
+        }
+        with Fetcher(SourceRoot(out, out)) as outputs:
+            names = [member.name for member in members_of(outputs, name) if member.info.isreg()]
+        gone = {each for each in names if is_gone(sources.get(each, each))}
+        # The check knows nothing of hidden members.
+        gone -= (
+            {member.name for member in members_of(fetcher, name)} - sources.keys()
+            if gone
+            else set()
+        )
+        if gone and sha256_in(out, name) != tar.sha256:
+            raise UsageError(f"{name} in the output is not as vidprep wrote it; delete it")
+        if gone:
+            yield tar, gone
+
+
+def _thin(
+    out: Store, root: SourceRoot, index: ManifestIndex, tar: SideFileRecord, gone: set[str]
+) -> list[Done | SideFileRecord]:
+    """Write a kept tar anew without these members, and return the lines that describe it."""
+    name = unescape(tar.side_file)
+    with Fetcher(SourceRoot(out, out)) as outputs, out.temporary_file() as path:
+        members = (member for member in members_of(outputs, name) if member.name not in gone)
+        offsets, sha256 = write_tar(path, name, members)
+        facts = {"sha256": sha256, "bytes": path.stat().st_size, "has_leftovers": False}
+        apply(Commit({name: str(path)}), out, root)
+    left = (old for old in only_done(index.records_from(f"{name}/")) if old.output_name in offsets)
+    moved = [placed_in_tar(old, old.output_name, offsets) for old in left]
+    return [*moved, replace(tar, written=time_after(tar.written), **facts)]
+
+
 def _remove(
     out: Store,
     root: SourceRoot,
+    journal: Journal,
     records: list[Record],
     side_files: list[SideFileRecord],
-    withdrawals: list[FailedRedo],
     losses: _Losses,
 ) -> None:
-    """Delete each file before its record, so that a prune that is killed can be run again."""
-    journal = Journal(out, new_run_id())
-    try:
-        # Side files go first, since only their videos' records lead to them.
-        for side in side_files:
-            delete_file(out, root, unescape(side.side_file))
-            delete_empty_folders(out, unescape(side.side_file))
-            journal.add([replace(side, sha256=None, written=time_after(side.written))])
-        for record in records:
-            if (name := record.output_name or base_name(record)) and name in losses.outputs:
-                delete_output(out, root, record)
-                delete_empty_folders(out, name)
-            # By these fields, `remap` and `Clips` tell a pruned video from an unknown name.
-            found = {"source_mtime": record.source_mtime, "source_crc": record.source_crc}
-            journal.add([retired(record, error=failure(PRUNED, "it was pruned"), **found)])
-        journal.add(withdrawals)
-    finally:
-        journal.finish()
-    merge_journals(out)
-    if records and (total := read_video_count(out)):
-        waiting = max(0, total - losses.videos_left - len(losses.sources))
-        write_video_count(out, losses.videos_left + waiting, Shard())
+    def delete(name: str, *, with_file: bool = True) -> None:
+        # Loaders would take the folders that it leaves empty for classes.
+        folders = [name, *map(str, PurePosixPath(name).parents[:-1])]
+        apply(Commit(delete=[name] if with_file else [], folders=folders), out, root)
+
+    for side in side_files:  # They go first, since only their videos' records lead to them.
+        delete(unescape(side.side_file))
+        journal.add([replace(side, sha256=None, written=time_after(side.written))])
+    for record in records:
+        name = record.output_name or base_name(record)
+        if name and name in losses.outputs and not record.output_offset:
+            delete(name, with_file=isinstance(record, Done) or is_our_output(out, name))
+        # By these fields, `remap` and `Clips` tell a pruned video from an unknown name.
+        found = {"source_mtime": record.source_mtime, "source_crc": record.source_crc}
+        journal.add([retired(record, error=failure(PRUNED, "it was pruned"), **found)])

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from posixpath import basename
 from typing import Any
 
-from vidprep.compression.job import Job, Run
+from vidprep.compression.job import Job, Outcome, Run
 from vidprep.manifest.records import Record
 from vidprep.manifest.totals import Totals
 from vidprep.media.description import by_operation
 from vidprep.progress import Progress
+from vidprep.sources.file_types import is_video
 from vidprep.text import allowed_failures
 
 _PLANNED_EXAMPLES = 20
@@ -56,6 +57,8 @@ class CompressResult:
     """The number of this run's outputs of whole videos whose file names are not their sources'."""
     image_rates: tuple[float, float] | None = None
     """The fewest and the most images a second in this run's folders of frames."""
+    copied_videos: int = 0
+    """The number of `copied` files that are excluded videos."""
 
 
 class Summary:
@@ -65,13 +68,20 @@ class Summary:
         self._run, self._progress, self._started = run, progress, started
         self.totals = Totals()
         self.skipped = self.copied = self.kept = self.vanished = 0
-        self._lost_audio = self._renamed = 0
+        self._lost_audio = self._renamed = self._copied_videos = 0
         self.videos_started = self.videos_finished = 0
         self._pending, self._image_rates = 0, set[float]()
         self._planned: list[tuple[str, str]] = []
 
-    def add(self, record: Record) -> None:
-        """Count a new record."""
+    def add(self, outcome: Outcome) -> None:
+        self.skipped += outcome.skipped
+        self.kept += len(outcome.failed_redos)
+        for name in outcome.copied:
+            self.copied, self._copied_videos = self.copied + 1, self._copied_videos + is_video(name)
+        for record in (*outcome.records, *outcome.failed_redos):
+            self._add_record(record)
+
+    def _add_record(self, record: Record) -> None:
         self.totals.add(record)
         if record.before and "images" in by_operation(record.transforms):
             self._image_rates.add(round(record.before.frames / record.before.duration, 3))
@@ -117,6 +127,7 @@ class Summary:
             recipe=self._run.recipe.as_dict(),
             lost_audio=self._lost_audio,
             renamed=self._renamed,
+            copied_videos=self._copied_videos,
             image_rates=(min(rates), max(rates)) if rates else None,
             seconds=round(time.monotonic() - self._started, 3),
         )

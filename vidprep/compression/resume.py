@@ -1,160 +1,124 @@
-"""The decision of what a rerun redoes, from comparing each video with its previous records."""
+"""The jobs of a run: what the rules make of each source and its earlier records."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
-import msgspec
-
-from vidprep.compression.job import Job, Outcome, RemainingWork, Run
+from vidprep.compression.job import Job, Outcome, Run, Work, of_failures
+from vidprep.compression.rules import Step, plan
 from vidprep.compression.stored import Stored
-from vidprep.corpus.frame_times import lacks_source_times
 from vidprep.corpus.naming import base_name
 from vidprep.lists.entries import BAD_ROW, Selected, VideoList
 from vidprep.lists.matching import Matcher
-from vidprep.manifest.records import FAILED, RETIRED, Record, failed_record, retired, was_found
+from vidprep.manifest.records import Done, Failed, Gone, Record, failed_record, retired, was_found
+from vidprep.manifest.versions import compare, found_version, recorded_version
 from vidprep.media.description import Span
 from vidprep.settings import option
-from vidprep.sources.source import CONTAINER_FAULTS, Problem, Source
+from vidprep.sources.source import CONTAINER_FAULTS, ArchiveEnd, Problem, Source
 
 Spans = tuple[Span | None, ...]
 
 
 class Resume:
-    """The judge of which outputs of each video are done, and which a run must still make."""
+    """Decides which outputs a rerun can skip, and makes jobs of the rest."""
 
     def __init__(self, run: Run, stored: Stored) -> None:
         self._run, self._stored, self._index, self._layout = run, stored, stored.index, run.layout
-        self._digest = run.recipe.digest
-        self._names = stored.names
+        self._digest, self._names, self._options = run.recipe.digest, stored.names, run.options
         self._reported: set[str] = set()
         self._missing = [(name,) for name in stored.index.failed_with("missing")]
         self._arrivals: Matcher[None] = Matcher(self._missing, run.source.whole.root)
 
-    def remaining_work(self, selected: Selected) -> RemainingWork:
-        item = selected.item
-        previous = self._index.records_of(item.name)
-        if isinstance(item, Problem):
-            return RemainingWork(item, None, self._problem(item, selected.spans, previous))
-        is_guarded = item.is_named_by_row and not self._run.options.overwrite
-        for old in previous if is_guarded else ():
-            if old.source_crc and old.source_crc != item.crc:  # Lists may hold this name.
+    def work(
+        self, found: Iterable[Selected | ArchiveEnd], videos: VideoList | None
+    ) -> Iterator[Work]:
+        """Yield the Work of each video and Problem. Anything else passes with none."""
+        for selected in found:
+            if isinstance(selected, ArchiveEnd):
+                yield Work(selected)
+                continue
+            item, spans, aliases = selected
+            if isinstance(item, Problem):
+                yield Work(
+                    item, None, self._problem(item, spans, self._index.records_of(item.name))
+                )
+                continue
+            yield self._video(item, spans) if item.is_video else Work(item)
+            if self._missing and item.is_video:
+                self._arrivals.offer(item.name, None)
+                yield from map(self._retire_failures, aliases)
+        yield from map(self._retire_failures, self._mended(videos))
+
+    def _video(self, source: Source, spans: Spans) -> Work:
+        """Return a job for the spans with a missing or stale output, and count the others."""
+        layout, names, found = self._layout, self._names, found_version(source)
+        previous = self._index.records_of(source.name)
+        own = [record for record in previous if not names.is_anothers(source, record)]
+        base = names.assign(source, own, in_tar=layout.keeps_in_tar(source))
+        if isinstance(base, Problem):
+            return Work(source, None, self._problem(base, spans, own))
+        steps: dict[Span | None, Step] = {}
+        intact, known = {}, None
+        for old in own:
+            if isinstance(old, Done) and self._stored.has_output(old):
+                intact[old.span] = old
+            steps[old.span] = step = plan(
+                compare(recorded_version(old), found),
+                is_current=old.span in intact and self._has_settings(old, base),
+                holds_name=source.is_named_by_row and bool(old.source_crc),
+                overwrite=self._options.overwrite,
+            )
+            if step == "refuse":
                 why = (
                     f"its row now holds another video; to renumber, add {option('overwrite', True)}"
                 )
-                moved = Problem(item.name, "name-conflict", why)
-                outcome = self._problem(moved, selected.spans, previous, old.source_crc)
-                return RemainingWork(item, None, outcome)
-        if self._is_whole_and_done(item, selected.spans, previous):
-            job, outcome = None, Outcome(skipped=1)
-        else:
-            job, outcome = self._video(item, selected.spans, previous)
-        if job and self._run.out.local_path("") is None:
-            start = self._layout.name_pattern(job.name).partition("*")[0]
-            job.are_names_free = not self._stored.remote_sizes.has_prefix(start)
-        if self._missing:
-            self._arrivals.offer(item.name, None)
-        for alias in selected.aliases:
-            outcome.records += self._retire_failures(alias)
-        return RemainingWork(item, job, outcome)
-
-    def _fits(self, record: Record, source: Source, base: str) -> bool:
-        """Tell whether a record matches the run's settings, and the source's size and CRC."""
-        return (
-            record.before is not None
-            and record.recipe == self._digest
-            and record.before.bytes == source.size
-            and record.source_crc == source.crc
-            and self._layout.produced(record)
-            and self._layout.has_name(record, base)
-            and (record.strict or not self._run.options.strict)
-        )
-
-    def _is_done(self, record: Record, source: Source) -> bool:
-        """Tell whether a record's output can be skipped by mtimes alone, with no hash check."""
-        if record.source_mtime != source.mtime:
-            return False
-        if not record.source_sha256 or lacks_source_times(record):  # A worker completes these.
-            return self._run.options.dry_run
-        # A member of a tar has no CRC, and the programs that write tars often fix its mtime.
-        # A record of Parquet gets its file's new mtime, so that lists need not read the videos.
-        has_own_proof = (source.crc is not None and source.kind != "parquet") or not source.archive
-        return has_own_proof or record.is_of_archive(source.archive_mtime)
-
-    def _is_whole_and_done(self, source: Source, spans: Spans, previous: list[Record]) -> bool:
-        """Tell quickly whether a plain file's one output is done, as nearly all are in a rerun."""
-        if len(previous) != 1 or spans != (None,) or source.archive or previous[0].span:
-            return False
-        (record,) = previous
-        name = record.output_name or ""
-        return (
-            self._is_done(record, source)
-            and self._fits(record, source, name)
-            and self._names.may_keep(source, name)
-            and not self._names.is_anothers(source, record)
-            and self._stored.has_output(record)
-        )
-
-    def _video(
-        self, source: Source, spans: Spans, previous: list[Record]
-    ) -> tuple[Job | None, Outcome]:
-        """Return a Job (or None) for the spans with a missing or stale output, and the skips."""
-        layout = self._layout
-        previous = [
-            _without_output(record) if self._names.is_anothers(source, record) else record
-            for record in previous
-        ]
-        base = self._names.assign(source, previous, in_tar=layout.keeps_in_tar(source))
-        if isinstance(base, Problem):
-            return None, self._problem(base, spans, previous)
-        current = [record for record in previous if record.status != RETIRED]
-        intact = [record for record in current if self._stored.has_output(record)]
-        fitting = {record.span: record for record in intact if self._fits(record, source, base)}
-        done = {span for span, record in fitting.items() if self._is_done(record, source)}
-        known = next(iter(fitting.values()), None)
-        skipped: set[Span | None] = set()
-        lacking, touched = [], []
+                moved = Problem(source.name, "name-conflict", why)
+                return Work(source, None, self._problem(moved, spans, own, old.source_crc))
+            known = known if step == "make" else old
+        current = [record for record in own if not isinstance(record, Gone)]
+        skipped, lacking, to_confirm = set[Span | None](), [], list[Done]()
         for span in spans:
             due = layout.due(span, known)
-            has_leftovers = not layout.is_listed and len(current) > len(due)
-            if done.issuperset(due) and not has_leftovers:
+            needs = {steps.get(each, "make") for each in due}
+            if needs == {"skip"} and (layout.is_listed or len(current) == len(due)):
                 skipped.update(due)
                 continue
             lacking.append(span)
-            if all(each in fitting for each in due):
-                touched += [fitting[at] for at in due if layout.segment_of(fitting[at]) == span]
+            if "make" not in needs:
+                to_confirm += [intact[at] for at in due if layout.segment_of(intact[at]) == span]
         if not lacking:
-            return None, Outcome(skipped=len(skipped))
+            return Work(source, None, Outcome(skipped=len(skipped)))
         redone = {None, *lacking}
         job = Job(
             source,
             base,
             tuple(lacking),
-            replaces=tuple(record for record in current if layout.segment_of(record) in redone),
-            intact=frozenset(record.span for record in intact),
-            touched=tuple(touched),
+            replaces=tuple(old for old in current if layout.segment_of(old) in redone),
+            intact=tuple(old for old in intact.values() if layout.segment_of(old) in redone),
+            to_confirm=tuple(to_confirm),
+            are_names_free=self._stored.lists_nothing(layout.name_pattern(base).partition("*")[0]),
             previous_time=_latest_time(previous),
         )
-        return job, Outcome(skipped=len(skipped))
+        return Work(source, job, Outcome(skipped=len(skipped)))
+
+    def _has_settings(self, record: Record, base: str) -> bool:
+        return (
+            record.recipe == self._digest
+            and self._layout.produced(record)
+            and self._layout.has_name(record, base)
+            and (record.strict or not self._options.strict)
+        )
 
     def _problem(
         self, problem: Problem, spans: Spans, previous: list[Record], crc: int | None = None
     ) -> Outcome:
         """Return an unusable source's failures. Outputs of a deleted source count as skipped."""
         self._reported.add(problem.name)
-        intact = [record for record in previous if self._stored.has_output(record)]
-        latest, held = _latest_time(previous), next(filter(None, map(base_name, previous)), None)
-        failures = [
-            failed_record(
-                problem.name,
-                span,
-                problem,
-                latest,
-                recipe=self._digest,
-                reserved=held,
-                source_crc=crc,
-            )
-            for span in spans
-        ]
-        outcome = Outcome.of_failures(failures, intact, self._layout)
+        intact = [old for old in previous if isinstance(old, Done) and self._stored.has_output(old)]
+        held = next(filter(None, map(base_name, previous)), None)
+        fields = {"recipe": self._digest, "reserved": held, "source_crc": crc}
+        latest = _latest_time(previous)
+        failures = [failed_record(problem.name, span, problem, latest, **fields) for span in spans]
+        outcome = of_failures(failures, intact, self._layout)
         if problem.kind != "missing":
             return outcome
         # A source may be deleted once it is compressed.
@@ -163,34 +127,21 @@ class Resume:
         skipped = sum(max(1, outputs[span]) if span else len(intact) for span in kept)
         return Outcome(outcome.records, skipped=skipped)
 
-    def resolved_failures(self, videos: VideoList | None) -> Outcome:
-        """Return records that retire past failures of folders, archives and list rows now fixed.
-
-        No video's record replaces these, so call this once every source has been seen.
-        """
-        resolved = []
-        for (name,) in self._missing:
-            match = self._arrivals.match((name,))
-            if match and name not in match.sources:
-                resolved.append(name)
-        for name in self._index.failed_with(*CONTAINER_FAULTS):
-            if not any(map(was_found, self._index.records_of(name))):  # Else it is a member.
-                resolved.append(name)
-        if videos:  # Their bad rows may have been mended.
+    def _mended(self, videos: VideoList | None) -> Iterator[str]:
+        """Yield the folders, archives and rows that no longer fail, once all sources are seen."""
+        index, shard = self._index, self._run.options.shard
+        matches = ((name, self._arrivals.match((name,))) for (name,) in self._missing)
+        names = [name for name, match in matches if match and name not in match.sources]
+        names += index.failed_with(*CONTAINER_FAULTS)
+        if videos:
             starts = tuple(each.name + end for each in videos.lists for end in (", ", "?"))
-            resolved += [n for n in self._index.failed_with(BAD_ROW) if n.startswith(starts)]
-        shard = self._run.options.shard
-        own = (name for name in resolved if shard.holds(name) and name not in self._reported)
-        return Outcome([record for name in own for record in self._retire_failures(name)])
+            names += [name for name in index.failed_with(BAD_ROW) if name.startswith(starts)]
+        return (name for name in names if shard.holds(name) and name not in self._reported)
 
-    def _retire_failures(self, name: str) -> list[Record]:
-        """Return records that retire the failures under `name` for which no file was found."""
-        failures = (each for each in self._index.records_of(name) if each.status == FAILED)
-        return [retired(record) for record in failures if not was_found(record)]
-
-
-def _without_output(record: Record) -> Record:
-    return msgspec.structs.replace(record, status=FAILED, output=None, reserved=None)
+    def _retire_failures(self, name: str) -> Work:
+        """Retire the failures under `name` for which no file was found."""
+        failures = (each for each in self._index.records_of(name) if isinstance(each, Failed))
+        return Work(None, None, Outcome([retired(old) for old in failures if not was_found(old)]))
 
 
 def _latest_time(records: list[Record]) -> float:

@@ -1,154 +1,110 @@
 """The checks that SRC is still the dataset that OUT was made from, whether it has moved or not.
 
-No run replaces or deletes most of a corpus unasked, since that is what another dataset at the same
-path looks like, or a disk that is not mounted.
+No run replaces most of a corpus unasked, since that is what another dataset at the same path looks
+like.
 """
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
 from vidprep.compression.job import Run
+from vidprep.compression.rules import is_bulk_change
 from vidprep.errors import UsageError, VideoError
 from vidprep.manifest.header import Header
 from vidprep.manifest.index import ManifestIndex, open_index
-from vidprep.manifest.records import OK, Record
+from vidprep.manifest.journal import unfinished_runs
+from vidprep.manifest.records import Done, only_done
+from vidprep.manifest.versions import compare, found_version, has_same_archive, recorded_version
 from vidprep.settings import option
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives
-from vidprep.sources.source import Source, may_be_one_source
-from vidprep.sources.vanished import VanishedCheck
-from vidprep.storage.local import LocalStore
+from vidprep.sources.source import Source, SourceRoot, may_be_one_source
 from vidprep.storage.locations import is_same_place, open_store
+from vidprep.storage.own_files import SNAPSHOT
 from vidprep.storage.store import Store
 
 _SOURCES_TO_COMPARE = 32
-_ALWAYS_ALLOWED = 10
 _SAMPLE = 400
 # Once so many more sources are unchanged than changed, most of them surely are unchanged.
 _CLEAR_LEAD = 20
 
 
-def _is_recorded_content(fetcher: Fetcher, source: Source, record: Record) -> bool:
-    """Tell whether a source has its record's size and CRC, or lacking a CRC its SHA-256."""
-    if not record.before or (record.before.bytes, record.source_crc) != (source.size, source.crc):
-        return False
-    if record.source_sha256 is None or source.crc is not None:
-        return True
+def _has_changed(fetcher: Fetcher, source: Source, record: Done, *, trusts_times: bool) -> bool:
+    """Compare a source with its record. Where times are no proof, its CRC or its hash decides."""
+    change = compare(recorded := recorded_version(record), found_version(source))
+    needs_hash = change == "unsure" or (change == "same" and not trusts_times)
+    if not needs_hash or source.crc is not None or not record.source_sha256:
+        return change == "changed"
     with suppress(VideoError):
-        return record.source_sha256 == fetcher.sha256(source)
-    return False
+        return compare(recorded, found_version(source, fetcher.sha256(source))) == "changed"
+    return True
+
+
+def is_same_root(root: SourceRoot, stored: Header) -> bool:
+    old = open_store(stored.source_root)
+    folder, name = old.parent_and_name()
+    # Sources are named from their folder, even where SRC is one file.
+    is_same_folder = is_same_place(folder if may_be_one_source(name) else old, root.store)
+    return is_same_place(old, root.whole) or (is_same_folder and not root.is_lmdb)
 
 
 def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
-    """Tell whether SRC may continue OUT: the same root, no outputs yet, or most videos match."""
-    root, old = fetcher.root, open_store(stored.source_root)
-    old_folder, old_name = old.parent_and_name()
-    was_one_file = may_be_one_source(old_name)
-    # Sources are named from their folder, even where SRC is one file.
-    if is_same_place(old, root.whole) or (
-        not root.is_lmdb and is_same_place(old_folder if was_one_file else old, root.store)
-    ):
+    """Tell whether SRC may continue OUT: the same root, nothing to lose, or most videos match."""
+    if is_same_root(fetcher.root, stored):
         return True
-    same = different = 0
     with open_index(out) as index:
-        if not any(record.status == OK for record in index.records()):
-            return True
+        if not any(only_done(index.records())):  # The run that began OUT may be about to add some.
+            return out.stat(SNAPSHOT) is not None and not unfinished_runs(out)
 
-        def done_record(name: str) -> Record | None:
-            return next((each for each in index.records_of(name) if each.status == OK), None)
+        def done_record(name: str) -> Done | None:
+            return next(only_done(index.records_of(name)), None)
 
-        for found in Discovery(fetcher, out, is_listed=lambda name: bool(done_record(name))):
-            if isinstance(found, Source) and (record := done_record(found.name)):
-                is_same = _is_recorded_content(fetcher, found, record)
-                same, different = same + is_same, different + (not is_same)
-                if same + different == _SOURCES_TO_COMPARE:
-                    break
+        found = Discovery(fetcher, out, is_listed=lambda name: bool(done_record(name)))
+        changes = (
+            _has_changed(fetcher, each, record, trusts_times=False)
+            for each in found
+            if isinstance(each, Source) and (record := done_record(each.name))
+        )
+        compared = [*islice(changes, _SOURCES_TO_COMPARE)]
     # A moved dataset may have changed a little too. In a tie, it has moved if its old root is gone.
-    has_left = isinstance(old, LocalStore) and not os.path.exists(old.root)
-    return same > different or (same == different > 0 and has_left)
+    old, (same, different) = open_store(stored.source_root), map(compared.count, (False, True))
+    return same > different or (
+        same == different > 0 and old.is_local and not os.path.exists(old.root)
+    )
 
 
-def is_bulk_change(affected: int, outputs: int) -> bool:
-    """Tell whether `affected` is over 10 and over half of `outputs`: too many to change unasked."""
-    return affected > _ALWAYS_ALLOWED and 2 * affected > outputs
-
-
-class _Sources:
-    """A comparison of records with what SRC holds now, which reads as little as it can."""
-
-    def __init__(self, fetcher: SourceFinder, *, keeps_archives: bool) -> None:
-        self._fetcher, self._keeps_archives = fetcher, keeps_archives
-        self._check = VanishedCheck(fetcher)
-        self._stat = lru_cache(maxsize=None)(fetcher.stat)
-        self._verdicts: dict[tuple[str, str | None], bool] = {}
-
-    def has_changed(self, record: Record) -> bool:
-        """Tell whether a record's source has new content, or has left a tar that OUT mirrors."""
-        key = record.source_name, record.source_sha256
-        if key not in self._verdicts:
-            self._verdicts[key] = self._compare(record)
-        return self._verdicts[key]
-
-    def _compare(self, record: Record) -> bool:
-        name = record.source_name
-        archive = next((each for each in enclosing_archives(f"{name}/") if self._stat(each)), None)
-        if archive and (stat := self._stat(archive)) and record.is_of_archive(stat.mtime):
-            return False
-        if (source := self._fetcher.find(name)) is None:
-            # A kept tar loses the members that its source has lost.
-            is_kept = self._keeps_archives and archive and archive_kind(archive) in TARS
-            return bool(is_kept) and self._check.is_gone(name)
-        is_same_size = record.before is not None and record.before.bytes == source.size
-        if is_same_size and source.kind == "file" and source.mtime == record.source_mtime:
-            return False
-        return not _is_recorded_content(self._fetcher, source, record)
-
-
-def _outputs(records: Iterator[Record]) -> Iterator[Record]:
-    return (record for record in records if record.status == OK)
-
-
-def _changed_in_sample(index: ManifestIndex, sources: _Sources) -> tuple[int, int]:
+def _changed_in_sample(index: ManifestIndex, finder: SourceFinder) -> tuple[int, int]:
     """Return how many outputs of a random sample have a changed source, and the sample's size."""
+    stat, verdicts = lru_cache(maxsize=None)(finder.stat), dict[tuple[str, str | None], bool]()
     changed = drawn = 0
-    for record in islice(_outputs(index.records_at_random()), _SAMPLE):
-        changed, drawn = changed + sources.has_changed(record), drawn + 1
+    for record in islice(only_done(index.records_at_random()), _SAMPLE):
+        if (key := (record.source, record.source_sha256)) not in verdicts:
+            source = None if has_same_archive(record, stat) else finder.find(record.source_name)
+            verdicts[key] = source is not None and _has_changed(
+                finder, source, record, trusts_times=True
+            )
+        changed, drawn = changed + verdicts[key], drawn + 1
         if drawn - 2 * changed >= _CLEAR_LEAD:
             break
     return changed, drawn
 
 
-def _refuse_bulk_change(run: Run, index: ManifestIndex, sources: _Sources) -> None:
-    if not next(islice(_outputs(index.records_at_random()), _ALWAYS_ALLOWED, None), None):
-        return
-    changed, drawn = _changed_in_sample(index, sources)
-    if not is_bulk_change(changed, drawn):
-        return
-    outputs = sum(1 for _ in _outputs(index.records()))
-    count = f"{changed:,}" if drawn == outputs else f"about {outputs * changed // drawn:,}"
-    raise UsageError(
-        f"this run would replace or delete {count} of the {outputs:,} outputs in {run.out}, whose "
-        f"sources have changed. If {run.source.whole} is another dataset, choose another folder; "
-        "if it is still being copied, wait. To go on, repeat the recipe and add "
-        + option("overwrite", True)
-    )
-
-
-def check_most_sources_are_unchanged(run: Run, fetcher: SourceFinder, index: ManifestIndex) -> None:
+def check_most_sources_are_unchanged(run: Run, finder: SourceFinder, index: ManifestIndex) -> None:
     """Without `overwrite`, raise UsageError if a sample shows that most sources have changed."""
-    if run.options.overwrite:
+    changed, drawn = (0, 0) if run.options.overwrite else _changed_in_sample(index, finder)
+    if not changed or drawn - 2 * changed >= _CLEAR_LEAD:
         return
-    sources = _Sources(fetcher, keeps_archives=run.layout.keeps_tars)
-    if run.options.shard.total == 1:
-        _refuse_bulk_change(run, index, sources)
-        return
-    # A shard has indexed only its share, and reads the other records only if that leaves a doubt.
-    changed, drawn = _changed_in_sample(index, sources)
-    if changed and drawn - 2 * changed < _CLEAR_LEAD:
-        with open_index(run.out, warn=False) as whole:
-            _refuse_bulk_change(run, whole, sources)
+    with open_index(run.out, warn=False) as whole:
+        if run.options.shard.total > 1:  # It has indexed only its share, which has left a doubt.
+            changed, drawn = _changed_in_sample(whole, finder)
+        outputs = sum(1 for _ in only_done(whole.records()))
+    if is_bulk_change(changed, drawn):
+        count = f"{changed:,}" if drawn == outputs else f"about {outputs * changed // drawn:,}"
+        raise UsageError(
+            f"this run would replace {count} of the {outputs:,} outputs in {run.out}, whose "
+            f"sources have changed. If {run.source.whole} is another dataset, choose another "
+            f"folder; if it is still being copied, wait. To go on, add {option('overwrite', True)}"
+        )

@@ -1,114 +1,156 @@
-"""The copies that side files still need in OUT, and the copied lists that `remap` must mend."""
+"""The jobs for side files, in an order that lets a video and its side files change together.
 
+A new sample's files are made as they are found. A video that would replace outputs waits until its
+side files are known, and they wait until it is done.
+"""
+
+import pickle
 import posixpath
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import chain
+from typing import Any
 
-from vidprep.compression.job import Job, Outcome, RemainingWork, Run
-from vidprep.compression.selection import SideFile
+from vidprep.compression.job import Job, Outcome, Run, Work
+from vidprep.compression.rules import plan
+from vidprep.compression.selection import Selection
+from vidprep.compression.stale_lists import CopiedLists
 from vidprep.compression.stored import Stored
 from vidprep.corpus.naming import side_file_name
-from vidprep.corpus.side_files import stem_in_out
-from vidprep.errors import UsageError
-from vidprep.lists.formats import errors_prefixed, read_table
-from vidprep.lists.matching import normalise_path
-from vidprep.lists.names import VideoField, find_video_column
-from vidprep.manifest.records import OK
-from vidprep.sources.file_types import is_video
+from vidprep.corpus.side_files import CAPTION_EXTENSIONS, owning_stem, stem_in_out
+from vidprep.lists.entries import VideoList
+from vidprep.manifest.failed_redos import FailedRedos
+from vidprep.manifest.records import Done
+from vidprep.manifest.versions import Version, compare
+from vidprep.sources.file_types import sample_key, without_extension
 from vidprep.sources.source import Source
 from vidprep.storage.own_files import HEADER, SNAPSHOT
-from vidprep.text import unescape
-
-_LEROBOT_INFO = "meta/info.json"
-_LIST_EXTENSIONS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
-_LISTS_TO_CHECK, _NAMES_TO_CHECK, _LARGEST_BYTES = 30, 50, 200 << 20
+from vidprep.text import name_bytes, name_of_bytes, unescape
 
 
 class SideFiles:
-    """The judge of which copies of side files are done, and which a run must still make."""
+    """Decides which copies a rerun can skip, and when the others are made."""
 
-    def __init__(self, run: Run, stored: Stored) -> None:
-        self._layout, self._stored, self._index = run.layout, stored, stored.index
-        self.lists = _CopiedLists(run)
+    def __init__(self, run: Run, stored: Stored, videos: VideoList | None) -> None:
+        self._run, self._stored, self._index, self._list = run, stored, stored.index, videos
+        self._database, self.lists = stored.database, CopiedLists(run)
+        self._database.executescript(
+            "CREATE TABLE videos (sample, name, is_selected, is_mine, PRIMARY KEY (sample, name));"
+            "CREATE TABLE waiting (sample, is_video, data);"
+            "CREATE INDEX samples ON waiting (sample);"
+        )
 
-    def remaining_work(self, source: Source) -> RemainingWork:
-        self.lists.offer(source)
-        name = side_file_name(source, self._index)
-        if name in (HEADER, SNAPSHOT):
-            return RemainingWork(source, None, Outcome())
-        if any(record.status == OK for record in self._index.records_of(source.name)):
+    def note_video(self, name: str, is_selected: bool = False, is_mine: bool = False) -> None:
+        row = name_bytes(sample_key(name)), name_bytes(name), is_selected, is_mine
+        self._database.execute("REPLACE INTO videos VALUES (?, ?, ?, ?)", row)
+
+    def _wait(self, source: Source, data: Source | Job) -> None:
+        row = name_bytes(sample_key(source.name)), source.is_video, pickle.dumps(data)
+        self._database.execute("INSERT INTO waiting VALUES (?, ?, ?)", row)
+
+    def _waiting(self, condition: str, *values: bytes) -> Iterator[Any]:
+        rows = self._database.execute(f"SELECT data FROM waiting WHERE {condition}", values)
+        return (pickle.loads(data) for (data,) in rows)
+
+    def _videos_of(self, name: str) -> tuple[str | None, dict[str, tuple[bool, bool]]]:
+        """Return a side file's owning stem, and its videos, or without one its sample's views."""
+        query = "SELECT name, is_selected, is_mine FROM videos WHERE sample = ?"
+        rows = self._database.execute(query, (name_bytes(sample_key(name)),))
+        videos = {
+            name_of_bytes(video): (is_selected, is_mine) for video, is_selected, is_mine in rows
+        }
+        stem = owning_stem(name, set(map(without_extension, videos)))
+        return stem, {
+            v: facts for v, facts in videos.items() if stem in (None, without_extension(v))
+        }
+
+    def work(self, found: Iterable[Work]) -> Iterator[Work]:
+        """Give each side file its job, and hold back what must wait. Videos then come last."""
+        for work in found:
+            item, job, _ = work
+            if not isinstance(item, Source) or self._run.layout.keeps_in_tar(item):
+                yield work
+            elif job and job.intact and self._stored.has_copies:
+                self._wait(item, job)
+                yield work._replace(job=None)
+            elif item.is_video:
+                yield work
+            elif (
+                self._list
+                or self._run.layout.has_own_captions
+                or ((own := self._copy(item)).job and self._outputs(sample_key(item.name)))
+            ):  # Its videos decide its names.
+                self._wait(item, item)
+            else:
+                yield own
+        for job in self._waiting("is_video"):
+            sample = name_bytes(sample_key(job.source.name))
+            for side in self._waiting("sample = ? AND NOT is_video", sample):
+                stem, videos = self._videos_of(side.name)
+                if job.source.name in videos and (own := self._copy(side, stem, videos)).job:
+                    job.sides = [*job.sides, own.job]
+            yield Work(job.source, job)
+
+    def _outputs(self, sample: str) -> list[Done]:
+        records = chain(self._index.records_of(sample), self._index.records_from(f"{sample}."))
+        return [record for record in records if isinstance(record, Done)]
+
+    def after_videos(self, selection: Selection, failing: FailedRedos) -> Iterator[Work]:
+        """Yield the work of the side files that have waited."""
+        for name in self._index.unseen_sources():  # Their side files must not pass to other videos.
+            self.note_video(name)
+        named = self._list.named_others() if self._list else set()
+        for side in self._waiting("NOT is_video"):
+            stem, videos = self._videos_of(side.name)
+            if self._list and stem and any(is_selected for is_selected, _ in videos.values()):
+                is_mine = any(is_mine for _, is_mine in videos.values())
+            else:  # With a list, any other would be an orphan.
+                is_wanted = not self._list or named & {side.name, posixpath.dirname(side.name)}
+                is_mine = bool(is_wanted) and selection.is_mine(side)
+            if is_mine:
+                work = self._copy(side, stem, videos)
+                if work.job:  # A member that was not found may lie behind its archive's damage.
+                    work.job.video_stays = any(
+                        each.source_name in failing
+                        or (side.archive and not videos[each.source_name][0])
+                        for each in self._outputs(sample_key(side.name))
+                        if each.source_name in videos
+                    )
+                yield work
+
+    def _copy(self, source: Source, stem: str | None = None, videos: Iterable[str] = ()) -> Work:
+        """Make a job of a side file's copies that are missing or may be outdated."""
+        layout, index = self._run.layout, self._index
+        if stem and layout.has_own_captions and source.name.lower().endswith(CAPTION_EXTENSIONS):
+            records = (record for video in videos for record in index.records_of(video))
+            clips = (each for each in records if isinstance(each, Done) and layout.produced(each))
+            names = [stem_in_out(clip) + source.name.removeprefix(stem) for clip in clips]
+        elif any(isinstance(record, Done) for record in index.records_of(source.name)):
             warning = f"{source.name} was compressed before it was excluded, so it was not copied"
-            return RemainingWork(source, None, Outcome(warnings=[warning]))
-        return self._copies(source, [name])
-
-    def after_videos(self, side_files: Iterable[SideFile]) -> Iterator[RemainingWork]:
-        """Yield the work for side files that have waited until their videos' outputs are made."""
-        for source, ending, videos in side_files:
-            records = (record for video in videos for record in self._index.records_of(video))
-            clips = (each for each in records if each.status == OK and self._layout.produced(each))
-            if not ending:
-                yield self.remaining_work(source)
-            elif names := [stem_in_out(record) + ending for record in clips]:
-                yield self._copies(source, names)
-
-    def _copies(self, source: Source, names: list[str]) -> RemainingWork:
-        """Make a job of the copies under these `names` that are missing or may be outdated."""
-        job, outcome = Job(source, source.name), Outcome()
+            return Work(source, None, Outcome(warnings=[warning]))
+        else:
+            self.lists.offer(source)
+            names = list({side_file_name(source, index)} - {HEADER, SNAPSHOT})
+        found, copies, warnings = Version(source.size, source.archive_mtime or source.mtime), {}, []
         for name in names:
-            previous = self._index.side_file(name)
-            if twin := self._stored.names.twin_of_side_file(name, source.name):
-                outcome.warnings.append(
-                    f"{source.name} was not copied: OUT ignores case, and has {twin}"
+            old, holder = (
+                index.side_file(name),
+                self._stored.names.twin_of_side_file(name, source.name),
+            )
+            if old and old.sha256 and self._stored.size(name) is not None:
+                holder = holder or unescape(old.source)
+                is_due = (
+                    plan(
+                        compare(Version(old.source_bytes, old.source_mtime), found), is_current=True
+                    )
+                    != "skip"
                 )
-                continue
-            if previous and previous.sha256 and self._stored.size(name) is not None:
-                if (holder := unescape(previous.source)) != source.name:
-                    warning = f"{source.name} was not copied: {name} is the copy of {holder}"
-                    outcome.warnings.append(warning)
-                    continue
-                is_same_size = previous.source_bytes == source.size
-                if is_same_size and previous.source_mtime == (source.archive_mtime or source.mtime):
-                    continue
-            job.copies[name] = previous
-        return RemainingWork(source, job if job.copies else None, outcome)
-
-
-class _CopiedLists:
-    """The first few copied side files that may be lists, to be checked for outdated names."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._names: list[str] = []
-
-    def offer(self, item: Source) -> None:
-        if item.archive or len(self._names) == _LISTS_TO_CHECK:
-            return
-        is_caption = any(map(is_video, item.namesakes))
-        is_list = item.name.lower().endswith(_LIST_EXTENSIONS) and item.size < _LARGEST_BYTES
-        if is_list and not is_caption and not self._run.options.dry_run:
-            self._names.append(item.name)
-
-    def stale(self) -> list[tuple[str, str]]:
-        """Return the place in SRC, and in OUT, of each list that needs `remap`."""
-        source, out = self._run.source.store, self._run.out
-        return [(str(source.child(n)), str(out.child(n))) for n in self._names if self._is_stale(n)]
-
-    def _is_stale(self, name: str) -> bool:
-        source, out = self._run.source.store, self._run.out
-        if f"/{name}".endswith(f"/{_LEROBOT_INFO}"):
-            return b'"video_path"' in (data := out.read(name) or b"") and data == source.read(name)
-        with suppress(UsageError), errors_prefixed(name):
-            table = read_table(out.child(name).root)
-            column = find_video_column(table, (), None, is_segmented=False)
-            video = VideoField(table, column, is_segmented=False)
-            names = (each.name for row in table.rows for each in video.mentions(row))
-            # An MP4 keeps its name, so the others are tried first.
-            listed = sorted(filter(is_video, names), key=lambda path: path.endswith(".mp4"))
-            for path in islice(listed, _NAMES_TO_CHECK):
-                for folder in (posixpath.dirname(name), ""):
-                    place = normalise_path(posixpath.join(folder, path))
-                    is_inside = not place.startswith(("/", "../"))
-                    if is_inside and source.stat(place) and not out.stat(place):
-                        return True
-        return False
+            else:
+                is_due = self._run.options.copy_other
+            if holder not in (None, source.name):
+                warnings.append(
+                    f"{source.name} was not copied: its name in OUT belongs to {holder}"
+                )
+            elif is_due:
+                copies[name] = old
+        job = Job(source, source.name, copies=copies) if copies else None
+        return Work(source, job, Outcome(warnings=warnings))

@@ -12,8 +12,7 @@ from vidprep.errors import StorageError
 from vidprep.manifest.header import Header
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.merge import check_snapshot
-from vidprep.manifest.records import OK, Record
-from vidprep.sources.file_types import enclosing_archives
+from vidprep.manifest.records import Done
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 
@@ -25,9 +24,9 @@ class Stored:
         self, run: Run, header: Header | None, index: ManifestIndex, database: sqlite3.Connection
     ) -> None:
         self._run, self.header, self.index, self.database = run, header, index, database
-        self.remote_sizes = DiskMap(database, "sizes", self._list_sizes())
+        self._sizes = DiskMap(database, "sizes", self._list_sizes())
         """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
-        self._is_local = run.out.local_path("") is not None
+        self.has_copies = any(each.bytes is None for each in index.side_files())
         self.ignores_case = cache(lambda: run.out.stat(HEADER.upper()) is not None)
         """A function that tells whether OUT ignores letter case, once it has its header."""
         self.names = NameRegistry(
@@ -43,10 +42,10 @@ class Stored:
 
     def size(self, name: str) -> int | None:
         """Return the size of a file in OUT, or None if it is not there."""
-        if self._is_local:
+        if self._run.out.is_local:
             stat = self._run.out.stat(name)
             return stat.size if stat else None
-        size = self.remote_sizes.get(name)
+        size = self._sizes.get(name)
         return None if size is None else int(size)
 
     def _has_tar(self, name: str) -> bool:
@@ -54,15 +53,15 @@ class Stored:
         record = self.index.side_file(name)
         return bool(record and record.sha256 and record.bytes == self.size(name))
 
-    def has_output(self, record: Record) -> bool:
-        """Tell whether a record is successful, and its output is in OUT with the recorded size."""
-        if record.status != OK or not record.after:
-            return False
-        name = record.output_name or ""
-        for archive in enclosing_archives(name) if self._run.layout.keeps_tars else ():
-            if self.index.side_file(archive):
-                return self.has_tar(archive)
-        return self.size(name) == record.after.bytes
+    def lists_nothing(self, start: str) -> bool:
+        """Tell whether the listing of a remote OUT has no name that begins with `start`."""
+        return not self._run.out.is_local and not self._sizes.has_prefix(start)
+
+    def has_output(self, record: Done) -> bool:
+        """Tell whether a record's output is in OUT with the recorded size."""
+        if record.output_offset:
+            return self.has_tar(record.archive_name)
+        return self.size(record.output_name) == record.after.bytes
 
 
 @contextmanager
@@ -70,8 +69,7 @@ def open_stored(run: Run, header: Header | None) -> Iterator[Stored]:
     """Index what earlier runs recorded in OUT. A shard indexes only its own records."""
     only = None
     if run.options.shard.total > 1:
-        # A clip's caption belongs to the shard of its video, which its record does not tell.
-        only = ShardFilter(run.options.shard, keeps_side_files=run.layout.has_own_captions)
+        only = ShardFilter(run.options.shard)
     else:
         check_snapshot(run.out)
     with open_index(run.out, only=only) as index, scratch_database() as database:

@@ -8,7 +8,7 @@ from vidprep.corpus.layout import stored_layout
 from vidprep.errors import SourceRootGone, UsageError
 from vidprep.manifest.header import read_header
 from vidprep.manifest.merge import read_records
-from vidprep.manifest.records import OK, Record
+from vidprep.manifest.records import OK, Done, Record
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.source import SourceRoot, open_source
@@ -31,7 +31,7 @@ def _nearby_corpus() -> str:
 def locate(out: Location | None) -> Store:
     """Open the folder `out`, or with None the only corpus that is, or is in, the current folder."""
     store = open_store(_nearby_corpus() if out is None else out)
-    if (path := store.local_path("")) and not os.path.isdir(path):
+    if store.is_local and not os.path.isdir(store.root):
         is_file = os.path.exists(store.root)
         raise UsageError(f"{store} {'is not a folder' if is_file else 'does not exist'}")
     return store
@@ -104,19 +104,17 @@ class Manifest:
         """
         return self._records.get((source, span and (span[0], span[1])))
 
-    def _compressed(self, source: str, span: Span | None) -> Record:
+    def _compressed(self, source: str, span: Span | None) -> Done:
         record = self.get(source, span)
         if record is None:
             raise UsageError(f"the manifest has no record of {source!r} with the span {span}")
-        if record.error:
-            raise UsageError(f"{source!r} has no output: {record.error.message}")
+        if not isinstance(record, Done):
+            raise UsageError(f"{source!r} has no output: {record.error and record.error.message}")
         return record
 
     def path(self, record: Record) -> str:
         """Return the full path, or the URL, of the output that `record` describes."""
-        return self._out.child(
-            self._compressed(record.source_name, record.span).output_name or ""
-        ).root
+        return self._out.child(self._compressed(record.source_name, record.span).output_name).root
 
     def output_frame(self, source: str, frame: int, *, span: Span | None = None) -> int:
         """Return the output frame that is nearest to a source frame. Ties go to the earlier.
@@ -124,7 +122,7 @@ class Manifest:
         `source` and `span` name the record as in `get`. Frames count from 0.
         """
         record = self._compressed(source, span)
-        _check_range(frame, record.before.frames if record.before else 0, source)
+        _check_range(frame, record.before.frames, source)
         return nearest(source_frames(record), frame)
 
     def source_frame(self, source: str, frame: int, *, span: Span | None = None) -> int:
@@ -133,7 +131,7 @@ class Manifest:
         `source` and `span` name the record as in `get`. Frames count from 0.
         """
         record = self._compressed(source, span)
-        _check_range(frame, record.after.frames if record.after else 0, f"the output of {source}")
+        _check_range(frame, record.after.frames, f"the output of {source}")
         return source_frames(record)[frame]
 
 

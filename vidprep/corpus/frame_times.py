@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.media.description import by_operation, has_gaps
 from vidprep.recipe import Recipe
 
@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from vidprep.media.container import Input
 
 
-def source_frames(record: Record) -> Sequence[int]:
+def source_frames(record: Done) -> Sequence[int]:
     """Return the number of the source frame that each frame of a successful output shows."""
-    assert record.after
     return record.source_frames or range(record.after.frames)
 
 
@@ -60,9 +59,8 @@ def read_timestamps(output: "Input") -> list[float]:
         return [entry.timestamp * tick for entry in stream.index_entries]
 
 
-def frame_times(record: Record) -> FrameTimes:
+def frame_times(record: Done) -> FrameTimes:
     """Work out from a successful record when its output's frames are shown in the source."""
-    assert record.before and record.after
     steps, shown = by_operation(record.transforms), source_frames(record)
     start = steps["trim"]["start"] if "trim" in steps else 0.0
     uneven = record.source_times or ()
@@ -75,19 +73,19 @@ def frame_times(record: Record) -> FrameTimes:
     return FrameTimes(len(shown), start, rate, uneven)
 
 
-def lacks_source_times(record: Record) -> bool:
+def lacks_source_times(record: Done) -> bool:
     """Tell whether a record is of a segment with every frame of a variable-rate source, untimed.
 
     vidprep 0.1 and 0.2 did not store when the first frame of such a segment is shown.
     """
-    if not (record.span and record.before and record.after) or record.source_times:
+    if not record.span or record.source_times:
         return False
     has_own_rate = has_gaps(record.before.frames, record.before.fps, record.after.fps)
     keeps_every_frame = "fps" not in by_operation(record.transforms)
     return keeps_every_frame and (has_own_rate or "variable-rate" in record.warnings)
 
 
-def with_source_times(records: Iterable[Record], source_path: str) -> list[Record]:
+def with_source_times(records: Iterable[Done], source_path: str) -> list[Done]:
     """Return one source's records, with each frame's `source_times` read from that file."""
     from vidprep.media.decode import true_timeline  # Late, since these need PyAV.
     from vidprep.media.plan import source_times
@@ -96,7 +94,7 @@ def with_source_times(records: Iterable[Record], source_path: str) -> list[Recor
     timeline = true_timeline(probe(source_path))
     return [
         replace(record, source_times=source_times(source_frames(record), timeline))
-        if record.before and record.before.frames == len(timeline.ticks)
+        if record.before.frames == len(timeline.ticks)
         else record
         for record in records
     ]

@@ -14,6 +14,7 @@ from vidprep.lists.reading import ListReading
 from vidprep.lists.table import StoredVideos
 from vidprep.manifest.index import read_pruned
 from vidprep.manifest.records import PRUNED, was_found
+from vidprep.manifest.versions import has_same_archive
 from vidprep.media.description import Images, Span, by_operation
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video
@@ -66,12 +67,11 @@ class SourceLookup:
 
     def _check_same_videos(self, videos: StoredVideos) -> None:
         """Raise UsageError if a list that holds its videos is not the file that was compressed."""
-        listed, (size, mtime) = self.matched(), videos.stat
+        listed = self.matched()
         doubtful = {
             each.source_name: each.source_crc
             for each in self._corpus.records()
-            if each.source_name in listed
-            if each.archive_mtime != mtime or each.archive_bytes not in (size, None)
+            if each.source_name in listed and not has_same_archive(each, lambda _: videos.stat)
         }
         for name, crc in videos.checksums() if doubtful else ():
             match = self._found.match((name,))

@@ -13,7 +13,7 @@ from vidprep.corpus.corpus import Corpus, locate
 from vidprep.corpus.naming import candidate_names
 from vidprep.errors import UsageError
 from vidprep.manifest.merge import read_records
-from vidprep.manifest.records import OK, Record, parse_records
+from vidprep.manifest.records import Done, only_done, parse_records
 from vidprep.settings import option
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.discovery import Discovery
@@ -32,11 +32,11 @@ class VideoPair:
 
     source: str
     output: str
-    record: Record | None = None
+    record: Done | None = None
 
 
-def _pair(record: Record) -> VideoPair:
-    return VideoPair(record.source_name, record.output_name or "", record)
+def _pair(record: Done) -> VideoPair:
+    return VideoPair(record.source_name, record.output_name, record)
 
 
 Group = tuple[Source | None, list[VideoPair]]
@@ -82,7 +82,7 @@ class PairedCorpus:
     def pairs(self) -> Iterator[VideoPair]:
         """Yield each output's name with its source's. The outputs of one source come together."""
         if self.header:
-            return (_pair(record) for record in read_records(self.out) if record.status == OK)
+            return map(_pair, only_done(read_records(self.out)))
         return self._by_name()
 
     def _by_name(self) -> Iterator[VideoPair]:
@@ -115,9 +115,8 @@ class PairedCorpus:
             for _ in range(count * 20):
                 file.seek(chance.randrange(stat.size))
                 file.readline()
-                for record in parse_records([file.readline()], SNAPSHOT):
-                    if record.status == OK:
-                        found[record.output] = _pair(record)
+                for record in only_done(parse_records([file.readline()], SNAPSHOT)):
+                    found[record.output] = _pair(record)
                 if len(found) == count:
                     break
         return list(found.values())

@@ -1,5 +1,6 @@
 """The safe writing of a list, a table or a report to a path that the user chose."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
 from vidprep.storage.own_files import HEADER, PREFIX, SNAPSHOT
 from vidprep.storage.store import Store
+from vidprep.text import name_bytes
 
 # Raw video streams and LMDBs begin like this, whatever they are called.
 _SOURCE_START = re.compile(rb"\0\0\0?\x01|.{16}\xde\xc0\xef\xbe", re.DOTALL)
@@ -102,3 +104,15 @@ class ResultFile:
     def write(self, data: bytes) -> None:
         with self.replacement() as path:
             path.write_bytes(data)
+
+
+def receipt_name(place: Store) -> str:
+    """Return the name in OUT of `remap`'s note of a list that it wrote."""
+    return f"{PREFIX}remap-{hashlib.sha256(name_bytes(str(place))).hexdigest()[:16]}"
+
+
+def read_receipt(out: Store, place: Store) -> tuple[str, str]:
+    """Return the hashes of the list that `remap` wrote to `place` and of its input, or ""."""
+    receipt = out.read(receipt_name(place)) or b""
+    written, _, read = receipt.decode(errors="replace").partition(" ")
+    return written, read

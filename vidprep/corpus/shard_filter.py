@@ -11,7 +11,6 @@ from vidprep.manifest.index import LineFilter
 from vidprep.media.description import Span
 from vidprep.sources.file_types import ARCHIVE_ENDING, enclosing_archives
 from vidprep.sources.shard import Shard
-from vidprep.text import unescape
 
 _MAY_BE_MEMBER = re.compile(f"{ARCHIVE_ENDING}/", re.IGNORECASE)
 _BUCKETS = 1024
@@ -24,7 +23,6 @@ class _Names(msgspec.Struct):
     output: str | None = None
     span: Span | None = None
     escaped: bool = False
-    side_file: str | None = None
 
 
 _decode_names = msgspec.json.Decoder(_Names).decode
@@ -36,8 +34,8 @@ class ShardFilter(LineFilter):
     It keeps an 8-byte hash of each dropped output name, so that no name is given out twice.
     """
 
-    def __init__(self, shard: Shard, *, keeps_side_files: bool) -> None:
-        self._shard, self._keeps_side_files = shard, keeps_side_files
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
         self._hashes = [array("q") for _ in range(_BUCKETS)]
         self._is_sorted = True
 
@@ -52,8 +50,6 @@ class ShardFilter(LineFilter):
             names = _decode_names(line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return True  # It is a failed redo, or damaged, which the index reports.
-        if names.side_file:
-            return self._keeps_side_files or self._is_own(unescape(names.source))
         if not names.output or names.escaped or self._is_own(names.source):
             return True
         name = base_of_output(names.output, names.span)

@@ -10,7 +10,7 @@ from vidprep.export.frames import Fields
 from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.settings import option
 
 _LENGTH = re.compile(r"(.*[._])?(w|h|width|height)")
@@ -23,9 +23,8 @@ class Axis(NamedTuple):
     offset: float = 0
 
 
-def axes(record: Record) -> tuple[Axis, Axis]:
+def axes(record: Done) -> tuple[Axis, Axis]:
     """Return how x and y of the source, as it is shown, map to the output."""
-    assert record.before
     whole = record.before.width, record.before.height
     sizes, stored = whole, [Axis(), Axis()]
     turn, is_mirrored = 0, False
@@ -76,7 +75,7 @@ class CoordinateColumns:
         if len({field.name for field in self.fields}) < len(self.fields):
             raise UsageError("a field is named twice as a coordinate")
 
-    def update(self, row: Row, record: Record) -> None:
+    def update(self, row: Row, record: Done) -> None:
         for axis, own in zip(axes(record), self._by_axis, strict=True) if self.fields else ():
             for field in own:
                 is_length = _LENGTH.fullmatch(column_key(field.name))

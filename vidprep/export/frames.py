@@ -15,7 +15,7 @@ from vidprep.export.outputs import SLACK_SECONDS, RowOutputs
 from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.media.description import by_operation
 from vidprep.settings import option
 from vidprep.text import parse_seconds
@@ -78,9 +78,8 @@ def _translated(value: Any, translate: Callable[[int], int]) -> Any:
     return f"{result}{number[2] or ''}" if isinstance(value, str) else type(value)(result)
 
 
-def _output_count(record: Record, offset: int, count: int) -> int:
+def _output_count(record: Done, offset: int, count: int) -> int:
     """Return how many output frames `count` source frames become, from output frame `offset`."""
-    assert record.before and record.after
     if count < 0:
         raise UsageError(f"{count} is not a number of frames")
     shown, left = source_frames(record), record.after.frames - offset
@@ -117,14 +116,12 @@ class FrameColumns:
         self.contradictions: list[str] = []
         """A message for each row whose time column disagrees with its frame number."""
 
-    def _rate(self, record: Record) -> float:
+    def _rate(self, record: Done) -> float:
         """Return the fps of a list's frame numbers: a given rate, or by default the source's."""
-        assert record.before
         own, rates = record.before.fps, self._rates
         return next((rate for rate in rates if abs(rate / own - 1) < _SAME_RATE), (*rates, own)[0])
 
-    def _output_frame(self, record: Record, number: int) -> int:
-        assert record.before and record.after
+    def _output_frame(self, record: Done, number: int) -> int:
         if number == _NO_FRAME:
             return number
         frame, count, shown = number - self._first, record.before.frames, source_frames(record)
@@ -145,7 +142,7 @@ class FrameColumns:
             raise UsageError(f"frame {number} lies outside the segment {record.output}")
         return nearest(shown, min(frame, count - 1)) + self._first
 
-    def _frame_from_time(self, record: Record, old: Any, time: Any) -> Any:
+    def _frame_from_time(self, record: Done, old: Any, time: Any) -> Any:
         """Return the frame at a time, or the frames at a list of times, spelled as `old` is."""
         if isinstance(old, list) or isinstance(time, list):
             if not (isinstance(old, list) and isinstance(time, list) and len(old) == len(time)):
@@ -159,7 +156,7 @@ class FrameColumns:
         return frame if _is_empty(old) else _translated(old, lambda _: frame)
 
     def _from_times(
-        self, record: Record, row: Row, field: Field, times: Field
+        self, record: Done, row: Row, field: Field, times: Field
     ) -> Callable[[Any], Any]:
         """Return a function that gives each value of a frame field in turn its time's frame."""
         values = times.values(row)
@@ -167,11 +164,10 @@ class FrameColumns:
             raise UsageError(f"{times.name} does not have one time for each of {field.name}")
         return lambda old: self._frame_from_time(record, old, values.pop(0))
 
-    def _output_length(self, record: Record, offset: int, count: int) -> int:
-        assert record.before
+    def _output_length(self, record: Done, offset: int, count: int) -> int:
         return _output_count(record, offset, round(count * record.before.fps / self._rate(record)))
 
-    def _note_contradiction(self, row: Row, record: Record) -> None:
+    def _note_contradiction(self, row: Row, record: Done) -> None:
         rate = self._rate(record)
         for field, column in reversed(self._to_check):
             frame, seconds = (parse_seconds(row.get(name)) for name in (field.column, column))
@@ -182,7 +178,7 @@ class FrameColumns:
                 )
                 return
 
-    def renumber(self, row: Row, record: Record) -> int:
+    def renumber(self, row: Row, record: Done) -> int:
         """Translate a row's frames, and return how many of its ranges collapse to one frame."""
         self._note_contradiction(row, record)
         changes: list[list[tuple[Any, Any]]] = []

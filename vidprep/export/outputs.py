@@ -11,7 +11,7 @@ from vidprep.corpus.lookup import SourceLookup
 from vidprep.errors import UsageError, VidprepError
 from vidprep.lists.matching import Match, Matcher, NearMatches
 from vidprep.lists.names import Mention
-from vidprep.manifest.records import Record, was_found
+from vidprep.manifest.records import Done, Record, only_done, was_found
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.archives import SourceFinder
@@ -96,29 +96,23 @@ class RowOutputs:
         what = f"the segment {segment} of {source}" if segment else f"outputs of {source}"
         raise UsageError(f"the manifest lacks {what}; compress it first")
 
-    def _with_source_times(self, record: Record) -> Record:
-        """Complete the record of a segment that keeps every frame, as those up to 0.2 need."""
-        name, own = record.source_name, self._records[record.source_name]
-        assert record.before
-        with suppress(VidprepError):
-            add_times = partial(frame_times.with_source_times, own.values())
-            timed = _use_file(self._corpus.source_root(), name, record.before.bytes, add_times)
-            own.update((each.span, each) for each in timed)
-        if frame_times.lacks_source_times(own[record.span]):
-            raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
-        return own[record.span]
-
     def _read_seconds(self, source: str, span: Span | None) -> Sequence[float]:
-        record, out = self._records[source][span], self._corpus.out
+        own, out = self._records[source], self._corpus.out
+        (record,) = only_done([own[span]])
         if frame_times.lacks_source_times(record):
-            record = self._with_source_times(record)
-        assert record.after and record.output_name
+            with suppress(VidprepError):
+                add_times = partial(frame_times.with_source_times, only_done(own.values()))
+                timed = _use_file(
+                    self._corpus.source_root(), source, record.before.bytes, add_times
+                )
+                own.update((each.span, each) for each in timed)
+            if frame_times.lacks_source_times(record := next(only_done([own[span]]))):
+                raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
         read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)
         return frame_times.frame_times(record).seconds(lambda: read(frame_times.read_timestamps))
 
-    def frame_at(self, record: Record, seconds: float) -> int:
+    def frame_at(self, record: Done, seconds: float) -> int:
         """Return the output frame that is nearest to a listed time, the earlier in a tie."""
-        assert record.before
         start, end = record.span or (0, record.before.duration)
         if not start - SLACK_SECONDS <= seconds <= end + SLACK_SECONDS:
             raise UsageError(

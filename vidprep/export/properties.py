@@ -12,7 +12,7 @@ from typing import Any
 from vidprep.export.frames import Fields
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key, has_word
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.text import parse_seconds
 
 _HEADERS = {
@@ -97,9 +97,8 @@ class PropertyColumns:
             if any(_holds_whole_numbers(row.get(c)) for row in table.rows for c in others):
                 self.kept_rate = self.fields.pop("fps").name
 
-    def update(self, row: Row, record: Record) -> bool:
+    def update(self, row: Row, record: Done) -> bool:
         """Update a row, and tell whether that changed it."""
-        assert record.before and record.after
         old = {what: field.values(row) for what, field in self.fields.items()}
         said = {what: _stated(own[0]) for what, own in old.items() if own}
         sizes = Counter(said[what] for what in ("width", "height") if what in said)

@@ -14,7 +14,7 @@ from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.lookup import recorded_videos
-from vidprep.corpus.result_file import ResultFile
+from vidprep.corpus.result_file import ResultFile, read_receipt, receipt_name
 from vidprep.errors import StorageError, UsageError, logger
 from vidprep.export import lerobot
 from vidprep.export.frames import Fields, frame_rates
@@ -25,11 +25,11 @@ from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row, Table, join_lines, split_lines
 from vidprep.settings import checked, comma_separated, option
 from vidprep.sources.file_types import is_video
-from vidprep.storage.locations import Location, is_same_place, open_store
-from vidprep.storage.own_files import PREFIX
+from vidprep.storage.hashing import sha256_in
+from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
 from vidprep.storage.store import Store
 from vidprep.storage.web import is_web
-from vidprep.text import allowed_failures, name_bytes
+from vidprep.text import allowed_failures
 
 _BAD_ROWS_TO_SHOW = 3
 _NEIGHBOURS_TO_TRY = 20
@@ -81,23 +81,23 @@ def _target(file: Location, new: Location, *, overwrite: bool) -> ResultFile:
 
 
 def _write(
-    files: list[tuple[ResultFile, bytes, Callable[[], bool]]], out: Store, source: Store
+    files: list[tuple[ResultFile, bytes, Callable[[], bool]]],
+    file: Location,
+    out: Store,
+    source: Store,
 ) -> None:
-    """Write the new files, unless one would replace a file that is not an earlier result."""
-
-    def receipt(target: ResultFile) -> str:
-        # A list cannot carry a mark, so OUT remembers the hash of each that was written.
-        return f"{PREFIX}remap-{hashlib.sha256(name_bytes(str(target.place))).hexdigest()[:16]}"
-
+    """Write the files made from the list `file`, unless one would replace another's work."""
     for target, data, is_same_kind in files:
-        earlier = (out.read(receipt(target)) or b"").decode(errors="replace")
+        earlier, _ = read_receipt(out, target.place)
         is_own = target.sha256() in (hashlib.sha256(data).hexdigest(), earlier)
         target.check_replaceable(source, out, is_own=is_own, is_same_kind=is_same_kind)
     for at, (target, data, _) in enumerate(files):
         target.write(data)
-        if at or target.is_in(source, out):
+        is_in_out = not at and lies_in(target.place, out)
+        if at or is_in_out or target.is_in(source, out):
+            read = sha256_in(*open_store(file).parent_and_name()) if is_in_out else ""
             with suppress(StorageError):  # OUT may be read-only.
-                out.write(receipt(target), hashlib.sha256(data).hexdigest().encode())
+                out.write(receipt_name(target.place), f"{target.sha256()} {read}".encode())
 
 
 def _check_result(result: RemapResult, rewriter: RowRewriter, allowed: float) -> None:
@@ -216,7 +216,9 @@ def remap(
         if list_name(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
             result.rows = result.updated = lerobot.update_info(info, list(corpus.records()))
             data = f"{json.dumps(info, indent=4)}\n".encode()
-            _write([(target, data, lambda: b"codebase_version" in target.start)], store, source)
+            _write(
+                [(target, data, lambda: b"codebase_version" in target.start)], file, store, source
+            )
             return result
         reading = ListReading(file, choices, recorded_videos(corpus))
         table, rewriter = reading.table, RowRewriter(corpus, reading, fields, result)
@@ -233,7 +235,10 @@ def remap(
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         _warn_of_parallel_files(file, table.rows)
     _write(
-        [(target, data, partial(_is_list_like, table, choices, target)), *parallel], store, source
+        [(target, data, partial(_is_list_like, table, choices, target)), *parallel],
+        file,
+        store,
+        source,
     )
     result.parallel_files = [str(each.place) for each, *_ in parallel]
     return result

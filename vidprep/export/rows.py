@@ -18,7 +18,7 @@ from vidprep.lists.matching import NEARLY_ALL, Match, normalise_path
 from vidprep.lists.names import Mention
 from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done, only_done
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video, without_extension
@@ -122,8 +122,9 @@ class RowRewriter:
 
     def _rewrite_one(self, row: Row, mentions: list[Mention], span: Span | None) -> None:
         """Rewrite a row of at most one segment. If that became several clips, repeat the row."""
-        found = [self._outputs.find(mention, span) for mention in mentions]
-        for _, (record, *_) in found:
+        matches = [self._outputs.find(mention, span) for mention in mentions]
+        found = [(match, [*only_done(records)]) for match, records in matches]
+        for _, (record, *_) in matches:
             if record.error:
                 self._drop(row, f"{record.source}: {record.error.message}")
                 return
@@ -142,7 +143,7 @@ class RowRewriter:
             self._translate(copy, mentions, [(match, clip)])
 
     def _translate(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Record]]
+        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Done]]
     ) -> None:
         collapsed = self._frames.renumber(row, found[0][1])
         self._coordinates.update(row, found[0][1])
@@ -153,7 +154,7 @@ class RowRewriter:
             self._result.updated += 1
 
     def _rename(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Record]]
+        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Done]]
     ) -> None:
         names = [listed_output_name(match, record, *self._roots) for match, record in found]
         changed = sum(name != match.reading for name, (match, _) in zip(names, found, strict=True))
@@ -219,7 +220,7 @@ def _under_new_root(listed: str, depth: int, source_root: str, out_root: str) ->
     return posixpath.join(around, os.path.basename(out_root)) if is_own_name else out_root
 
 
-def listed_output_name(match: Match[bool], record: Record, source_root: str, out_root: str) -> str:
+def listed_output_name(match: Match[bool], record: Done, source_root: str, out_root: str) -> str:
     """Spell an output as its source was listed: as an id, a short path, or with backslashes."""
     listed = normalise_path(match.reading)
     source, output = record.source_name, record.output_name or ""

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 from vidprep.corpus.side_files import owning_stem, stem_in_out
 from vidprep.errors import UsageError, VidprepError, logger
+from vidprep.manifest.index import read_failed_redos
 from vidprep.manifest.merge import read_records
 from vidprep.settings import at_least
-from vidprep.sources.file_types import enclosing_tar, is_video, sample_key, without_extension
+from vidprep.sources.file_types import TARS, archive_kind, is_video, sample_key, without_extension
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.storage.store import Store
-from vidprep.text import name_bytes, parse_bytes
+from vidprep.text import name_bytes, parse_bytes, unescape
 
 _FIRST_SAMPLES = 5
 """Hugging Face's loader takes its columns from so many samples, which must have the same fields."""
@@ -68,9 +69,23 @@ def read_samples(out: Store, *, shuffle: bool, keeps_views: bool) -> tuple[list[
     """Return a sample for each output, and the number of failed records."""
     samples, failed = [], 0
     incomplete = {sample_key(r.source_name) for r in read_records(out) if r.error and keeps_views}
+    # A view that keeps its earlier output no longer matches the views that were renewed.
+    stale = {
+        unescape(each.failed_redo)
+        for each in read_failed_redos(out)
+        if keeps_views and is_video(each.failed_redo)
+    }
+    samples_with_stale_view = set(map(sample_key, stale))
+    for record in read_records(out) if stale else ():
+        if (
+            record.source_name not in stale
+            and sample_key(record.source_name) in samples_with_stale_view
+        ):
+            incomplete.add(sample_key(record.source_name))
     for record in read_records(out):
         source, name = record.source_name, record.output_name
-        tar = enclosing_tar(source) if keeps_views and not record.span else None
+        is_in_tar = archive_kind(record.archive_name) in TARS and record.archive_name != source
+        tar = record.archive_name if is_in_tar and keeps_views and not record.span else None
         if (tar and sample_key(source) in incomplete) or not (name and record.after):
             failed += 1
             continue

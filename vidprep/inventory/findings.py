@@ -1,10 +1,12 @@
 """What `scan` has learned of each source, and the settings that this depends on."""
 
+import ast
 import hashlib
 
 import msgspec
 
 from vidprep.manifest.records import Failure
+from vidprep.manifest.versions import Version, compare, found_version
 from vidprep.media.description import Span, VideoInfo
 from vidprep.recipe import Recipe
 from vidprep.sources.source import Source
@@ -70,6 +72,11 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 def version_of(source: Source) -> str:
     return f"{source.size} {source.mtime} {source.crc} {source.archive_mtime}"
+
+
+def is_current(finding: Finding, source: Source) -> bool:
+    facts = map(ast.literal_eval, finding.version.split())
+    return compare(Version(*facts), found_version(source)) == "same"
 
 
 decode_finding = msgspec.json.Decoder(Finding).decode

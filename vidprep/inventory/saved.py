@@ -64,7 +64,7 @@ class SavedFindings:
 
     def finish(self, findings: Iterable[Finding], root: str) -> None:
         """Save these findings as this shard's one result file, and delete its outdated files."""
-        self.journal.finish()
+        self.journal.close()
         with self._folder.temporary_file() as path:
             with path.open("wb") as file:
                 file.writelines(msgspec.json.encode(each) + b"\n" for each in findings)

@@ -13,7 +13,6 @@ from vidprep.compression.compress import check_clock
 from vidprep.compression.launch import open_executor
 from vidprep.compression.options import options_from
 from vidprep.compression.selection import Selection
-from vidprep.corpus.layout import choose_layout
 from vidprep.errors import UsageError
 from vidprep.inventory.duplicates import Duplicates
 from vidprep.inventory.filters import Filters
@@ -111,8 +110,7 @@ def scan(
         stack.callback(remove_temporary_files, scratch_folder(), run_id)
         fetcher = stack.enter_context(SourceFinder(root, run_id))
         database = stack.enter_context(scratch_database())
-        layout = choose_layout(request.recipe, has_segments=has_segments)
-        selection, saved = Selection(fetcher, None, options, layout, videos, database), None
+        selection, saved = Selection(fetcher, None, options, videos), None
         executor = stack.enter_context(
             open_executor(options, scheduler, run_id, WORKER_MODULE, root.whole)
         )
@@ -121,7 +119,7 @@ def scan(
             list_name = os.path.basename(videos.lists[0].file if videos else "")
             digest = request.digest(columns, list_name)
             saved = SavedFindings(table.place, options.shard, digest, database)
-            stack.callback(saved.journal.finish)
+            stack.callback(saved.journal.close)
         scanner = Scanner(
             fetcher, executor, database, saved, request, run_id, options.stall_timeout
         )

@@ -8,7 +8,14 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from vidprep.errors import VideoError, logger
-from vidprep.inventory.findings import Finding, Part, Request, decode_finding, version_of
+from vidprep.inventory.findings import (
+    Finding,
+    Part,
+    Request,
+    decode_finding,
+    is_current,
+    version_of,
+)
 from vidprep.inventory.prediction import Candidate, Cost
 from vidprep.inventory.saved import SavedFindings
 from vidprep.lists.entries import Selected
@@ -16,7 +23,7 @@ from vidprep.manifest.records import failure
 from vidprep.media.description import Span
 from vidprep.progress import Progress
 from vidprep.sources.archives import SourceFinder
-from vidprep.sources.source import Problem, Source
+from vidprep.sources.source import ArchiveEnd, Problem, Source
 from vidprep.text import escape, unescape
 from vidprep.workers.executor import Call, Executor
 
@@ -70,7 +77,7 @@ class Scanner:
     def _task(self, source: Source, spans: tuple[Span | None, ...]) -> Call | None:
         earlier = self.saved.earlier(escape(source.name)) if self.saved else None
         # A source that could not be read is tried again, since the cause may have passed.
-        if earlier and (earlier.version != version_of(source) or not earlier.video):
+        if earlier and not (earlier.video and is_current(earlier, source)):
             earlier = None
         if earlier and earlier.request == self.request.digest(spans):
             self._keep(earlier)
@@ -80,8 +87,8 @@ class Scanner:
         arguments = self.fetcher.root, self.run_id, source, spans, self.request, earlier
         return Call(f"{WORKER_MODULE}:examine", arguments, self.timeout, (source, spans))
 
-    def _tasks(self, selected: Iterable[Selected]) -> Iterator[Call | None]:
-        for item, spans, _ in selected:
+    def _tasks(self, selected: Iterable[Selected | ArchiveEnd]) -> Iterator[Call | None]:
+        for item, spans, _ in (each for each in selected if isinstance(each, Selected)):
             if isinstance(item, Problem):
                 self._keep(_failed(item.name, spans, item))
             else:
@@ -100,7 +107,7 @@ class Scanner:
             self.saved.journal.add([result])
 
     def examine(
-        self, selected: Iterable[Selected], progress: Callable[[Progress], None] | None
+        self, selected: Iterable[Selected | ArchiveEnd], progress: Callable[[Progress], None] | None
     ) -> None:
         done, failed, due = 0, 0, 0.0
         for ended in self.executor.results(self._tasks(selected)):

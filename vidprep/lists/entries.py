@@ -238,16 +238,24 @@ class VideoList:
             yield Selected(item, tuple(spans), aliases)
 
     def select(self, found: Iterable[Source | Problem]) -> Iterator[Selected]:
-        """Yield the listed videos. One listed by its id comes late, as a later file may fit too."""
         for item in found:
-            if isinstance(item, Source) and not item.is_video:
-                for each in self.lists:
-                    each.offer_side_file(item.name)
-            elif isinstance(item, Problem) and item.kind in CONTAINER_FAULTS:
-                yield Selected(item)
-            else:
-                certain = [entry for each in self.lists for entry in each.offer(item)]
-                yield from self._select(item, certain)
+            yield from self.offer(item)
+        yield from self.remaining()
+
+    def offer(self, item: Source | Problem) -> Iterator[Selected]:
+        """Yield a source if it is surely listed. One listed by its id waits, as another may fit."""
+        if isinstance(item, Source) and not item.is_video:
+            for each in self.lists:
+                each.offer_side_file(item.name)
+        elif isinstance(item, Problem) and item.kind in CONTAINER_FAULTS:
+            yield Selected(item)
+        else:
+            yield from self._select(
+                item, [entry for each in self.lists for entry in each.offer(item)]
+            )
+
+    def remaining(self) -> Iterator[Selected]:
+        """Yield the other listed videos, once all sources have been offered."""
         waiting: dict[str, tuple[Source | Problem, list[Entry]]] = {}
         for each in self.lists:
             for item, entry in each.remaining():

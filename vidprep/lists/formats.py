@@ -79,7 +79,7 @@ def _stored_videos(file: Location, name: str) -> StoredVideos:
                 yield f"{name}/{member.name}", member.crc
 
     folder, base = open_store(file).parent_and_name()
-    return StoredVideos((not is_web(folder.root) and folder.stat(base)) or (0, -1), checksums)
+    return StoredVideos(None if is_web(folder.root) else folder.stat(base), checksums)
 
 
 def _name_as_source(file: Location, evidence: Evidence | None) -> str:

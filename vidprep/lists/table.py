@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 from vidprep.errors import UsageError
+from vidprep.storage.store import Stat
 
 # Headers that name the video, from the surest to the vaguest.
 VIDEO_COLUMNS = (
@@ -100,8 +101,7 @@ class Row:
 class StoredVideos(NamedTuple):
     """The videos that a list holds itself, as a Parquet file may."""
 
-    stat: tuple[int, float]
-    """The file's size and mtime."""
+    stat: Stat | None
     checksums: Callable[[], Iterable[tuple[str, int | None]]]
     """A function that reads every video, and yields its name and CRC."""
 

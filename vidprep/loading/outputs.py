@@ -18,24 +18,23 @@ from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps,
 from vidprep.corpus.layout import LISTED_PRECISION, Spans, Stretch
 from vidprep.errors import ReadError, UsageError, VideoError, cause
 from vidprep.loading.columns import Blobs, Texts
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done, only_done
 from vidprep.media.container import Input
 from vidprep.media.description import Span
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_output
-from vidprep.sources.file_types import archive_kind, enclosing_archives
+from vidprep.sources.file_types import archive_kind
 from vidprep.storage.ranges import BLOCK, ranged_file
 from vidprep.storage.store import REQUESTS_AT_ONCE, WHOLE_FILE
 
 _STEPS_FOR_AN_ODD_ONE = 25
 
 
-def _keeps_strides(steps: Sequence[int], stride: int, record: Record) -> bool:
+def _keeps_strides(steps: Sequence[int], stride: int, record: Done) -> bool:
     """Tell whether an output with these steps between its source frames has every `stride`th.
 
     A rare other step is allowed, since rates such as 59.94 and 30 do not quite divide.
     """
-    assert record.before and record.after
     steps = steps or [min(record.before.frames, round(record.before.fps / record.after.fps))]
     counts = Counter(max(1, step) for step in steps)
     ((usual, count),) = counts.most_common(1)
@@ -59,19 +58,18 @@ class Outputs:
         # Where every frame is kept, a frame's place in its outputs serves as its number.
         self._steps = Blobs() if stride and corpus.recipe.rate else None
         self._stride, self._keeps_strides = stride or 1, array("b")
-        self.is_local = self.out.local_path("") is not None
+        self._tar_name_lengths = array("H")
+        self.is_local = self.out.is_local
         self._fetches: dict[int, Future[Input]] = {}
         self._connected_in: int | None = None
         """The id of the process that last fetched a batch, and so has a connection to the store."""
-        for record in corpus.unmixed_records():
-            if record.after:
-                self._add(record)
+        for record in only_done(corpus.unmixed_records()):
+            self._add(record)
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def _add(self, record: Record) -> None:
-        assert record.before and record.after
+    def _add(self, record: Done) -> None:
         source, output, after = record.source_name, record.output_name or "", record.after
         shared = len(stem) if output.startswith(stem := source.rpartition(".")[0]) else 0
         self._names.append(f"{source[:shared]}\0{source[shared:]}\0{output[shared:]}")
@@ -93,9 +91,10 @@ class Outputs:
         if record.span:
             self._cuts.extend((*record.span, record.start_offset or 0))
         if self._layout.keeps_tars:
-            if record.output_offset and archive_kind(enclosing_archives(output)[0]) != "tar":
+            if record.output_offset and archive_kind(record.archive_name) != "tar":
                 raise UsageError(f"{output} is in a compressed tar, which is read only in order")
             self._offsets.append(record.output_offset or 0)
+            self._tar_name_lengths.append(len(record.archive_name))
 
     def names(self, at: int) -> tuple[str, str]:
         """Return the names of a record's source and of its output."""
@@ -208,7 +207,7 @@ class Outputs:
             if (found := os.path.getsize(path)) != size:
                 raise VideoError("bad-output", f"it has {found:,} bytes, and should have {size:,}")
             return path
-        file = enclosing_archives(name)[0] if offset else name
+        file = name[: self._tar_name_lengths[at]] if offset else name
 
         def read_range(start: int, end: int) -> bytes:
             return self.out.read_range(file, offset + start, offset + end)

@@ -1,6 +1,8 @@
 """Failed redos, which only the journals hold, since the manifest keeps the earlier record."""
 
-from vidprep.manifest.records import FailedRedo, Record, time_after
+from collections.abc import Iterable
+
+from vidprep.manifest.records import Failed, FailedRedo, time_after
 from vidprep.text import escape, unescape
 
 
@@ -16,6 +18,10 @@ class FailedRedos:
         """The sources that failed to re-encode in an earlier run, and not yet retried in this."""
         return list(self._earlier)
 
+    def __contains__(self, source: str) -> bool:
+        """Tell whether a source keeps an earlier output that it has failed to renew."""
+        return source in self._earlier or bool(source in self._new and self._new[source].errors)
+
     def settle(self, source: str) -> list[FailedRedo]:
         """Return the journal line that withdraws a source's failure in an earlier run, or []."""
         if source not in self._earlier:
@@ -24,10 +30,9 @@ class FailedRedos:
         line = self._new[source] = FailedRedo(escape(source), written, [])
         return [line]
 
-    def add(self, failures: list[Record]) -> list[FailedRedo]:
+    def add(self, failures: Iterable[Failed]) -> list[FailedRedo]:
         lines = {}
         for record in failures:
-            assert record.error
             source = record.source_name
             self.settle(source)
             last = self._new.get(source) or FailedRedo(escape(source), 0, [])

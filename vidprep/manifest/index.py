@@ -148,7 +148,7 @@ class ManifestIndex:
         if not gone.isdisjoint(journals):  # The listing is cached, and lacks the successor.
             self._read(SNAPSHOT)
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[Record | SideFileRecord]) -> None:
         """Add records to the index only. Of two for one source and span, the later written wins."""
         lines, self._ahead = map(msgspec.json.encode, records), {}
         self._database.executemany(_KEEP_THE_LATER, ((*_row(line), line + b"\n") for line in lines))
@@ -161,6 +161,14 @@ class ManifestIndex:
     def records(self) -> Iterator[Record]:
         """Yield the videos' records that are not retired, sorted by source and span."""
         return map(decode_record, filter(integrity.is_for_snapshot, self.lines()))
+
+    def records_of_old_releases(self) -> Iterator[Record]:
+        """Yield the records that lack `archive`, but for those that surely need none."""
+        query = """SELECT line FROM records WHERE start >= -1 AND NOT instr(line, CAST(? AS BLOB))
+            AND (NOT instr(line, CAST(? AS BLOB)) OR CAST(source AS TEXT) GLOB '*.*/*')
+            ORDER BY source, start, end"""
+        rows = self._database.execute(query, ('"archive":', '"archive_mtime":null'))
+        return (decode_record(line) for (line,) in rows)
 
     def records_at_random(self) -> Iterator[Record]:
         """Yield the videos' records that are not retired, lazily, in a fixed random order."""

@@ -48,7 +48,7 @@ class Journal:
 
     def __init__(self, out: Store, run_id: str) -> None:
         self._out, self._run_id = out, run_id
-        self._appends = out.local_path("") is not None
+        self._appends = out.is_local
         self._file: BinaryIO | None = None
         self._waiting: list[bytes] = []
         self._since = 0.0
@@ -111,7 +111,7 @@ class Journal:
             self._out.tidy_away(parts.pop())
         self._join_parts(joined, level + 1)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         if self._file or self._waiting or self._parts:
             self._close("done")
             self._parts = []

@@ -8,10 +8,12 @@ import msgspec
 
 from vidprep.errors import VideoError, logger
 from vidprep.media.description import Clip, Span, Transform, VideoInfo
+from vidprep.sources.file_types import enclosing_archives
 from vidprep.sources.source import Problem
 from vidprep.text import escape, is_utf8, printable, unescape
 
 T = TypeVar("T")
+R = TypeVar("R", bound="Record")
 
 OK = "ok"
 FAILED = "failed"
@@ -56,12 +58,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     archive_mtime: float | None = None
     lost_audio: bool = False
     archive_bytes: int | None = None
-
-    def is_of_archive(self, mtime: float) -> bool:
-        """Tell whether the archive that held this record's source had this mtime at the time."""
-        if self.archive_mtime is None:  # Releases up to 0.2 did not record it.
-            return mtime <= self.written
-        return mtime == self.archive_mtime
+    archive: str | None = None
 
     @property
     def source_name(self) -> str:
@@ -72,6 +69,35 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def output_name(self) -> str | None:
         """The output's path in the corpus, with any percent-escaping undone, or None."""
         return unescape(self.output) if self.escaped and self.output else self.output
+
+    @property
+    def archive_name(self) -> str:
+        """The archive that holds the source, or "". Up to 0.3, only the source's path told."""
+        if self.archive is None:
+            return next(iter(enclosing_archives(f"{self.source_name}/")), "")
+        return unescape(self.archive) if self.escaped else self.archive
+
+
+class Done(Record, frozen=True, kw_only=True):
+    """The record of an output."""
+
+    output: str
+    before: VideoInfo
+    after: VideoInfo
+
+    @property
+    def output_name(self) -> str:
+        return unescape(self.output) if self.escaped else self.output
+
+
+class Failed(Record, frozen=True, kw_only=True):
+    """The record of a source or span that has no output."""
+
+    error: Failure
+
+
+class Gone(Record, frozen=True, kw_only=True):
+    """A journal's line that takes an earlier record out of the manifest."""
 
 
 class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,6 +115,8 @@ class SideFileRecord(msgspec.Struct, frozen=True, kw_only=True):
     """The mtime of the file in SRC, or for a member of an archive the archive's."""
     bytes: int | None = None
     """The size of a tar that `--keep-archives` wrote, or None for a side file."""
+    has_leftovers: bool = False
+    """Whether a kept tar holds members that its source has lost, for `prune` to remove."""
 
 
 class FailedRedo(msgspec.Struct, frozen=True):
@@ -105,17 +133,34 @@ SIDE_FILE_START = b'{"side_file":'
 FAILED_REDO_START = b'{"failed_redo":'
 decode_failed_redo = msgspec.json.Decoder(FailedRedo).decode
 decode_side_file = msgspec.json.Decoder(SideFileRecord).decode
-decode_record = msgspec.json.Decoder(Record).decode
+_decode_done, _decode_failed, _decode_gone = (
+    msgspec.json.Decoder(k).decode for k in (Done, Failed, Gone)
+)
 
 
-def new_record(
-    source: str, *, output: str | None = None, reserved: str | None = None, **fields: Any
-) -> Record:
-    """Make a record from names as the file system spells them, escaping any that are not UTF-8."""
-    if is_utf8(source):
-        return Record(source=source, output=output, reserved=reserved, **fields)
-    output, reserved = output and escape(output), reserved and escape(reserved)
-    return Record(source=escape(source), output=output, reserved=reserved, escaped=True, **fields)
+def decode_record(line: bytes) -> Record:
+    try:
+        record: Record = _decode_done(line)
+    except msgspec.ValidationError:
+        record = _decode_gone(line)
+        return _decode_failed(line) if record.status == FAILED else record
+    return record
+
+
+def only_done(records: Iterable[Record]) -> Iterator[Done]:
+    return (record for record in records if isinstance(record, Done))
+
+
+def spelled(name: str, source: str) -> str:
+    """Spell a name for the record of `source`. If that is not UTF-8, all its names are escaped."""
+    return name if is_utf8(source) else escape(name)
+
+
+def new_record(kind: type[R], source: str, **fields: Any) -> R:
+    """Make a record from names as the file system spells them."""
+    for key in filter(fields.get, ("output", "reserved")):
+        fields[key] = spelled(fields[key], source)
+    return kind(source=spelled(source, source), escaped=not is_utf8(source), **fields)
 
 
 def failure(kind: str, message: str) -> Failure:
@@ -124,17 +169,19 @@ def failure(kind: str, message: str) -> Failure:
 
 def failed_record(
     source: str, span: Span | None, error: VideoError | Problem, after: float, **fields: Any
-) -> Record:
+) -> Failed:
     """Return the record of a failure, dated later than the Unix time `after` so that it wins."""
     why, written = failure(error.kind, error.message), time_after(after)
-    return new_record(source, span=span, status=FAILED, error=why, written=written, **fields)
+    return new_record(
+        Failed, source, span=span, status=FAILED, error=why, written=written, **fields
+    )
 
 
-def retired(record: Record, **fields: Any) -> Record:
+def retired(record: Record, **fields: Any) -> Gone:
     """Make the journal line that takes a record out of the manifest."""
     written = time_after(record.written)
     return new_record(
-        record.source_name, span=record.span, status=RETIRED, written=written, **fields
+        Gone, record.source_name, span=record.span, status=RETIRED, written=written, **fields
     )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from vidprep.manifest.records import OK, Record
+from vidprep.manifest.records import Done, Record
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Totals:
     def add(self, record: Record) -> None:
         self.videos += record.source != self._last_seen
         self._last_seen = record.source
-        if record.status == OK and record.before and record.after:
+        if isinstance(record, Done):
             self.ok += 1
             self.bytes_before += record.before.bytes * (record.source != self._last_sized)
             self._last_sized = record.source

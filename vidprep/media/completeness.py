@@ -6,24 +6,24 @@ from typing import BinaryIO
 
 from vidprep import heartbeat
 from vidprep.media import sniff
-from vidprep.media.container import open_video, packets_of
+from vidprep.media.container import Input, open_bytes, open_video, packets_of
 
 _EBML_HEADER, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _ZEROS = bytes(512)
 
 
-def reaches_declared_end(path: str) -> bool:
+def reaches_declared_end(video: Input) -> bool:
     """Tell whether a file states its own length, as MP4, Matroska and AVI do, and has that length.
 
     In other containers, a cut between two frames leaves no trace.
     """
-    with open(path, "rb") as file:
+    with open_bytes(video) as file:
         head = file.read(12)
         size = file.seek(0, io.SEEK_END)
         if head.startswith(_EBML_HEADER):
             return _matroska_is_complete(file, size)
         if head.startswith(b"RIFF") and head.endswith(b"AVI "):
-            return _avi_ends_with_its_index(file, size) and _has_every_indexed_packet(path)
+            return _avi_ends_with_its_index(file, size) and _has_every_indexed_packet(video)
         return sniff.is_mp4(head) and _mp4_is_complete(file, size)
 
 
@@ -46,9 +46,9 @@ def _avi_ends_with_its_index(file: BinaryIO, size: int) -> bool:
     return position == size and b"idx1" in names and b"RIFF" not in names
 
 
-def _has_every_indexed_packet(path: str) -> bool:
+def _has_every_indexed_packet(video: Input) -> bool:
     """Tell whether every indexed packet can be read. The AVI demuxer skips lost ones silently."""
-    with open_video(path) as (container, stream):
+    with open_video(video) as (container, stream):
         indexed = len(stream.index_entries)
         return indexed == sum(1 for _ in packets_of(container, stream))
 
@@ -69,9 +69,9 @@ def _element_size(file: BinaryIO) -> int | None:
     return None if size == unknown else size
 
 
-def has_zeroed_frames(path: str) -> bool:
+def has_zeroed_frames(video: Input) -> bool:
     """Tell whether any video packet is all zeros, which some decoders accept without an error."""
-    with open_video(path) as (container, stream):
+    with open_video(video) as (container, stream):
         return any(not bytes(packet).strip(b"\0") for packet in packets_of(container, stream))
 
 

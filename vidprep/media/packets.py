@@ -16,9 +16,9 @@ from av.container import InputContainer
 from vidprep.media.bitstream import NalStream, PictureNumbers, WrappingCount
 from vidprep.media.container import (
     fraction,
-    has_signature,
     is_cut_jpeg,
     is_damage,
+    is_own_stream,
     logged_errors,
     packets_of,
 )
@@ -144,7 +144,7 @@ def scan(
     repeats: set[int] = set()
     reader = _KeyframeReader(codec, extradata) if codec in ("h264", "hevc") else None
     first = previous = None
-    has_flags, is_output = False, has_signature(stream)
+    has_flags, is_output = False, is_own_stream(stream)
     errors: list[str] = []
     new_extradata = False
     last_corrupt = None

@@ -18,8 +18,8 @@ from vidprep.media import decode
 from vidprep.media.container import (
     Input,
     check_size,
-    has_signature,
     is_cut_jpeg,
+    is_own_stream,
     open_bytes,
     open_mp4_index,
 )
@@ -115,7 +115,7 @@ def _is_our_output(stream: av.VideoStream) -> bool:
     """Tell whether vidprep wrote the stream and no remux cut it, so index entry i is frame i."""
     entries = stream.index_entries
     return (
-        has_signature(stream)
+        is_own_stream(stream)
         and stream.codec_context is not None
         and 0 < stream.frames == len(entries)
         and not (entries[0].is_discard or entries[len(entries) - 1].is_discard)

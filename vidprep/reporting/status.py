@@ -11,6 +11,7 @@ from vidprep.manifest.journal import unfinished_runs
 from vidprep.manifest.records import OK, Record, was_found
 from vidprep.manifest.shard_notes import read_video_count
 from vidprep.manifest.totals import Totals
+from vidprep.manifest.versions import has_same_archive
 from vidprep.media.description import Span
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.vanished import open_vanished_check
@@ -66,7 +67,7 @@ class _Vanished:
         self._last = ""
         with suppress(UsageError, StorageError):
             fetcher = stack.enter_context(Fetcher(corpus.source_root()))
-            check = open_vanished_check(fetcher, whole_tars=corpus.layout.keeps_tars)
+            check = open_vanished_check(fetcher)
             self._check, self.count = stack.enter_context(check), 0
 
     def add(self, record: Record) -> None:
@@ -74,7 +75,8 @@ class _Vanished:
         if self.count is not None and record.source != self._last and was_found(record):
             self._last = record.source
             try:
-                self.count += self._check.is_gone(record.source_name, last_seen=record.written)
+                is_there = has_same_archive(record, self._check.stat)
+                self.count += not is_there and self._check.is_gone(record.source_name)
             except (UsageError, StorageError):
                 self.count = None
 

@@ -145,14 +145,14 @@ def _files_in(
                 logger.warning("%s is in its archive twice; the first is used", name)
                 yield None
             elif not is_safe_member(inner):
-                yield Problem(name, "unsafe-member", _UNSAFE) if wanted else None
+                yield Problem(name, "unsafe-member", _UNSAFE, archive) if wanted else None
             elif "/." in f"/{inner}":
                 yield None
             elif not member.is_file:
                 message = "it is a link or a special file, which is not followed in an archive"
-                yield Problem(name, "unsafe-member", message) if wanted else None
+                yield Problem(name, "unsafe-member", message, archive) if wanted else None
             elif kind == "parquet" and not member.size:
-                yield Problem(name, "missing", "its row holds no video")
+                yield Problem(name, "missing", "its row holds no video", archive)
             else:
                 yield Source(
                     name,
@@ -177,7 +177,7 @@ def _files_in(
     except ARCHIVE_ERRORS as error:
         where = f"after {count} of its members" if count else "at all"
         why = fetcher.explained(archive, cause(error))
-        yield Problem(archive, "damaged-archive", f"it cannot be read {where}: {why}")
+        yield Problem(archive, "damaged-archive", f"it cannot be read {where}: {why}", archive)
 
 
 def lmdb_source(name: str, value: memoryview) -> Source:

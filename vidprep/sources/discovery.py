@@ -16,12 +16,13 @@ from vidprep.sources.archives import archive_members, lmdb_members
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
 from vidprep.sources.frame_folders import FrameGatherer, frames_among, gather
 from vidprep.sources.shard import Shard
-from vidprep.sources.source import Problem, Source
+from vidprep.sources.source import ArchiveEnd, Problem, Source
 from vidprep.sources.split_archives import Split, part_name
 from vidprep.sources.unread import Unread
 from vidprep.storage.own_files import HEADER
 from vidprep.storage.store import Folder, Stat, Store
 
+Found = Source | Problem | ArchiveEnd
 _LOOK_AHEAD_FILES = 1000
 
 
@@ -47,9 +48,9 @@ class _Namesakes:
         ):
             return ()  # As nearly always, no other entry even begins alike.
         stems = dict.fromkeys((stem, name))
-        return tuple(entry for stem in stems for entry in self._with_stem(stem) if entry != name)
+        return tuple(entry for stem in stems for entry in self.with_stem(stem) if entry != name)
 
-    def _with_stem(self, stem: str) -> Iterator[str]:
+    def with_stem(self, stem: str) -> Iterator[str]:
         entries = self._entries
         # A match is the stem alone, or followed by "." or "/", which sort just before "0".
         bare, first, stop = (bisect_left(entries, stem + end) for end in ("", ".", "0"))
@@ -73,7 +74,6 @@ class Discovery:
     """Globs of videos to treat as non-video files, and of archives to leave unopened."""
     on_other: Callable[[str], None] = lambda name: None
     """Callback for the name of each excluded video, and of each folder that holds images."""
-    on_archive_end: Callable[[Source], None] = lambda archive: None
     others: int = 0
     videos_elsewhere: int = 0
     archives_elsewhere: int = 0
@@ -83,6 +83,9 @@ class Discovery:
     """The videos beside a folder that have its name, by the folder's path."""
 
     def __iter__(self) -> Iterator[Source | Problem]:
+        return (item for item in self.with_archive_ends() if not isinstance(item, ArchiveEnd))
+
+    def with_archive_ends(self) -> Iterator[Found]:
         root = self.fetcher.root
         if root.is_lmdb:
             yield from self._members(lmdb_members(self.fetcher, self._is_mine))
@@ -120,6 +123,21 @@ class Discovery:
             return True
         self.videos_elsewhere += 1
         return False
+
+    def _holds_side_file(self, name: str, namesakes: _Namesakes) -> bool:
+        """Tell whether a side file is this shard's. It goes with its video, if it has one."""
+        folder, slash, stem = name.rpartition("/")
+        while self.shard.total > 1 and (stem := stem.rpartition(".")[0]):
+            has_frames = self.fetcher.root.frame_rate
+            videos = [
+                folder + slash + entry.removesuffix("/")
+                for entry in namesakes.with_stem(stem)
+                if not file_types.is_excluded(folder + slash + entry, self.exclude)
+                if file_types.is_video(entry) or entry == stem or (has_frames and entry[-1] == "/")
+            ]
+            if videos:
+                return any(map(self.shard.holds, videos))
+        return self.shard.holds(name)
 
     def _excludes(self, name: str) -> bool:
         if is_left_out := file_types.is_excluded(name, self.exclude):
@@ -163,7 +181,7 @@ class Discovery:
 
     def _archive(
         self, name: str, listed: Stat | None, namesakes: tuple[str, ...]
-    ) -> Iterator[Source | Problem]:
+    ) -> Iterator[Found]:
         if not self.shard.holds(name):
             self.archives_elsewhere += 1
         elif file_types.is_unsupported_archive(name):
@@ -175,11 +193,11 @@ class Discovery:
             if self.fetcher.has_long_padding:
                 advice = "unless it was packed with tar -b, its download is unfinished"
                 self.unread.add(name, "run of zeros at a tar's end", advice)
-            self.on_archive_end(Source(name, *listed, is_video=False))
+            yield ArchiveEnd(name, listed)
 
     def _split_archive(
         self, split: Split, part: str, prefix: str, namesakes: _Namesakes
-    ) -> Iterator[Source | Problem]:
+    ) -> Iterator[Found]:
         """Yield the members of a split archive when the first of its parts is met."""
         name = prefix + split.name
         if name in self._splits_seen:
@@ -196,7 +214,7 @@ class Discovery:
         elif split.parts and joined.size != (self.fetcher.stat_of_parts(name) or joined).size:
             self.unread.add(part, "split archive", f"{name} has its name and another size")
 
-    def _files(self, folder: Folder, frames: Container[str]) -> Iterator[Source | Problem]:
+    def _files(self, folder: Folder, frames: Container[str]) -> Iterator[Found]:
         store, namesakes = self.fetcher.root.store, _Namesakes(folder)
         self.others += folder.passed_over
         if any(map(file_types.is_image, folder.files)):
@@ -229,7 +247,7 @@ class Discovery:
             wanted = (wanted or self.is_listed(name)) and not self._excludes(name)
             if not wanted:
                 self.others += 1
-                if is_hidden or not self.with_others or not self.shard.holds(name):
+                if is_hidden or not self.with_others or not self._holds_side_file(name, namesakes):
                     continue
             else:
                 self.unread.offer_video()
@@ -266,7 +284,7 @@ def _mark_earlier_outputs(store: Store, folders: Iterable[Folder]) -> Iterator[t
     An object store lists in key order, so vidprep.json comes after most of its videos. Listings are
     therefore read a batch ahead, and only folders that go on past a batch cost an extra request.
     """
-    is_remote = store.local_path("") is None
+    is_remote = not store.is_local
     has_header = lru_cache(maxsize=64)(lambda prefix: store.stat(prefix + HEADER) is not None)
     outputs: set[str] = set()
     for batch, goes_on in _batches(folders, _LOOK_AHEAD_FILES if is_remote else 0):

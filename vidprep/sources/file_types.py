@@ -104,11 +104,6 @@ def enclosing_archives(name: str) -> list[str]:
     return ["/".join(parts[: at + 1]) for at, part in enumerate(parts[:-1]) if archive_kind(part)]
 
 
-def enclosing_tar(name: str) -> str | None:
-    """Return the outermost leading part of a name that is named like a tar, compressed or not."""
-    return next((each for each in enclosing_archives(name) if archive_kind(each) in TARS), None)
-
-
 def sample_key(name: str) -> str:
     """Return a path's WebDataset sample key: `a/b` for `a/b.en.txt`."""
     folder, slash, base = name.rpartition("/")

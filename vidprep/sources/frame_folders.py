@@ -276,7 +276,7 @@ def frame_folder(root: SourceRoot, name: str) -> Found | None:
     for prefix in prefixes if root.frame_rate else ():
         gatherer = FrameGatherer(root)
         for listing in (root.store.child(name) if prefix else root.store).walk():
-            if listing.prefix and root.store.local_path(""):
+            if listing.prefix and root.store.is_local:
                 break
             if not listing.prefix:
                 folder = replace(listing, prefix=prefix)

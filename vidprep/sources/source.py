@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 from vidprep.errors import SourceRootGone, UsageError, VideoError
 from vidprep.settings import option
@@ -15,7 +16,7 @@ from vidprep.sources.file_types import (
 from vidprep.sources.split_archives import part_name
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import Location, open_store
-from vidprep.storage.store import Store
+from vidprep.storage.store import Stat, Store
 
 DOWNLOAD_FIRST = "fetch those first, with a downloader such as video2dataset"
 CONTAINER_FAULTS = ("unreadable-folder", "damaged-archive", "unsupported-archive")
@@ -67,6 +68,15 @@ class Problem:
     name: str
     kind: str
     message: str
+    archive: str = ""
+    """The archive that holds it, or that it is."""
+
+
+class ArchiveEnd(NamedTuple):
+    """The mark, among the sources that are found, that all of an archive's members have been."""
+
+    name: str
+    stat: Stat
 
 
 @dataclass(frozen=True)

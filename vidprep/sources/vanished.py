@@ -1,39 +1,39 @@
 """Detection of recorded sources that no longer exist, for `prune` and `status`."""
 
+import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
+from typing import Literal
 
 from vidprep.errors import StorageError
 from vidprep.sources.archives import archive_members
 from vidprep.sources.fetching import Fetcher
-from vidprep.sources.file_types import TARS, archive_kind, enclosing_archives, is_image
+from vidprep.sources.file_types import archive_kind, enclosing_archives, is_image, is_video
 from vidprep.sources.frame_folders import frame_folder
 from vidprep.sources.source import CONTAINER_FAULTS, Problem
 from vidprep.sources.split_archives import part_name
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 from vidprep.storage.store import FolderState, Stat, Store
 
+Fate = Literal["present", "gone", "emptied", "cut off"]
+"""What has become of a source. One that only cannot be read is "present".
+
+It is "emptied" if it is missing from an empty folder or from a tar that ends in many zeros, as
+after a mishap. It is "cut off" behind a link that leads nowhere, or if its archive lacks a part.
+"""
+
 
 class VanishedCheck:
-    """A test of whether sources are certainly deleted. An unreadable one never counts as deleted.
+    """A test of whether sources are deleted. Ask about the members of one archive in a row.
 
-    Ask about the members of one archive in a row. `is_listed` tells of names that exist,
-    which saves a look-up for each. With `whole_tars`, a member is deleted only once its tar is,
-    since `compress` keeps the output tar up to date.
+    `is_listed` tells of names that exist, which saves a look-up for each.
     """
 
-    def __init__(
-        self,
-        fetcher: Fetcher,
-        is_listed: Callable[[str], bool] | None = None,
-        *,
-        whole_tars: bool = False,
-    ) -> None:
-        self._whole_tars = whole_tars
+    def __init__(self, fetcher: Fetcher, is_listed: Callable[[str], bool] | None = None) -> None:
         self._fetcher, self._store, self._is_listed = fetcher, fetcher.root.store, is_listed
-        self._stat = lru_cache(maxsize=4)(fetcher.stat)
+        self.stat = lru_cache(maxsize=4)(fetcher.stat)
         self._heirs = lru_cache(maxsize=4)(fetcher.heirs)
         self._is_sound = lru_cache(maxsize=None)(self._lists_soundly)
         self._padded: set[str] = set()
@@ -41,48 +41,59 @@ class VanishedCheck:
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
         self._members = lru_cache(maxsize=1)(self._list_members)
 
-    def is_gone(self, name: str, *, last_seen: float = 0) -> bool:
-        """Tell whether a source is surely deleted; not if its archive predates `last_seen`."""
-        if self._fetcher.root.is_lmdb:
-            return self._fetcher.lmdb_value(name) is None
-        if self._is_listed and self._is_listed(name):
-            return False
-        if self._nearest_folder(name)[1] == "unreadable":
-            return False
-        for archive in enclosing_archives(f"{name}/"):  # An archive of images is a video itself.
-            if stat := self._stat(archive):
-                if self._whole_tars and archive_kind(archive) in TARS:
-                    return False
-                heirs = self._heirs(archive) if part_name(posixpath.basename(archive)) else ()
-                if heirs and archive not in heirs:  # It has turned out to be a part.
-                    return all(map(self._is_sound, heirs))
-                members = self._members(archive, stat) if stat.mtime >= last_seen else None
-                return members is not None and name not in members
-            if self._is_absent(archive):  # Its parts may have turned out to be whole archives.
-                return all(map(self._is_sound, self._heirs(archive)))
-        if not self._store.is_absent(name):
-            return False
-        if not (root := self._fetcher.root).frame_rate:
-            return True
-        # An object store has no folders, and the root's own images go by its name.
-        return not (next(self._store.child(name).list_root(), None) or frame_folder(root, name))
+    def is_gone(self, name: str) -> bool:
+        return self.fate(name) in ("gone", "emptied")
 
-    def emptied_folder(self, name: str) -> str | None:
-        """Return a gone source's empty folder or zero-padded tar, which may be a mishap's."""
-        folder, state = self._nearest_folder(name)
-        padded = self._padded.intersection(enclosing_archives(f"{name}/"))
-        return folder if state == "empty" else min(padded, default=None)
+    def fate(self, name: str) -> Fate:
+        root = self._fetcher.root
+        if root.is_lmdb:
+            return "gone" if self._fetcher.lmdb_value(name) is None else "present"
+        may_be_folder = root.frame_rate and not is_video(name)
+        if self._is_listed and not may_be_folder and self._is_listed(name):
+            return "present"
+        if (state := self._state_above(name)) == "unreadable":
+            return "present"
+        gone: Fate = "emptied" if state == "empty" else "gone"
+        for archive in enclosing_archives(f"{name}/"):  # An archive of images is a video itself.
+            stat = self.stat(archive)
+            heirs = (
+                self._heirs(archive) if not stat or part_name(posixpath.basename(archive)) else ()
+            )
+            if stat and (not heirs or archive in heirs):
+                members = self._members(archive, stat)
+                if members is None or name in members:
+                    return "present"
+                return "emptied" if archive in self._padded else "gone"
+            if stat or self._is_absent(archive):  # Parts may turn out to be whole, and the reverse.
+                return gone if all(map(self._is_sound, heirs)) else "cut off"
+        if may_be_folder and not self._store.stat(name):
+            if (own := self._folder_state(name)) in ("empty", "unreadable"):
+                return "emptied" if own == "empty" else "present"
+            # The root's own images go by its name.
+            if any(map(is_image, self._store.child(name).list_root())) or frame_folder(root, name):
+                return "present"
+            if own == "filled":
+                return gone
+        return (
+            gone if self._store.is_absent(name) else "cut off" if self._is_link(name) else "present"
+        )
+
+    def _is_link(self, name: str) -> bool:
+        """Tell whether a name, or a folder above it, is a link that leads nowhere."""
+        path = self._store.local_path(name) or ""
+        is_dangling = os.path.islink(path) and not os.path.exists(path)
+        return is_dangling or ("/" in name and self._is_link(posixpath.dirname(name)))
 
     def _lists_soundly(self, archive: str) -> bool:
-        stat = self._stat(archive) if archive_kind(archive) else None
+        stat = self.stat(archive) if archive_kind(archive) else None
         return bool(stat and self._members(archive, stat))
 
-    def _nearest_folder(self, name: str) -> tuple[str, FolderState]:
-        """Return the deepest existing folder above `name`, and its state. The root is `filled`."""
+    def _state_above(self, name: str) -> FolderState:
+        """Return the state of the deepest existing folder above `name`. The root is `filled`."""
         while name := posixpath.dirname(name):
             if (state := self._folder_state(name)) != "absent":
-                return name, state
-        return "", "filled"
+                return state
+        return "filled"
 
     def _list_members(self, archive: str, stat: Stat) -> set[str] | None:
         """Return the names in an archive, or None if it holds none or is damaged."""
@@ -100,25 +111,25 @@ class VanishedCheck:
 
 
 @contextmanager
-def open_vanished_check(fetcher: Fetcher, *, whole_tars: bool) -> Iterator[VanishedCheck]:
+def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
     """Yield a check for deleted sources that goes by listings. Raise if the root is gone."""
     root = fetcher.root
     root.check_reachable()
-    if root.store.local_path(""):
+    if root.store.is_local:
         listing = lru_cache(maxsize=16)(partial(_names_in, root.store))
 
         def is_in_folder(name: str) -> bool:
             folder, _, base = name.rpartition("/")
             return base in listing(folder)
 
-        yield VanishedCheck(fetcher, is_in_folder, whole_tars=whole_tars)
+        yield VanishedCheck(fetcher, is_in_folder)
         return
     # An object store lists a whole tree in far fewer requests than its folders one by one.
     folders = () if root.only else root.store.walk()
     with scratch_database() as database:
         names = ((folder.prefix + name, "1") for folder in folders for name in folder.files)
         present = DiskMap(database, "present", names)
-        yield VanishedCheck(fetcher, lambda name: bool(present.get(name)), whole_tars=whole_tars)
+        yield VanishedCheck(fetcher, lambda name: bool(present.get(name)))
 
 
 def _names_in(root: Store, folder: str) -> set[str]:

@@ -39,6 +39,8 @@ def rename(path: str, target: str) -> None:
 
 
 class LocalStore(Store):
+    is_local = True
+
     @property
     def temporary_folder(self) -> str:
         # At the top, where one listing finds all that a killed run left behind.

@@ -12,6 +12,7 @@ import shutil
 import socket
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -21,7 +22,7 @@ PREFIX = ".vidprep-"
 """Name prefix of vidprep's hidden files, such as journals and temporary files."""
 RUN_ID_PATTERN = r"[0-9a-f]{8}-\d+-[0-9a-f]{8}"
 _TEMPORARY = re.compile(rf"{re.escape(PREFIX)}tmp-({RUN_ID_PATTERN})-")
-# Whether a run on another machine is alive cannot be checked, so its files are kept this long.
+# A run on another machine shows that it is alive by touching its files more often than this.
 _FORGOTTEN_SECONDS = 24 * 3600
 
 
@@ -66,15 +67,29 @@ def scratch_folder() -> str:
     return tempfile.gettempdir()
 
 
-def remove_temporary_files(folder: str, finished_run: str | None = None) -> None:
-    """Delete vidprep's temporary files that are `finished_run`'s, a dead run's, or a day old."""
+def _temporary_files(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield the path of each temporary file in a folder, with the id of its run."""
     with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if match := _TEMPORARY.match(entry.name):
-                with suppress(OSError):
-                    is_old = time.time() - entry.stat().st_mtime > _FORGOTTEN_SECONDS
-                    if match[1] == finished_run or is_old or has_ended(match[1]):
-                        remove_file_or_folder(entry.path)
+        yield from ((each.path, run[1]) for each in entries if (run := _TEMPORARY.match(each.name)))
+
+
+def touch_temporary_files(folder: str, run_id: str) -> None:
+    for path, own_id in _temporary_files(folder):
+        with suppress(OSError):
+            if own_id == run_id:
+                os.utime(path)
+
+
+def remove_temporary_files(folder: str, finished_run: str | None = None) -> None:
+    """Delete the temporary files of `finished_run`, and of runs that have died."""
+    for path, run_id in _temporary_files(folder):
+        with suppress(OSError):
+            is_elsewhere = not run_id.startswith(_machine())
+            is_forgotten = (
+                is_elsewhere and time.time() - os.path.getmtime(path) > _FORGOTTEN_SECONDS
+            )
+            if run_id == finished_run or is_forgotten or has_ended(run_id):
+                remove_file_or_folder(path)
 
 
 def remove_file_or_folder(path: str) -> None:

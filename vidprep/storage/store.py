@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, ClassVar, Literal, NamedTuple
 
 from vidprep.errors import StorageError, cause, logger
 from vidprep.storage.own_files import temporary_path
@@ -47,6 +47,8 @@ class Store(ABC):
     """A root folder, local or remote, whose files are addressed by relative name."""
 
     root: str
+    is_local: ClassVar[bool] = False
+    """Whether its files have paths on this machine."""
 
     def __str__(self) -> str:
         """Return the root without any secret, fit for a log or a manifest."""

@@ -9,6 +9,7 @@ from itertools import islice
 
 from vidprep.corpus.pairing import Group, PairedCorpus, VideoPair
 from vidprep.errors import UsageError, VideoError
+from vidprep.manifest.versions import compare as compare_versions, found_version, recorded_version
 from vidprep.media.description import Span
 from vidprep.readers.libraries import check_reader, default_reader, short_message
 from vidprep.settings import option
@@ -189,11 +190,13 @@ class Inspector:
 
     def inspect(self, child: Child, group: Group) -> list[tuple[VideoCheck, list[KeptFrame]]]:
         source, pairs = group
-        before = pairs[0].record and pairs[0].record.before
-        problem = note = None
+        record, problem, note = pairs[0].record, None, None
         if source is None:
             note = SOURCE_GONE
-        elif before and before.bytes != source.size:
+        elif (
+            record
+            and compare_versions(recorded_version(record), found_version(source)) == "changed"
+        ):
             problem = "the source has changed since it was compressed; run compress again"
         results: list[tuple[VideoCheck, list[KeptFrame]]] = []
         with ExitStack() as stack:

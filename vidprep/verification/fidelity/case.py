@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.recipe import Recipe
 from vidprep.verification.fidelity.metrics import Pixels
 
@@ -29,7 +29,7 @@ class OutputUnderTest:
     """A sampled output to verify. `record` and `recipe` are None if another tool made it."""
 
     sampled: OutputSample
-    record: Record | None = None
+    record: Done | None = None
     recipe: Recipe | None = None
     min_psnr: float | None = None
     keep_frames: bool = False

@@ -10,7 +10,7 @@ import numpy as np
 
 from vidprep import heartbeat
 from vidprep.errors import VideoError
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Done
 from vidprep.verification.fidelity.case import ComparisonResult, OutputUnderTest
 from vidprep.verification.fidelity.comparison import Comparison
 from vidprep.verification.fidelity.framing import as_framed, in_first_shape, keeps_proportions
@@ -23,8 +23,7 @@ _LEAD_IN_FRAMES = 64
 _MATRIX_NAMES = {"BT.601": "bt601", "BT.709": "bt709", "BT.2020": "bt2020"}
 
 
-def _size_before_filters(record: Record) -> tuple[int, int]:
-    assert record.before
+def _size_before_filters(record: Done) -> tuple[int, int]:
     size = record.before.width, record.before.height
     for step in record.transforms:
         if step["op"] == "crop" or step["op"] == "scale" or step["op"] == "pad":

@@ -86,7 +86,7 @@ class DueFrames:
     def _spaced(self, k: int) -> int:
         """Return the source frame for output frame `k`, where frames are chosen by number."""
         record, recipe, count = self._case.record, self._case.recipe, len(self._case.sampled.times)
-        assert record and record.before and recipe
+        assert record and recipe
         stop = bisect_left(self.times, self._start + self._length - _LISTED_PRECISION)
         total, frames = max(1, stop - self._first), record.source_frames or ()
         said = frames[k] if k < len(frames) else k
@@ -108,7 +108,7 @@ class DueFrames:
     def _held(self, k: int, said: int, total: int) -> int:
         """Return `said` if a slideshow of the output's pictures may show it as frame `k`."""
         record, count = self._case.record, len(self._case.sampled.times)
-        assert record and record.before
+        assert record
         here, second = self._first + k * total / count, record.before.fps + 1
         hold = total / max(1, len(set(record.source_frames or range(count))) - 1)
         is_near = -2 * second - hold <= said - here <= 2 * second
