@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -15,7 +16,6 @@ from vidprep.profiles import DEFAULT_PROFILE, profile_names, profile_purpose, re
 from vidprep.recipe import KEYS
 from vidprep.settings import SWITCH, Setting
 from vidprep.urls import shown_url
-from collections import Counter
 
 Flags = dict[str, Any]
 """The typer annotation of each flag, by its keyword. Every such flag defaults to None."""

@@ -12,7 +12,7 @@ from vidprep.media.description import has_signature
 from vidprep.sources.source import SourceRoot
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import is_same_place, leads_into, stays_in
-from vidprep.storage.own_files import remove_file_or_folder, temporary_path
+from vidprep.storage.own_files import HEADER, remove_file_or_folder, temporary_path
 from vidprep.storage.store import Store
 from vidprep.text import is_utf8
 
@@ -65,6 +65,19 @@ def _swap(out: LocalStore, base: str, files: Mapping[str, str]) -> None:
 
 def is_our_output(out: Store, name: str) -> bool:
     return out.stat(name) is not None and has_signature(out.read(name, 4096) or b"")
+
+
+def ignores_case(out: Store) -> bool:
+    return out.stat(HEADER.upper()) is not None
+
+
+def check_spelling(out: Store, name: str) -> None:
+    """Raise VideoError if the file that OUT finds under `name` is spelled in another case."""
+    path = name if ignores_case(out) else ""
+    while path:
+        path, _, base = path.rpartition("/")
+        if base not in out.child(path).list_root():
+            raise VideoError("name-conflict", f"OUT ignores case, and has {name} in another")
 
 
 def leaves_out(out: Store, name: str) -> bool:

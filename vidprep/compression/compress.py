@@ -204,7 +204,7 @@ def _settle_recipe(
             )
     if recipe.vf or recipe.tonemap:
         options = replace(options, engine="ffmpeg")
-    return with_flags(recipe, keys), options, stored.profile
+    return with_flags(recipe, keys), options, stored.profile or FIRST_RELEASE
 
 
 def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) -> None:
@@ -270,8 +270,7 @@ def _carry_out(
         if run.layout.keeps_tars and not run.options.dry_run:
             work = pack_tars(run, stored, work)  # 4. Write each kept tar.
         recorder.add(work)  # 5. Record.
-        recorder.add(
-            dispatcher.carry_out(side_files.after_videos(selection, recorder.failed_redos))
-        )
+        waiting = side_files.after_videos(selection, recorder.failed_redos)
+        recorder.add(dispatcher.carry_out(waiting))  # 6. Copy the side files that have waited.
         recorder.end_search(finder, *selection.video_count())
     return summary.result(selection.discovery.others, side_files.lists.stale())

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from typing import IO, Any
 
 from msgspec.structs import asdict
 
-from vidprep.compression.commit import Commit, apply
+from vidprep.compression.commit import Commit, apply, check_spelling
 from vidprep.compression.job import Outcome, Run, Work, joined
 from vidprep.compression.rules import Facts, Present, plan, settle
 from vidprep.compression.stored import Stored
@@ -31,7 +32,7 @@ from vidprep.manifest.records import (
     retired,
     time_after,
 )
-from vidprep.manifest.versions import Version, compare
+from vidprep.manifest.versions import Version, compare, copied_version
 from vidprep.settings import option
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.file_types import TARS, archive_kind, is_video, sample_key
@@ -71,13 +72,11 @@ def pack_tars(run: Run, stored: Stored, finished: Iterable[Work]) -> Iterator[Wo
             tar.outcomes.append(outcome)
             (tar.running.add if job else tar.running.discard)(item.name)
             yield work._replace(outcome=Outcome())
-        if tar.end and not tar.running:
+        if (end := tar.end) and not tar.running:
             gathered = joined(tars.pop(name).outcomes)
             try:
                 if not tar.is_damaged:
-                    yield Work(
-                        tar.end, None, _Tar(run, stored, tar.end, tar.videos, gathered).conclude()
-                    )
+                    yield Work(end, None, _Tar(run, stored, end, tar.videos, gathered).conclude())
             finally:
                 for _, path in gathered.unpublished:
                     remove_file_or_folder(path)
@@ -97,19 +96,14 @@ class _Tar:
         self, run: Run, stored: Stored, source: ArchiveEnd, videos: set[str], outcome: Outcome
     ) -> None:
         self._run, self._source, self._name, self._outcome = run, source, source.name, outcome
-        self._record, self._is_intact = (
-            stored.index.side_file(source.name),
-            stored.has_tar(source.name),
-        )
+        self._record = stored.index.side_file(source.name)
+        self._is_intact = stored.has_tar(source.name)
         self._videos, self._paths = videos, dict(outcome.unpublished)
         earlier = stored.index.records_from(f"{source.name}/")
         self._old = {each.source_name: each for each in earlier if isinstance(each, Done)}
         self._new = {record.source_name: record for record in outcome.records}
-        latest = (
-            self._old
-            | {each.source_name: each for each in outcome.notes if isinstance(each, Done)}
-            | self._new
-        )
+        confirmed = {each.source_name: each for each in outcome.notes if isinstance(each, Done)}
+        latest = self._old | confirmed | self._new
         self._done = {name: each for name in videos if isinstance(each := latest.get(name), Done)}
         self._culprits = {sample_key(name): name for name in sorted(videos - self._done.keys())}
         """The failed video of each sample that has one."""
@@ -117,8 +111,8 @@ class _Tar:
     def conclude(self) -> Outcome:
         """Write the tar, unless the one in OUT is current or must stay, and return the Outcome."""
         name, old, outcome = self._name, self._record, self._outcome
-        recorded = Version(old.source_bytes, old.source_mtime) if old else Version(None, None)
-        step = plan(compare(recorded, Version(*self._source.stat)), is_current=self._is_intact)
+        change = compare(copied_version(old), Version(*self._source.stat)) if old else "changed"
+        step = plan(change, is_current=self._is_intact)
         left_out = [each for each in self._done if sample_key(each) in self._culprits]
         loses_video = self._is_intact and not self._old.keys().isdisjoint(left_out)
         # An earlier video beside its new caption would be a sample that never was.
@@ -131,14 +125,10 @@ class _Tar:
             why = f"{self._culprits[sample_key(each)]} failed, so its whole sample is left out"
             self._new[each] = _left_out(self._done.pop(each), why)
         skipped = sum(each not in self._paths for each in self._done) - len(outcome.failed_redos)
-        outcome = Outcome(
-            [self._new[each] for each in sorted(self._new)], outcome.failed_redos, skipped
-        )
-        if (
-            step == "skip"
-            and self._done.keys() == self._old.keys() & self._videos
-            and self._done.keys().isdisjoint(self._paths)
-        ):
+        records = [self._new[each] for each in sorted(self._new)]
+        outcome = Outcome(records, outcome.failed_redos, skipped)
+        has_same_videos = self._done.keys() == self._old.keys() & self._videos
+        if step == "skip" and has_same_videos and self._done.keys().isdisjoint(self._paths):
             return outcome
         try:
             return self._write(outcome)
@@ -159,6 +149,8 @@ class _Tar:
 
     def _write(self, outcome: Outcome) -> Outcome:
         run, name, present = self._run, self._name, self._present()
+        if present == "foreign":
+            check_spelling(run.out, name)
         is_kept = settle(Facts(present), overwrite=run.options.overwrite) == "keep"
         with (
             Fetcher(run.source, run.id) as source,
@@ -194,9 +186,8 @@ class _Tar:
             if each in outputs
         }
         records = [placed.pop(each.source_name, each) for each in outcome.records]
-        records += [
-            retired(self._old[each]) for each in self._old.keys() - self._videos - outputs.keys()
-        ]
+        lost = self._old.keys() - self._videos - outputs.keys()  # The earlier tar lacks them too.
+        records += [retired(self._old[each]) for each in lost]
         others = offsets.keys() - outputs.values() - leftovers
         return outcome._replace(records=records, notes=[*placed.values(), record], copied=[*others])
 
@@ -222,42 +213,33 @@ class _Tar:
         }
         if taken := set(gone.values()) & {*outputs.values(), *names}:
             raise VideoError("name-conflict", f"{min(taken)} is of a video that is gone; prune it")
-        leftovers = [
-            member for name, member in earlier.items() if name not in names and name not in renewed
-        ]
+        side_files = {name: member for name, member in earlier.items() if name not in renewed}
+        leftovers = [member for name, member in side_files.items() if name not in names]
         members, seen = [], set[str]()
         for member in found:
-            if member.name in seen or (
-                sample_key(member.name) in self._culprits and not member.info.isdir()
-            ):
+            is_left_out = sample_key(member.name) in self._culprits and not member.info.isdir()
+            if is_left_out or member.name in seen:
                 continue
             if member.name in outputs:
                 seen.add(member.name)
                 member = self._output(member, outputs[member.name], earlier)
-            elif (
-                (old := earlier.get(member.name))
-                and member.name not in renewed
-                and member.info.isreg()
-            ):
-                member = member._replace(open=partial(self._whole, member, old))
+            elif member.name in side_files and member.info.isreg():
+                member = member._replace(open=partial(self._whole, member, earlier[member.name]))
             members.append(member)
         # A sample's members must stay together.
         last = {sample_key(member.name): at for at, member in enumerate(members)}
-        places = [
-            *enumerate(members),
-            *((last.get(sample_key(m.name), len(members)), m) for m in leftovers),
+        places = [(last.get(sample_key(each.name), len(members)), each) for each in leftovers]
+        ordered = [
+            member for _, member in sorted([*enumerate(members), *places], key=itemgetter(0))
         ]
-        ordered = [member for _, member in sorted(places, key=lambda place: place[0])]
         return ordered, outputs | gone, {member.name for member in leftovers}
 
     def _whole(self, member: Member, old: Member) -> IO[bytes]:
         """Open a side file, or raise VideoError if it may not replace its `old` copy."""
         before, now = old.open(), member.open()
         doubt = None if before.read() == now.read() else doubt_of_copy(member.name, before, now)
-        if (
-            settle(Facts("ours", None, bool(doubt)), overwrite=self._run.options.overwrite)
-            == "keep"
-        ):
+        facts = Facts("ours", is_doubted=bool(doubt))
+        if settle(facts, overwrite=self._run.options.overwrite) == "keep":
             raise VideoError("damaged", f"{member.name} {doubt}; see {option('overwrite', True)}")
         return now
 

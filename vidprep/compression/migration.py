@@ -5,65 +5,63 @@ of some segments. vidprep 0.1 stored no hash, and misread some cut and joined so
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
-import msgspec
+from msgspec.structs import replace
 
 from vidprep.compression.job import Job, Outcome, Run, Work
 from vidprep.compression.stored import Stored
 from vidprep.corpus.frame_times import lacks_source_times, with_source_times
 from vidprep.corpus.naming import base_name
-from vidprep.manifest.records import only_done, spelled
+from vidprep.manifest.records import Done, only_done, spelled
 from vidprep.manifest.versions import compare, found_version, recorded_version
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.fetching import shared_fetcher
 from vidprep.sources.file_types import enclosing_archives
+from vidprep.sources.source import Source
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder
+from vidprep.storage.store import Stat
 
 
 def migration_work(run: Run, stored: Stored, finder: SourceFinder) -> Iterator[Work]:
     """Yield the Work that completes old records. Those that only gain fields keep their times."""
-    stat = lru_cache(maxsize=4)(finder.stat)
-    for name, group in groupby(
-        only_done(stored.index.records_of_old_releases()), lambda old: old.source_name
-    ):
+    stat, old_records = lru_cache(maxsize=4)(finder.stat), stored.index.records_of_old_releases()
+    for name, group in groupby(only_done(old_records), lambda old: old.source_name):
         records = [*group]
         if candidates := enclosing_archives(f"{name}/"):
             archive = next(filter(stat, candidates), "")
             if not archive and run.source.store.is_absent(name):  # It is gone, so nothing tells.
                 continue
-            mtime = found.mtime if archive and (found := stat(archive)) else None
-            for at, old in enumerate(records):
-                is_as_old = old.archive_mtime is None and mtime is not None and mtime <= old.written
-                facts = {
-                    "archive": spelled(archive, name),
-                    **({"archive_mtime": mtime} if is_as_old else {}),
-                }
-                records[at] = msgspec.structs.replace(old, **facts)
+            records = [
+                _in_archive(old, archive, stat(archive) if archive else None) for old in records
+            ]
             yield Work(None, None, Outcome(notes=records))
-        due = [
-            old
-            for old in records
-            if not old.source_sha256 or lacks_source_times(old)
-            if old.recipe == run.recipe.digest
-            and run.layout.produced(old)
-            and stored.has_output(old)
-        ]
+        due = [old for old in records if _needs_its_source(run, stored, old)]
         source = finder.find(name) if due and not run.options.dry_run else None
-        if source and all(
-            compare(recorded_version(old), found_version(source)) != "changed"
-            and old.source_mtime == source.mtime
-            for old in due
-        ):
+        if source and all(_is_untouched(source, old) for old in due):
             spans = tuple(dict.fromkeys(map(run.layout.segment_of, due)))
-            latest = max(old.written for old in due)
-            job = Job(
-                source, base_name(due[0]) or "", spans, tuple(due), tuple(due), previous_time=latest
-            )
-            yield Work(source, replace(job, function=f"{__name__}:repair"))
+            job = Job(source, base_name(due[0]) or "", spans, tuple(due), tuple(due))
+            job.previous_time, job.function = max(old.written for old in due), f"{__name__}:repair"
+            yield Work(source, job)
+
+
+def _in_archive(old: Done, archive: str, stat: Stat | None) -> Done:
+    """Return a record with its archive's name, and its mtime if that is older than the record."""
+    if old.archive_mtime is None and stat and stat.mtime <= old.written:
+        old = replace(old, archive_mtime=stat.mtime)
+    return replace(old, archive=spelled(archive, old.source_name))
+
+
+def _needs_its_source(run: Run, stored: Stored, old: Done) -> bool:
+    stays = old.recipe == run.recipe.digest and run.layout.produced(old)
+    return (not old.source_sha256 or lacks_source_times(old)) and stays and stored.has_output(old)
+
+
+def _is_untouched(source: Source, old: Done) -> bool:
+    change = compare(recorded_version(old), found_version(source))
+    return change != "changed" and old.source_mtime == source.mtime
 
 
 def repair(run: Run, job: Job, threads: int) -> Outcome:
@@ -86,7 +84,7 @@ def repair(run: Run, job: Job, threads: int) -> Outcome:
         if any(map(lacks_source_times, records)):
             records = with_source_times(records, path)
     fields = job.source_fields(run) | {"source_sha256": sha256}
-    return Outcome(notes=[msgspec.structs.replace(old, **fields) for old in records])
+    return Outcome(notes=[replace(old, **fields) for old in records])
 
 
 def _passes_probe(run: Run, job: Job, path: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from vidprep.compression.commit import Commit, apply, is_our_output
+from vidprep.compression.commit import Commit, apply, ignores_case, is_our_output
 from vidprep.compression.prune_by_list import match_list
 from vidprep.compression.rules import may_prune, may_remove
 from vidprep.compression.same_dataset import is_same_dataset
@@ -38,7 +38,7 @@ from vidprep.manifest.records import (
     was_found,
 )
 from vidprep.manifest.shard_notes import read_video_count, write_video_count
-from vidprep.manifest.versions import Version, compare
+from vidprep.manifest.versions import Version, compare, copied_version
 from vidprep.settings import at_least, option
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
@@ -132,7 +132,7 @@ def prune(
             for r in index.records()
             if not is_listed(r) or is_gone(r.source_name, isinstance(r, Done))
         ]
-        losses = _Losses(index, records)
+        losses = _Losses(index, records, ignores_case=ignores_case(store))
         deleted = sum(1 for _ in only_done(records))
         if not may_prune(deleted, outputs := deleted + losses.outputs_left, max_delete):
             reason = (
@@ -180,7 +180,7 @@ def prune(
 class _Losses:
     """The names and stems that only the pruned records have, and counts of what remains."""
 
-    def __init__(self, index: ManifestIndex, pruned: list[Record]) -> None:
+    def __init__(self, index: ManifestIndex, pruned: list[Record], *, ignores_case: bool) -> None:
         keys = {(record.source_name, record.span) for record in pruned}
         self.sources = {record.source_name for record in pruned}
         self.outputs = {name for r in pruned if (name := r.output_name or base_name(r))}
@@ -188,6 +188,8 @@ class _Losses:
         ever_pruned = [*(r.source_name for r in pruned if was_found(r)), *index.failed_with(PRUNED)]
         self.in_source = _Stems(map(without_extension, ever_pruned))
         self.in_out = _Stems(filter(None, map(stem_in_out, pruned)))
+        # An old release may have recorded one file under two spellings.
+        spellings = {name.lower(): name for name in self.outputs} if ignores_case else {}
         self.clips_left: set[str] = set()
         self.videos_left, self.outputs_left, last = 0, 0, None
         for record in index.records():
@@ -195,7 +197,8 @@ class _Losses:
                 self.videos_left, last = self.videos_left + (record.source != last), record.source
                 self.outputs_left += isinstance(record, Done)
                 self.sources.discard(record.source_name)
-                self.outputs.discard(record.output_name or "")
+                output = record.output_name or ""
+                self.outputs -= {output, spellings.get(output.lower())}
                 self.in_source.add_survivor(without_extension(record.source_name))
                 self.in_out.add_survivor(stem_in_out(record))
                 if clip_step(record):
@@ -251,23 +254,16 @@ def _tars_to_thin(
     for tar in index.side_files():
         name = unescape(tar.side_file)
         stat = fetcher.stat(name) if tar.bytes and tar not in deleted and out.stat(name) else None
-        if not stat or (
-            compare(Version(tar.source_bytes, tar.source_mtime), Version(*stat)) == "same"
-            and not tar.has_leftovers
-        ):
+        is_same = stat and compare(copied_version(tar), Version(*stat)) == "same"
+        if not stat or (is_same and not tar.has_leftovers):
             continue
-        sources = {
-            old.output_name: old.source_name for old in only_done(index.records_from(f"{name}/"))
-        }
+        records = only_done(index.records_from(f"{name}/"))
+        sources = {old.output_name: old.source_name for old in records}
         with Fetcher(SourceRoot(out, out)) as outputs:
             names = [member.name for member in members_of(outputs, name) if member.info.isreg()]
-        gone = {each for each in names if is_gone(sources.get(each, each))}
-        # The check knows nothing of hidden members.
-        gone -= (
-            {member.name for member in members_of(fetcher, name)} - sources.keys()
-            if gone
-            else set()
-        )
+        if gone := {each for each in names if is_gone(sources.get(each, each))}:
+            # `is_gone` knows nothing of hidden members.
+            gone -= {member.name for member in members_of(fetcher, name)} - sources.keys()
         if gone and sha256_in(out, name) != tar.sha256:
             raise UsageError(f"{name} in the output is not as vidprep wrote it; delete it")
         if gone:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vidprep.compression.commit import Commit, apply, is_our_output, leaves_out
+from vidprep.compression.commit import Commit, apply, check_spelling, is_our_output, leaves_out
 from vidprep.compression.job import Job, Outcome, Run, of_failures
 from vidprep.compression.rules import Facts, Fault, settle
 from vidprep.corpus.naming import base_name
@@ -10,8 +10,7 @@ from vidprep.errors import ReadError, VideoError
 from vidprep.manifest.records import Done, requested_span, reserved_name, retired
 from vidprep.media.description import Span
 from vidprep.settings import option
-from vidprep.storage.own_files import HEADER, remove_file_or_folder
-from vidprep.storage.store import Store
+from vidprep.storage.own_files import remove_file_or_folder
 
 # These failures are about a source's content, and not about the machine or the storage.
 _BAD_SOURCE = frozenset({
@@ -94,8 +93,7 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
         return
     if any(name in (old.output_name, reserved_name(old)) for old in job.replaces):
         return
-    if out.stat(HEADER.upper()) and not _is_spelled_so(out, name):  # It is another shard's.
-        raise VideoError("name-conflict", f"OUT ignores case, and has another spelling of {name}")
+    check_spelling(out, name)
     # One with our signature and no record is from a run that was killed.
     facts = Facts("ours" if is_our_output(out, name) else "foreign")
     if facts.present == "foreign" and leaves_out(out, name):
@@ -103,8 +101,3 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
     if settle(facts, overwrite=run.options.overwrite) == "keep":
         message = f"{name} exists, and vidprep did not write it; see {option('overwrite', True)}"
         raise VideoError("name-conflict", message)
-
-
-def _is_spelled_so(out: Store, name: str) -> bool:
-    folder, _, base = name.rpartition("/")
-    return base in out.child(folder).list_root() and (not folder or _is_spelled_so(out, folder))

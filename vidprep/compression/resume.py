@@ -38,9 +38,8 @@ class Resume:
                 continue
             item, spans, aliases = selected
             if isinstance(item, Problem):
-                yield Work(
-                    item, None, self._problem(item, spans, self._index.records_of(item.name))
-                )
+                previous = self._index.records_of(item.name)
+                yield Work(item, None, self._problem(item, spans, previous))
                 continue
             yield self._video(item, spans) if item.is_video else Work(item)
             if self._missing and item.is_video:
@@ -64,14 +63,14 @@ class Resume:
             steps[old.span] = step = plan(
                 compare(recorded_version(old), found),
                 is_current=old.span in intact and self._has_settings(old, base),
-                holds_name=source.is_named_by_row and bool(old.source_crc),
+                holds_name=source.is_named_by_row and _may_be_in_a_list(old),
                 overwrite=self._options.overwrite,
             )
             if step == "refuse":
-                why = (
-                    f"its row now holds another video; to renumber, add {option('overwrite', True)}"
+                advice = f"to renumber, add {option('overwrite', True)}"
+                moved = Problem(
+                    source.name, "name-conflict", f"its row has another video; {advice}"
                 )
-                moved = Problem(source.name, "name-conflict", why)
                 return Work(source, None, self._problem(moved, spans, own, old.source_crc))
             known = known if step == "make" else old
         current = [record for record in own if not isinstance(record, Gone)]
@@ -146,3 +145,10 @@ class Resume:
 
 def _latest_time(records: list[Record]) -> float:
     return max((record.written for record in records), default=0)
+
+
+def _may_be_in_a_list(record: Record) -> bool:
+    """Tell whether a row's video has ever had an output, so that a remapped list may name it."""
+    if isinstance(record, Failed) and record.error.kind != "name-conflict":
+        return bool(record.source_crc and record.reserved)
+    return bool(record.source_crc)

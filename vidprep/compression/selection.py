@@ -29,6 +29,7 @@ class Selection:
         # Whether a listed video is missing shows only among all shards' videos.
         shard = Shard() if videos else self._shard
         self.discovery = Discovery(fetcher, out, shard, with_others, exclude=options.exclude)
+        self.discovery.is_strict = options.strict
         if videos:
             self.discovery.on_other = videos.offer_other
             self.discovery.is_listed = videos.lists_exactly

@@ -20,7 +20,7 @@ from vidprep.corpus.side_files import CAPTION_EXTENSIONS, owning_stem, stem_in_o
 from vidprep.lists.entries import VideoList
 from vidprep.manifest.failed_redos import FailedRedos
 from vidprep.manifest.records import Done
-from vidprep.manifest.versions import Version, compare
+from vidprep.manifest.versions import Version, compare, copied_version
 from vidprep.sources.file_types import sample_key, without_extension
 from vidprep.sources.source import Source
 from vidprep.storage.own_files import HEADER, SNAPSHOT
@@ -52,16 +52,16 @@ class SideFiles:
         return (pickle.loads(data) for (data,) in rows)
 
     def _videos_of(self, name: str) -> tuple[str | None, dict[str, tuple[bool, bool]]]:
-        """Return a side file's owning stem, and its videos, or without one its sample's views."""
+        """Return a side file's owning stem, and its videos: with no stem, all of its sample's.
+
+        Each video comes with whether it is selected, and whether it is this shard's.
+        """
         query = "SELECT name, is_selected, is_mine FROM videos WHERE sample = ?"
         rows = self._database.execute(query, (name_bytes(sample_key(name)),))
-        videos = {
-            name_of_bytes(video): (is_selected, is_mine) for video, is_selected, is_mine in rows
-        }
-        stem = owning_stem(name, set(map(without_extension, videos)))
-        return stem, {
-            v: facts for v, facts in videos.items() if stem in (None, without_extension(v))
-        }
+        videos = {name_of_bytes(row[0]): row[1:] for row in rows}
+        if stem := owning_stem(name, set(map(without_extension, videos))):
+            videos = {video: videos[video] for video in videos if without_extension(video) == stem}
+        return stem, videos
 
     def work(self, found: Iterable[Work]) -> Iterator[Work]:
         """Give each side file its job, and hold back what must wait. Videos then come last."""
@@ -77,11 +77,11 @@ class SideFiles:
             elif (
                 self._list
                 or self._run.layout.has_own_captions
-                or ((own := self._copy(item)).job and self._outputs(sample_key(item.name)))
+                or ((copy := self._copy(item)).job and self._outputs(sample_key(item.name)))
             ):  # Its videos decide its names.
                 self._wait(item, item)
             else:
-                yield own
+                yield copy
         for job in self._waiting("is_video"):
             sample = name_bytes(sample_key(job.source.name))
             for side in self._waiting("sample = ? AND NOT is_video", sample):
@@ -119,7 +119,7 @@ class SideFiles:
 
     def _copy(self, source: Source, stem: str | None = None, videos: Iterable[str] = ()) -> Work:
         """Make a job of a side file's copies that are missing or may be outdated."""
-        layout, index = self._run.layout, self._index
+        layout, index, stored = self._run.layout, self._index, self._stored
         if stem and layout.has_own_captions and source.name.lower().endswith(CAPTION_EXTENSIONS):
             records = (record for video in videos for record in index.records_of(video))
             clips = (each for each in records if isinstance(each, Done) and layout.produced(each))
@@ -132,24 +132,13 @@ class SideFiles:
             names = list({side_file_name(source, index)} - {HEADER, SNAPSHOT})
         found, copies, warnings = Version(source.size, source.archive_mtime or source.mtime), {}, []
         for name in names:
-            old, holder = (
-                index.side_file(name),
-                self._stored.names.twin_of_side_file(name, source.name),
-            )
-            if old and old.sha256 and self._stored.size(name) is not None:
+            old, holder = index.side_file(name), stored.names.twin_of_side_file(name, source.name)
+            is_due = self._run.options.copy_other
+            if old and old.sha256 and stored.size(name) is not None:
                 holder = holder or unescape(old.source)
-                is_due = (
-                    plan(
-                        compare(Version(old.source_bytes, old.source_mtime), found), is_current=True
-                    )
-                    != "skip"
-                )
-            else:
-                is_due = self._run.options.copy_other
+                is_due = plan(compare(copied_version(old), found), is_current=True) != "skip"
             if holder not in (None, source.name):
-                warnings.append(
-                    f"{source.name} was not copied: its name in OUT belongs to {holder}"
-                )
+                warnings.append(f"{source.name} was not copied: its name belongs to {holder}")
             elif is_due:
                 copies[name] = old
         job = Job(source, source.name, copies=copies) if copies else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 
+from vidprep.compression.commit import ignores_case
 from vidprep.compression.job import Run
 from vidprep.corpus.naming import NameRegistry
 from vidprep.corpus.shard_filter import ShardFilter
@@ -13,7 +14,6 @@ from vidprep.manifest.header import Header
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.merge import check_snapshot
 from vidprep.manifest.records import Done
-from vidprep.storage.own_files import HEADER
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 
 
@@ -27,7 +27,7 @@ class Stored:
         self._sizes = DiskMap(database, "sizes", self._list_sizes())
         """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
         self.has_copies = any(each.bytes is None for each in index.side_files())
-        self.ignores_case = cache(lambda: run.out.stat(HEADER.upper()) is not None)
+        self.ignores_case = cache(lambda: ignores_case(run.out))
         """A function that tells whether OUT ignores letter case, once it has its header."""
         self.names = NameRegistry(
             database, index, keep_names=run.recipe.keep_names, ignores_case=self.ignores_case

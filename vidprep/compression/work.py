@@ -59,9 +59,7 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
         if job.spans:
             outputs, errors = encode(run, job, path, sha256, threads)
         changed = [old for old in job.intact if old.span not in same]
-        doubt = (
-            _doubt(run, job, changed, [*outputs.values()], path) if outputs and changed else None
-        )
+        doubt = _doubt(run, job, changed, [*outputs.values()], path)
         if settle(Facts("ours", is_doubted=bool(doubt)), overwrite=run.options.overwrite) == "keep":
             advice = f"if it is meant to be so, add {option('overwrite', True)}"
             raise VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
@@ -91,16 +89,15 @@ def came_out_alike(old: list[Done], new: list[Done]) -> bool:
 
 def _doubt(run: Run, job: Job, old: list[Done], new: list[Done], path: str) -> str | None:
     """Return why a changed video, or a side file that changes with it, may be unfinished."""
-    if run.options.overwrite or came_out_alike(old, new):
+    if not (old and new) or run.options.overwrite or came_out_alike(old, new):
         return None
     before, now = max((each.before for each in old), key=lambda video: video.frames), new[0].before
     warnings = [w for w in new[0].warnings if w != "missing-images" or w not in old[0].warnings]
     signs = Wholeness(warnings, has_zeros=False, has_declared_length=False)
     if not job.source.images:
         # Padding is zeros too, so a block of them counts only in a file that has kept its size.
-        has_zeros = (now.bytes == before.bytes and has_zeroed_block(path)) or has_zeroed_frames(
-            path
-        )
+        has_block = now.bytes == before.bytes and has_zeroed_block(path)
+        has_zeros = has_block or has_zeroed_frames(path)
         signs = Wholeness(warnings, has_zeros, reaches_declared_end(path))
     doubts = (unfinished_side_file(run, side) for side in job.sides)
     return doubt_of_video(before, now, signs) or next(filter(None, doubts), None)

@@ -78,7 +78,7 @@ class SourceLookup:
             if match and any(doubtful.get(source, crc) != crc for source in match.sources):
                 raise UsageError(
                     f"it is not the file that was compressed: {name} is another video now. "
-                    "Compress it again"
+                    f"Run compress with {option('overwrite', True)}, and then prune"
                 )
 
     def new_matcher(self, root: str) -> Matcher[Any]:

@@ -133,18 +133,17 @@ SIDE_FILE_START = b'{"side_file":'
 FAILED_REDO_START = b'{"failed_redo":'
 decode_failed_redo = msgspec.json.Decoder(FailedRedo).decode
 decode_side_file = msgspec.json.Decoder(SideFileRecord).decode
-_decode_done, _decode_failed, _decode_gone = (
-    msgspec.json.Decoder(k).decode for k in (Done, Failed, Gone)
-)
+_decode_done = msgspec.json.Decoder(Done).decode
+_decode_failed = msgspec.json.Decoder(Failed).decode
+_decode_gone = msgspec.json.Decoder(Gone).decode
 
 
 def decode_record(line: bytes) -> Record:
     try:
-        record: Record = _decode_done(line)
+        return _decode_done(line)
     except msgspec.ValidationError:
-        record = _decode_gone(line)
-        return _decode_failed(line) if record.status == FAILED else record
-    return record
+        gone = _decode_gone(line)
+        return gone if gone.status == RETIRED else _decode_failed(line)
 
 
 def only_done(records: Iterable[Record]) -> Iterator[Done]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Record, SideFileRecord
 from vidprep.sources.source import Source
 from vidprep.storage.store import Stat
 
@@ -46,6 +46,10 @@ def recorded_version(record: Record) -> Version:
     size = record.before.bytes if record.before else None
     archive = record.archive_mtime, record.archive_bytes
     return Version(size, record.source_mtime, record.source_crc, *archive, record.source_sha256)
+
+
+def copied_version(record: SideFileRecord) -> Version:
+    return Version(record.source_bytes, record.source_mtime)
 
 
 def has_same_archive(record: Record, stat: Callable[[str], Stat | None]) -> bool:

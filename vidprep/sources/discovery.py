@@ -74,6 +74,8 @@ class Discovery:
     """Globs of videos to treat as non-video files, and of archives to leave unopened."""
     on_other: Callable[[str], None] = lambda name: None
     """Callback for the name of each excluded video, and of each folder that holds images."""
+    is_strict: bool = False
+    """Whether a tar that may be an unfinished download is a Problem."""
     others: int = 0
     videos_elsewhere: int = 0
     archives_elsewhere: int = 0
@@ -190,9 +192,11 @@ class Discovery:
         else:
             listed = listed or self.fetcher.stat(name) or Stat(0, 0)
             yield from self._members(archive_members(self.fetcher, name, listed, namesakes))
-            if self.fetcher.has_long_padding:
-                advice = "unless it was packed with tar -b, its download is unfinished"
-                self.unread.add(name, "run of zeros at a tar's end", advice)
+            doubt = "the zeros are an unfinished download, unless it was packed with tar -b"
+            if self.fetcher.has_long_padding and self.is_strict:
+                yield Problem(name, "damaged-archive", f"it ends in many zeros; {doubt}", name)
+            elif self.fetcher.has_long_padding:
+                self.unread.add(name, "run of zeros at a tar's end", doubt)
             yield ArchiveEnd(name, listed)
 
     def _split_archive(

@@ -103,6 +103,9 @@ class Fetcher:
         split = None if self.root.is_lmdb or self.root.store.stat(archive) else self.split(archive)
         if split and split.has_gap:
             return f"its part {split.missing} is missing or damaged"
+        if not split and (part := part_name(posixpath.basename(archive))) and part.ending:
+            whole = part.stem + part.ending
+            return f"{fault}; if it is a part of {whole}, name the parts {whole}.00 and so on"
         return f"{fault}; or else {split.missing} is missing" if split and split.missing else fault
 
     def stat_of_parts(self, name: str) -> Stat | None:

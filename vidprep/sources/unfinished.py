@@ -46,9 +46,8 @@ def _is_part_of(new: IO[bytes], old: IO[bytes]) -> bool:
                 return False
         if len(block) < len(earlier) and earlier.startswith(block):
             is_start = old.tell() == len(earlier)
-            return has_holes or not (
-                earlier[len(block) :].isspace() or (is_start and _is_edit(block, earlier))
-            )
+            is_edit = earlier[len(block) :].isspace() or (is_start and _is_edit(block, earlier))
+            return has_holes or not is_edit
         # A few zeros in a binary file are values.
         has_holes = has_holes or is_text or bytes(_HOLE) in block
     return has_holes
@@ -89,9 +88,8 @@ def _is_whole_video(file: IO[bytes], *, has_shrunk: bool) -> bool:
 
     opened = partial(ranged_file, read, file.seek(0, io.SEEK_END))
     with suppress(VideoError):
-        is_cut = sniff.is_cut_short(opened()) or (
-            has_shrunk and not completeness.reaches_declared_end(opened)
-        )
+        may_be_cut = has_shrunk and not completeness.reaches_declared_end(opened)
+        is_cut = may_be_cut or sniff.is_cut_short(opened())
         return not is_cut and not completeness.has_zeroed_frames(opened)
     return False
 

@@ -16,6 +16,7 @@ from vidprep.sources.source import CONTAINER_FAULTS, Problem
 from vidprep.sources.split_archives import part_name
 from vidprep.storage.scratch_database import DiskMap, scratch_database
 from vidprep.storage.store import FolderState, Stat, Store
+from vidprep.text import name_of_path
 
 Fate = Literal["present", "gone", "emptied", "cut off"]
 """What has become of a source. One that only cannot be read is "present".
@@ -39,6 +40,8 @@ class VanishedCheck:
         self._padded: set[str] = set()
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
         self._folder_state = lru_cache(maxsize=64)(self._store.folder_state)
+        self._is_respelled = lru_cache(maxsize=4)(self._has_other_spelling)
+        self._listing = lru_cache(maxsize=16)(partial(_names_in, self._store))
         self._members = lru_cache(maxsize=1)(self._list_members)
 
     def is_gone(self, name: str) -> bool:
@@ -54,11 +57,13 @@ class VanishedCheck:
         if (state := self._state_above(name)) == "unreadable":
             return "present"
         gone: Fate = "emptied" if state == "empty" else "gone"
-        for archive in enclosing_archives(f"{name}/"):  # An archive of images is a video itself.
+        archives = enclosing_archives(f"{name}/")  # An archive of images is a video itself.
+        if self._is_respelled(next(iter(archives), name)):
+            return "gone"
+        for archive in archives:
             stat = self.stat(archive)
-            heirs = (
-                self._heirs(archive) if not stat or part_name(posixpath.basename(archive)) else ()
-            )
+            may_be_split = not stat or part_name(posixpath.basename(archive))
+            heirs = self._heirs(archive) if may_be_split else ()
             if stat and (not heirs or archive in heirs):
                 members = self._members(archive, stat)
                 if members is None or name in members:
@@ -74,9 +79,19 @@ class VanishedCheck:
                 return "present"
             if own == "filled":
                 return gone
-        return (
-            gone if self._store.is_absent(name) else "cut off" if self._is_link(name) else "present"
-        )
+        if self._store.is_absent(name):
+            return gone
+        return "cut off" if self._is_link(name) else "present"
+
+    def _has_other_spelling(self, name: str) -> bool:
+        """Tell whether `name` is found only because SRC ignores case, as after a renaming."""
+        if (self._is_listed and self._is_listed(name)) or not self._store.stat(name):
+            return False
+        while name:
+            name, _, base = name.rpartition("/")
+            if base not in (names := self._listing(name)):
+                return base.lower() in map(str.lower, names)
+        return False
 
     def _is_link(self, name: str) -> bool:
         """Tell whether a name, or a folder above it, is a link that leads nowhere."""
@@ -120,7 +135,7 @@ def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
 
         def is_in_folder(name: str) -> bool:
             folder, _, base = name.rpartition("/")
-            return base in listing(folder)
+            return base in listing(folder) and (not folder or is_in_folder(folder))
 
         yield VanishedCheck(fetcher, is_in_folder)
         return
@@ -133,6 +148,12 @@ def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
 
 
 def _names_in(root: Store, folder: str) -> set[str]:
-    with suppress(StorageError):
-        return set(root.child(folder).list_root())
+    """Return the names in a folder, but for links that lead nowhere."""
+    with suppress(StorageError, OSError):
+        if not root.is_local:
+            return set(root.child(folder).list_root())
+        with os.scandir(root.local_path(folder)) as entries:
+            return {
+                name_of_path(e.name) for e in entries if not e.is_symlink() or os.path.exists(e)
+            }
     return set()
