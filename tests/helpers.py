@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import json
 import os
 import shlex
@@ -9,14 +10,18 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from in_process import run_in_process
+
+import vidprep
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "vidprep"]
@@ -168,6 +173,20 @@ def worker_encoding(source, process, spared=()):
         return None
 
     return wait_for(find)
+
+
+def race(sources, out):
+    """Compress several sources into `out` at once, and return those whose runs are not refused."""
+    barrier = threading.Barrier(len(sources))
+
+    def succeeds(source):
+        barrier.wait(60)
+        with suppress(vidprep.UsageError):
+            return vidprep.compress(source, out, jobs=1).ok
+        return False
+
+    with ThreadPoolExecutor(len(sources)) as threads:
+        return [*itertools.compress(sources, threads.map(succeeds, sources))]
 
 
 def counts(result):

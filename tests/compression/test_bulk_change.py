@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from helpers import archive, contents, copies, counts, records, run
+from helpers import archive, contents, copies, counts, records, run, run_json
 from videos import make, numbers
 
 import vidprep
@@ -65,8 +65,9 @@ def test_a_kept_tar_does_not_lose_most_of_its_members(clip, src, out):
     put(src, "x.tar", dict.fromkeys(NAMES, clip))
     vidprep.compress(src, out, keep_archives=True)
     put(src, "x.tar", {"another.mp4": clip})
-    with pytest.raises(vidprep.UsageError, match="14 of the 14"):
-        vidprep.compress(src, out)
+    assert vidprep.compress(src, out).vanished == 14 and len(vidprep.Clips(out)) == 15
+    with pytest.raises(vidprep.UsageError, match="14 of the 15"):
+        vidprep.prune(out)
 
 
 def test_new_times_deleted_sources_and_a_minority_of_changes_need_no_flag(clip, other, src, out):
@@ -101,20 +102,28 @@ def test_a_list_is_held_to_the_same_rule(clip, src, out):
         vidprep.prune(out, list=NAMES[:3])
     with pytest.raises(vidprep.UsageError, match="more than max_delete=0"):
         vidprep.prune(out, list=NAMES[1:], max_delete=0)
-    assert len(vidprep.prune(out, list=NAMES[:4]).outputs) == 10
+    assert len(vidprep.prune(out, list=NAMES[:8]).outputs) == 6
 
 
 @pytest.mark.parametrize(
     "scheme", ["", pytest.param("local://", marks=pytest.mark.needs("fsspec"))]
 )
-def test_an_emptied_folder_keeps_its_outputs(clip, src, out, caplog, scheme):
+def test_an_emptied_folder_keeps_its_outputs(clip, src, out, scheme):
     copies(clip, src, "a.mp4", "disk/b.mp4", "disk/b.txt", "disk/sub/c.mp4", "deleted/d.mp4")
     archive(src / "disk/x.tar", {"e.mp4": clip.read_bytes()})
     vidprep.compress(f"{scheme}{src}", out, copy_other=True)
     shutil.rmtree(src / "deleted")
     shutil.rmtree(src / "disk")
     (src / "disk").mkdir()
-    assert vidprep.prune(out).outputs == ["deleted/d.mp4"] and len(contents(out)) == 5
-    assert "1 empty source folder stay, such as disk" in caplog.text
+    result = run_json("prune", out, status=1)
+    assert result["outputs"] == ["deleted/d.mp4"] and len(contents(out)) == 5
+    assert sorted(result["held"]) == [
+        "disk/b.mp4",
+        "disk/b.txt",
+        "disk/sub/c.mp4",
+        "disk/x.tar/e.mp4",
+    ]
+    said = run("prune", out, status=1).stdout
+    assert "Nothing to prune" not in said and "--max-delete" in said
     vidprep.prune(out, max_delete=3)
     assert list(contents(out)) == ["a.mp4"]

@@ -99,7 +99,7 @@ def test_layouts_replace_each_other(video, src, out, tmp_path):
         (CLIPS | {"keep_names": True}, [f"{stem}.avi" for stem in STEMS]),
         ({}, ["b.mp4"]),
     ]:
-        assert vidprep.compress(src, out, overwrite=True, **settings).ok
+        assert vidprep.compress(src, out, overwrite=True, **{"profile": "clip4clip"} | settings).ok
         assert sorted(contents(out)) == names == sorted(r["output"] for r in records(out))
 
 

@@ -6,7 +6,18 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import archive, by_source, contents, copies, counts, kinds, records, run, timeless
+from helpers import (
+    archive,
+    by_source,
+    contents,
+    copies,
+    counts,
+    kinds,
+    records,
+    run,
+    run_json,
+    timeless,
+)
 from videos import make, numbers
 
 import vidprep
@@ -151,7 +162,20 @@ def test_a_rerun_that_names_no_recipe_continues_with_the_outputs_own(clip, src, 
     assert len(set(contents(out).values())) == 1
     with pytest.raises(vidprep.UsageError, match="another recipe"):
         vidprep.compress(src, out, profile="clip4clip")
-    assert counts(vidprep.compress(src, out, overwrite=True)) == (2, 0, 0)
+    assert counts(vidprep.compress(src, out, overwrite=True)) == (0, 2, 0)
+    assert counts(vidprep.compress(src, out, profile="clip4clip", overwrite=True)) == (2, 0, 0)
+
+
+def test_a_flag_changes_only_its_own_key_of_the_outputs_recipe(clip, out):
+    before = vidprep.compress(clip, out, profile="smolvlm2")
+    after = run_json("compress", clip, "-o", out, "--keep-audio", "--overwrite")
+    assert after["recipe"] == before.recipe | {"keep_audio": True}
+    assert (after["profile"], after["compressed"]) == (before.profile, 1)
+
+
+def test_a_flag_that_takes_one_value_refuses_two(clip, out):
+    done = run("compress", clip, "-o", out, "--fps", 2, "--fps", 4, status=2)
+    assert "--fps" in done.stderr and not out.exists()
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "other.mp4"])

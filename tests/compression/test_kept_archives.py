@@ -90,14 +90,15 @@ def test_a_rerun_follows_the_source_and_never_leaves_less(samples, src, out):
     archive(src / "x.tar", samples | {"./z.webm": b"", "./z.json": b"of another video"})
     assert vidprep.compress(src, out).kept == 1 and contents(out) == first
     archive(src / "x.tar", {})
-    assert "lost all its videos" in run("compress", src, "-o", out, status=2).stderr
+    assert "no videos found" in run("compress", src, "-o", out, status=2).stderr
     assert contents(out) == first
     del samples["./z.webm"]
-    archive(src / "x.tar", samples | {"d/ep0.txt": b"new"})
-    assert run_json("prune", out)["sources"] == []
+    archive(src / "x.tar", samples | {"d/ep0.txt": b"new", "./z.json": b"of another video"})
     again = vidprep.compress(src, out)
-    assert (counts(again), again.vanished, again.copied) == ((0, 2, 0), 0, 3)
-    assert members(out / "x.tar")["d/ep0.txt"] == b"new" and len(kinds(out)) == 2
+    assert (counts(again), again.vanished, len(kinds(out))) == ((0, 2, 0), 1, 3)
+    assert members(out / "x.tar")["d/ep0.txt"] == b"new" and vidprep.Clips(out)[2]
+    assert members(out / "x.tar")["./z.json"] == samples["./z.json"]
+    assert run_json("prune", out)["sources"] == ["x.tar/z.webm"] and len(kinds(out)) == 2
     assert vidprep.verify(out).ok
 
 

@@ -57,7 +57,7 @@ def test_a_shorter_source_and_another_layout_leave_no_stale_chunk(src, out, name
     vidprep.compress(src, out, chunk=1, keep_names=True)
     assert sorted(contents(out)) == [f"{name}/{n}{name[-4:]}" for n in (0, 1)]
     assert len(records(out)) == 2
-    vidprep.compress(src, out, overwrite=True, keep_names=True)
+    vidprep.compress(src, out, profile="clip4clip", overwrite=True, keep_names=True)
     assert list(contents(out)) == [name] and by_source(out)[name]["span"] is None
 
 

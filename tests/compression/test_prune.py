@@ -81,8 +81,9 @@ def test_what_only_cannot_be_reached_is_not_gone(clip, src, out, tmp_path):
     vidprep.compress(src, out)
     shutil.rmtree(tmp_path / "disk")
     (src / "locked").chmod(0)
-    result = run_json("prune", out, prefix=UNPRIVILEGED)
+    result = run_json("prune", out, prefix=UNPRIVILEGED, status=1)
     (src / "locked").chmod(0o755)
+    assert result["held"] == ["d.mp4", "linked/c.mp4"]
     assert result["sources"] == [] and len(contents(out)) == 4
 
 

@@ -65,6 +65,7 @@ def test_overwrite_removes_outputs_only_for_a_replacement_or_a_bad_source(src, o
     video = make(src / "a.avi", frames=60)
     run("compress", src, "-o", out, "--keep-names", *LAYOUTS[old])
     redo = ("compress", src, "-o", out, "--keep-names", "--fps", 2, "--overwrite", *LAYOUTS[new])
+    redo += ("--profile", "clip4clip")
     before = state(out)
     video.chmod(0)
     result = run_json(*redo, status=1, prefix=UNPRIVILEGED)
@@ -128,7 +129,7 @@ def test_a_users_file_among_the_chunks_keeps_them_all(src, out):
     vidprep.compress(src, out, chunk=1)
     (out / "a.mp4/notes.txt").write_text("mine")
     before = state(out)
-    result = vidprep.compress(src, out, overwrite=True)
+    result = vidprep.compress(src, out, profile="clip4clip", overwrite=True)
     assert "a.mp4/notes.txt is in the way" in result.failure_examples["name-conflict"]
     assert state(out) == before
 

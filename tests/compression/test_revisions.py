@@ -28,7 +28,7 @@ def test_a_bare_name_resumes_an_older_revision(clip, out, again, is_from_the_rel
         (out / "vidprep.json").write_text(json.dumps(header))
     assert counts(vidprep.compress(clip, out, size=64, **again)) == (0, 1, 0)
     vidprep.compress(clip, out, size=96, overwrite=True)
-    assert made_with(out) == "clip4clip@1"
+    assert vidprep.compress(clip, out, profile="clip4clip", size=96).profile == "clip4clip@1"
 
 
 def test_a_revision_changes_only_when_it_is_named_with_overwrite(clip, out):
@@ -46,7 +46,7 @@ def test_a_key_that_a_file_leaves_out_means_what_it_meant_in_the_release(clip, t
     vidprep.compress(clip, tmp_path / "file", profile=profile)
     vidprep.compress(clip, tmp_path / "first", profile="clip4clip@1")
     assert contents(tmp_path / "file") == contents(tmp_path / "first")
-    assert vidprep.compress(clip, tmp_path / "file", overwrite=True).profile == "clip4clip@2"
+    assert vidprep.compress(clip, tmp_path / "file", overwrite=True).profile == "mine.toml"
 
 
 def test_an_unknown_revision_is_refused_with_those_that_exist(clip, out):

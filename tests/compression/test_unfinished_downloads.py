@@ -162,7 +162,8 @@ def test_a_kept_tar_keeps_a_last_caption_that_is_lost_in_the_padding(clip, src, 
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         end = getattr(tar.getmember("0.txt"), place)
     (src / "x.tar").write_bytes(data[:end].ljust(len(data), b"\0"))
-    assert "damaged-archive" in vidprep.compress(src, out).failures and contents(out) == before
+    vidprep.compress(src, out)
+    assert contents(out) == before
 
 
 @pytest.mark.parametrize("kind", ["x.tar", "x.tar.gz", "x.zip", "kept.tar", "lmdb"])
@@ -227,7 +228,8 @@ def test_a_member_that_long_padding_may_hide_is_pruned_only_when_asked(clip, src
             ["tar", "-b333", "-cf", src / "x.tar", *names.split()], cwd=folder, check=True
         )
         assert vidprep.compress(src, out).ok
-    assert vidprep.prune(out).outputs == []
+    assert vidprep.compress(src, out, strict=True).failures == {"damaged-archive": 1}
+    assert vidprep.prune(out).held == ["x.tar/c.mp4"]
     assert vidprep.prune(out, max_delete=1).outputs == ["x/c.mp4"]
 
 

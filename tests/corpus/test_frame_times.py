@@ -26,6 +26,11 @@ def source_frames(src):
         return [round(frame.time * 30) for frame in container.decode(video=0)]
 
 
+def as_in_0_2(record):
+    added = ("source_times", "archive_mtime", "lost_audio", "archive_bytes", "archive")
+    return {key: record[key] for key in record if key not in added}
+
+
 def shown(item):
     return [number_of(frame) for frame in item["frames"]]
 
@@ -75,7 +80,7 @@ def test_a_clip_steps_on_the_sources_own_frames(source_frames, src, out):
 
 def test_segments_of_earlier_releases_gain_their_times(source_frames, src, out, tmp_path):
     vidprep.compress(src, out, fps="source", **SEGMENTS)
-    outputs, lines = contents(out), (record | {"source_times": None} for record in records(out))
+    outputs, lines = contents(out), map(as_in_0_2, records(out))
     (out / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     for journal in out.glob(".vidprep-*.jsonl"):
         journal.unlink()
@@ -92,7 +97,7 @@ def test_an_earlier_segment_after_a_few_dropped_frames_gains_its_times(src, out)
     listed = {"list": [{"video": "a", "s": 5.02, "e": 7}], "start_column": "s", "end_column": "e"}
     vidprep.compress(src, out, fps="source", **listed)
     (record,) = records(out)
-    (out / "manifest.jsonl").write_text(json.dumps(record | {"source_times": None}) + "\n")
+    (out / "manifest.jsonl").write_text(json.dumps(as_in_0_2(record)) + "\n")
     for journal in out.glob(".vidprep-*.jsonl"):
         journal.unlink()
     assert counts(vidprep.compress(src, out, **listed)) == (0, 1, 0)

@@ -8,7 +8,7 @@ import sys
 import tarfile
 
 import pytest
-from helpers import archive, contents, copies, run, run_json
+from helpers import archive, contents, copies, packed, run, run_json
 from videos import make, numbers
 
 import vidprep
@@ -70,14 +70,14 @@ def test_each_of_a_sample_s_two_videos_keeps_its_field(clip, src, out, tmp_path,
 
 @pytest.mark.parametrize("exclude", [[], ["*.mp4"]])
 def test_a_field_means_the_same_throughout_a_kept_tar(clip, src, out, exclude):
-    for names, due in (
-        (["0.mkv", "0.mp4", "1.mkv"], ["0.mkv", "0.mp4", "1.mkv"]),
-        (["0.mkv", "1.mkv"], ["0.mp4", "1.mp4"]),
-    ):
+    for names in (["0.mkv", "0.mp4", "1.mkv"], ["0.mkv", "1.mkv"]):
         archive(src / "s.tar", dict.fromkeys(names, clip.read_bytes()))
         assert vidprep.compress(src, out, keep_archives=True, exclude=exclude).ok
-        with tarfile.open(out / "s.tar") as tar:
-            assert tar.getnames() == due
+        assert [*packed(out)] == ["0.mkv", "0.mp4", "1.mkv"]
+    vidprep.prune(out)
+    assert [*packed(out)] == ["0.mkv", "1.mkv"]
+    archive(src / "s.tar", dict.fromkeys(["0.mkv", "1.mkv"], clip.read_bytes()))
+    assert vidprep.compress(src, out).ok and [*packed(out)] == ["0.mp4", "1.mp4"]
     assert vidprep.verify(out).ok and len(vidprep.Clips(out)) == 2
 
 

@@ -52,7 +52,7 @@ def selected(named, saved, tmp_path):
         assert plan.failure_examples == {}
         ids = sorted(source[:-4] for source, _ in plan.planned)
         assert vidprep.remap(out, file, tmp_path / f"new-{name}", **settings).dropped == 0
-        vidprep.prune(out, list=file, **settings)
+        vidprep.prune(out, list=file, max_delete=10, **settings)
         assert sorted(path.stem for path in out.glob("*.mp4")) == ids
         return ids
 

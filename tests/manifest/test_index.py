@@ -7,10 +7,14 @@ import msgspec
 import pytest
 
 from vidprep.manifest.index import open_index
-from vidprep.manifest.records import Record, failure, new_record
+from vidprep.manifest.records import Failed, Gone, failure, new_record
 from vidprep.storage.local import LocalStore
 
 RUN = "00000000-1-00000000"
+
+
+def record(source, **fields):
+    return Failed(source=source, status="failed", error=failure("html", "a page"), **fields)
 
 
 def write(folder, name, *records):
@@ -28,19 +32,17 @@ def indexed(folder, **options):
 
 @pytest.mark.parametrize("times", [(1, 2, 3), (5, 5, 5)])
 def test_the_order_of_the_journals_does_not_matter(tmp_path, times):
-    rivals = [
-        Record(source="a", status="ok", written=t, recipe=f"{n}") for n, t in enumerate(times)
-    ]
+    rivals = [record("a", written=t, recipe=f"{n}") for n, t in enumerate(times)]
     for order in itertools.permutations(rivals):
-        for number, record in enumerate(order):
-            write_journal(tmp_path, number, record)
+        for number, rival in enumerate(order):
+            write_journal(tmp_path, number, rival)
         assert indexed(tmp_path) == [rivals[-1]]
 
 
 def test_each_span_is_a_key_and_a_retirement_removes_only_its_own(tmp_path):
     spans = [None, (0, 5), (0, 10), (5, 10)]
-    records = [Record(source="a", status="ok", span=span) for span in spans]
-    retirement = Record(source="a", status="retired", span=(0, 10), written=1)
+    records = [record("a", span=span) for span in spans]
+    retirement = Gone(source="a", status="retired", span=(0, 10), written=1)
     write_journal(tmp_path, 0, retirement, *reversed(records))
     assert [record.span for record in indexed(tmp_path)] == [None, (0, 5), (5, 10)]
     with open_index(LocalStore(str(tmp_path))) as index:
@@ -50,24 +52,24 @@ def test_each_span_is_a_key_and_a_retirement_removes_only_its_own(tmp_path):
 
 def test_a_name_that_is_not_utf8_differs_from_its_escaped_spelling(tmp_path):
     raw = os.fsdecode(b"caf\xe9")
-    lost = new_record(raw, status="failed", error=failure("missing", "gone"))
-    write_journal(tmp_path, 0, lost, Record(source="caf%E9", status="ok"))
+    lost = new_record(Failed, raw, status="failed", error=failure("missing", "gone"))
+    write_journal(tmp_path, 0, lost, record("caf%E9"))
     with open_index(LocalStore(str(tmp_path))) as index:
         assert index.records_of(raw) == [lost] and len(list(index.records())) == 2
         assert (index.failed_with("missing", "empty"), index.failed_with("empty")) == ([raw], [])
 
 
 def test_a_damaged_line_is_reported_and_a_torn_last_one_is_not(tmp_path, caplog):
-    good = b'{"source":"a","status":"ok"}\n'
+    good = msgspec.json.encode(record("a")) + b"\n"
     (tmp_path / "manifest.jsonl").write_bytes(good + b'{"source":"b","sta')
     assert len(indexed(tmp_path)) == 1 and not caplog.text
-    (tmp_path / "manifest.jsonl").write_bytes(b"\xff junk\n" + good)
+    (tmp_path / "manifest.jsonl").write_bytes(b'\xff junk\n{"source":"c","status":"ok"}\n' + good)
     assert len(indexed(tmp_path)) == 1 and "a damaged line of manifest.jsonl" in caplog.text
 
 
 def test_a_journal_that_may_still_grow_is_read_and_not_offered_for_removal(tmp_path):
-    write_journal(tmp_path, 0, Record(source="a", status="ok"))
-    write_journal(tmp_path, 1, Record(source="b", status="ok"), state="open")
+    write_journal(tmp_path, 0, record("a"))
+    write_journal(tmp_path, 1, record("b"), state="open")
     with open_index(LocalStore(str(tmp_path))) as index:
         assert len(list(index.records())) == 2
         assert [journal.state for journal in index.journals] == ["done"]
@@ -80,6 +82,6 @@ def test_a_journal_that_is_renamed_after_the_listing_is_still_read(tmp_path):
                 os.rename(tmp_path / name, tmp_path / name.replace("-open-", "-done-"))
             return super().open(name, *rest)
 
-    write_journal(tmp_path, 0, Record(source="a", status="ok"), state="open")
+    write_journal(tmp_path, 0, record("a"), state="open")
     with open_index(RacingStore(str(tmp_path))) as index:
         assert [record.source for record in index.records()] == ["a"]

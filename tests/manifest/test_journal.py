@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 from helpers import copies, records
 
@@ -11,7 +12,7 @@ import vidprep
 from vidprep.manifest import journal as journal_module
 from vidprep.manifest.journal import Journal, list_journals, unfinished_runs
 from vidprep.manifest.merge import merge_journals, read_records
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Failed, failure
 from vidprep.storage.local import LocalStore
 from vidprep.storage.locations import open_store
 from vidprep.storage.own_files import new_run_id
@@ -44,7 +45,7 @@ def store(request, tmp_path):
 
 
 def record(name):
-    return Record(source=name, status="ok")
+    return Failed(source=name, status="failed", error=failure("html", "a page"))
 
 
 def sources(store):
@@ -126,7 +127,7 @@ def test_a_merge_leaves_the_open_journal_of_a_live_run(local, tmp_path):
 def test_a_merge_takes_the_journal_of_a_run_that_died_here(local):
     script = "from vidprep.storage.own_files import new_run_id; print(new_run_id())"
     dead = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
-    local.write(f".vidprep-open-{dead}-0.jsonl", b'{"source":"a","status":"ok"}\n{"sou')
+    local.write(f".vidprep-open-{dead}-0.jsonl", msgspec.json.encode(record("a")) + b'\n{"sou')
     merge_journals(local)
     assert (sources(local), states(local)) == (["a"], ["base"])
 

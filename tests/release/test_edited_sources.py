@@ -51,4 +51,4 @@ def test_a_record_without_a_hash_still_guards_against_a_preallocated_download():
     before, source = contents("out/whole"), Path("src/cut-open-gop.avi")
     source.write_bytes(source.read_bytes()[:12000].ljust(source.stat().st_size, b"\0"))
     assert vidprep.compress("src", "out/whole", list=[source.name]).kept == 1
-    assert contents("out/whole") == before
+    assert contents("out/whole")["cut-open-gop.mp4"] == before["cut-open-gop.mp4"]

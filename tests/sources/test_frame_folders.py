@@ -152,12 +152,12 @@ def test_any_change_of_an_image_is_noticed_and_a_shorter_folder_keeps_its_output
     for change, due in (
         (lambda: write(src, {"a/11.png": image(99, "png")}), [1, 99, 21]),
         (lambda: write(src, images("a/{}.png", [31])), [1, 99, 21, 31]),
-        ((src / "a/21.png").unlink, [1, 99, 20, 31]),
     ):
         change()
         assert vidprep.compress(src, out).compressed == 1 and numbers(out / "a.mp4") == due
-    (src / "a/31.png").unlink()
-    assert vidprep.compress(src, out).kept == 1 and numbers(out / "a.mp4") == due
+    for lost in ("a/21.png", "a/31.png"):
+        (src / lost).unlink()
+        assert vidprep.compress(src, out).kept == 1 and numbers(out / "a.mp4") == due
     write(src, images("b/{}.png", [1, 2])), shutil.rmtree(src / "a")
     assert vidprep.prune(out).outputs == ["a.mp4"]
 

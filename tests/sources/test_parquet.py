@@ -165,6 +165,13 @@ def test_a_rows_number_stays_taken_without_its_output(src, out, videos):
         assert vidprep.compress(src, out).failures == {"name-conflict": 2}
 
 
+def test_a_row_that_never_had_an_output_may_be_mended(src, out, videos):
+    write(src, {"x.parquet": parquet({"video": [videos[0], videos[1][:200]]})})
+    assert counts(vidprep.compress(src, out)) == (1, 0, 1)
+    write(src, {"x.parquet": parquet({"video": videos[:2]})})
+    assert counts(vidprep.compress(src, out)) == (1, 1, 0)
+
+
 def test_a_copy_or_new_labels_are_still_the_same_videos(src, out, videos):
     vidprep.compress(write(src, labelled(videos, range(3))), out)
     write(

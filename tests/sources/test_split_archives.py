@@ -124,6 +124,12 @@ def test_the_bytes_tell_whole_shards_from_parts_cut_at_a_member(src, out, whole,
     assert contents(tmp_path / "joined/x") == contents(whole[0] / "out")
 
 
+def test_parts_that_pass_for_shards_get_advice_on_their_names(src, out, whole):
+    tar = whole[1]["tar"]
+    write(src, in_parts(tar, ["x_part00.tar", "x_part01.tar"], tar.index(NAMES[2].encode())))
+    assert "x.tar.00" in vidprep.compress(src, out).failure_examples["damaged-archive"]
+
+
 MISHAPS = {
     "cut": lambda data: data[: len(data) // 1024 * 512],
     "cut at a member": lambda data: data[: data.find(NAMES[2].encode())],

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import archive, contents, copies, kinds, run
+from helpers import archive, contents, copies, kinds, packed, run
 from published import write
 from videos import make, numbers
 
@@ -34,6 +34,47 @@ def test_two_names_that_out_takes_for_one_are_a_conflict(src, out, tmp_path, sha
         assert numbers(out / output)[0] == (
             100 if twins[source.removeprefix("x.tar/")] is first else 200
         )
+
+
+@pytest.fixture
+def ignoring_case(tmp_path):
+    from sftp_server import serving
+
+    with serving(tmp_path, ignore_case=True) as url:
+        yield url
+
+
+@pytest.mark.slow
+@pytest.mark.needs("asyncssh", "paramiko")
+def test_a_folder_may_be_renamed_to_another_case(clip, src, out, ignoring_case):
+    copies(clip, src, "Dog/1.mp4", "cat/1.mp4")
+    places = f"{ignoring_case}/src", f"{ignoring_case}/out"
+    run("compress", places[0], "-o", places[1], prefix=[])
+    (src / "Dog").rename(src / "dog")
+    run("prune", places[1], "--source", places[0], prefix=[])
+    run("compress", places[0], "-o", places[1], prefix=[])
+    assert sorted(map(str.lower, contents(out))) == ["cat/1.mp4", "dog/1.mp4"] == sorted(kinds(out))
+
+
+@pytest.mark.slow
+@pytest.mark.needs("asyncssh", "paramiko")
+def test_a_kept_tar_never_replaces_its_twin(clip, src, out, ignoring_case):
+    for name in ("A", "a"):
+        archive(src / f"{name}.tar", {f"{name}.mp4": clip.read_bytes()})
+    flags = "--keep-archives", "--overwrite"
+    run("compress", src, "-o", f"{ignoring_case}/out", *flags, prefix=[], status=1)
+    assert [*packed(out)] == [each.output[6:] for each in vidprep.Manifest(out) if each.output]
+    assert len(packed(out)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.needs("asyncssh", "paramiko")
+def test_prune_spares_a_file_that_has_two_records(clip, src, out, ignoring_case):
+    vidprep.compress(copies(clip, src, "A.mp4", "a.mp4"), out)
+    (out / "A.mp4").unlink()  # As an earlier release left it.
+    (src / "A.mp4").unlink()
+    run("prune", f"{ignoring_case}/out", prefix=[])
+    assert [*contents(out)] == ["a.mp4"] == [*kinds(out)]
 
 
 def test_names_that_differ_in_case_are_two_on_other_storage(clip, src, out):

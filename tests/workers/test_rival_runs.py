@@ -1,10 +1,10 @@
-"""Of two runs that start at once with different recipes, at least one ends in an error."""
+"""Of two runs that start at once with different recipes or sources, one ends in an error."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import copies, records
+from helpers import contents, copies, race, records
 
 import vidprep
 from vidprep.manifest.header import claimed
@@ -36,6 +36,14 @@ def test_only_one_recipe_gets_into_out(clip, src, out, rival, attempt):
     assert sorted(at_once(copies(clip, src, *NAMES), out, {"fps": 3}, rival)) == [False, True]
     assert len({(each["recipe"], each["span"] is None) for each in records(out)}) == 1
     assert not list(out.glob(".vidprep-claim-*"))
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_only_one_dataset_gets_into_out(clip, src, out, attempt):
+    splits = [copies(clip, src / split, "a.mp4", f"{split}.mp4") for split in ("train", "val")]
+    (winner,) = race(splits, out)
+    assert sorted(contents(out)) == ["a.mp4", f"{winner.name}.mp4"]
+    assert vidprep.status(out).source == str(winner)
 
 
 def test_shards_of_one_recipe_all_go_on(clip, src, out):

@@ -204,7 +204,7 @@ def _settle_recipe(
             )
     if recipe.vf or recipe.tonemap:
         options = replace(options, engine="ffmpeg")
-    return with_flags(recipe, keys), options, stored.profile or FIRST_RELEASE
+    return with_flags(recipe, keys), options, stored.profile
 
 
 def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) -> None:
@@ -263,7 +263,8 @@ def _carry_out(
         selection.on_found = stored.index.mark_seen
         selection.on_video = side_files.note_video if has_side_files else None
 
-        work = Resume(run, stored).work(selection.find(), videos)  # 1. Find. 2. Plan.
+        found = recorder.opening(selection.find())  # 1. Find.
+        work = Resume(run, stored).work(found, videos)  # 2. Plan.
         if has_side_files:
             work = side_files.work(work)
         work = dispatcher.carry_out(work)  # 3. Encode, settle and commit, in a worker: work.py.

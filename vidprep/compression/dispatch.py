@@ -64,8 +64,6 @@ class Dispatcher:
     def carry_out(self, works: Iterable[Work]) -> Iterator[Work]:
         """Yield each Work as it comes. If it has a job, yield it again with that job's outcome."""
         for work in works:
-            if work.item:
-                self._recorder.open()
             yield work
             if work.job:
                 yield from self._start(work.job)

@@ -195,26 +195,14 @@ class _Tar:
         self, found: list[Member], earlier: dict[str, Member]
     ) -> tuple[list[Member], dict[str, str], set[str]]:
         """Return the new tar's members, each video's name in it, and the names gone from SRC."""
-        names, run = {member.name for member in found}, self._run
+        names = {member.name for member in found}
         if not names >= self._done.keys():
             raise SourceChanged
-        videos = self._videos | {name for name in names if run.options.exclude and is_video(name)}
-        # With `K.gif` beside `K.mp4`, only their own extensions keep the fields apart.
-        has_namesakes = len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
-        outputs = {
-            name: name_in_tar(name, keep_names=run.recipe.keep_names or has_namesakes)
-            for name in self._done
-        }
         renewed = {old.output_name for name, old in self._old.items() if name in names}
-        gone = {
-            name: old.output_name
-            for name, old in self._old.items()
-            if name not in names and old.output_name in earlier
-        }
-        if taken := set(gone.values()) & {*outputs.values(), *names}:
-            raise VideoError("name-conflict", f"{min(taken)} is of a video that is gone; prune it")
         side_files = {name: member for name, member in earlier.items() if name not in renewed}
         leftovers = [member for name, member in side_files.items() if name not in names]
+        outputs, gone = self._output_names(names, {member.name for member in leftovers})
+        orphaned = set(map(sample_key, gone)) - set(map(sample_key, outputs))
         members, seen = [], set[str]()
         for member in found:
             is_left_out = sample_key(member.name) in self._culprits and not member.info.isdir()
@@ -223,6 +211,10 @@ class _Tar:
             if member.name in outputs:
                 seen.add(member.name)
                 member = self._output(member, outputs[member.name], earlier)
+            elif sample_key(member.name) in orphaned:  # It must match the video that stays.
+                if member.name not in side_files:
+                    continue
+                member = earlier[member.name]
             elif member.name in side_files and member.info.isreg():
                 member = member._replace(open=partial(self._whole, member, earlier[member.name]))
             members.append(member)
@@ -233,6 +225,24 @@ class _Tar:
             member for _, member in sorted([*enumerate(members), *places], key=itemgetter(0))
         ]
         return ordered, outputs | gone, {member.name for member in leftovers}
+
+    def _output_names(
+        self, found: set[str], leftovers: set[str]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the name in the new tar of each `found` video, and of each that is gone."""
+        gone = {name: old.output_name for name, old in self._old.items() if name not in found}
+        gone = {name: output for name, output in gone.items() if output in leftovers}
+        videos = self._videos | gone.keys() | set(filter(is_video, leftovers - {*gone.values()}))
+        videos |= set(filter(is_video, found)) if self._run.options.exclude else set()
+        # With `K.gif` beside `K.mp4`, only their own extensions keep the fields apart.
+        has_namesakes = len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
+        keep_names = self._run.recipe.keep_names or has_namesakes
+        outputs = {name: name_in_tar(name, keep_names=keep_names) for name in self._done}
+        taken, changed = {*outputs.values(), *found}, set(map(sample_key, self._paths))
+        for name, output in gone.items():
+            if output in taken or sample_key(name) in changed:
+                raise VideoError("name-conflict", f"{name} is gone from a changed sample; prune it")
+        return outputs, gone
 
     def _whole(self, member: Member, old: Member) -> IO[bytes]:
         """Open a side file, or raise VideoError if it may not replace its `old` copy."""

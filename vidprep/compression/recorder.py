@@ -1,10 +1,10 @@
 """The writing of a run's header and records to OUT, and the merge of the manifest at its end."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -31,6 +31,7 @@ from vidprep.storage.own_files import (
 )
 from vidprep.version import __version__
 
+T = TypeVar("T")
 _TOUCH_SECONDS = 3600
 
 
@@ -75,6 +76,12 @@ class Recorder:
                 self._update_header(check_no_rival(run, is_new=True))
         self._is_open = True
         self._remove_temporary_files()
+
+    def opening(self, found: Iterable[T]) -> Iterator[T]:
+        """Yield what is `found`, once OUT has the header that shows whether it ignores case."""
+        for each in found:
+            self.open()
+            yield each
 
     def _update_header(self, stored: Header | None) -> None:
         wanted = header_for(self._run)

@@ -11,7 +11,7 @@ from itertools import islice
 
 from vidprep.compression.job import Run
 from vidprep.compression.rules import is_bulk_change
-from vidprep.errors import UsageError, VideoError
+from vidprep.errors import StorageError, UsageError, VideoError
 from vidprep.manifest.header import Header
 from vidprep.manifest.index import ManifestIndex, open_index
 from vidprep.manifest.journal import unfinished_runs
@@ -82,10 +82,12 @@ def _changed_in_sample(index: ManifestIndex, finder: SourceFinder) -> tuple[int,
     changed = drawn = 0
     for record in islice(only_done(index.records_at_random()), _SAMPLE):
         if (key := (record.source, record.source_sha256)) not in verdicts:
-            source = None if has_same_archive(record, stat) else finder.find(record.source_name)
-            verdicts[key] = source is not None and _has_changed(
-                finder, source, record, trusts_times=True
-            )
+            try:
+                source = None if has_same_archive(record, stat) else finder.find(record.source_name)
+            except StorageError:  # As in a forbidden folder, which the run will report.
+                finder.root.check_reachable()
+                continue
+            verdicts[key] = bool(source and _has_changed(finder, source, record, trusts_times=True))
         changed, drawn = changed + verdicts[key], drawn + 1
         if drawn - 2 * changed >= _CLEAR_LEAD:
             break

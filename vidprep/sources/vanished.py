@@ -85,7 +85,7 @@ class VanishedCheck:
 
     def _has_other_spelling(self, name: str) -> bool:
         """Tell whether `name` is found only because SRC ignores case, as after a renaming."""
-        if (self._is_listed and self._is_listed(name)) or not self._store.stat(name):
+        if (self._is_listed and self._is_listed(name)) or self._is_absent(name):
             return False
         while name:
             name, _, base = name.rpartition("/")
