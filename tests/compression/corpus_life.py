@@ -196,15 +196,16 @@ class CorpusLife(RuleBasedStateMachine):
             seen.update(compressed=result.compressed, kept=result.kept)
             seen.update(changed=result.failures.get("changed", 0))
             if shard is None and {"name-conflict", "changed"}.isdisjoint(result.failures):
-                self._check_is_current(sound)
+                self._check_is_current(sound, overwrite)
 
-    def _check_is_current(self, sources):
+    def _check_is_current(self, sources, overwrite):
         manifest = vidprep.Manifest(self.out)
         for source in sources:
             first = next(record for record in manifest if record.source == source)
             number = self.content[source if source in NAMES else source.rpartition("/")[0]]
             number = (number + source.endswith("/b.mp4")) % len(FRAMES)
-            assert numbers(manifest.path(first))[0] == 100 * number
+            may_be_cut = source == FOLDER and FRAMES[number] < first.before.frames and not overwrite
+            assert may_be_cut or numbers(manifest.path(first))[0] == 100 * number, source
 
     @rule(number=st.sampled_from(range(len(FRAMES))))
     def swap_the_archive_during_a_run(self, number):
@@ -264,6 +265,8 @@ class CorpusLife(RuleBasedStateMachine):
     @rule(dry_run=st.booleans())
     def prune(self, dry_run):
         gone = self.good.keys() - self._sources(self.content)
+        if self.content.get(PARQUET, 0) is None and PARQUET not in self.unreadable:
+            gone |= self.good.keys() & self._sources([PARQUET])  # Its rows are null.
         # An empty folder may be a mount point.
         folders = {source: (self.src / source.partition(".")[0]).parent for source in gone}
         gone = {source for source in gone if any(folders[source].iterdir())}
@@ -315,7 +318,7 @@ class CorpusLife(RuleBasedStateMachine):
                 assert source in self.may_shrink or lengths[source] >= self.lengths[source]
                 assert source in good
             else:
-                assert good.get(source) == outputs
+                assert good.get(source) == outputs, source
         if self.own_caption:
             assert (self.out / "b.txt").read_text() == self.own_caption
         self.good, self.lengths = good, lengths
