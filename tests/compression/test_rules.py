@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 from helpers import ROOT
+from msgspec.structs import replace
 
 from vidprep.compression import rules
 from vidprep.compression.rules import Facts, Wholeness, may_remove, plan, settle
@@ -30,8 +31,8 @@ class Case(NamedTuple):
 CASES = {
     "Is new, or its output is lost": Case(RECORDED, Facts("nothing")),
     "Is unchanged": Case(RECORDED),
-    "Has a new modification time, and the same hash": Case(RECORDED._replace(mtime=2.0)),
-    "Has changed, and is whole": Case(RECORDED._replace(mtime=2.0, sha256="new")),
+    "Has a new modification time, and the same hash": Case(Version(100, 2.0, sha256="old")),
+    "Has changed, and is whole": Case(Version(100, 2.0, sha256="new")),
     "Has changed, and may be unfinished": Case(facts=Facts("ours", is_doubted=True)),
     "Has changed, and is no longer a video": Case(facts=Facts("ours", "source")),
     "Has changed, but is unreadable or crashes the worker": Case(facts=Facts("ours", "machine")),
@@ -49,7 +50,7 @@ def verdict(recorded, case, overwrite):
     """Ask the rules in the order in which a run does."""
     if case.fate != "present":
         return "keep"
-    listed = case.found._replace(sha256=None)  # A listing has no hash.
+    listed = replace(case.found, sha256=None)  # A listing has no hash.
     step = plan(
         compare(recorded, listed),
         is_current=case.facts.present != "nothing",

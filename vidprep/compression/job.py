@@ -47,6 +47,9 @@ class Outcome(NamedTuple):
     """The source and the temporary path of each output that waits to be packed into a tar."""
 
 
+ONE_SKIPPED = Outcome(skipped=1)
+
+
 def joined(outcomes: Sequence[Outcome]) -> Outcome:
     fields: list[Any] = [
         sum(values) if name == "skipped" else [each for own in values for each in own]

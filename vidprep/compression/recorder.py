@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from vidprep.compression.job import Run, Work
+from vidprep.compression.job import ONE_SKIPPED, Run, Work
 from vidprep.compression.output_check import check_no_rival, header_for, recipe_differences
 from vidprep.compression.result import Summary
 from vidprep.compression.stored import Stored
@@ -120,12 +120,16 @@ class Recorder:
     def add(self, works: Iterable[Work]) -> None:
         """Write each outcome's lines to the journal, count them, and log its warnings."""
         for item, job, outcome in works:
+            if item and not job and (settled := self.failed_redos.settle(item.name)):
+                self._write(settled)
+            if outcome is ONE_SKIPPED:
+                self.summary.skipped += 1
+                continue
             lines = [*outcome.records, *outcome.notes]
             if lines and self.updates_index:
                 self._stored.index.add(lines)
-            settled = self.failed_redos.settle(item.name) if item and not job else ()
-            if lines or settled or outcome.failed_redos:
-                self._write([*lines, *settled, *self.failed_redos.add(outcome.failed_redos)])
+            if lines or outcome.failed_redos:
+                self._write([*lines, *self.failed_redos.add(outcome.failed_redos)])
             self.summary.add(outcome)
             for record in outcome.failed_redos:  # The manifest does not list these.
                 message = "%s failed, and keeps its earlier output: %s"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from vidprep.compression.job import Job, Outcome, Run, Work, of_failures
+from vidprep.compression.job import ONE_SKIPPED, Job, Outcome, Run, Work, of_failures
 from vidprep.compression.rules import Step, plan
 from vidprep.compression.stored import Stored
 from vidprep.corpus.naming import base_name
@@ -49,33 +49,43 @@ class Resume:
 
     def _video(self, source: Source, spans: Spans) -> Work:
         """Return a job for the spans with a missing or stale output, and count the others."""
-        layout, names, found = self._layout, self._names, found_version(source)
-        previous = self._index.records_of(source.name)
-        own = [record for record in previous if not names.is_anothers(source, record)]
-        base = names.assign(source, own, in_tar=layout.keeps_in_tar(source))
+        previous, found = self._index.records_of(source.name), found_version(source)
+        own = self._names.own_records(source, previous)
+        base = self._names.assign(source, own, in_tar=self._layout.keeps_in_tar(source))
         if isinstance(base, Problem):
             return Work(source, None, self._problem(base, spans, own))
         steps: dict[Span | None, Step] = {}
-        intact, known = {}, None
+        intact: dict[Span | None, Done] = {}
         for old in own:
             if isinstance(old, Done) and self._stored.has_output(old):
                 intact[old.span] = old
-            steps[old.span] = step = plan(
+            steps[old.span] = plan(
                 compare(recorded_version(old), found),
                 is_current=old.span in intact and self._has_settings(old, base),
                 holds_name=source.is_named_by_row and _may_be_in_a_list(old),
                 overwrite=self._options.overwrite,
             )
-            if step == "refuse":
-                advice = f"to renumber, add {option('overwrite', True)}"
-                moved = Problem(
-                    source.name, "name-conflict", f"its row has another video; {advice}"
-                )
+            if steps[old.span] == "refuse":
+                why = f"its row has another video; to renumber, add {option('overwrite', True)}"
+                moved = Problem(source.name, "name-conflict", why)
                 return Work(source, None, self._problem(moved, spans, own, old.source_crc))
-            known = known if step == "make" else old
-        current = [record for record in own if not isinstance(record, Gone)]
-        skipped, lacking, to_confirm = set[Span | None](), [], list[Done]()
-        for span in spans:
+        if steps == {None: "skip"}:  # As nearly always in a rerun, it has no spans to go through.
+            return Work(source, None, ONE_SKIPPED)
+        job = Job(source, base, spans, previous_time=_latest_time(previous))
+        return self._for_spans(job, steps, intact, [r for r in own if not isinstance(r, Gone)])
+
+    def _for_spans(
+        self,
+        job: Job,
+        steps: dict[Span | None, Step],
+        intact: dict[Span | None, Done],
+        current: list[Record],
+    ) -> Work:
+        """Narrow a job to the spans of which any output needs a step, and count the others."""
+        layout, lacking, to_confirm = self._layout, [], []
+        known = next((old for old in intact.values() if steps[old.span] != "make"), None)
+        skipped: set[Span | None] = set()
+        for span in job.spans:
             due = layout.due(span, known)
             needs = {steps.get(each, "make") for each in due}
             if needs == {"skip"} and (layout.is_listed or len(current) == len(due)):
@@ -85,19 +95,13 @@ class Resume:
             if "make" not in needs:
                 to_confirm += [intact[at] for at in due if layout.segment_of(intact[at]) == span]
         if not lacking:
-            return Work(source, None, Outcome(skipped=len(skipped)))
-        redone = {None, *lacking}
-        job = Job(
-            source,
-            base,
-            tuple(lacking),
-            replaces=tuple(old for old in current if layout.segment_of(old) in redone),
-            intact=tuple(old for old in intact.values() if layout.segment_of(old) in redone),
-            to_confirm=tuple(to_confirm),
-            are_names_free=self._stored.lists_nothing(layout.name_pattern(base).partition("*")[0]),
-            previous_time=_latest_time(previous),
-        )
-        return Work(source, job, Outcome(skipped=len(skipped)))
+            return Work(job.source, None, Outcome(skipped=len(skipped)))
+        redone, start = {None, *lacking}, layout.name_pattern(job.name).partition("*")[0]
+        job.spans, job.to_confirm = tuple(lacking), tuple(to_confirm)
+        job.replaces = tuple(old for old in current if layout.segment_of(old) in redone)
+        job.intact = tuple(old for old in intact.values() if layout.segment_of(old) in redone)
+        job.are_names_free = self._stored.lists_nothing(start)
+        return Work(job.source, job, Outcome(skipped=len(skipped)))
 
     def _has_settings(self, record: Record, base: str) -> bool:
         return (

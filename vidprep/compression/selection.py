@@ -1,6 +1,6 @@
 """The sources of one run: what discovery finds, narrowed by the lists and by the shard."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from vidprep.compression.options import Options
 from vidprep.errors import UsageError, logger
@@ -34,6 +34,8 @@ class Selection:
             self.discovery.on_other = videos.offer_other
             self.discovery.is_listed = videos.lists_exactly
         self._mine = self._elsewhere = 0
+        self._doubts: dict[str, str] = {}
+        """One example of each kind."""
         self.on_found: Callable[[str], None] = lambda name: None
         """Callback for the name of each source, listed or not."""
         self.on_video: Callable[[str, bool, bool], None] | None = None
@@ -44,7 +46,7 @@ class Selection:
 
     def find(self) -> Iterator[Selected | ArchiveEnd]:
         """Yield the run's videos, all side files, and the end of each archive."""
-        discovery, videos, doubts = self.discovery, self._list, dict[str, str]()
+        discovery, videos = self.discovery, self._list
         for item in discovery.with_archive_ends():
             if isinstance(item, ArchiveEnd):
                 yield item
@@ -56,29 +58,29 @@ class Selection:
                 yield Selected(item)
             elif self.on_video and videos:
                 self.on_video(item.name, False, False)
-            if videos or isinstance(item, Problem) or item.is_video:
-                yield from self._own(videos.offer(item) if videos else [Selected(item)], doubts)
-        yield from self._own(videos.remaining() if videos else (), doubts)
+            if videos:
+                yield from filter(self._take, videos.offer(item))
+            elif (isinstance(item, Problem) or item.is_video) and self._take(own := Selected(item)):
+                yield own
+        yield from filter(self._take, videos.remaining() if videos else ())
         self._elsewhere += discovery.videos_elsewhere
-        for message in (*discovery.unread.messages(), *doubts.values()):
+        for message in (*discovery.unread.messages(), *self._doubts.values()):
             logger.warning("%s", message)
         if not (self._mine or self._elsewhere or discovery.archives_elsewhere):
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""
             raise UsageError(f"no videos found in {self._root.whole}{others}")
         self._root.check_reachable()  # If it went during the walk, the walk only ended early.
 
-    def _own(self, chosen: Iterable[Selected], doubts: dict[str, str]) -> Iterator[Selected]:
-        """Count the selected videos, and yield this shard's. Note an example of each doubt."""
-        for selected in chosen:
-            is_mine = self.is_mine(item := selected.item)
-            self._mine, self._elsewhere = self._mine + is_mine, self._elsewhere + (not is_mine)
-            if self.on_video:
-                self.on_video(item.name, True, is_mine)
-            if is_mine:
-                if isinstance(item, Source) and item.doubts:
-                    for kind, doubt in item.doubts.items():
-                        doubts.setdefault(kind, f"{item.name}: {doubt}")
-                yield selected
+    def _take(self, selected: Selected) -> bool:
+        """Count a selected video, note its doubts, and tell whether it is this shard's."""
+        is_mine = self.is_mine(item := selected.item)
+        self._mine, self._elsewhere = self._mine + is_mine, self._elsewhere + (not is_mine)
+        if self.on_video:
+            self.on_video(item.name, True, is_mine)
+        if is_mine and isinstance(item, Source) and item.doubts:
+            for kind, doubt in item.doubts.items():
+                self._doubts.setdefault(kind, f"{item.name}: {doubt}")
+        return is_mine
 
     def video_count(self) -> tuple[int, Shard]:
         """Return how many videos were found, and the share of the corpus that they are."""

@@ -37,8 +37,10 @@ def default_output_root(source: SourceRoot) -> Store:
 
 def _shares_its_folder(source: Source) -> bool:
     """Tell whether a source is in an archive `x.tar` that has a sibling `x`, `x/` or `x.zip`."""
+    if not source.archive:
+        return False
     stem = without_extension(source.archive).rpartition("/")[2]
-    return bool(source.archive) and any(
+    return any(
         entry in (stem, f"{stem}/") or (archive_kind(entry) and without_extension(entry) == stem)
         for entry in source.namesakes
     )
@@ -179,27 +181,27 @@ class NameRegistry:
         stems = set(map(sample_key, names))
         return len(set(map(self._key, stems))) < len(stems)
 
-    def is_anothers(self, source: Source, record: Record) -> bool:
-        """Tell whether a record names another source's output, as old releases' could."""
-        name = base_name(record) if _shares_its_folder(source) or self._ignores_case() else None
-        return name is not None and self.holder(name, source.name) != source.name
+    def own_records(self, source: Source, records: list[Record]) -> list[Record]:
+        """Leave out the records that name another source's output, as old releases' could."""
+        if not _shares_its_folder(source) and not self._ignores_case():
+            return records
+        named = ((record, base_name(record)) for record in records)
+        return [r for r, name in named if not name or self.holder(name, source.name) == source.name]
 
     def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
         """Return the source's earlier output name, else reserve a free one, else a Problem."""
-        candidates = candidate_names(source, keep_names=self._keep_names)
+        held, keep_names = filter(None, map(base_name, previous)), self._keep_names
         if in_tar:  # Whether two share a name shows only when their tar is written.
-            usual = name_in_tar(source.name, keep_names=self._keep_names)
-            return (
-                usual
-                if usual == source.name
-                else next(filter(None, map(base_name, previous)), usual)
-            )
+            usual = name_in_tar(source.name, keep_names=keep_names)
+            return usual if usual == source.name else next(held, usual)
         # A source keeps the name that it has, whatever has come or gone beside it since.
-        for name in filter(None, map(base_name, previous)):
-            if name in candidates or self.may_keep(source, name):
+        for name in held:
+            if self._may_keep(source, name) or name in candidate_names(
+                source, keep_names=keep_names
+            ):
                 return name
         holder = None
-        for name in candidates:
+        for name in candidate_names(source, keep_names=keep_names):
             if (holder := self.holder(name, source.name)) == source.name:
                 return name
             if self._differ_in_case(holder, source.name):
@@ -207,7 +209,7 @@ class NameRegistry:
         whose = f"{holder}; if that is gone, run vidprep prune" if holder else "a file beside it"
         return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
 
-    def may_keep(self, source: Source, name: str) -> bool:
+    def _may_keep(self, source: Source, name: str) -> bool:
         """Tell whether a source may have been given this base name, beside whatever files."""
         for place in (source.name, _in_short_folder(source)) if source.archive else (source.name,):
             if source.images:

@@ -33,17 +33,20 @@ from vidprep.text import name_bytes, name_of_bytes, unescape
 T = TypeVar("T")
 # The record itself is its line, which keeps the fields of later releases. The rest is for queries.
 _SCHEMA = """
-CREATE TABLE records (source, start, end, written, failure, line);
+CREATE TABLE records (source, start, end, written, failure, is_old, line);
 CREATE UNIQUE INDEX keys ON records (source, start, end);
+CREATE INDEX side_files ON records (source) WHERE start = -2;
 CREATE INDEX failed_redos ON records (source) WHERE start = -3;
+CREATE INDEX old_records ON records (source, start, end) WHERE is_old;
 CREATE INDEX failures ON records (failure) WHERE failure IS NOT NULL;
 CREATE TABLE seen (source PRIMARY KEY) WITHOUT ROWID;
 """
 # The line breaks a tie, so that every run reaches the same result in any order of reading. The
 # longer one wins, so that a record can gain fields and keep its time.
 _KEEP_THE_LATER = """
-INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
-SET (written, failure, line) = (excluded.written, excluded.failure, excluded.line)
+INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
+SET (written, failure, is_old, line)
+= (excluded.written, excluded.failure, excluded.is_old, excluded.line)
 WHERE (excluded.written, length(excluded.line), excluded.line) > (written, length(line), line)
 """
 # These stand in the key for a span, so that no kind of record can replace another.
@@ -52,17 +55,21 @@ _ROWS_AHEAD = 512
 
 
 def _row(line: bytes) -> tuple[Any, ...]:
-    """Return a journal line's source, span start and end, write time and failure kind."""
+    """Return a journal line's source, span start and end, time, failure kind and `is_old`."""
     if line.startswith(SIDE_FILE_START):
         side = decode_side_file(line)
-        return name_bytes(unescape(side.side_file)), *_SIDE_FILE, side.written, None
+        return name_bytes(unescape(side.side_file)), *_SIDE_FILE, side.written, None, 0
     if line.startswith(FAILED_REDO_START):
         redo = decode_failed_redo(line)
         name = name_bytes(unescape(redo.failed_redo))
-        return name, *_FAILED_REDO, redo.written, None
+        return name, *_FAILED_REDO, redo.written, None, 0
     record = decode_record(line)
     key = name_bytes(record.source_name), *(record.span or _WHOLE_VIDEO)
-    return *key, record.written, record.error and record.error.kind
+    # A record of 0.3 lacks only its archive's name, and needs none if no folder has a dot.
+    is_old = record.archive is None and (
+        b'"archive_mtime":null' not in line or "." in record.source.rpartition("/")[0]
+    )
+    return *key, record.written, record.error and record.error.kind, int(is_old)
 
 
 class LineFilter:
@@ -164,11 +171,8 @@ class ManifestIndex:
 
     def records_of_old_releases(self) -> Iterator[Record]:
         """Yield the records that lack `archive`, but for those that surely need none."""
-        query = """SELECT line FROM records WHERE start >= -1 AND NOT instr(line, CAST(? AS BLOB))
-            AND (NOT instr(line, CAST(? AS BLOB)) OR CAST(source AS TEXT) GLOB '*.*/*')
-            ORDER BY source, start, end"""
-        rows = self._database.execute(query, ('"archive":', '"archive_mtime":null'))
-        return (decode_record(line) for (line,) in rows)
+        query = "SELECT line FROM records WHERE is_old ORDER BY source, start, end"
+        return (decode_record(line) for (line,) in self._database.execute(query))
 
     def records_at_random(self) -> Iterator[Record]:
         """Yield the videos' records that are not retired, lazily, in a fixed random order."""

@@ -1,7 +1,9 @@
 """The versions of a source, and the one answer to whether it has changed."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from vidprep.manifest.records import Record, SideFileRecord
 from vidprep.sources.source import Source
@@ -10,7 +12,7 @@ from vidprep.storage.store import Stat
 Change = Literal["same", "unsure", "changed"]
 
 
-class Version(NamedTuple):
+class Version(msgspec.Struct, frozen=True, gc=False):
     """What is known of a source's content at one time. None stands for an unknown fact."""
 
     size: int | None

@@ -43,9 +43,8 @@ class _Namesakes:
         """Return the entries that clash with `name`: for `a.avi`, `a.mkv`, `a/` or `a.avi.mp4`."""
         entries, stem = self._entries, self._stem(name)
         at = bisect_left(entries, stem)
-        if entries[at : at + 1] == [name] and not "".join(entries[at + 1 : at + 2]).startswith(
-            stem
-        ):
+        following = entries[at + 1] if at + 1 < len(entries) else ""
+        if at < len(entries) and entries[at] == name and not following.startswith(stem):
             return ()  # As nearly always, no other entry even begins alike.
         stems = dict.fromkeys((stem, name))
         return tuple(entry for stem in stems for entry in self.with_stem(stem) if entry != name)
