@@ -23,6 +23,7 @@ from vidprep.media.container import (
     open_video,
     packets_of,
 )
+from vidprep.media.indexed_packets import may_have_usable_index, scan_index
 from vidprep.media.joins import is_joined
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing, scan
 from vidprep.media.picture import Orientation, SourceFormat
@@ -167,7 +168,8 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         # A WebM's format shows only in its first frame, and may be 10-bit 4:2:0.
         frame_bytes = pixels * (layout.padded_bits_per_pixel if layout else 24) // 8
         heartbeat.reserve(frame_bytes * (_FRAMES_IN_MEMORY + 2 * (threads - 1)))
-        packets, first = scan(container, stream)
+        indexed = scan_index(video) if may_have_usable_index(stream) else None
+        packets, first = indexed or scan(container, stream)
         if first is None:
             raise VideoError("undecodable", "the video stream holds no frames")
         if (frame := _opening_frame(stream, packets, first)) is None:
