@@ -1,16 +1,19 @@
 """Side files, kept tars and folders of frames follow the rule that videos do."""
 
+import io
 import json
 import os
+import shutil
 import time
 
 import pytest
-from helpers import archive, copies, counts, packed, run, temporaries
+from helpers import archive, contents, copies, counts, packed, run, temporaries
 from published import images, write
 from videos import make, numbers
 
 import vidprep
 from vidprep.compression import recorder
+from vidprep.sources.unfinished import doubt_of_copy
 from vidprep.storage.own_files import remove_temporary_files
 
 WORDS = b"A dog runs across the yard, and a child throws it a ball. " * 20
@@ -75,6 +78,100 @@ def test_a_video_and_its_caption_change_together(clip, src, out, tmp_path, place
     assert not compress(other, PAGE) and held(out) == before
     assert compress(other, b"Of the new video.")
     assert held(out)["a.txt"] == b"Of the new video." and held(out)["a.mp4"] != before["a.mp4"]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_caption_stays_with_the_output_of_a_video_that_is_gone(clip, src, out, place):
+    video = clip.read_bytes()
+    settings = put(src, place, {"a.mp4": video, "a.txt": b"old", "b.mp4": video})
+    vidprep.compress(src, out, **settings)
+    shutil.rmtree(src / "x", ignore_errors=True)
+    put(src, place, {"a.txt": b"new", "b.mp4": video})
+    assert vidprep.compress(src, out, **settings).ok and held(out)["a.txt"] == b"old"
+    vidprep.prune(out)
+    assert vidprep.compress(src, out, **settings).ok and held(out)["a.txt"] == b"new"
+
+
+@pytest.mark.parametrize("change", ["container", "excluded"])
+def test_a_caption_stays_with_an_output_that_is_not_renewed(clip, src, out, change):
+    vidprep.compress(
+        write(copies(clip, src, "a.mp4", "b.mp4"), {"a.txt": b"old"}), out, copy_other=True
+    )
+    (src / "a.mp4").unlink()
+    make(src / ("a.mkv" if change == "container" else "a.mp4"), first=100)
+    vidprep.compress(write(src, {"a.txt": b"new"}), out, exclude="a.mp4")
+    assert (out / "a.txt").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_new_video_does_not_get_a_caption_that_is_gone(clip, src, out, tmp_path, place):
+    vidprep.compress(src, out, **put(src, place, {"a.mp4": clip.read_bytes(), "a.txt": b"old"}))
+    before = held(out)
+    shutil.rmtree(src / "x", ignore_errors=True)
+    put(src, place, {"a.mp4": make(tmp_path / "b.mp4", first=100).read_bytes()})
+    assert vidprep.compress(src, out).kept == 1 and held(out) == before
+    vidprep.prune(out)
+    assert vidprep.compress(src, out).compressed == 1 and [*held(out)] == ["a.mp4"]
+
+
+@pytest.mark.parametrize("layout", [{}, {"chunk": 1}, {"clip_frames": 2}], ids=str)
+def test_a_run_that_is_stopped_leaves_a_new_video_with_its_new_caption(clip, src, out, layout):
+    write(copies(clip, src, "a.mp4"), {"a.txt": b"old"})
+    vidprep.compress(src, out, copy_other=True, **layout)
+    write(make(src / "a.mp4", first=100).parent, {"a.txt": b"new"})
+
+    def stop(progress):
+        if progress.done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        vidprep.compress(src, out, progress=stop)
+    assert [path.read_bytes() for path in out.glob("*.txt")] == [b"new"]
+
+
+def test_a_copy_that_is_deleted_is_made_again(clip, src, out):
+    vidprep.compress(
+        write(copies(clip, src, "a.mp4"), {"a.txt": b"a", "b.txt": b"b"}), out, copy_other=True
+    )
+    (out / "a.txt").unlink()
+    assert vidprep.compress(write(src, {"new.txt": b"c"}), out).copied == 1
+    assert sorted(contents(out)) == ["a.mp4", "a.txt", "b.txt"]
+
+
+ROWS = b"".join(b'{"id": %d, "caption": "a man walks."}\n' % n for n in range(200))
+SOUND = b"RIFF" + (4004).to_bytes(4, "little") + b"WAVE" + bytes(range(250)) * 16
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_taken"),
+    [
+        ("a.jsonl", ROWS, ROWS.replace(b"walks", b"runs")[:300], False),
+        ("a.csv", ROWS[1:], ROWS[1:].replace(b"walks", b"runs")[:300], False),
+        ("a.jsonl", ROWS, b"".join(ROWS.splitlines(True)[:10]), False),
+        ("a.jsonl", ROWS, b"".join(ROWS.splitlines(True)[:-1]), True),
+        ("a.jsonl", ROWS, b"".join(ROWS.splitlines(True)[150:]), True),
+        ("a.wav", SOUND, SOUND[:12] + SOUND[20:300], False),
+        ("a.wav", SOUND, b"RIFF" + (104).to_bytes(4, "little") + b"WAVE" + b"\1" * 100, True),
+        ("a.npy", SOUND[4:], SOUND[:3:-1][:300], False),
+        ("a.npy", SOUND[4:], SOUND[:3:-1], True),
+        ("a.txt", WORDS, b"<h1>404 Not Found</h1>", False),
+        ("a.txt", WORDS, b"\xef\xbb\xbf<!-- a proxy --><html>", False),
+        ("a.txt", WORDS, b'{"message":"Not Found","status":"404"}', False),
+        ("a.txt", WORDS, b"The requested URL was not found on this server.", False),
+        ("a.txt", WORDS, b"<video> The key was not found under the sofa.", True),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_which_new_versions_of_a_side_file_are_taken(name, old, new, is_taken):
+    assert (doubt_of_copy(name, io.BytesIO(old), io.BytesIO(new)) is None) == is_taken
+
+
+def test_a_folder_with_a_hole_does_not_get_more(src, out):
+    vidprep.compress(write(src, images("a/{}.jpg", {*range(60)} - {55})), out, frame_folders=30)
+    write(src, images("a/{}.jpg", range(60, 90)))
+    for number in range(10, 25):
+        (src / f"a/{number}.jpg").unlink()
+    assert vidprep.compress(src, out).kept == 1
 
 
 def test_samples_that_a_kept_tar_loses_stay_until_prune(clip, src, out):

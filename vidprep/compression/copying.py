@@ -3,12 +3,14 @@
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from vidprep.compression.commit import Commit, apply
 from vidprep.compression.job import Job, Outcome, Run, joined
 from vidprep.compression.rules import Facts, Present, settle
 from vidprep.corpus.result_file import read_receipt
+from vidprep.corpus.side_files import owning_stem, stem_in_out
 from vidprep.errors import VideoError
 from vidprep.manifest.records import SideFileRecord, time_after
 from vidprep.settings import option
@@ -48,6 +50,20 @@ def unfinished_side_file(run: Run, job: Job) -> str | None:
     return None
 
 
+def copy_with_video(run: Run, job: Job, outcome: Outcome) -> Outcome:
+    """Renew the side files of a video just replaced, so that a stopped run leaves true pairs."""
+    outcomes, stems = [outcome], set(map(stem_in_out, outcome.records))
+    for side in job.sides if outcome.records and not outcome.failed_redos else ():
+        copies = {name: old for name, old in side.copies.items() if owning_stem(name, stems)}
+        if copies and len(side.videos) == 1:  # Any other waits until all its videos are done.
+            with suppress(VideoError):  # Its own job comes later, and reports any fault.
+                done = copy_side_file(run, replace(side, copies=copies))
+                outcomes.append(
+                    Outcome(notes=done.notes if done.copied else (), copied=done.copied)
+                )
+    return joined(outcomes)
+
+
 def copy_side_file(run: Run, job: Job) -> Outcome:
     with _fetched(run, job) as (path, sha256):
         *others, last = job.copies
@@ -77,7 +93,10 @@ def _copy(run: Run, job: Job, name: str, path: str, in_source: str) -> Outcome:
     present: Present = "nothing" if not in_out else "ours" if in_out == copied_last else "edited"
     doubt = _doubt(run, name, path) if present == "ours" else None
     # A lost copy of an unchanged file still matches its video.
-    facts = Facts(present, None, bool(doubt), job.video_stays and in_source != copied_last)
+    states = set(job.videos.values()) if in_source != copied_last else set()
+    facts = Facts(
+        present, is_doubted=bool(doubt) or "absent" in states, partner_stays="failing" in states
+    )
     if settle(facts, overwrite=run.options.overwrite) == "publish":
         apply(Commit({name: path}), run.out, run.source)
         return Outcome(notes=[record], copied=[name])
@@ -86,7 +105,12 @@ def _copy(run: Run, job: Job, name: str, path: str, in_source: str) -> Outcome:
         error = VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
         return Outcome(failed_redos=[job.failed_record(run, None, error)])
     if present != "edited":
-        return Outcome(warnings=[f"{name} is not renewed, since its video keeps an earlier output"])
+        why = (
+            "has failed"
+            if facts.partner_stays
+            else "is gone or excluded; prune it, or delete the copy"
+        )
+        return Outcome(warnings=[f"{name} stays with the earlier output, since its video {why}"])
     written, read = read_receipt(run.out, run.out.child(name))
     if written == in_out and read == in_source:
         return Outcome(notes=[record])

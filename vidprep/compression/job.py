@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -28,6 +28,10 @@ from vidprep.storage.store import Store
 
 if TYPE_CHECKING:
     from vidprep.media.engine import Engine
+
+
+VideoState = Literal["found", "failing", "absent"]
+"""What a run knows of a video. Unless "found", it keeps the output of an earlier source."""
 
 
 class Outcome(NamedTuple):
@@ -103,10 +107,12 @@ class Job:
     """Those of them that stay, with no encoding, if the source's hash is unchanged."""
     sides: Sequence["Job"] = ()
     """The jobs of a video's side files, which must be whole for it to replace its outputs."""
+    gone_sides: Sequence[str] = ()
+    """A video's side files that SRC has lost, and whose copies a new output would not match."""
     copies: Mapping[str, SideFileRecord | None] = field(default_factory=dict)
     """The names in OUT for a side file, each with the record that shows if its copy was edited."""
-    video_stays: bool = False
-    """Whether a side file's video keeps an output that its present source did not make."""
+    videos: Mapping[str, VideoState] = field(default_factory=dict)
+    """The videos that a side file belongs to, as far as they have earlier outputs."""
     are_names_free: bool = False
     """Whether an object store's listing showed nothing under any name that the outputs may get."""
     previous_time: float = 0.0

@@ -116,7 +116,8 @@ class _Tar:
         left_out = [each for each in self._done if sample_key(each) in self._culprits]
         loses_video = self._is_intact and not self._old.keys().isdisjoint(left_out)
         # An earlier video beside its new caption would be a sample that never was.
-        facts = Facts("ours", None, loses_video, bool(outcome.failed_redos) and step != "skip")
+        has_earlier_video = bool(outcome.failed_redos) and step != "skip"
+        facts = Facts("ours", is_doubted=loses_video, partner_stays=has_earlier_video)
         if settle(facts, overwrite=self._run.options.overwrite) == "keep":
             failures = outcome.failed_redos or [r for r in outcome.records if isinstance(r, Failed)]
             warning = f"{name} has changed, but stays as it was, since a video of it failed"
@@ -134,7 +135,10 @@ class _Tar:
             return self._write(outcome)
         except VideoError as error:
             self._run.source.check_reachable()
-            problem = Problem(name, "damaged-archive", error.message)
+            # Only a failure of this kind is retired once the tar is written.
+            problem = Problem(
+                name, error.kind if self._is_intact else "damaged-archive", error.message
+            )
             record = failed_record(name, None, problem, 0, recipe=self._run.recipe.digest)
             return Outcome(failed_redos=[record]) if self._is_intact else Outcome([record])
 
@@ -238,9 +242,15 @@ class _Tar:
         has_namesakes = len({name_in_tar(name, keep_names=False) for name in videos}) < len(videos)
         keep_names = self._run.recipe.keep_names or has_namesakes
         outputs = {name: name_in_tar(name, keep_names=keep_names) for name in self._done}
-        taken, changed = {*outputs.values(), *found}, set(map(sample_key, self._paths))
-        for name, output in gone.items():
-            if output in taken or sample_key(name) in changed:
+        changed = {
+            sample_key(name)
+            for name, new in self._done.items()
+            if name not in self._old or self._old[name].after.sha256 != new.after.sha256
+        }
+        taken = {*outputs.values(), *found}
+        for name in sorted(leftovers):
+            facts = Facts("ours", is_doubted=sample_key(name) in changed)
+            if name in taken or settle(facts, overwrite=self._run.options.overwrite) == "keep":
                 raise VideoError("name-conflict", f"{name} is gone from a changed sample; prune it")
         return outputs, gone
 

@@ -282,7 +282,8 @@ def _thin(
         apply(Commit({name: str(path)}), out, root)
     left = (old for old in only_done(index.records_from(f"{name}/")) if old.output_name in offsets)
     moved = [placed_in_tar(old, old.output_name, offsets) for old in left]
-    return [*moved, replace(tar, written=time_after(tar.written), **facts)]
+    # With no mtime, the next run renews the side files that stayed for the sake of these members.
+    return [*moved, replace(tar, written=time_after(tar.written), source_mtime=None, **facts)]
 
 
 def _remove(

@@ -107,6 +107,7 @@ class Recorder:
     def begin_work(self) -> None:
         if not self._is_at_work:
             self._is_at_work = True
+            self.open()  # Later, it would take this run's temporary files for leftovers.
             mark_at_work(self._out, self._run.options.shard, self._run.id)
 
     def keep_alive(self) -> None:

@@ -96,7 +96,10 @@ def _changed_in_sample(index: ManifestIndex, finder: SourceFinder) -> tuple[int,
 
 def check_most_sources_are_unchanged(run: Run, finder: SourceFinder, index: ManifestIndex) -> None:
     """Without `overwrite`, raise UsageError if a sample shows that most sources have changed."""
-    changed, drawn = (0, 0) if run.options.overwrite else _changed_in_sample(index, finder)
+    first = len([*islice(only_done(index.records_at_random()), _CLEAR_LEAD)])
+    if run.options.overwrite or (run.options.shard.total == 1 and not is_bulk_change(first, first)):
+        return
+    changed, drawn = _changed_in_sample(index, finder)
     if not changed or drawn - 2 * changed >= _CLEAR_LEAD:
         return
     with open_index(run.out, warn=False) as whole:

@@ -7,6 +7,7 @@ side files are known, and they wait until it is done.
 import pickle
 import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -19,12 +20,16 @@ from vidprep.corpus.naming import side_file_name
 from vidprep.corpus.side_files import CAPTION_EXTENSIONS, owning_stem, stem_in_out
 from vidprep.lists.entries import VideoList
 from vidprep.manifest.failed_redos import FailedRedos
-from vidprep.manifest.records import Done
+from vidprep.manifest.records import Done, only_done
 from vidprep.manifest.versions import Version, compare, copied_version
 from vidprep.sources.file_types import sample_key, without_extension
 from vidprep.sources.source import Source
 from vidprep.storage.own_files import HEADER, SNAPSHOT
 from vidprep.text import name_bytes, name_of_bytes, unescape
+
+
+def _key(video: str) -> tuple[bytes, bytes]:
+    return name_bytes(sample_key(video)), name_bytes(video)
 
 
 class SideFiles:
@@ -40,7 +45,7 @@ class SideFiles:
         )
 
     def note_video(self, name: str, is_selected: bool = False, is_mine: bool = False) -> None:
-        row = name_bytes(sample_key(name)), name_bytes(name), is_selected, is_mine
+        row = *_key(name), is_selected, is_mine
         self._database.execute("REPLACE INTO videos VALUES (?, ?, ?, ?)", row)
 
     def _wait(self, source: Source, data: Source | Job) -> None:
@@ -74,25 +79,37 @@ class SideFiles:
                 yield work._replace(job=None)
             elif item.is_video:
                 yield work
-            elif (
-                self._list
-                or self._run.layout.has_own_captions
-                or ((copy := self._copy(item)).job and self._outputs(sample_key(item.name)))
-            ):  # Its videos decide its names.
+            elif self._list or self._run.layout.has_own_captions:  # Its videos decide its names.
                 self._wait(item, item)
             else:
-                yield copy
+                copy = self._copy(item)
+                if copy.job and self._compressed(item.name):
+                    self._wait(item, item)
+                else:
+                    yield copy
         for job in self._waiting("is_video"):
-            sample = name_bytes(sample_key(job.source.name))
-            for side in self._waiting("sample = ? AND NOT is_video", sample):
-                stem, videos = self._videos_of(side.name)
-                if job.source.name in videos and (own := self._copy(side, stem, videos)).job:
-                    job.sides = [*job.sides, own.job]
-            yield Work(job.source, job)
+            yield Work(job.source, self._with_side_files(job))
 
-    def _outputs(self, sample: str) -> list[Done]:
+    def _with_side_files(self, job: Job) -> Job:
+        video, sides = job.source.name, []
+        for side in self._waiting("sample = ? AND NOT is_video", name_bytes(sample_key(video))):
+            stem, videos = self._videos_of(side.name)
+            if video in videos and (own := self._copy(side, stem, videos).job):
+                sides.append(replace(own, videos=dict.fromkeys(videos, "found")))
+        copies = self._index.side_files(sample_key(job.name))
+        sources = {
+            unescape(old.source) for old in copies if self._stored.size(unescape(old.side_file))
+        }
+        gone = (name for name in sorted(sources) if not self._index.was_seen(name))
+        return replace(
+            job, sides=sides, gone_sides=[n for n in gone if video in self._videos_of(n)[1]]
+        )
+
+    def _compressed(self, name: str) -> set[str]:
+        """Return the videos of a file's sample that have outputs."""
+        sample = sample_key(name)
         records = chain(self._index.records_of(sample), self._index.records_from(f"{sample}."))
-        return [record for record in records if isinstance(record, Done)]
+        return {record.source_name for record in only_done(records)}
 
     def after_videos(self, selection: Selection, failing: FailedRedos) -> Iterator[Work]:
         """Yield the work of the side files that have waited."""
@@ -100,6 +117,13 @@ class SideFiles:
             self.note_video(name)
         named = self._list.named_others() if self._list else set()
         for side in self._waiting("NOT is_video"):
+            compressed = self._compressed(side.name) - {side.name}
+            for name in (
+                compressed - self._videos_of(side.name)[1].keys()
+            ):  # It may be excluded now.
+                self._database.execute(
+                    "INSERT OR IGNORE INTO videos VALUES (?, ?, 0, 0)", _key(name)
+                )
             stem, videos = self._videos_of(side.name)
             if self._list and stem and any(is_selected for is_selected, _ in videos.values()):
                 is_mine = any(is_mine for _, is_mine in videos.values())
@@ -108,13 +132,12 @@ class SideFiles:
                 is_mine = bool(is_wanted) and selection.is_mine(side)
             if is_mine:
                 work = self._copy(side, stem, videos)
-                if work.job:  # A member that was not found may lie behind its archive's damage.
-                    work.job.video_stays = any(
-                        each.source_name in failing
-                        or (side.archive and not videos[each.source_name][0])
-                        for each in self._outputs(sample_key(side.name))
-                        if each.source_name in videos
-                    )
+                if work.job:
+                    work.job.videos = {
+                        name: "failing" if name in failing else "found" if is_selected else "absent"
+                        for name, (is_selected, _) in videos.items()
+                        if name in compressed
+                    }
                 yield work
 
     def _copy(self, source: Source, stem: str | None = None, videos: Iterable[str] = ()) -> Work:
@@ -131,9 +154,12 @@ class SideFiles:
             self.lists.offer(source)
             names = list({side_file_name(source, index)} - {HEADER, SNAPSHOT})
         found, copies, warnings = Version(source.size, source.archive_mtime or source.mtime), {}, []
-        for name in names:
-            old, holder = index.side_file(name), stored.names.twin_of_side_file(name, source.name)
-            is_due = self._run.options.copy_other
+        earlier = {name: index.side_file(name) for name in names}
+        is_wanted = self._run.options.copy_other or any(
+            old and old.sha256 for old in earlier.values()
+        )
+        for name, old in earlier.items():
+            holder, is_due = stored.names.twin_of_side_file(name, source.name), is_wanted
             if old and old.sha256 and stored.size(name) is not None:
                 holder = holder or unescape(old.source)
                 is_due = plan(compare(copied_version(old), found), is_current=True) != "skip"

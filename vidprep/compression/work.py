@@ -3,9 +3,10 @@
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from vidprep import heartbeat, settings
-from vidprep.compression.copying import copy_side_file, unfinished_side_file
+from vidprep.compression.copying import copy_side_file, copy_with_video, unfinished_side_file
 from vidprep.compression.encoding import encode, needed_frames
 from vidprep.compression.job import Job, Outcome, Run
 from vidprep.compression.publish import Errors, conclude
@@ -75,7 +76,7 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
     heartbeat.finishing()
     outcome = conclude(run, job, outputs, errors, was_read=was_read)
     notes = [job.refreshed(run, record) for record in confirmed]
-    return outcome._replace(skipped=len(notes), notes=notes)
+    return copy_with_video(run, job, outcome._replace(skipped=len(notes), notes=notes))
 
 
 def came_out_alike(old: list[Done], new: list[Done]) -> bool:
@@ -92,12 +93,13 @@ def _doubt(run: Run, job: Job, old: list[Done], new: list[Done], path: str) -> s
     if not (old and new) or run.options.overwrite or came_out_alike(old, new):
         return None
     before, now = max((each.before for each in old), key=lambda video: video.frames), new[0].before
-    warnings = [w for w in new[0].warnings if w != "missing-images" or w not in old[0].warnings]
+    warnings = new[0].warnings
     signs = Wholeness(warnings, has_zeros=False, has_declared_length=False)
     if not job.source.images:
         # Padding is zeros too, so a block of them counts only in a file that has kept its size.
         has_block = now.bytes == before.bytes and has_zeroed_block(path)
         has_zeros = has_block or has_zeroed_frames(path)
         signs = Wholeness(warnings, has_zeros, reaches_declared_end(path))
-    doubts = (unfinished_side_file(run, side) for side in job.sides)
+    gone = (f"its side file {name} is gone, and not yet pruned" for name in job.gone_sides)
+    doubts = chain(gone, (unfinished_side_file(run, side) for side in job.sides))
     return doubt_of_video(before, now, signs) or next(filter(None, doubts), None)

@@ -224,9 +224,14 @@ class ManifestIndex:
         row = self._database.execute(query, (name_bytes(name),)).fetchone()
         return decode_side_file(row[0]) if row else None
 
-    def side_files(self) -> Iterator[SideFileRecord]:
+    def side_files(self, prefix: str = "") -> Iterator[SideFileRecord]:
         """Yield the records of the side files and tars in OUT that have not been pruned."""
-        rows = self._database.execute("SELECT line FROM records WHERE start = -2 ORDER BY source")
+        query = (
+            "SELECT line FROM records WHERE start = -2 AND source BETWEEN ? AND ? ORDER BY source"
+        )
+        rows = self._database.execute(
+            query, (name_bytes(prefix), name_bytes(prefix) + b"\xff" * 256)
+        )
         return (record for (line,) in rows if (record := decode_side_file(line)).sha256)
 
     def failed_redos(self) -> list[FailedRedo]:
@@ -246,6 +251,11 @@ class ManifestIndex:
     def _write_seen(self) -> None:
         self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", self._seen)
         self._seen = []
+
+    def was_seen(self, source: str) -> bool:
+        self._write_seen()
+        query = "SELECT 1 FROM seen WHERE source = ?"
+        return bool(self._database.execute(query, (name_bytes(source),)).fetchone())
 
     def unseen_sources(self) -> Iterator[str]:
         """Yield in order the recorded sources that were not given to `mark_seen`."""
