@@ -22,6 +22,8 @@ def option(name: str, value: object = None) -> str:
         return f"{flag} N" if names_flags else f"{name}=N"
     if not names_flags:
         return f"`{name}`" if value is None else f"{name}={value!r}"
+    if isinstance(value, list):  # The flag is repeated.
+        return " ".join(option(name, each) for each in value)
     return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 

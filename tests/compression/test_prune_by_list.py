@@ -45,10 +45,16 @@ def kept_by(name, text):
         ("a.csv", 'caption,video\n"x,a.mp4\ny",b.mp4\n', "names a.mp4"),
         ("a.csv", "video,label\na.mp4,1\nb.mp4,2c.mp4,3\n", "line 3: it has more cells"),
         ("a.json", '{"videos": ["a"], "videos": ["b"]}', "key 'videos' twice"),
-        ("a.json", '{"train": [{"video": "a.mp4"}], "val": [{"path": "b"}]}', "its part 'val'"),
+        (
+            "a.json",
+            '{"train": [{"video": "a.mp4"}], "val": [{"path": "b"}]}',
+            "its field path names b.mp4",
+        ),
+        ("a.csv", "video,a cat jumps\noutro,a dog\n", "is also the video video.mp4"),
+        ("a.csv", "id,label\na,b.mp4\n", "its field label names b.mp4"),
         ("a.csv", "id,label\na,x\n,b\n", "line 3 names no video"),
         ("a.txt", "a.mp4 b.mp4 1\n", "names b.mp4"),
-        ("a.txt", "7\nid\na\n", "line 1 may be a title or a row"),
+        ("a.txt", "7\nid\na\n", "does not know, such as 7"),
         ("a.json", '{"videos": ["a"], "more": {"b": 1}}', "names b.mp4"),
     ],
 )
@@ -63,7 +69,6 @@ def test_a_list_that_may_be_misread_prunes_nothing(name, text, message):
     [
         ("a.txt", "intro\nwarmup\nvideo\noutro\n", ["intro", "outro", "video", "warmup"]),
         ("a.csv", "intro,1\nvideo,2\noutro,3\n", ["intro", "outro", "video"]),
-        ("a.csv", "video,a cat jumps\noutro,a dog\n", ["outro", "video"]),
         ("a.csv", "video,label\na,1\n", ["a"]),
         ("a.csv", "Training set\n\nid,label\na,1\n# b is left out\nid,label\nc,2\n", ["a", "c"]),
         ("a.csv", 'id,caption\na,"two\nlines"\nb,one\n', ["a", "b"]),

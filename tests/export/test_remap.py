@@ -65,13 +65,13 @@ def test_an_offset_and_its_length_stay_within_the_output(remapped, caplog):
     assert "nothing was translated in: 1, 2" in caplog.text
 
 
-def test_every_spelling_of_a_video_in_chat_data(remapped, caplog):
+def test_every_spelling_of_a_video_in_chat_data(remapped):
     part = {"type": "video", "video": "video7.avi"}
     chat = {"id": "twin.mp4", "messages": [{"role": "user", "content": [part]}]}
     text = json.dumps([{"videos": ["video7.avi"]}, {"video": "video7.avi"}, chat])
     assert json.loads(remapped("a.json", text)) == json.loads(text.replace(".avi", ".mp4"))
-    remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n", column="video")
-    assert "column='positive'" in caplog.text
+    with pytest.raises(vidprep.UsageError, match=r"column=\['video', 'positive'\]"):
+        remapped("a.csv", "video,positive\nvideo7.avi,twin.avi\n", column="video")
 
 
 def test_a_video_that_was_once_missing_keeps_its_rows(remapped, clip, src, out, tmp_path):

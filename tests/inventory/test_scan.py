@@ -245,7 +245,8 @@ def test_shots_cut_exactly_and_no_clip_crosses_one(src, tmp_path):
     vidprep.compress(src, out := tmp_path / "shots", list=table, fps="source")
     assert [numbers(out / r["output"]) for r in records(out)] == [[*range(*e)] for e in edges]
     clips = {"fps": 16, "clip_frames": 17}
-    assert scan(src, table, scenes=True, drop="broken", **clips).failures == {"too-short": 1}
+    found = scan(src, table, scenes=True, drop="broken", **clips)
+    assert (found.broken, found.too_short, found.dropped) == (0, 1, {"too-short": 1})
     out = tmp_path / "clips"
     assert vidprep.compress(src, out, list=table, **clips).ok
     shown = [numbers(out / record["output"]) for record in records(out)]

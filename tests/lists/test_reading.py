@@ -72,7 +72,7 @@ def test_a_template_and_a_named_column(planned):
     [
         ("a.csv", "left,right\n007,7\n", {}, "'left' finds 007.mp4, and column='right' finds 7"),
         ("a.csv", CSV, {"column": "film"}, "no column 'film'; its columns are: video_id, caption"),
-        ("a.csv", "left,right\nx1,2\n", {}, "Give `column` with one of: left, right"),
+        ("a.csv", "left,right\nx1,7\n", {}, "'right' finds 7.mp4, and column='left' finds none"),
         ("a.json", '[{"video": ', {}, "not valid JSON"),
         ("a.xlsx", b"PK\x03\x04", {}, "save a spreadsheet as CSV"),
         ("a.txt", "7.mp4".encode("utf-16")[:-1], {}, "not valid utf-16"),

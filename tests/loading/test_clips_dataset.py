@@ -164,8 +164,9 @@ def test_lists_of_other_kinds(raw, out, tmp_path, caplog):
     assert fields("a.txt", "a 3 4##it ends\n") == [
         {"at": 100, "caption": "it ends", "start": 3, "end": 4}
     ]
-    assert fields("a.txt", "a 0.5 1\n") == [{"at": 20, "start": 0.5, "end": 1}]
-    assert fields("a.csv", "video;Start;End\na;0:00:00.5;1,0\n") == fields("a.txt", "a 0.5 1\n")
+    timed = fields("a.txt", "a 0.5 1\n", start_column="start", end_column="end")
+    assert timed == [{"at": 20, "start": 0.5, "end": 1}]
+    assert fields("a.csv", "video;Start;End\na;0:00:00.5;1,0\n") == timed
     for name, text, labels in [
         ("a.txt", "a.mp4 1\na.mp4 4 5\n", ["1", "4 5"]),
         ("a.txt", "a.mp4 dog\na playing the guitar\n", ["dog", "playing the guitar"]),
@@ -180,7 +181,7 @@ def test_lists_of_other_kinds(raw, out, tmp_path, caplog):
         {"at": 30, "said": "r", "tags": '["x"]', "n": "5", "start": 1, "end": 1.01},
     ]
     assert fields("a.csv", "video,start_time,end_time\na,0,1\n")[0]["at"] == 60
-    assert "start_time and end_time bound the items only if" in caplog.text
+    assert "start_time and end_time bound the items only with" in caplog.text
     with pytest.raises(vidprep.UsageError, match="does not know b"):
         fields("a.txt", "b\n")
 

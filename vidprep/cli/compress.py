@@ -84,6 +84,8 @@ def describe(result: "vidprep.CompressResult") -> None:
     if result.image_rates:
         rates = " to ".join(dict.fromkeys(f"{rate:.4g}" for rate in result.image_rates))
         say(f"Folders of frames: {rates} images a second")
+    if result.leftover_seconds:
+        say(f"Left over after the last clips: {show_seconds(result.leftover_seconds)}")
     changes = []
     if result.lost_audio:
         changes.append(f"{counted(result.lost_audio, 'output')} lost the sound (see --keep-audio)")

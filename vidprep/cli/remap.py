@@ -22,15 +22,7 @@ def command(
     frame_columns: Annotated[
         list[str] | None, flag("The fields that hold frame numbers.", "NAME,NAME...")
     ] = None,
-    one_based: Annotated[bool, flags.switch("--one-based", "Frames count from 1.")] = False,
     count_column: Annotated[str | None, flag("The field that holds a frame count.", "NAME")] = None,
-    frame_rate: Annotated[
-        str | None,
-        flag(
-            "The file counts frames at this rate, or at one after it that is the video's.",
-            "R[,R...]",
-        ),
-    ] = None,
     time_columns: Annotated[
         list[str] | None, flag("Derive each frame field from one of these times.", "NAME,NAME...")
     ] = None,
@@ -77,6 +69,10 @@ def _describe(result: "vidprep.RemapResult") -> None:
         (result.collapsed, "Ranges collapsed to one frame"),
         (result.updated, "Rows with a new rate or size"),
     ]
+    if result.unpaired:
+        counts.append((result.unpaired, "Rows dropped, because their videos differ in length"))
+    if result.thinned:
+        counts.append((result.thinned, "Rows dropped, because a nearer frame has coordinates"))
     table(((what, f"{count:,}") for count, what in counts), "lr")
     say_list("Rows dropped, because they cannot be translated", result.bad_rows)
     say_list("Kept in step", result.parallel_files)

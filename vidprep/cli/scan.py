@@ -92,11 +92,15 @@ def _describe(result: "vidprep.ScanResult") -> None:
     }
     table(fact for fact in facts.items() if fact[1])
     say(f"Broken: {result.broken:,}")
-    kinds = Counter(result.failures).most_common(_KINDS)
+    kinds = (Counter(result.failures) - Counter({"too-short": result.too_short})).most_common(
+        _KINDS
+    )
     examples = result.failure_examples
     table(((f"{n:,}", kind, shorten(examples[kind], _MESSAGE_LETTERS)) for kind, n in kinds), "r")
     if rest := result.broken - sum(count for _, count in kinds):
         say(f"  and {rest:,} of other kinds")
+    if result.too_short:
+        say(f"Too short for a clip: {result.too_short:,}")
     line = f"Duplicates: {result.duplicates:,}"
     if across := result.duplicates_across_folders:
         line += f", of which {across:,} across top folders, which leaks between splits"
@@ -130,7 +134,8 @@ def _is_compressed(result: "vidprep.ScanResult", settings: dict[str, Any]) -> bo
     shared = {"src", *LIST, "frame_folders", "exclude", "shard"}
     with suppress(vidprep.VidprepError):
         plan = vidprep.compress(**{k: settings[k] for k in shared & settings.keys()}, dry_run=True)
-        return plan.skipped >= result.videos - result.broken and plan.pending <= result.broken
+        failing = result.broken + result.too_short
+        return plan.skipped >= result.videos - failing and plan.pending <= failing
     return False
 
 
@@ -163,5 +168,5 @@ def _advise(result: "vidprep.ScanResult", settings: dict[str, Any]) -> None:
         if result.dropped or settings["scenes"]:
             say("To compress only these rows, scan with -o FILE. This takes whole videos:")
         words += flags.as_words(settings, LIST, flags_for("shard"))
-        failing = result.broken
+        failing = result.broken + result.too_short
     suggest(*words, *(["--max-failures", str(failing)] if failing else []))

@@ -85,10 +85,13 @@ def compress(
     ffmpeg: Location | None = None,
     hwaccel: str | None = None,
     list: Listed | None = None,
-    column: Column | None = None,
+    column: Column | Sequence[Column] | None = None,
     start_column: StartColumn | None = None,
     end_column: Column | None = None,
     segments_column: Column | None = None,
+    time_unit: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    one_based: bool = False,
     strip_prefix: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -157,7 +160,8 @@ def compress(
         if stored is None and not target.is_local and not options.dry_run:
             executor.warm_up()  # The workers start while we wait for the first answers.
         tried_engine = checked_engine(options, recipe, executor)
-        run = Run(run_id, source, target, layout, options, tried_engine, profile)
+        counting = videos.counting if videos else None
+        run = Run(run_id, source, target, layout, options, tried_engine, profile, counting)
         return _carry_out(run, videos, executor, Summary(run, progress, started))
 
 
@@ -240,6 +244,8 @@ def check_clock(recipe: Recipe, videos: VideoList | None) -> None:
     if recipe.clock == "player" and not (videos and videos.has_segments):
         clock, advice = option("clock", "player"), option("start_column")
         raise UsageError(f"{clock} is for the times in a list: add {advice}")
+    if recipe.clock == "player" and videos and videos.counting:
+        raise UsageError(f"{option('clock', 'player')} is for times, and the list counts frames")
 
 
 def _carry_out(

@@ -23,7 +23,7 @@ from vidprep.storage.own_files import remove_file_or_folder, temporary_path
 
 def needed_frames(run: Run, job: Job, path: str) -> set[int] | None:
     """Return the numbers of the source frames that a job decodes, or None if it may be all."""
-    if run.engine or run.options.strict or (source := probe(path)).timeline is None:
+    if run.engine or job.frames or run.options.strict or (source := probe(path)).timeline is None:
         return None
     plans = plan_outputs(Request(path, run.layout, Engine(), job.spans), source, source.timeline)
     return {number for _, plan in plans if isinstance(plan, Plan) for number in plan.frames}

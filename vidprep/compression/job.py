@@ -23,6 +23,7 @@ from vidprep.manifest.records import (
 )
 from vidprep.media.description import Span
 from vidprep.recipe import Recipe
+from vidprep.sources.frame_numbers import FrameCounting
 from vidprep.sources.source import ArchiveEnd, Problem, Source, SourceRoot
 from vidprep.storage.store import Store
 
@@ -82,6 +83,8 @@ class Run:
     engine: "Engine | None" = None
     """The engine that runs the ffmpeg program, or None for the built-in PyAV one."""
     profile: str | None = None
+    counting: FrameCounting | None = None
+    """How the list counts frames, if its spans are in frames."""
     names_flags: bool = field(default_factory=lambda: settings.names_flags)
     """Whether workers' messages spell settings as flags (`--fps 3`) or keywords (`fps=3`)."""
 
@@ -99,6 +102,8 @@ class Job:
     """The name in OUT of a side file, or of a video's output before any span is added."""
     spans: tuple[Span | None, ...] = (None,)
     """The (start, end) seconds to encode. None is the whole video, even for chunks or clips."""
+    frames: tuple[Span | None, ...] = ()
+    """Listed spans in frames, which take the place of `spans` once a worker knows the rate."""
     replaces: tuple[Record, ...] = ()
     """The source's earlier records that the job's new ones replace."""
     intact: tuple[Done, ...] = ()

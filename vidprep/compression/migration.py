@@ -42,7 +42,8 @@ def migration_work(run: Run, stored: Stored, finder: SourceFinder) -> Iterator[W
         source = finder.find(name) if due and not run.options.dry_run else None
         if source and all(_is_untouched(source, old) for old in due):
             spans = tuple(dict.fromkeys(map(run.layout.segment_of, due)))
-            job = Job(source, base_name(due[0]) or "", spans, tuple(due), tuple(due))
+            job = Job(source, base_name(due[0]) or "", spans)
+            job.replaces = job.intact = tuple(due)
             job.previous_time, job.function = max(old.written for old in due), f"{__name__}:repair"
             yield Work(source, job)
 

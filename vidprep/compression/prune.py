@@ -1,10 +1,9 @@
 """`prune`, which removes the outputs, side files and records of sources that are gone."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from vidprep.compression.rules import may_prune, may_remove
 from vidprep.compression.same_dataset import is_same_dataset
 from vidprep.compression.tars import members_of, placed_in_tar, write_tar
 from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.lookup import recorded_videos
+from vidprep.corpus.lookup import Recorded
 from vidprep.corpus.naming import base_name
 from vidprep.corpus.side_files import owning_stem, stem_in_out
 from vidprep.errors import UsageError, logger
@@ -73,10 +72,13 @@ def prune(
     *,
     source: Location | None = None,
     list: Listed | None = None,
-    column: Column | None = None,
+    column: Column | Sequence[Column] | None = None,
     start_column: StartColumn | None = None,
     end_column: Column | None = None,
     segments_column: Column | None = None,
+    time_unit: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    one_based: bool = False,
     strip_prefix: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -103,8 +105,8 @@ def prune(
     if listing and keeps_tars:
         raise UsageError(f"{store} keeps its archives whole, so it cannot be pruned by a list")
     root = corpus.source_root(source)
-    recorded, in_src = recorded_videos(corpus), videos_in(root, store)
-    known = in_src._replace(names=lambda: chain(recorded.names(), in_src.names()))
+    in_src = videos_in(root, store)
+    known = in_src._replace(names=lambda: Recorded.read(corpus).videos(in_src.names).names())
     videos = VideoList(listing, known) if listing else None
     check_snapshot(store)
     with (

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NoReturn
 
+from vidprep.corpus.frame_times import frame_clock
 from vidprep.corpus.layout import Layout
 from vidprep.errors import UsageError
 from vidprep.lists.entries import VideoList
 from vidprep.lists.matching import Matcher
 from vidprep.manifest.index import ManifestIndex
-from vidprep.manifest.records import PRUNED, Record, was_found
+from vidprep.manifest.records import PRUNED, Done, Record, was_found
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.discovery import Discovery
@@ -86,7 +87,12 @@ def match_list(
     @lru_cache(maxsize=1)
     def listed_spans(source: str) -> set[Span | None]:
         known = next((each for each in index.records_of(source) if each.before), None)
-        return spans[source].union(*(layout.due(span, known) for span in spans[source]))
+        listed = spans[source]
+        if videos.counting and not isinstance(known, Done):  # Nothing tells its rate, so all stay.
+            return {record.span for record in index.records_of(source)}
+        if videos.counting and isinstance(known, Done):
+            listed = {*videos.counting.spans(listed, frame_clock(known)._replace(is_even=True))}
+        return listed.union(*(layout.due(span, known) for span in listed))
 
     def is_listed(record: Record) -> bool:
         if record.source_name not in spans:

@@ -1,13 +1,14 @@
 """The counts of a run, and the CompressResult that the caller gets from them."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from posixpath import basename
 from typing import Any
 
 from vidprep.compression.job import Job, Outcome, Run
-from vidprep.manifest.records import Record
+from vidprep.manifest.records import Record, only_done, requested_span
 from vidprep.manifest.totals import Totals
 from vidprep.media.description import by_operation
 from vidprep.progress import Progress
@@ -59,6 +60,17 @@ class CompressResult:
     """The fewest and the most images a second in this run's folders of frames."""
     copied_videos: int = 0
     """The number of `copied` files that are excluded videos."""
+    leftover_seconds: float = 0.0
+    """With `clip_frames`, the seconds after the last clip of this run's videos or segments."""
+
+
+def _leftover_seconds(records: Sequence[Record]) -> float:
+    """Return how much of one source, or of its listed segments, lies after their last clips."""
+    left = {}
+    for clip in only_done(records):  # They are in order, so each segment's last one counts.
+        _, end = segment = requested_span(clip) or (0, math.inf)
+        left[segment] = min(end, clip.before.duration) - (clip.span or segment)[1]
+    return sum(max(0, seconds) for seconds in left.values())
 
 
 class Summary:
@@ -70,7 +82,7 @@ class Summary:
         self.skipped = self.copied = self.kept = self.vanished = 0
         self._lost_audio = self._renamed = self._copied_videos = 0
         self.videos_started = self.videos_finished = 0
-        self._pending, self._image_rates = 0, set[float]()
+        self._pending, self._image_rates, self._leftover = 0, set[float](), 0.0
         self._planned: list[tuple[str, str]] = []
 
     def add(self, outcome: Outcome) -> None:
@@ -80,6 +92,8 @@ class Summary:
             self.copied, self._copied_videos = self.copied + 1, self._copied_videos + is_video(name)
         for record in (*outcome.records, *outcome.failed_redos):
             self._add_record(record)
+        if outcome.records and self._run.recipe.clip_frames:
+            self._leftover += _leftover_seconds(outcome.records)
 
     def _add_record(self, record: Record) -> None:
         self.totals.add(record)
@@ -92,7 +106,7 @@ class Summary:
     def add_planned(self, job: Job) -> None:
         """Add a video's job to a dry run's pending count and examples. Ignore other files."""
         if job.source.is_video:
-            self._pending += len(job.spans)
+            self._pending += len(job.frames or job.spans)
             if len(self._planned) < _PLANNED_EXAMPLES:
                 self._planned.append((job.source.name, self._run.layout.name_pattern(job.name)))
 
@@ -127,6 +141,7 @@ class Summary:
             recipe=self._run.recipe.as_dict(),
             lost_audio=self._lost_audio,
             renamed=self._renamed,
+            leftover_seconds=round(self._leftover, 3),
             copied_videos=self._copied_videos,
             image_rates=(min(rates), max(rates)) if rates else None,
             seconds=round(time.monotonic() - self._started, 3),

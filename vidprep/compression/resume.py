@@ -2,14 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from vidprep.compression.job import ONE_SKIPPED, Job, Outcome, Run, Work, of_failures
 from vidprep.compression.rules import Step, plan
 from vidprep.compression.stored import Stored
+from vidprep.corpus.frame_times import frame_clock
 from vidprep.corpus.naming import base_name
+from vidprep.errors import VideoError
 from vidprep.lists.entries import BAD_ROW, Selected, VideoList
 from vidprep.lists.matching import Matcher
-from vidprep.manifest.records import Done, Failed, Gone, Record, failed_record, retired, was_found
+from vidprep.manifest.records import (
+    Done,
+    Failed,
+    Gone,
+    Record,
+    failed_record,
+    only_done,
+    retired,
+    was_found,
+)
 from vidprep.manifest.versions import compare, found_version, recorded_version
 from vidprep.media.description import Span
 from vidprep.settings import option
@@ -72,7 +84,23 @@ class Resume:
         if steps == {None: "skip"}:  # As nearly always in a rerun, it has no spans to go through.
             return Work(source, None, ONE_SKIPPED)
         job = Job(source, base, spans, previous_time=_latest_time(previous))
+        if self._run.counting:
+            same = [old for old in own if compare(recorded_version(old), found) != "changed"]
+            job.spans = self._in_seconds(spans, same)
+            if job.spans == (None,):
+                job.frames, job.intact = spans, (*intact.values(),)
+                job.replaces = tuple(old for old in own if not isinstance(old, Gone))
+                return Work(source, job)
         return self._for_spans(job, steps, intact, [r for r in own if not isinstance(r, Gone)])
+
+    def _in_seconds(self, spans: Spans, records: list[Record]) -> Spans:
+        """Convert spans in frames by a record's rate. Without one, they stand for the video."""
+        if not (counting := self._run.counting):
+            return spans
+        with suppress(VideoError):
+            for record in only_done(records):
+                return counting.spans(spans, frame_clock(record))
+        return (None,)
 
     def _for_spans(
         self,
@@ -116,6 +144,7 @@ class Resume:
     ) -> Outcome:
         """Return an unusable source's failures. Outputs of a deleted source count as skipped."""
         self._reported.add(problem.name)
+        spans = self._in_seconds(spans, previous)
         intact = [old for old in previous if isinstance(old, Done) and self._stored.has_output(old)]
         held = next(filter(None, map(base_name, previous)), None)
         fields = {"recipe": self._digest, "reserved": held, "source_crc": crc}

@@ -8,7 +8,7 @@ from vidprep.compression.job import Run
 from vidprep.errors import UsageError
 from vidprep.lists.formats import errors_prefixed, read_table
 from vidprep.lists.matching import normalise_path
-from vidprep.lists.names import VideoField, find_video_column
+from vidprep.lists.names import VideoField, video_columns
 from vidprep.sources.file_types import is_video
 from vidprep.sources.source import Source
 
@@ -43,7 +43,7 @@ class CopiedLists:
             return b'"video_path"' in (data := out.read(name) or b"") and data == source.read(name)
         with suppress(UsageError), errors_prefixed(name):
             table = read_table(out.child(name).root)
-            column = find_video_column(table, (), None, is_segmented=False)
+            column = video_columns(table, ())[0]
             video = VideoField(table, column, is_segmented=False)
             names = (each.name for row in table.rows for each in video.mentions(row))
             # An MP4 keeps its name, so the others are tried first.

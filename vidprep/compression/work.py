@@ -17,6 +17,7 @@ from vidprep.manifest.versions import compare, found_version, recorded_version
 from vidprep.media.completeness import has_zeroed_block, has_zeroed_frames, reaches_declared_end
 from vidprep.settings import option
 from vidprep.sources.fetching import shared_fetcher
+from vidprep.sources.frame_numbers import clock_of_file
 from vidprep.storage.hashing import sha256_of_file
 from vidprep.storage.own_files import remove_file_or_folder
 
@@ -57,6 +58,10 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
     outputs: dict[str, Done] = {}
     errors: Errors = {}
     try:
+        if job.frames and run.counting:
+            job = replace(
+                job, spans=run.counting.spans(job.frames, clock_of_file(job.source, path))
+            )
         if job.spans:
             outputs, errors = encode(run, job, path, sha256, threads)
         changed = [old for old in job.intact if old.span not in same]

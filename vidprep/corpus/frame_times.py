@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from vidprep.manifest.records import Done
 from vidprep.media.description import by_operation, has_gaps
 from vidprep.recipe import Recipe
+from vidprep.sources.frame_numbers import FrameClock, is_even
 
 if TYPE_CHECKING:
     from vidprep.media.container import Input
@@ -71,6 +72,19 @@ def frame_times(record: Done) -> FrameTimes:
         uneven = [number / record.before.fps for number in shown]
     rate = None if "variable-rate" in record.warnings else record.after.fps
     return FrameTimes(len(shown), start, rate, uneven)
+
+
+def frame_clock(record: Done) -> FrameClock:
+    """Return how a source's frame numbers go with its time, as far as an output's record shows."""
+    steps, fps = by_operation(record.transforms), record.before.fps
+    if images := steps.get("images"):
+        return FrameClock(images["rate"], first_image=images["first"])
+    shown, times = source_frames(record), frame_times(record)
+    if times.rate is None:
+        return FrameClock(fps, is_even=False)
+    # An output's frame shows the source frame that is on screen at its time, for a frame's length.
+    middles = (time - 0.5 / fps for time in times.seconds(tuple))
+    return FrameClock(fps, is_even(fps, zip(shown, middles, strict=True), frames=1))
 
 
 def lacks_source_times(record: Done) -> bool:

@@ -1,39 +1,50 @@
 """The matching of the names in a list to the sources that a corpus has recorded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 from vidprep.corpus.corpus import Corpus
-from vidprep.errors import UsageError
-from vidprep.lists.evidence import Videos
-from vidprep.lists.matching import Match, Matcher, describe_ambiguity
+from vidprep.corpus.frame_times import frame_clock
+from vidprep.errors import UsageError, VideoError
+from vidprep.lists.guesses import Videos
+from vidprep.lists.matching import Match, Matcher, Readings, describe_ambiguity
 from vidprep.lists.names import Mention
 from vidprep.lists.reading import ListReading
 from vidprep.lists.table import StoredVideos
 from vidprep.manifest.index import read_pruned
-from vidprep.manifest.records import PRUNED, was_found
+from vidprep.manifest.records import PRUNED, Done, Record, only_done, was_found
 from vidprep.manifest.versions import has_same_archive
 from vidprep.media.description import Images, Span, by_operation
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video
 from vidprep.sources.frame_folders import image_numbers
+from vidprep.sources.frame_numbers import FrameClock
 
 
-def recorded_videos(corpus: Corpus, *, with_outputs: bool = False) -> Videos:
-    """Return the sources that a corpus has ever found, as what a list may name."""
+class Recorded:
+    """The names of the sources that a corpus has compressed, and its other records."""
 
-    # Chunks are named by bare numbers, which any column of numbers would fit.
-    with_outputs = with_outputs and not corpus.layout.is_one_stream
+    def __init__(self, corpus: Corpus, compressed: Collection[str], failed: list[Record]) -> None:
+        self.corpus, self.compressed, self.failed = corpus, compressed, failed
+        self.pruned = read_pruned(corpus.out)
 
-    def names() -> Iterator[str]:
-        for record in filter(was_found, chain(corpus.records(), read_pruned(corpus.out))):
-            yield record.source_name
-            if with_outputs and record.output_name not in (None, record.source_name):
-                yield record.output_name or ""
+    @classmethod
+    def read(cls, corpus: Corpus) -> Self:
+        compressed, failed = {}, []
+        for record in corpus.records():
+            if isinstance(record, Done):
+                compressed[record.source_name] = True
+            else:
+                failed.append(record)
+        return cls(corpus, compressed, failed)
 
-    return Videos(corpus.header.source_root, names, corpus.out.root)
+    def videos(self, more: Callable[[], Iterable[str]] = tuple) -> Videos:
+        """Return the sources that were ever found, and `more`, as what a list may name."""
+        others = [each.source_name for each in (*self.failed, *self.pruned) if was_found(each)]
+        root, out = self.corpus.header.source_root, self.corpus.out.root
+        return Videos(root, lambda: chain(self.compressed, others, more()), out)
 
 
 class UnknownVideo(UsageError):
@@ -43,23 +54,23 @@ class UnknownVideo(UsageError):
 class SourceLookup:
     """The sources, current or pruned, that the names in one list mean."""
 
-    def __init__(self, corpus: Corpus, reading: ListReading, mentions: Iterable[Mention]) -> None:
-        listed, root = {mention.readings for mention in mentions}, corpus.header.source_root
-        self._evidence, self._listed = reading.evidence, listed
+    def __init__(self, recorded: Recorded, reading: ListReading, listed: list[Readings]) -> None:
+        self._corpus, self._reading, self._listed = recorded.corpus, reading, listed
+        self.exact = () if reading.folder else recorded.compressed
+        """Sources that no other can beat as the meaning of their whole name, so need no search."""
+        others = {readings for readings in listed if readings[0] not in self.exact}
         # A listed name that was once missing must not hide a file that answers to it now.
-        self._found, absent = self.new_matcher(root), list[tuple[str, bool]]()
-        self.pruned, self._corpus = read_pruned(corpus.out), corpus
-        for is_current, records in ((False, self.pruned), (True, corpus.records())):
+        self._found, absent = reading.new_matcher(others), list[tuple[str, bool]]()
+        for is_current, records in ((False, recorded.pruned), (True, recorded.failed)):
             for record in records:
-                if (
-                    record.error
-                    and record.error.kind in ("missing", PRUNED)
-                    and not was_found(record)
-                ):
+                is_missing = record.error and record.error.kind in ("missing", PRUNED)
+                if is_missing and not was_found(record):
                     absent.append((record.source_name, is_current))
                 else:
                     self._found.offer(record.source_name, is_current)
-        self._missing = self.new_matcher(root) if absent else Matcher[bool]((), root)
+        for name in recorded.compressed if others else ():
+            self._found.offer(name, True)
+        self._missing = reading.new_matcher(others if absent else ())
         for name, is_current in absent:
             self._missing.offer(name, is_current)
         if reading.table.stored_videos:
@@ -74,7 +85,7 @@ class SourceLookup:
             if each.source_name in listed and not has_same_archive(each, lambda _: videos.stat)
         }
         for name, crc in videos.checksums() if doubtful else ():
-            match = self._found.match((name,))
+            match = self._match((name,))
             if match and any(doubtful.get(source, crc) != crc for source in match.sources):
                 raise UsageError(
                     f"it is not the file that was compressed: {name} is another video now. "
@@ -83,15 +94,38 @@ class SourceLookup:
 
     def new_matcher(self, root: str) -> Matcher[Any]:
         """Return an empty Matcher for the list's names, among the files under `root`."""
-        return self._evidence.new_matcher(self._listed, root)
+        return self._reading.new_matcher(set(self._listed), root)
+
+    def _match(self, readings: Readings) -> Match[bool] | None:
+        if (name := readings[0]) in self.exact:
+            return Match(name, False, "any", {name: True})
+        return self._found.match(readings)
 
     def matched(self) -> set[str]:
         """Return the sources that were found, and that some listed name fits best."""
-        return self._found.matched()
+        return self._found.matched() | {name for name, *_ in self._listed if name in self.exact}
 
     def has_file(self, mention: Mention) -> bool:
         """Tell whether a name fits a source that `compress` found, whether or not it failed."""
-        return self._found.match(mention.readings) is not None
+        return self._match(mention.readings) is not None
+
+    @cached_property
+    def _clocks(self) -> dict[str, FrameClock]:
+        listed, clocks = self.matched(), dict[str, FrameClock]()
+        for record in only_done(self._corpus.records()):
+            name = record.source_name
+            if name in listed and (name not in clocks or clocks[name].is_even):
+                clocks[name] = frame_clock(record)
+        return clocks
+
+    def in_seconds(self, span: Span, source: str) -> Span | None:
+        """Return a listed span in seconds, or None if it counts frames of a failed source."""
+        if not (counting := self._reading.bounds and self._reading.bounds.counting):
+            return span
+        try:
+            return counting.seconds(span, self._clocks[source]) if source in self._clocks else None
+        except VideoError as error:
+            raise UsageError(f"{source}: {error.message}") from None
 
     @cached_property
     def _numbering(self) -> dict[str, tuple[Images, float]]:
@@ -122,7 +156,9 @@ class SourceLookup:
 
     def find(self, mention: Mention) -> tuple[str, Match[bool]]:
         """Return the source that a name means, and how it matches. Raise unless there is one."""
-        found, missing = self._found.match(mention.readings), self._missing.match(mention.readings)
+        found, missing = self._match(mention.readings), self._missing.match(mention.readings)
+        if found and not missing and len(found.sources) == 1:
+            return next(iter(found.sources)), found
         match = found or missing
         # A whole path that is missing does not mean a namesake in a deeper folder.
         if found and missing and is_video(mention.name) and mention.name in missing.sources:

@@ -3,13 +3,11 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from vidprep.corpus.frame_times import nearest, source_frames
+from vidprep.corpus.frame_times import frame_clock, nearest, source_frames
 from vidprep.errors import UsageError
 from vidprep.export.outputs import SLACK_SECONDS, RowOutputs
 from vidprep.lists.formats import errors_prefixed
@@ -18,10 +16,9 @@ from vidprep.lists.table import Row, Table, column_key
 from vidprep.manifest.records import Done
 from vidprep.media.description import by_operation
 from vidprep.settings import option
+from vidprep.sources.frame_numbers import FrameCounting
 from vidprep.text import parse_seconds
 
-# A video's own rate counts as a listed one if it is within this share of it, as 59.94 is of 60.
-_SAME_RATE = 0.002
 _TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
 _AGREEMENT_SECONDS = 0.15
 _NO_FRAME = -1
@@ -32,9 +29,8 @@ class Fields:
     """The keywords of `remap` that name the fields to translate, and say how they count frames."""
 
     frames: Sequence[str]
-    one_based: bool
+    counting: FrameCounting
     count: str | None
-    rates: Sequence[float]
     times: Sequence[str]
     properties: dict[str, str | None]
     """The fields that state the video's "fps", "width" and "height"."""
@@ -46,17 +42,6 @@ class Fields:
         """The names of all these fields."""
         own = *self.frames, *self.times, self.count, *self.properties.values(), *self.x, *self.y
         return tuple(filter(None, own))
-
-
-def frame_rates(value: float | str | Sequence[float] | None) -> list[float]:
-    if value is None or value == "":
-        return []
-    parts = value if isinstance(value, list | tuple) else str(value).split(",")
-    with suppress(ValueError, ZeroDivisionError, OverflowError):
-        rates = [float(Fraction(str(part))) for part in parts]
-        if all(rate > 0 for rate in rates):
-            return rates
-    raise UsageError(f"frame_rate must be rates above 0, such as 60 or 60,50, not {value!r}")
 
 
 def _is_empty(value: Any) -> bool:
@@ -99,7 +84,8 @@ class FrameColumns:
     """The fields that the user named as frame numbers or a count, and their renumbering."""
 
     def __init__(self, outputs: RowOutputs, table: Table, fields: Fields) -> None:
-        self._outputs, self._first, self._rates = outputs, int(fields.one_based), fields.rates
+        self._outputs, self._counting = outputs, fields.counting
+        self._first, self._rates = fields.counting
         found = (Field(table, name) for name in fields.frames)
         self.numbers = list({field.name: field for field in found}.values())
         self._count = Field(table, fields.count) if fields.count else None
@@ -108,8 +94,6 @@ class FrameColumns:
             raise UsageError(f"{fields.count} cannot be both a frame number and a count")
         if fields.times and len(fields.times) != len(self.numbers):
             raise UsageError(f"{option('time_columns')} must name one field for each frame column")
-        if self._rates and not self.fields:
-            raise UsageError(f"{option('frame_rate')} is for frames: add {option('frame_columns')}")
         self._times = [Field(table, name) for name in fields.times]
         pairs = ((field, _time_column(table, field.name)) for field in self.numbers)
         self._to_check = [(field, time) for field, time in pairs if time and not self._times]
@@ -118,8 +102,7 @@ class FrameColumns:
 
     def _rate(self, record: Done) -> float:
         """Return the fps of a list's frame numbers: a given rate, or by default the source's."""
-        own, rates = record.before.fps, self._rates
-        return next((rate for rate in rates if abs(rate / own - 1) < _SAME_RATE), (*rates, own)[0])
+        return self._counting.rate(record.before.fps)
 
     def _output_frame(self, record: Done, number: int) -> int:
         if number == _NO_FRAME:
@@ -141,6 +124,20 @@ class FrameColumns:
         if record.span and not shown[0] - slack <= frame <= shown[-1] + slack:
             raise UsageError(f"frame {number} lies outside the segment {record.output}")
         return nearest(shown, min(frame, count - 1)) + self._first
+
+    def place(self, row: Row, record: Done) -> tuple[int, float] | None:
+        """Return the output frame of a row about one frame, and the row's seconds from it."""
+        values = self.numbers[0].values(row) if len(self.numbers) == 1 else []
+        if len(values) != 1 or (number := parse_seconds(values[0])) is None:
+            return None
+        clock, shown = frame_clock(record), source_frames(record)
+        if self._times or self._rates or clock.first_image is not None:
+            seconds = self._counting.seconds((number, number), clock._replace(is_even=True))[0]
+            seconds = parse_seconds(self._times[0].values(row)[0]) or 0 if self._times else seconds
+            at = self._outputs.frame_at(record, seconds)
+            return at, round(seconds - self._outputs.time_of(record, at), 3)
+        at = self._output_frame(record, int(number)) - self._first
+        return at, (number - self._first - shown[min(at, len(shown) - 1)]) / clock.fps
 
     def _frame_from_time(self, record: Done, old: Any, time: Any) -> Any:
         """Return the frame at a time, or the frames at a list of times, spelled as `old` is."""

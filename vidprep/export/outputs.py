@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from vidprep.corpus import frame_times
-from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.lookup import SourceLookup
+from vidprep.corpus.lookup import Recorded, SourceLookup
 from vidprep.errors import UsageError, VidprepError
 from vidprep.lists.matching import Match, Matcher, NearMatches
 from vidprep.lists.names import Mention
@@ -36,10 +35,11 @@ def _use_file(root: SourceRoot, name: str, size: int, use: Callable[[str], T]) -
 class RowOutputs:
     """A corpus's records, looked up by the names and times in one annotation file."""
 
-    def __init__(self, corpus: Corpus, lookup: SourceLookup) -> None:
-        self._corpus, self._layout, self._lookup = corpus, corpus.layout, lookup
+    def __init__(self, recorded: Recorded, lookup: SourceLookup) -> None:
+        self._corpus = corpus = recorded.corpus
+        self._layout, self._lookup = corpus.layout, lookup
         self._records: dict[str, dict[Span | None, Record]] = {}
-        for record in (*lookup.pruned, *corpus.records()):
+        for record in (*recorded.pruned, *corpus.records()):
             self._records.setdefault(record.source_name, {})[record.span] = record
         self._seconds = lru_cache(maxsize=256)(self._read_seconds)
 
@@ -74,7 +74,7 @@ class RowOutputs:
         (source, match), layout = self._lookup.find(mention), self._layout
         if self._lookup.listed_part(mention):
             raise UsageError(f"it lists only a part of {source}, which no one file stands for")
-        own = self._records[source]
+        own, segment = self._records[source], segment and self._lookup.in_seconds(segment, source)
         known = next((record for record in own.values() if record.before), None)
         if known and layout.is_one_stream:
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
@@ -110,6 +110,9 @@ class RowOutputs:
                 raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
         read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)
         return frame_times.frame_times(record).seconds(lambda: read(frame_times.read_timestamps))
+
+    def time_of(self, record: Done, frame: int) -> float:
+        return self._seconds(record.source_name, record.span)[frame]
 
     def frame_at(self, record: Done, seconds: float) -> int:
         """Return the output frame that is nearest to a listed time, the earlier in a tie."""

@@ -36,7 +36,7 @@ _NOT_FRAMES = (
 )
 
 
-def _like(old: Any, number: float) -> Any:
+def spelled_like(old: Any, number: float) -> Any:
     """Spell a number as the value that it replaces was spelled."""
     is_whole = number == int(number) and "." not in str(old)
     plain = int(number) if is_whole else round(float(number), 6)
@@ -76,7 +76,7 @@ class PropertyColumns:
 
     def __init__(self, table: Table, fields: Fields, handled: Collection[str | None]) -> None:
         self._named = {what for what in _HEADERS if fields.properties[what]}
-        self._rates = fields.rates
+        self._rates = fields.counting.rates
         self.fields: dict[str, Field] = {}
         self.kept_rate: str | None = None
         """A rate field that is left unchanged, since other fields may count frames by it."""
@@ -113,5 +113,5 @@ class PropertyColumns:
         for what, field in self.fields.items():
             is_due = what in self._named or (has_new_rate if what == "fps" else is_its_size)
             if said.get(what) and is_due:
-                field.change(row, partial(_like, number=getattr(record.after, what)))
+                field.change(row, partial(spelled_like, number=getattr(record.after, what)))
         return old != {what: field.values(row) for what, field in self.fields.items()}

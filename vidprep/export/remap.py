@@ -13,11 +13,12 @@ from functools import partial
 from typing import Any
 
 from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.lookup import recorded_videos
+from vidprep.corpus.lookup import Recorded
 from vidprep.corpus.result_file import ResultFile, read_receipt, receipt_name
 from vidprep.errors import StorageError, UsageError, logger
 from vidprep.export import lerobot
-from vidprep.export.frames import Fields, frame_rates
+from vidprep.export.frames import Fields
+from vidprep.export.other_fields import check_other_videos, warn_of_missing_images
 from vidprep.export.rows import RemapResult, RowRewriter
 from vidprep.lists.formats import decode_text, errors_prefixed, read_bytes, read_table
 from vidprep.lists.listing import Column, Columns, StartColumn, as_column, columns_from, list_name
@@ -137,7 +138,7 @@ def remap(
     file: Location,
     new: Location,
     *,
-    column: Column | None = None,
+    column: Column | Sequence[Column] | None = None,
     video: str | None = None,
     frame_columns: Column | Sequence[Column] = (),
     one_based: bool = False,
@@ -152,6 +153,7 @@ def remap(
     start_column: StartColumn | None = None,
     end_column: Column | None = None,
     segments_column: Column | None = None,
+    time_unit: str | None = None,
     strip_prefix: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -167,7 +169,7 @@ def remap(
         out: The compressed corpus.
         file: The file that describes its sources.
         new: The file to write, in the same format.
-        column: The field that names the video, or a template, as for `compress`.
+        column: The field that names the video, or a template, or several, as for `compress`.
         video: The one video that every row is about, if the file never names it.
         frame_columns: The fields that hold frame numbers. -1 means none, and stays.
         one_based: Whether those count from 1.
@@ -187,14 +189,15 @@ def remap(
     properties = {"fps": fps_column, "width": width_column, "height": height_column}
     fields = Fields(
         frames=_column_names("frame_columns", frame_columns),
-        one_based=one_based,
+        counting=choices.counting,
         count=as_column(count_column),
-        rates=frame_rates(frame_rate),
         times=_column_names("time_columns", time_columns),
         properties={what: as_column(name) for what, name in properties.items()},
         x=_column_names("x_columns", x_columns),
         y=_column_names("y_columns", y_columns),
     )
+    if choices.frame_rate and not (fields.frames or fields.count or time_unit == "frames"):
+        raise UsageError(f"{option('frame_rate')} is for frames: add {option('frame_columns')}")
     if video and choices.column:
         raise UsageError(f"{option('video')} takes the place of {option('column')}")
     video = checked("video", video, str | None, "a video's name") or None
@@ -220,8 +223,10 @@ def remap(
                 [(target, data, lambda: b"codebase_version" in target.start)], file, store, source
             )
             return result
-        reading = ListReading(file, choices, recorded_videos(corpus))
-        table, rewriter = reading.table, RowRewriter(corpus, reading, fields, result)
+        recorded = Recorded.read(corpus)
+        reading = ListReading(file, choices, recorded.videos())
+        table, rewriter = reading.table, RowRewriter(recorded, reading, fields, result)
+        check_other_videos(recorded, reading)
         rewriter.run()
         _check_result(result, rewriter, allowed_failures(max_failures, len(table.rows)))
         data = table.render()
@@ -232,6 +237,7 @@ def remap(
     if len({each.place for each, *_ in parallel}) < len(parallel):
         raise UsageError("two parallel files would get the same name; give each as FILE=NEW")
     rewriter.warn()
+    warn_of_missing_images(store, reading)
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         _warn_of_parallel_files(file, table.rows)
     _write(

@@ -2,26 +2,28 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
-from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.lookup import SourceLookup, UnknownVideo
+from vidprep.corpus.frame_times import source_frames
+from vidprep.corpus.lookup import Recorded, SourceLookup, UnknownVideo
 from vidprep.corpus.naming import base_name
 from vidprep.errors import UsageError, logger
 from vidprep.export.coordinates import CoordinateColumns
 from vidprep.export.frames import Fields, FrameColumns
 from vidprep.export.outputs import RowOutputs
-from vidprep.export.properties import PropertyColumns
+from vidprep.export.properties import PropertyColumns, spelled_like
 from vidprep.lists.matching import NEARLY_ALL, Match, normalise_path
 from vidprep.lists.names import Mention
+from vidprep.lists.plain import PlainLine
 from vidprep.lists.reading import ListReading
-from vidprep.lists.table import Row
+from vidprep.lists.table import FROM_PYTHON, Row
 from vidprep.manifest.records import Done, only_done
 from vidprep.media.description import Span
 from vidprep.settings import option
-from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.file_types import without_extension
 from vidprep.text import counted, printable
 
 
@@ -33,7 +35,7 @@ class RemapResult:
     rows: int = 0
     renamed: int = 0
     dropped: int = 0
-    """The number of rows dropped because their video failed or was pruned."""
+    """The number of rows dropped because their video failed, was pruned or is `unpaired`."""
     collapsed: int = 0
     updated: int = 0
     """The number of rows that state a new rate, width or height."""
@@ -42,14 +44,19 @@ class RemapResult:
     parallel_files: list[str] = field(default_factory=list)
     added: int = 0
     """The number of rows added, so that each clip or segment has its own."""
+    unpaired: int = 0
+    """The number of the `dropped` rows whose videos did not give the same clips or segments."""
+    thinned: int = 0
+    """The number of rows of coordinates left out, since their output frame has a nearer row."""
 
 
 class RowRewriter:
     """The translator of one table's rows from sources to outputs, in place. It drops the others."""
 
     def __init__(
-        self, corpus: Corpus, reading: ListReading, fields: Fields, result: RemapResult
+        self, recorded: Recorded, reading: ListReading, fields: Fields, result: RemapResult
     ) -> None:
+        corpus = recorded.corpus
         self._roots = corpus.header.source_root, str(corpus.out)
         self._reading, self._bounds, self._result = reading, reading.bounds, result
         self._table = table = reading.table
@@ -62,14 +69,19 @@ class RowRewriter:
         self._all = [mention for _, own in self._mentions for mention in own]
         if not self._all and not result.bad_rows:
             raise UsageError("it names no video")
-        self._outputs = RowOutputs(corpus, SourceLookup(corpus, reading, self._all))
+        self._outputs = RowOutputs(
+            recorded, SourceLookup(recorded, reading, [each.readings for each in self._all])
+        )
         self._frames = FrameColumns(self._outputs, table, fields)
         self._coordinates = CoordinateColumns(table, fields)
         self._fields = [*self._frames.fields, *self._coordinates.fields]
-        self._handled = [reading.column, *(field.column for field in self._fields)]
+        self._handled = [field.column for field in reading.fields]
+        self._handled += [field.column for field in self._fields]
         self._handled += self._bounds.columns if self._bounds else []
         self._properties = PropertyColumns(table, fields, self._handled)
         self._renumbers_frames = False
+        self._at_frame: dict[tuple[str, int], list[tuple[float, Row]]] = {}
+        """The rows of coordinates at each output's frames, each with its seconds from the frame."""
         self.first_failure: str | None = None
         """The source and the cause of the first row that was dropped because its video failed."""
 
@@ -86,6 +98,11 @@ class RowRewriter:
         for row, mentions in self._mentions:
             with self._dropping_if_bad(row):
                 self._rewrite(row, mentions)
+        for rows in self._at_frame.values():
+            nearest = min((offset for offset, _ in rows), key=lambda offset: (abs(offset), offset))
+            for row in (row for offset, row in rows if offset != nearest and not row.dropped):
+                row.dropped = True
+                self._result.thinned += 1
         written = [len(row.written()) for row in self._table.rows]
         self._result.rows = sum(written)
         self._result.added = sum(count - 1 for count in written if count)
@@ -94,7 +111,9 @@ class RowRewriter:
     def hint(self) -> str | None:
         """Return the flag that would make the names fit, if nearly none of them does."""
         if self._unknown >= NEARLY_ALL * len(self._table.rows):
-            return self._outputs.hint(self._all, self._reading.column)
+            hint = self._outputs.hint(self._all, self._reading.column)
+            one_video = f"if every row is about one video, give {option('video', 'NAME')}"
+            return "; ".join(filter(None, (hint, one_video, FROM_PYTHON)))
         return None
 
     def _drop(self, row: Row, failure: str | None = None) -> None:
@@ -128,50 +147,62 @@ class RowRewriter:
             if record.error:
                 self._drop(row, f"{record.source}: {record.error.message}")
                 return
-        (match, clips), outputs = found[0], sum(len(records) for _, records in found)
-        if self._reading.video:
-            row.choose_reading(match.reading)
-        if len(found) > 1 and outputs > len(found):
-            raise UsageError("it names several videos, and one of them became several clips")
-        fields = self._fields if len(found) > 1 else self._frames.numbers
-        if outputs > 1 and any(v not in (None, "") for field in fields for v in field.values(row)):
-            what = "names several videos" if len(found) > 1 else "became several clips"
+        firsts = [records[0] for _, records in found]
+        if not all(_are_alike(found[0][1], records) for _, records in found):
+            self._result.unpaired += 1
+            self._drop(row, f"{' and '.join(each.source for each in firsts)} differ in length")
+            return
+        if isinstance(row, PlainLine) and self._reading.column == "path":
+            row.choose_name(found[0][0].reading)
+        clips = [*zip(*(records for _, records in found), strict=True)]
+        is_pair = len(self._reading.fields) > 1 and len(set(map(_geometry, firsts))) == 1
+        has_several = len(found) > 1 and not is_pair
+        fields = self._fields if has_several else self._frames.numbers if clips[1:] else []
+        if any(value not in (None, "") for field in fields for value in field.values(row)):
+            what = "names several videos" if has_several else "became several clips"
             raise UsageError(f"it {what}, so its frame numbers or coordinates are ambiguous")
         row.copies = [row.twin() for _ in clips[1:]]
-        self._translate(row, mentions, [(own, records[0]) for own, records in found])
-        for copy, clip in zip(row.copies, clips[1:], strict=True):
-            self._translate(copy, mentions, [(match, clip)])
+        for copy, records in zip((row, *row.copies), clips, strict=True):
+            self._translate(copy, records, has_several=has_several)
+            listed = zip(mentions, (match for match, _ in found), records, strict=True)
+            self._rename(copy, {m: (match, record) for m, match, record in listed})
 
-    def _translate(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Done]]
-    ) -> None:
-        collapsed = self._frames.renumber(row, found[0][1])
-        self._coordinates.update(row, found[0][1])
-        self._rename(row, mentions, found)
-        self._renumbers_frames |= any(record.source_frames for _, record in found)
+    def _translate(self, row: Row, records: Sequence[Done], *, has_several: bool) -> None:
+        record = records[0]
+        place = self._frames.place(row, record) if self._coordinates.fields else None
+        collapsed = self._frames.renumber(row, record)
+        self._coordinates.update(row, record)
+        for bound in self._bounds.fields if self._bounds and record.span else ():
+            # qwen-vl-utils cuts by these, and the file is already cut.
+            times = {"video_start": 0, "video_end": record.after.duration}
+            if (time := times.get(bound.name.rpartition(".")[2])) is not None:
+                bound.change(row, partial(spelled_like, number=time))
+        self._renumbers_frames |= any(each.source_frames for each in records)
         self._result.collapsed += collapsed
-        if len(found) == 1 and self._properties.update(row, found[0][1]):
+        if not has_several and self._properties.update(row, record):
             self._result.updated += 1
+        if place:
+            self._at_frame.setdefault((record.output, place[0]), []).append((place[1], row))
 
-    def _rename(
-        self, row: Row, mentions: list[Mention], found: list[tuple[Match[bool], Done]]
-    ) -> None:
-        names = [listed_output_name(match, record, *self._roots) for match, record in found]
-        changed = sum(name != match.reading for name, (match, _) in zip(names, found, strict=True))
-        if not changed or not (video := self._reading.video):
-            return
-        if video.template or (column := video.column) is None:
-            # A loader builds the name itself, so only the extension may differ.
-            stem = os.path.splitext(found[0][0].reading)[0]
-            if os.path.splitext(names[0])[0] != stem:
-                raise UsageError(f"its video is now {names[0]}, which its template cannot spell")
-            return
-        self._result.renamed += changed
-        if isinstance(old := row.get(column), list) and not mentions[0].images:
-            new = {mention.name: name for mention, name in zip(mentions, names, strict=True)}
-            row.set(column, [new.get(str(item).strip(), item) for item in old])
-        else:
-            row.set(column, names[0])
+    def _rename(self, row: Row, found: dict[Mention, tuple[Match[bool], Done]]) -> None:
+        for video, mentions in [(each, each.mentions(row)) for each in self._reading.fields]:
+            own = [m for m in found if m in mentions or len(self._reading.fields) == 1]
+            names = {m: listed_output_name(*found[m], *self._roots) for m in own}
+            changed = [m for m in own if names[m] != found[m][0].reading]
+            if not changed:
+                continue
+            if video.template or (column := video.column) is None:
+                # A loader builds the name itself, so only the extension may differ.
+                name, old = names[own[0]], found[own[0]][0].reading
+                if os.path.splitext(name)[0] != os.path.splitext(old)[0]:
+                    raise UsageError(f"its video is now {name}, which its template cannot spell")
+                continue
+            self._result.renamed += len(changed)
+            if isinstance(items := row.get(column), list) and not own[0].images:
+                new = {mention.name: name for mention, name in names.items()}
+                row.set(column, [new.get(str(item).strip(), item) for item in items])
+            else:
+                row.set(column, names[own[0]])
 
     def _has_whole_numbers(self, column: str) -> bool:
         values = [value for row in self._table.sample() if (value := str(row.get(column)))]
@@ -202,12 +233,23 @@ class RowRewriter:
                 why = f"nothing was translated in: {', '.join(numbers)}"
             advice = f"see {option('frame_columns')} and {option('count_column')}"
             logger.warning("the frames are renumbered, but %s; %s", why, advice)
-        for name in others:
-            values = (str(row.get(name)) for row in table.rows if not row.dropped)
-            if any(is_video(v) and not v.endswith(".mp4") and "://" not in v for v in values):
-                logger.warning(
-                    "%s names videos too; remap again with %s", name, option("column", name)
-                )
+
+
+def _are_alike(one: list[Done], other: list[Done]) -> bool:
+    """Tell whether two videos gave the same spans, and neither ends before a segment does."""
+    return len(one) == len(other) and all(
+        a.span == b.span
+        and (
+            not a.span
+            or abs(a.after.duration - b.after.duration) * min(a.after.fps, b.after.fps) < 0.99
+        )
+        for a, b in zip(one, other, strict=True)
+    )
+
+
+def _geometry(record: Done) -> tuple[object, ...]:
+    """Return what two videos must share, for one frame number or position to hold for both."""
+    return record.before.width, record.before.height, record.before.fps, *source_frames(record)
 
 
 def _under_new_root(listed: str, depth: int, source_root: str, out_root: str) -> str:

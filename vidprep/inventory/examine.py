@@ -20,6 +20,7 @@ from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 from vidprep.recipe import Recipe
 from vidprep.sources.fetching import shared_fetcher
+from vidprep.sources.frame_numbers import clock_of_file
 from vidprep.sources.source import Source, SourceRoot
 from vidprep.text import escape
 
@@ -72,6 +73,8 @@ def examine(
 ) -> Finding:
     """Return a source's properties for `scan`, reusing shots and content flags from `earlier`."""
     with shared_fetcher(root, run_id).local(source) as path:
+        if request.counting:
+            spans = request.counting.spans(spans, clock_of_file(source, path))
         job = libav_request(path, request.recipe, spans)
         return transcode.with_true_timeline(job, partial(_describe, source, job, request, earlier))
 

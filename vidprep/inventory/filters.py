@@ -53,6 +53,8 @@ class Filters:
         found = {"broken": part.error, "duplicate": is_duplicate}
         names = (*(part.flags or ()), *(name for name in found if found[name]))
         reasons = [name for name in names if name in self.drop]
+        if "broken" in reasons and part.error and part.error.kind == "too-short" and part.duration:
+            reasons[reasons.index("broken")] = "too-short"
         if part.duration is not None:
             if self.min_duration is not None and part.duration < self.min_duration:
                 reasons.append("min-duration")

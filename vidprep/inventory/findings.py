@@ -9,6 +9,7 @@ from vidprep.manifest.records import Failure
 from vidprep.manifest.versions import Version, compare, found_version
 from vidprep.media.description import Span, VideoInfo
 from vidprep.recipe import Recipe
+from vidprep.sources.frame_numbers import FrameCounting
 from vidprep.sources.source import Source
 from vidprep.text import unescape
 
@@ -23,6 +24,8 @@ class Request(msgspec.Struct, frozen=True):
     content: bool
     detector: str | None
     """The detector that finds shots with PySceneDetect's version, as "hash 0.7.2"; or None."""
+    counting: FrameCounting | None = None
+    """How the list counts frames, if its spans are in frames."""
 
     def digest(self, *more: object) -> str:
         settings = self.recipe.digest, self.content, self.detector, *more

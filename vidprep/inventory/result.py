@@ -31,7 +31,9 @@ class ScanResult:
     parts: int | None = None
     """Number of shots or listed segments, or None if the rows are whole videos."""
     broken: int = 0
-    """Number of videos, shots or segments that would fail to compress."""
+    """Number of videos, shots or segments that would fail to compress, but for the `too_short`."""
+    too_short: int = 0
+    """Number of those that are sound, but shorter than one clip of `clip_frames`."""
     failures: dict[str, int] = field(default_factory=dict)
     failure_examples: dict[str, str] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)
@@ -93,7 +95,11 @@ def add_row(result: ScanResult, row: Row, reasons_to_drop: list[str]) -> None:
     if row.end is not None:
         result.parts = (result.parts or 0) + 1
     if row.problem:
-        result.broken += 1
+        is_sound = row.problem == "too-short" and bool(row.duration)
+        result.too_short, result.broken = (
+            result.too_short + is_sound,
+            result.broken + (not is_sound),
+        )
         _count(result.failures, row.problem)
         result.failure_examples.setdefault(row.problem, f"{row.source}: {row.message}")
     _count(result.warnings, *row.warnings)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import msgspec
+
 from vidprep import extras
 from vidprep.compression.compress import check_clock
 from vidprep.compression.launch import open_executor
@@ -49,10 +51,13 @@ def scan(
     sample: int = 16,
     seed: int = 0,
     list: Listed | None = None,
-    column: Column | None = None,
+    column: Column | Sequence[Column] | None = None,
     start_column: StartColumn | None = None,
     end_column: Column | None = None,
     segments_column: Column | None = None,
+    time_unit: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    one_based: bool = False,
     strip_prefix: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -104,6 +109,7 @@ def scan(
     if scenes and has_segments:
         raise UsageError(f"{option('scenes')} and the list's times both cut videos; give only one")
     check_clock(request.recipe, videos)
+    request = msgspec.structs.replace(request, counting=videos.counting if videos else None)
     lists = [open_store(each.file) for each in videos.lists] if videos else []
     table = None if out is None else TableFile(out, root.whole, lists, overwrite=overwrite)
     with ExitStack() as stack:

@@ -6,10 +6,17 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, join_lines, split_lines
+from vidprep.lists.table import (
+    KNOWN_COLUMNS,
+    Row,
+    Table,
+    column_key,
+    join_lines,
+    split_lines,
+)
 from vidprep.sources.file_types import is_video
 
 
@@ -27,8 +34,15 @@ class Line(Row):
     has_open_quote = False
     _is_changed = False
 
-    def __init__(self, cells: list[str], text: str, number: int, delimiter: str) -> None:
-        self.cells, self.text, self.number, self._delimiter = cells, text, number, delimiter
+    def __init__(
+        self, text: str, number: int, delimiter: str, cells: list[str] | None = None
+    ) -> None:
+        """Without `cells`, the text has no quotes, and is split when needed, which saves memory."""
+        self.text, self.number, self._delimiter, self._cells = text, number, delimiter, cells
+
+    @property
+    def cells(self) -> list[str]:
+        return self._cells or self.text.split(self._delimiter.strip(" ") or None) or [""]
 
     @property
     def where(self) -> str:
@@ -41,37 +55,31 @@ class Line(Row):
     @property
     def is_blank(self) -> bool:
         """Whether it is empty, has only empty cells, or is a comment."""
+        if self.text[0].isalnum():
+            return False
         first = _value(self.cells[0])
         if first.startswith("# "):
             return not any(map(is_video, self.values))
         return not first and not any(self.values)
 
-    def twin(self) -> Self:
-        twin = super().twin()
-        twin.cells = self.cells.copy()
-        return twin
-
     def get(self, column: str) -> str:
-        at = self.positions[column]
-        return _value(self.cells[at]) if at < len(self.cells) else ""
+        at, cells = self.positions[column], self.cells
+        return _value(cells[at]) if at < len(cells) else ""
 
     def set(self, column: str, value: Any) -> None:
         if isinstance(value, list | dict) and "'" not in self.get(column)[:3]:
             value = json.dumps(value, ensure_ascii=False)  # Unless the cell quotes as Python does.
         if str(value) != self.get(column):
-            self.cells += [""] * (self.positions[column] + 1 - len(self.cells))
-            self.cells[self.positions[column]], self._is_changed = str(value), True
+            *cells, last = self.cells
+            cells += [last.rstrip("\r\n"), *[""] * (self.positions[column] - len(cells))]
+            cells[self.positions[column]] = str(value)
+            self._cells, self._is_changed = cells, True
 
     def lines_within_quotes(self) -> list[list[str]]:
         """Return the cells of each line that a quoted cell spans, as if its quotes were stray."""
         lines = split_lines(self.text) if '"' in self.text else []
         cells = [[_value(c).strip('"') for c in line.split(self._delimiter)] for line in lines]
         return cells if len(cells) > 1 else []
-
-    def quoted_names(self, column: str) -> list[str]:
-        lines = (line for line in self.lines_within_quotes() if len(line) >= len(self.positions))
-        names = (line[self.positions[column]] for line in lines)
-        return [name for name in names if name and name != self.get(column)]
 
     def render(self) -> str:
         if not self._is_changed:
@@ -97,18 +105,18 @@ def read_lines(lines: list[str], delimiter: str) -> Iterator[Line]:
     while start < len(lines):
         if '"' not in (text := lines[start]):
             start += 1
-            cells = text.split() if delimiter == " " else text.rstrip("\r\n").split(delimiter)
-            yield Line(cells or [""], text, start, delimiter)
+            yield Line(text, start, delimiter)
             continue
         following = (lines[at] for at in range(start, len(lines)))
         reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True)
         cells, length = next(reader), reader.line_num
-        line = Line(cells, "".join(lines[start : start + length]), start + 1, delimiter)
+        line = Line("".join(lines[start : start + length]), start + 1, delimiter, cells)
         spans_lines = any("\n" in cell or "\r" in cell for cell in cells)
         if (spans_lines or text.count('"') % 2) and not _closes_its_quotes(line.text, delimiter):
             # A quote that never closes must not swallow the rows after it.
-            line.cells = next(csv.reader([text.rstrip("\r\n")], reader.dialect))
-            line.text, line.has_open_quote, length = text, True, 1
+            cells = next(csv.reader([text.rstrip("\r\n")], reader.dialect))
+            line, length = Line(text, start + 1, delimiter, cells), 1
+            line.has_open_quote = True
         yield line
         start += length
 
@@ -131,8 +139,8 @@ def read_delimited(
     skipped = {line.number for line in (header, *titles) if line}
     rows = [line for line in lines if not line.is_blank and line.number not in skipped]
     if header:  # Files that were joined repeat it.
-        names, first = header.values, header.cells[0].strip()
-        rows = [row for row in rows if row.cells[0].strip() != first or row.values != names]
+        names = header.values
+        rows = [row for row in rows if names[-1] not in row.text or row.values != names]
     else:
         names = [""] * usual_width(rows)
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
@@ -143,11 +151,11 @@ def read_delimited(
     positions, width = {name: at for at, name in enumerate(columns)}, len(columns)
     for row in (*rows, *titles):
         row.positions = positions
-        if len(row.cells) < width and row.has_open_quote:
+        if (count := len(row.cells)) < width and row.has_open_quote:
             row.fault = "it has a quote that never closes, so its cells are unclear"
-        elif len(row.cells) < width:
+        elif count < width:
             row.is_short = True
-        elif len(row.cells) > width and any(row.values[width:]):
+        elif count > width and any(row.values[width:]):
             row.fault = f"it has more cells than the {width} columns; quote any with {delimiter!r}"
 
     def unread() -> Iterator[tuple[str, str]]:

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vidprep.errors import UsageError, logger
-from vidprep.lists.evidence import Videos
 from vidprep.lists.formats import errors_prefixed
+from vidprep.lists.guesses import Videos
 from vidprep.lists.listing import Columns, Listed, Listing, list_name
 from vidprep.lists.matching import NEARLY_ALL, Matcher, NearMatches, Readings, describe_ambiguity
 from vidprep.lists.names import frame_files
 from vidprep.lists.reading import ListReading
-from vidprep.lists.table import Row
+from vidprep.lists.table import FROM_PYTHON, Row
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.sources.discovery import Discovery
@@ -55,7 +55,6 @@ class Entries:
     def __init__(self, listed: Listed, videos: Videos, columns: Columns) -> None:
         self.file = file = list_name(listed)
         self._entries: dict[Readings, Entry] = {}
-        self._images: set[Readings] = set()
         self.name = escape_if_needed(os.path.basename(file))
         self.bad_rows: list[Problem] = []
         self.broken: list[Problem] = []
@@ -73,11 +72,12 @@ class Entries:
             if not self._entries:
                 raise UsageError("it names no video")
         self.has_segments = reading.bounds is not None
+        self.counting = reading.bounds.counting if reading.bounds else None
         has_times = {"source", "start", "end"} <= set(reading.table.columns)
         if has_times and not (self.has_segments or columns.has_no_times):
             named = option("start_column"), option("end_column")
             logger.warning("%s has times, which count only with %s and %s", self.name, *named)
-        self._new_matcher = reading.evidence.new_matcher
+        self._new_matcher = reading.new_matcher
         self._matcher: Matcher[Source | Problem] = self._new_matcher(self._entries)
         self._near = NearMatches([entry.name for entry in self._entries.values()], reading.column)
 
@@ -85,10 +85,8 @@ class Entries:
         """Add the videos and the segments that a row names."""
         reading, bounds = self._reading, self._reading.bounds
         mentions = reading.mentions(row)
-        if reading.column:
-            self._images.update((name,) for name in frame_files(row.get(reading.column)))
-            if not bounds and is_image(name := str(row.get(reading.column))):
-                self._entries.setdefault((name,), Entry(name, {None: None}, is_image=True))
+        if reading.column and not bounds and is_image(name := str(row.get(reading.column))):
+            self._entries.setdefault((name,), Entry(name, {None: None}, is_image=True))
         if mentions:
             self._parts_with_names.add(row.part)
         elif not any(frame_files(row.get(each)) for each in reading.table.columns):
@@ -115,6 +113,10 @@ class Entries:
             name = printable(f"{self.name}, {row.where}")
             if name not in (bad.name for bad in self.bad_rows[-1:]):
                 self.bad_rows.append(Problem(name, BAD_ROW, str(error)))
+
+    @cached_property
+    def _images(self) -> set[Readings]:
+        return {(name,) for row in self._reading.table.rows for name in self._reading.images(row)}
 
     @cached_property
     def _not_videos(self) -> Matcher[None]:
@@ -149,18 +151,14 @@ class Entries:
         why = "it is listed, but is not in the source"
         certain = sum(not entry.is_image for entry in self._entries.values())
         if missing and len(missing) >= NEARLY_ALL * certain and (hint := self._near.hint()):
-            why += f". Nearly all names are missing: {hint}"
+            why += f". Nearly all names are missing: {hint}; {FROM_PYTHON}"
         used = 0
         for readings, entry in self._entries.items():
             match = self._matcher.match(readings)
             if readings in missing:
                 is_url = entry.name.startswith(("http://", "https://"))
-                yield (
-                    Problem(
-                        entry.name, "missing", f"it is a URL; {DOWNLOAD_FIRST}" if is_url else why
-                    ),
-                    entry,
-                )
+                message = f"it is a URL; {DOWNLOAD_FIRST}" if is_url else why
+                yield Problem(entry.name, "missing", message), entry
             elif match and len(match.sources) > 1:
                 yield Problem(entry.name, "ambiguous", describe_ambiguity(match.sources)), entry
             elif match:
@@ -176,13 +174,11 @@ class Entries:
     def doubts(self, left_out: Iterable[str]) -> Iterator[str]:
         """Yield the reasons to fear that the list was meant to name a source that is `left_out`."""
         table, column = self._reading.table, self._reading.column
-        unread = list(table.unread())
+        unread = [(f"{where} is not read as a row, but", text) for where, text in table.unread()]
+        unread += [(f"its field {field}", text) for field, text in self._reading.other_names()]
         for row in self._nameless_rows:
             if row.part in self._parts_with_names:
                 yield f"{row.where} names no video where the other rows do"
-            # Its part lists something else, such as classes, or names videos by another key.
-            cells = (row.get(each) for each in table.columns)
-            unread += [(f"its part {row.part!r}", cell) for cell in cells if isinstance(cell, str)]
         for row in table.titles_like_rows:
             name = row.get(column or table.columns[0])
             yield f"{row.where} may be a title or a row, and {name} is no known video"
@@ -192,7 +188,7 @@ class Entries:
             matcher.offer(source, None)
         for readings, where in places.items():
             if match := matcher.match(readings):
-                yield f"{where} is not read as a row, but names {next(iter(match.sources))}"
+                yield f"{where} names {next(iter(match.sources))}"
 
 
 class Selected(NamedTuple):
@@ -214,6 +210,8 @@ class VideoList:
             if other.has_segments != self.has_segments:
                 pair = f"{self.lists[0].file} and {other.file}"
                 raise UsageError(f"of {pair}, one lists shots and the other whole videos")
+        self.counting = self.lists[0].counting
+        """How the lists count frames, if the spans that they select are in frames."""
         self.bad_rows = [row for each in self.lists for row in each.bad_rows]
         self._given: dict[str, set[Span | None]] = {}
 

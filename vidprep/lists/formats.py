@@ -12,7 +12,6 @@ import webencodings
 
 from vidprep.errors import UsageError, cause
 from vidprep.lists import structured
-from vidprep.lists.evidence import Evidence
 from vidprep.lists.listing import Columns, Listed, list_name
 from vidprep.lists.matching import folder_within
 from vidprep.lists.table import StoredVideos, Table
@@ -24,7 +23,6 @@ from vidprep.storage.locations import Location, lies_in, open_store
 from vidprep.storage.web import is_web
 from vidprep.text import name_of_path
 
-MAX_LINE_BYTES = 4_000_000
 _JSON_START = re.compile(r'\s*(\{\s*"|\[[\s\[]*["{])')
 _ZIP_GZIP_OR_XLS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 _NO_CHOICES = Columns()
@@ -56,20 +54,17 @@ def read_bytes(file: Location) -> bytes:
         return stream.read()
 
 
-def read_table(
-    file: Listed, choices: Columns = _NO_CHOICES, evidence: Evidence | None = None
-) -> Table:
-    """Read a list's rows. Without `evidence`, its delimiter and header are taken by their looks."""
+def read_table(file: Listed, choices: Columns = _NO_CHOICES, root: str | None = None) -> Table:
+    """Read a list's rows. The videos in a Parquet file are named from the source `root`."""
     if not isinstance(file, str | os.PathLike):
-        return structured.read_objects(file, choices.column, evidence)
+        return structured.read_objects(file, choices.column)
     with _opened(file) as stream:
         if (start := stream.read(4)) == b"PAR1":
-            table = structured.read_parquet(stream, name := _name_as_source(file, evidence))
+            table = structured.read_parquet(stream, name := _name_as_source(file, root))
             table.stored_videos = _stored_videos(file, name) if table.video_columns else None
             return table
-        return parse_table(
-            start + stream.read(), os.path.splitext(list_name(file))[1].lower(), choices, evidence
-        )
+        extension = os.path.splitext(list_name(file))[1].lower()
+        return parse_table(start + stream.read(), extension, choices)
 
 
 def _stored_videos(file: Location, name: str) -> StoredVideos:
@@ -82,28 +77,22 @@ def _stored_videos(file: Location, name: str) -> StoredVideos:
     return StoredVideos(None if is_web(folder.root) else folder.stat(base), checksums)
 
 
-def _name_as_source(file: Location, evidence: Evidence | None) -> str:
+def _name_as_source(file: Location, root: str | None) -> str:
     """Return a file's path from the source root, or else its whole path, which no namesake fits."""
     place = open_store(list_name(file))
-    if not evidence or not lies_in(place, open_store(evidence.root)):
+    if not root or not lies_in(place, open_store(root)):
         return name_of_path(place.root)
-    return posixpath.join(folder_within(place.root, evidence.root), place.parent_and_name()[1])
+    return posixpath.join(folder_within(place.root, root), place.parent_and_name()[1])
 
 
-def parse_table(
-    data: bytes, extension: str, choices: Columns = _NO_CHOICES, evidence: Evidence | None = None
-) -> Table:
+def parse_table(data: bytes, extension: str, choices: Columns = _NO_CHOICES) -> Table:
     """Do what `read_table` does, given a text file's bytes and its extension."""
     text, encode = decode_text(data, choices.encoding)
+    del data
     is_lines = extension in (".jsonl", ".ndjson")
     if is_lines or extension == ".json" or _JSON_START.match(text):
-        return structured.read_json_or_lines(
-            text, encode, choices.column, evidence, is_declared_lines=is_lines
-        )
-    if len(data) > MAX_LINE_BYTES and max(map(len, data.splitlines())) > MAX_LINE_BYTES:
-        raise UsageError(f"it has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit")
-    del data
-    return read_text(text, encode, choices, evidence, is_csv=extension in (".csv", ".tsv"))
+        return structured.read_json(text, encode, choices.column, is_declared_lines=is_lines)
+    return read_text(text, encode, choices, is_csv=extension in (".csv", ".tsv"))
 
 
 def decode_text(data: bytes, name: str | None = None) -> tuple[str, Callable[[str], bytes]]:

@@ -2,15 +2,26 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from vidprep.errors import UsageError
-from vidprep.settings import Values, declared_settings, option, setting, text
+from vidprep.settings import (
+    SWITCH,
+    Values,
+    checked,
+    declared_settings,
+    one_of,
+    option,
+    setting,
+    text,
+)
+from vidprep.sources.frame_numbers import FrameCounting
 from vidprep.urls import shown_url
 
 Listed: TypeAlias = str | os.PathLike[str] | Iterable[Any]
@@ -35,6 +46,8 @@ def _is_encoding(value: Any) -> bool:
 
 
 _files, _NAME = partial(setting, "Which files"), text("a name or a position", "NAME")
+_NAMES = Values(lambda names: all(map(_NAME.holds, names)), _NAME.words, "NAME", list[str])
+_RATES = Values(lambda rates: min(rates) > 0, "rates above 0, such as 60 or 60,50", "R[,R...]")
 _DELIMITER = Values(_is_delimiter, "one character, or 'tab'", "C")
 _ENCODING = Values(_is_encoding, "the name of an encoding, such as cp1252 or gbk", "NAME")
 
@@ -45,12 +58,15 @@ class ListPath(str):
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's choices for reading a list. Each is None unless it was given."""
+    """The user's choices for reading a list. Each is empty unless it was given."""
 
-    column: str | None = _files(None, _NAME, "The video's field, or a template: {id}_{start:06d}.")
+    column: tuple[str, ...] = _files((), _NAMES, "The video's field, or {id}_{n:06d}. Repeats.")
     start_column: str | None = _files(None, _NAME, "Each segment's start: seconds or HH:MM:SS.mmm.")
     end_column: str | None = _files(None, _NAME, "Each segment's end.")
     segments_column: str | None = _files(None, _NAME, "A field that holds [start, end] pairs.")
+    time_unit: str | None = _files(None, one_of("seconds", "ms", "frames"), "The unit of those.")
+    frame_rate: Sequence[float] = _files((), _RATES, "Frames count at R, or a later R that fits.")
+    one_based: bool = _files(False, SWITCH, "Frames count from 1.")
     strip_prefix: str | None = _files(None, text("a path", "PATH"), "The listed root, if not SRC.")
     delimiter: str | None = _files(None, _DELIMITER, "The list's separator, such as & or tab.")
     encoding: str | None = _files(None, _ENCODING, "The list's encoding, if it is not UTF-8.")
@@ -60,6 +76,10 @@ class Columns:
     """The one video that every row is about, in a list that never names it."""
     others: tuple[str, ...] = ()
     """Further columns that the user named, such as those with frame numbers."""
+
+    @property
+    def counting(self) -> FrameCounting:
+        return FrameCounting(int(self.one_based), self.frame_rate)
 
     @property
     def non_names(self) -> list[str]:
@@ -92,16 +112,28 @@ def as_column(value: Any) -> Any:
     return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
 
 
+def _rates(value: Any) -> tuple[float, ...]:
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        return tuple(float(Fraction(str(part))) for part in parts)
+    raise UsageError(f"frame_rate must be {_RATES.words}, not {value!r}")
+
+
+def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    values = {name: as_column(keywords[name]) for name in COLUMNS if "column" in name}
+    values = {name: values.get(name, keywords[name]) for name in COLUMNS}
+    return {name: value for name, value in values.items() if value or type(value) in (int, float)}
+
+
 def columns_from(keywords: Mapping[str, Any]) -> Columns:
     """Check the keywords of a call that say how to read a list, and return them."""
-    has_no_times = keywords["start_column"] is False
-    given = {name: keywords[name] for name in COLUMNS if keywords[name] not in (None, "")}
-    if has_no_times:
-        given = {name: value for name, value in given.items() if value is not False}
-    values = {
-        name: COLUMNS[name].checked(name, as_column(value) if "column" in name else value)
-        for name, value in given.items()
-    }
+    given, has_no_times = _given(keywords), keywords["start_column"] is False
+    if names := given.get("column"):
+        names = names if isinstance(names, list | tuple) else [names]
+        given["column"] = tuple(checked("column", [*map(as_column, names)], list[str], _NAME.words))
+    if "frame_rate" in given:
+        given["frame_rate"] = _rates(given["frame_rate"])
+    values = {name: COLUMNS[name].checked(name, value) for name, value in given.items()}
     if values.get("delimiter") in _TAB:
         values["delimiter"] = "\t"
     if "encoding" in values:
@@ -119,7 +151,7 @@ def listing_from(keywords: Mapping[str, Any]) -> Listing | None:
     """Check the list keywords of a call, and return them, or None if no list was given."""
     listed = keywords["list"]
     if listed is None:
-        if name := next((name for name in COLUMNS if as_column(keywords[name])), None):
+        for name in _given(keywords):
             raise UsageError(f"{option(name)} says how to read a list: add {option('list')}")
         return None
     if isinstance(listed, bytes | int | float):
@@ -129,4 +161,8 @@ def listing_from(keywords: Mapping[str, Any]) -> Listing | None:
     lists = list(listed) if is_union else [listed]
     if not all(map(list_name, lists)):
         raise UsageError("an empty path was given for a list; is a variable unset?")
-    return Listing(lists, columns_from(keywords))
+    columns = columns_from(keywords)
+    if (columns.frame_rate or columns.one_based) and columns.time_unit != "frames":
+        named = f"{option('frame_rate')} and {option('one_based')}"
+        raise UsageError(f"{named} are for frames: add {option('time_unit', 'frames')}")
+    return Listing(lists, columns)

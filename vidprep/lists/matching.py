@@ -3,15 +3,14 @@
 import difflib
 import os
 import posixpath
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vidprep.lists.listing import IN_MEMORY
 from vidprep.settings import option
-from vidprep.sources.file_types import is_video, without_extension
+from vidprep.sources.file_types import archive_kind, is_video, without_extension
 from vidprep.storage.locations import is_url, open_store
 from vidprep.text import name_of_path
 from vidprep.urls import shown_url
@@ -21,14 +20,14 @@ Readings = tuple[str, ...]
 Base = Literal["root", "list", "any"]
 """Where a listed path starts: with the source root, in the list's folder, or in any folder."""
 NEARLY_ALL = 0.9
-_UNUSUAL = re.compile(r"^$|^\.|\\|//|/\.|/$")
 _NAMES_TO_TRY = 20
 _SOURCES_TO_KEEP = 2000
 
 
 def normalise_path(name: str) -> str:
     """Spell a path in one way: with `/`, without `.` or `..` inside, and in composed Unicode."""
-    if name.isascii() and not _UNUSUAL.search(name):
+    around = f"/{name}/"
+    if name.isascii() and "/." not in around and "//" not in around and "\\" not in name:
         return name
     scheme, mark, path = name.replace("\\", "/").rpartition("://")
     return unicodedata.normalize("NFC", scheme + mark + posixpath.normpath(path))
@@ -62,7 +61,8 @@ class _Rank(NamedTuple):
 
     reading: int
     """The index of the reading that fits."""
-    lacks_extension: bool
+    lacks_extension: int
+    """1 for a video's extension, and 2 for that of an archive of frames."""
     distance: int
     """-1 from the list's folder, 0 from the source root, 1 with that root, 2 from any folder."""
     is_respelled: bool
@@ -89,16 +89,17 @@ class Matcher(Generic[T]):
         roots = filter(None, (prefix, root, name_of_path(real)))
         self._roots = tuple(f"{normalise_path(each).rstrip('/')}/" for each in roots)
         self._folder, self._root_name = folder, f"/{posixpath.basename(normalise_path(root))}/"
+        self._certain = 0, 0, -1 if folder else 0, False
         # A list may have millions of names. Most are one plain path, which needs no entry below.
-        self._plain: set[str] = set()
+        self._plain: dict[str, Readings] = {}
         self._others: dict[str, list[tuple[Readings, int, Base]]] = {}
         self._best: dict[Readings, tuple[_Rank, str, T]] = {}
         self._tied: dict[Readings, dict[str, T]] = {}
         for readings in listed:
             for at, reading in enumerate(readings):
                 forms = self._forms(normalise_path(reading))
-                if len(readings) == 1 and forms == [(reading, "any")]:
-                    self._plain.add(reading)
+                if len(readings) == len(forms) == 1 and forms[0] == (reading, "any"):
+                    self._plain[reading] = readings
                     continue
                 for form, base in forms:
                     self._others.setdefault(form, []).append((readings, at, base))
@@ -120,23 +121,27 @@ class Matcher(Generic[T]):
         name = normalise_path(name)
         return name in self._plain or name in self._others or f"/{name}" in self._others
 
-    def _listed_ends(self, path: str) -> Iterator[tuple[Readings, int, Base, int]]:
-        """Yield the listed names that fit a path, each with its `distance` as in _Rank."""
-        for readings, at, base in self._others.get(f"/{path}", ()):
-            yield readings, at, base, -1 if base == "list" else 1
-        distance = 0
+    def _listed_ends(self, path: str) -> list[tuple[Readings, int, Base, int]]:
+        """Return the listed names that fit a path, each with its `distance` as in _Rank."""
+        plain, others, found, distance = self._plain, self._others, [], 0
+        for readings, at, base in others.get(f"/{path}", ()) if others else ():
+            found.append((readings, at, base, -1 if base == "list" else 1))
         while path:
-            if path in self._plain:
-                yield (path,), 0, "any", distance
-            for readings, at, base in self._others.get(path, ()):
-                yield readings, at, base, distance
+            if path in plain:
+                found.append((plain[path], 0, "any", distance))
+            if path in others:
+                found += [(*each, distance) for each in others[path]]
             path, distance = path.partition("/")[2], 2
+        return found
 
     def offer(self, name: str, source: T) -> list[Readings]:
         """Match a source, and return the listed names that mean it whatever is offered later."""
-        path, certain = normalise_path(name), []
-        for lacks_extension in (False, True) if is_video(path) else (False,):
-            variant = path.rpartition(".")[0] if lacks_extension else path
+        variants, certain = [path := normalise_path(name)], []
+        if is_video(path):
+            variants.append(path.rpartition(".")[0])
+        elif archive_kind(path):
+            variants += ["", without_extension(path)]
+        for lacks_extension, variant in enumerate(variants):
             for readings, at, base, distance in self._listed_ends(variant):
                 rank = _rank(at, lacks_extension, distance, not name.endswith(readings[at]), base)
                 best = self._best.get(readings)
@@ -145,7 +150,7 @@ class Matcher(Generic[T]):
                     self._tied.pop(readings, None)
                 elif rank[:4] == best[0][:4]:
                     self._tied.setdefault(readings, {})[name] = source
-                if rank[:4] == (0, False, -1 if self._folder else 0, False):
+                if rank[:4] == self._certain:
                     certain.append(readings)
         return certain
 
@@ -153,8 +158,10 @@ class Matcher(Generic[T]):
         if (best := self._best.get(readings)) is None:
             return None
         rank, name, source = best
-        sources = {name: source, **self._tied.get(readings, {})}
-        return Match(readings[rank.reading], rank.lacks_extension, rank.base, sources)
+        sources = (
+            {name: source, **self._tied[readings]} if readings in self._tied else {name: source}
+        )
+        return Match(readings[rank.reading], bool(rank.lacks_extension), rank.base, sources)
 
     def matched(self) -> set[str]:
         """Return the sources that some listed name fits best."""

@@ -1,4 +1,4 @@
-"""The field of a list that names each row's video, and the proof of which one that is."""
+"""The field of a list that names each row's video, and the choice of it if it is not named."""
 
 import posixpath
 import re
@@ -6,17 +6,21 @@ import string
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from vidprep.errors import UsageError
-from vidprep.lists.evidence import Evidence, are_exceptions, fitting_readings
 from vidprep.lists.matching import Readings, normalise_path
+from vidprep.lists.plain import PlainLine
 from vidprep.lists.table import (
     FIELD_WORDS,
     KNOWN_COLUMNS,
+    LABEL_WORDS,
     VIDEO_COLUMNS,
     Row,
     Table,
+    are_exceptions,
     column_key,
     has_word,
 )
@@ -43,13 +47,15 @@ def template_fields(column: str) -> list[str]:
 
 def cell_text(value: Any) -> str:
     """Return a cell as text that could name a file, or raise UsageError if it cannot."""
+    if type(value) is str and len(value) < _MAX_NAME_BYTES and value.isascii():
+        return value.strip()
     if isinstance(value, float):  # pandas turns a column of ids with a gap into floats.
         return "" if value != value else str(int(value) if value.is_integer() else value)
     if isinstance(value, dict | list):
         raise UsageError(f"{str(value)[:60]} is not the name of a video")
     text = "" if value is None else str(value).strip()
     try:
-        size = len(text) if text.isascii() else len(name_bytes(text))
+        size = len(name_bytes(text))
     except UnicodeEncodeError:
         raise UsageError(f"the name {text[:60]!a} holds half a character") from None
     if size > _MAX_NAME_BYTES:
@@ -70,7 +76,7 @@ def holds_a_path(value: Any) -> bool:
     return any(isinstance(item, str) and is_video(item) and "://" not in item for item in items)
 
 
-class Mention(NamedTuple):
+class Mention(msgspec.Struct, frozen=True, gc=False):
     """One video that a row of a list names."""
 
     name: str
@@ -80,10 +86,10 @@ class Mention(NamedTuple):
     """The images that the row lists, if it is those that name their folder."""
 
 
-def _mention(name: str, readings: Sequence[str]) -> Mention:
+def _mention(name: str, readings: Readings) -> Mention:
     """Return a name's Mention. A URL goes by its shown form, under which it is recorded."""
-    if (shown := shown_url(name)) == name:
-        return Mention(name, tuple(readings))
+    if "://" not in name or (shown := shown_url(name)) == name:
+        return Mention(name, readings)
     # The query of `watch?v=...` says which video is meant, and that of `a.mp4?...` only signs it.
     query = "" if is_video(shown) else name.partition("?")[2]
     mark = f"~{zlib.crc32(name_bytes(query)):08x}" if query else ""
@@ -96,10 +102,10 @@ class VideoField:
     def __init__(
         self, table: Table, column: str, *, is_segmented: bool, is_named: bool = False
     ) -> None:
-        self._is_segmented = is_segmented
         self._is_from_scan = table.is_from_scan and "escaped" in table.columns
         self.column = None if "{" in column else table.column(column)
         self.template = None if self.column else column
+        self._takes_in_words = self.column == "path" and not is_segmented
         is_kinetics = all(key in table.by_key for key in template_fields(_KINETICS))
         if is_kinetics and not (is_segmented or is_named) and column_key(column) == "youtube_id":
             self.template = _KINETICS  # Its clips go by either name.
@@ -128,7 +134,15 @@ class VideoField:
 
     def mentions(self, row: Row) -> list[Mention]:
         """Return the videos that a row names. An image in a mixed set names none."""
+        # A segment's times are read by their positions, so its name cannot take in any of them.
+        if isinstance(row, PlainLine) and self._takes_in_words:
+            readings = row.names()
+            name = cell_text(readings[0] if len(readings) == 1 else row.get("path"))
+            return [] if is_image(name) else [_mention(name, readings)]
         value = row.get(self.column) if self.column else None
+        if type(value) is str and not (self.template or self._is_from_scan):
+            name = cell_text(value)
+            return [_mention(name, (name,))] if name and not is_image(name) else []
         if isinstance(value, list):
             images = frame_files(value)
             folders = {posixpath.dirname(normalise_path(image)) for image in images}
@@ -148,9 +162,7 @@ class VideoField:
             except UsageError:
                 if not self.column:  # Otherwise the row still has its plain id.
                     raise
-        # A segment's times are read by their positions, so its name cannot take in any of them.
-        readings = None if self._is_segmented else row.readings(self.column or "")
-        return [_mention(name, readings or [name]) for name in names if name]
+        return [_mention(name, (name,)) for name in names if name]
 
     def first_names(self, rows: Sequence[Row]) -> list[Readings]:
         """Return the first name in each row, or an empty tuple where a row has none."""
@@ -168,105 +180,40 @@ def _tier(column: str) -> int:
     return next(tiers, len(VIDEO_COLUMNS))
 
 
-class _Candidates:
-    """The columns that may name the video, the likeliest first, judged without any video."""
-
-    def __init__(self, table: Table, taken: Sequence[str]) -> None:
-        rows, self.with_paths, self.with_numbers = table.sample(), set[str](), set[str]()
-        variety, counters = {}, set()
-        for column in (c for c in table.columns if c not in taken and c not in table.repeated):
-            values = [value for row in rows if (value := row.get(column)) not in (None, "")]
-            texts = [str(value) for value in values if not frame_files(value)]
-            paths, variety[column] = sum(map(holds_a_path, values)), len(set(texts))
-            if paths and are_exceptions(len(texts) - paths, paths):
-                self.with_paths.add(column)
-            if all(map(_NUMBERS.fullmatch, texts)):
-                self.with_numbers.add(column)
-            if table.header and column == "0" and column in self.with_numbers:
-                counters.add(column)  # The index that pandas writes under no header.
-        usable = sorted(variety, key=lambda column: (column not in self.with_paths, _tier(column)))
-        # Flags and class numbers cannot stand in for the many names under a sure header.
-        named = max((variety[c] for c in usable if _tier(c) < _VAGUE_TIER), default=0)
-        self.likely, self.unlikely = list[str](), list[str]()
-        for column in usable:
-            is_other = has_word(column, FIELD_WORDS) or 10 * variety[column] < named
-            is_other = (is_other or column in counters) and column_key(column) not in KNOWN_COLUMNS
-            (self.unlikely if is_other else self.likely).append(column)
-
-    def obvious(self) -> str | None:
-        """Return the column that needs no proof, if there is one.
-
-        That is the only one of file names under a known header. Or it has no rivals but numbers
-        under unknown headers, beside file names in the first column or a header such as `video_id`.
-        """
-        paths = [column for column in self.likely if column in self.with_paths]
-        if len(paths) == 1 and column_key(paths[0]) in KNOWN_COLUMNS:
-            return paths[0]
-        if not self.likely or len(self.with_paths) > len(paths):
-            return None
-        first, *others = self.likely
-        is_sure = paths == ["0"] or _tier(first) < _VAGUE_TIER
-        are_numbers = all(c in self.with_numbers and _tier(c) > _VAGUE_TIER for c in others)
-        return first if not others or (is_sure and are_numbers) else None
-
-    def best_guess(self) -> str:
-        """Return the column to report missing names from, when no column names any video."""
-        columns = [c for c in (*self.likely, *self.unlikely) if c in self.with_paths]
-        columns = columns or self.likely or self.unlikely
-        best = [column for column in columns if _tier(column) == min(map(_tier, columns))]
-        if len(best) != 1:
-            raise UsageError(
-                f"which column names the video? Give {option('column')} with one of: "
-                + ", ".join(best)
-            )
-        return best[0]
-
-
-def find_video_column(
-    table: Table, taken: Sequence[str], evidence: Evidence | None, *, is_segmented: bool
-) -> str:
-    """Return the column whose values name videos, or raise if none does or several do.
+def video_columns(table: Table, taken: Sequence[str]) -> list[str]:
+    """Return the column that seems to name the videos, and then any that may do so instead.
 
     `taken` are columns that are known to hold something else.
     """
     if table.is_from_scan:
-        return "source"
+        return ["source"]
     if len(table.video_columns) > 1:
         flags = " or ".join(option("column", name) for name in table.video_columns)
         raise UsageError(f"more than one column holds videos. Give one: {flags}")
-    if table.video_columns:
-        return table.video_columns[0]
-    if table.is_plain or len(table.columns) == 1:
-        return table.columns[0]
-    candidates = _Candidates(table, taken)
-    if obvious := candidates.obvious():
-        return obvious
-    if not evidence:
-        return candidates.best_guess()
-    columns = candidates.likely + [c for c in candidates.unlikely if c in candidates.with_paths]
-    fields = {column: VideoField(table, column, is_segmented=is_segmented) for column in columns}
-    for rows in (table.sample(), table.rows):  # Only a few of the videos may be at hand.
-        found = evidence.find({name: field.first_names(rows) for name, field in fields.items()})
-        if any(map(any, found.values())):
-            break
-    else:
-        return candidates.best_guess()
-    fitting = fitting_readings({c: found[c] for c in candidates.likely}) or fitting_readings(found)
-    if len(fitting) == 1 and _tier(best := fitting[0]) > _VAGUE_TIER:
-        # A known header is evidence too, and small numbers fit a corpus of numeric ids by chance.
-        is_numbers = best in candidates.with_numbers
-        for known in (column for column in columns if _tier(column) <= _VAGUE_TIER):
-            pairs = zip(found[known], found[best], strict=True)
-            differs = any(own and own != other for own, other in pairs)
-            if (differs and _tier(known) < _VAGUE_TIER) or (
-                is_numbers and found[known] != found[best]
-            ):
-                fitting.append(known)
-    if len(fitting) > 1:
-        ways = (
-            f"{option('column', c)} finds {next(filter(None, found[c]), 'none')}" for c in fitting
-        )
-        raise UsageError(
-            f"more than one column may name the videos. Give one: {', and '.join(ways)}"
-        )
-    return fitting[0]
+    if table.video_columns or table.is_plain or len(table.columns) == 1:
+        return [(*table.video_columns, *table.columns)[0]]
+    rows, with_paths, with_numbers, variety = table.sample(), set(), set(), {}
+    for column in (c for c in table.columns if c not in taken and c not in table.repeated):
+        values = [value for row in rows if (value := row.get(column)) not in (None, "")]
+        texts = [str(value) for value in values if not frame_files(value)]
+        paths, variety[column] = sum(map(holds_a_path, values)), len(set(texts))
+        if paths and are_exceptions(len(texts) - paths, paths):
+            with_paths.add(column)
+        if all(map(_NUMBERS.fullmatch, texts)):
+            with_numbers.add(column)
+    # Flags and class numbers cannot stand in for the many names under a sure header.
+    named = max((count for c, count in variety.items() if _tier(c) < _VAGUE_TIER), default=0)
+
+    def is_likely(column: str) -> bool:
+        is_index = table.header and column == "0" and column in with_numbers  # As pandas writes.
+        is_other = has_word(column, FIELD_WORDS) or 10 * variety[column] < named or is_index
+        return not is_other or column_key(column) in KNOWN_COLUMNS
+
+    likely = [*filter(is_likely, variety)] or [*variety] or table.columns
+    first, *others = sorted(likely, key=lambda column: (column not in with_paths, _tier(column)))
+    others += sorted(c for c in with_paths - {*likely} if not has_word(c, LABEL_WORDS))
+    if first in with_paths and column_key(first) in KNOWN_COLUMNS:
+        others = [column for column in others if column in with_paths and is_likely(column)]
+    elif _tier(first) < _VAGUE_TIER or first in with_paths:
+        others = [c for c in others if c not in with_numbers or _tier(c) <= _VAGUE_TIER]
+    return [first, *others]

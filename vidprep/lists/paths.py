@@ -31,6 +31,15 @@ def parsed_cell(value: Any) -> Any:
     return value
 
 
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield the strings in a cell, however deeply they are nested."""
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(inner)
+
+
 def _next_steps(value: Any, names: Sequence[str]) -> tuple[list[Step], Sequence[str]]:
     """Return the steps into a value that a dotted path takes, and the names left after them."""
     name, rest = names[0], names[1:]

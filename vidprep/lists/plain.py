@@ -14,7 +14,11 @@ from vidprep.lists.table import Row, Table, join_lines
 from vidprep.sources.file_types import VIDEO_EXTENSIONS, is_video
 
 _EXTENSIONS = "|".join(VIDEO_EXTENSIONS)
-_PATH = re.compile(rf'\s*(?:"[^"]+"|.*\.(?:{_EXTENSIONS}))(?=\s|$)', re.IGNORECASE)
+# A number such as 1.264 is no raw H.264 file, if more than a name comes before it.
+_PATH = re.compile(
+    rf'\s*(?:"[^"]+"|(?!.*\s[\d.]+\.26[45](?:\s|$)).*\.(?:{_EXTENSIONS})|\S+\.(?:{_EXTENSIONS}))(?=\s|$)',
+    re.IGNORECASE,
+)
 _WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.,:]*")
 _CAPTION = re.compile(rf"(?<=[\d\s])##(?!\S*\.(?:{_EXTENSIONS})(\s+\d+)*\s*$)", re.IGNORECASE)
 MAX_WORDS = 64
@@ -29,14 +33,17 @@ class PlainLine(Row):
     is_among_ids = False
     """Whether the list's names have no extension, so that a word with one may be a label."""
 
-    def __init__(self, text: str, number: int) -> None:
+    def __init__(self, text: str, number: int, *, has_name: bool = True) -> None:
         self.text, self._number = text, number
         mark = _CAPTION.search(text) if "##" in text else None
         if mark and len(words := text[: mark.start()].split()) > 2 and _NUMBER.fullmatch(words[-1]):
             self.text, self.caption = text[: mark.start()], text[mark.start() :]
-        path = _PATH.match(self.text)
-        self.has_path = path is not None
-        self._end = path.end() if path else self._before_numbers()
+        first, *rest = self.text.split()
+        self.has_path = is_video(first)
+        self._end = self.text.index(first) + len(first)
+        if has_name and not "".join(rest).isdecimal() and rest:  # The name may hold spaces.
+            path = _PATH.match(self.text)
+            self.has_path, self._end = bool(path), path.end() if path else self._before_numbers()
 
     @property
     def where(self) -> str:
@@ -71,43 +78,42 @@ class PlainLine(Row):
         if column == "path":
             self._end += len(str(value)) - (span[1] - span[0])
 
-    def words(self) -> list[str]:
+    def words(self, name: str | None = None) -> list[str]:
+        """Return the words that follow the name, or that follow one of its other `names`."""
+        if name and self.text[self._end - 1] != '"' and (at := self.text.find(name)) >= 0:
+            return self.text[at + len(name) :].split()
         return self.text[self._end :].split()
 
-    def names(self) -> list[str]:
-        """Return the ways to read the line's name, longest first."""
-        if self.has_path:
-            name = self.text[slice(*self._name_span())]
-            if " " not in name or self.text[self._end - 1] == '"':
-                return [name]
+    def names(self) -> tuple[str, ...]:
+        """Return the ways to read the line's name, longest first, as nothing marks its end."""
+        name = self.text[: self._end].lstrip()
+        if self.has_path and (name[-1] == '"' or " " not in name):
+            return (name[1:-1] if name[0] == name[-1] == '"' else name,)
         ends = [word.end() for word in islice(_WORD.finditer(self.text), MAX_WORDS)]
-        names = [self.text[:end].strip() for end in reversed(ends)]
+        names = tuple(self.text[:end].strip() for end in reversed(ends))
         # A label may end like a file too, but a path is never cut anywhere else.
         is_path = self.has_path and not self.is_among_ids
-        return (list(filter(is_video, names)) or [name]) if is_path else names
+        return (tuple(filter(is_video, names)) or (name,)) if is_path else names
 
-    def readings(self, column: str) -> list[str] | None:
-        return self.names() if column == "path" else None
-
-    def choose_reading(self, reading: str) -> None:
-        if self.text[self._end - 1] != '"' and reading in self.text:
-            self._end = self.text.index(reading) + len(reading)
+    def choose_name(self, name: str) -> None:
+        """Take one of the `names` as the field `path`, before that is rewritten."""
+        if self.text[self._end - 1] != '"' and name in self.text:
+            self._end = self.text.index(name) + len(name)
 
 
-def plain_line(text: str, number: int) -> PlainLine | None:
-    """Return a line as a row, or None if it is blank or a comment."""
+def _is_row(text: str) -> bool:
+    """Tell whether a line is neither blank nor a comment."""
     start = text.lstrip()
-    if not start or (start.startswith("# ") and not _PATH.match(text)):
-        return None
-    return PlainLine(text, number)
+    return bool(start) and not (start.startswith("# ") and not _PATH.match(text))
 
 
 def read_plain(lines: list[str], encode: Callable[[str], bytes], *, has_names: bool) -> Table:
     """Read a plain list. Unless it `has_names`, each line's first word is a field like the rest."""
-    parts = [plain_line(line, number) or line for number, line in enumerate(lines, start=1)]
+    parts = [
+        PlainLine(line, number, has_name=has_names) if _is_row(line) else line
+        for number, line in enumerate(lines, start=1)
+    ]
     rows = [part for part in parts if isinstance(part, PlainLine)]
-    for row in () if has_names else rows:
-        row.choose_reading(row.text.split()[0])
     widths = Counter(1 + min(len(row.words()), MAX_WORDS) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
     columns = _NAMED_COLUMNS.get(usual, ["path"])

@@ -4,14 +4,27 @@ import copy
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import IO, Any, Self
 
+import msgspec
+
 from vidprep.errors import UsageError
-from vidprep.lists.evidence import Evidence, are_exceptions
-from vidprep.lists.json_parts import possible_names, row_parts
-from vidprep.lists.table import KNOWN_COLUMNS, Row, Table, column_key, split_lines
+from vidprep.lists.json_parts import first_name, possible_names, row_parts
+from vidprep.lists.table import (
+    CHAT_COLUMNS,
+    KNOWN_COLUMNS,
+    MAX_CELLS,
+    Assumption,
+    Row,
+    Table,
+    are_exceptions,
+    column_key,
+    split_lines,
+)
+from vidprep.settings import option
 from vidprep.sources.parquet import ParquetVideos
 
 
@@ -20,11 +33,13 @@ def _same_column(name: str) -> str:
     return "video" if (key := column_key(name)) == "videos" else key
 
 
-def _video_parts(value: Any) -> Iterator[dict[str, Any]]:
-    """Yield the parts of chat messages that name a video, as Qwen's format nests them."""
-    is_video_part = isinstance(value, dict) and value.get("type") == "video"
-    if is_video_part and isinstance(value.get("video"), str):
-        yield value
+def _video_parts(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each object in chat messages that names a video, with the key of that name."""
+    kind = value.get("type") if isinstance(value, dict) else None
+    if kind in ("video", "video_url") and isinstance(value.get(kind), str):
+        yield value, kind
+    elif kind == "video_url" and "url" in (value.get(kind) or ()):
+        yield value[kind], "url"
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _video_parts(inner)
@@ -61,7 +76,7 @@ class _Item(Row):
 
     def __init__(self, value: Any, unit: str, number: int, key: str | None = None) -> None:
         self._unit, self._number, self.key = unit, number, key
-        self._shape = dict if isinstance(value, dict) else type(value)
+        self.shape = dict if isinstance(value, dict) else type(value)
         if isinstance(value, dict):
             self.fields = value
             if isinstance(value, _Repeating) and value.repeated:
@@ -69,12 +84,12 @@ class _Item(Row):
         elif key is not None:
             self.fields, self.has_captions = {"label": value}, isinstance(value, list)
         elif isinstance(value, list):
+            if len(value) > MAX_CELLS:
+                raise UsageError(f"{self.where} has over {MAX_CELLS:,} cells, which is the limit")
             self.fields = {str(at): cell for at, cell in enumerate(value)}
             self.width = len(value)
         elif isinstance(value, tuple):  # In memory, it holds a path and then its label.
-            names = (
-                ("path", "label") if len(value) == 2 else ("path", *map(str, range(1, len(value))))
-            )
+            names = ["path", *(["label"] if len(value) == 2 else map(str, range(1, len(value))))]
             self.fields, self.width = dict(zip(names, value, strict=False)), len(value)
         else:
             self.fields = {"path": value}
@@ -86,40 +101,33 @@ class _Item(Row):
     @property
     def value(self) -> Any:
         """The row in the shape in which it was read."""
-        if self._shape is dict:
+        if self.shape is dict:
             return self.fields
         cells = list(self.fields.values())
-        return cells if self._shape is list and self.key is None else cells[0]
-
-    @property
-    def columns(self) -> list[str]:
-        own = [*self.fields, "video"] if self._chat_videos() else [*self.fields]
-        return own if self.key is None else [*own, "key"]
+        return cells if self.shape is list and self.key is None else cells[0]
 
     def twin(self) -> Self:
         twin = super().twin()
         twin.fields = copy.deepcopy(self.fields) if self._chat_videos() else dict(self.fields)
         return twin
 
-    def _chat_videos(self) -> list[dict[str, Any]]:
-        if "messages" not in self.fields and "conversations" not in self.fields:
-            return []
-        talk = [self.fields.get("messages"), self.fields.get("conversations")]
-        return [] if self._own_spelling("video") else [*_video_parts(talk)]
+    def _chat_videos(self) -> list[tuple[dict[str, Any], str]]:
+        talk = [*map(self.fields.get, CHAT_COLUMNS)]
+        return [*_video_parts(talk)] if any(talk) and not self._own_spelling("video") else []
 
     def _own_spelling(self, column: str) -> str | None:
         if column in self.fields:
             return column
-        if self._shape is not dict and self.key is None and column_key(column) in KNOWN_COLUMNS:
+        if self.shape is not dict and self.key is None and column_key(column) in KNOWN_COLUMNS:
             return next(iter(self.fields), None)  # A bare name, among rows that are objects.
         same = _same_column(column)
         return next((own for own in self.fields if _same_column(own) == same), None)
 
     def get(self, column: str) -> Any:
-        if (own := self._own_spelling(column)) is not None:
+        if (own := column if column in self.fields else self._own_spelling(column)) is not None:
             return self.fields[own]
         if _same_column(column) == "video" and (parts := self._chat_videos()):
-            return [part["video"] for part in parts]
+            return [part[key] for part, key in parts]
         return self.key if column == "key" else None
 
     def set(self, column: str, value: Any) -> None:
@@ -129,8 +137,8 @@ class _Item(Row):
         if (own := self._own_spelling(column)) is not None:
             self.fields[own] = value
         elif _same_column(column) == "video" and (parts := self._chat_videos()):
-            for part, name in zip(parts, value, strict=True):
-                part["video"] = name
+            for (part, key), name in zip(parts, value, strict=True):
+                part[key] = name
         elif self.key is not None and column == "key":
             self.key = value
         else:
@@ -144,7 +152,14 @@ def _columns(rows: list[_Item]) -> list[str]:
     longer = [row for row in rows if row.width > usual]
     for row in longer if are_exceptions(len(longer), widths[usual]) else ():
         row.fault = f"it has more than the {usual} cells of the other rows"
-    names = dict.fromkeys(column for row in rows if not row.fault for column in row.columns)
+    names: dict[str, Any] = {}
+    for row in [row for row in rows if row.shape is dict or row.key is not None] or rows:
+        if not row.fault:
+            names.update(row.fields)
+    if names.keys() & CHAT_COLUMNS and any(row.get("video") for row in rows):
+        names["video"] = None
+    if any(row.key is not None for row in rows):
+        names["key"] = None
     return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
 
 
@@ -154,6 +169,13 @@ def _dump(value: Any, original: str) -> str:
 
 
 _decode_json = json.JSONDecoder(object_pairs_hook=_json_object).decode
+
+
+def _parse_line(line: str) -> Any:
+    with suppress(msgspec.DecodeError, UnicodeError):  # It is quicker, but blind to repeated keys.
+        if isinstance(value := msgspec.json.decode(line), dict) and len(value) == line.count(":"):
+            return value
+    return _parse(line)
 
 
 def _parse(text: str) -> Any:
@@ -172,13 +194,8 @@ def _is_json(text: str) -> bool:
     return False
 
 
-def read_json_or_lines(
-    text: str,
-    encode: Callable[[str], bytes],
-    column: str | None,
-    evidence: Evidence | None,
-    *,
-    is_declared_lines: bool,
+def read_json(
+    text: str, encode: Callable[[str], bytes], columns: Sequence[str], *, is_declared_lines: bool
 ) -> Table:
     """Read one JSON document, or JSON Lines. `is_declared_lines` means that the name says so."""
     first, _, rest = text.strip().replace("\r", "\n").partition("\n")
@@ -191,7 +208,7 @@ def read_json_or_lines(
             raise UsageError(f"it is not valid JSON: {error}") from None
         return _read_json_lines(text, encode)
     sample = "" if text.isascii() else "\u00e9"  # The text itself may be huge, so it is not kept.
-    return _read_document(document, lambda: encode(_dump(document, sample)), column, evidence)
+    return _read_document(document, lambda: encode(_dump(document, sample)), columns)
 
 
 def _items(group: Any, part: str) -> list[_Item]:
@@ -207,16 +224,14 @@ def _items(group: Any, part: str) -> list[_Item]:
     return items
 
 
-def _read_document(
-    document: Any, dump: Callable[[], bytes], column: str | None, evidence: Evidence | None
-) -> Table:
-    """Read the rows of a JSON document. A `column` such as `train.video` chooses one part."""
+def _read_document(document: Any, dump: Callable[[], bytes], columns: Sequence[str]) -> Table:
+    """Read the rows of a JSON document. A column such as `train.video` chooses one part."""
     if type(document) not in (list, dict, _Repeating):
         raise UsageError("its JSON is neither a list nor an object")
-    names = row_parts(document, evidence) if isinstance(document, dict) else []
+    names = row_parts(document, columns) if isinstance(document, dict) else []
     if names and _repeated(document):
         raise UsageError(f"it has the key {min(_repeated(document))!r} twice")
-    chosen = [name for name in names if f"{column}.".startswith(f"{name}.")][:1]
+    chosen = [name for name in names if any(f"{c}.".startswith(f"{name}.") for c in columns)]
     groups = {name: document[name] for name in chosen or names} or {"": document}
     items = {name: _items(group, name) for name, group in groups.items()}
 
@@ -238,7 +253,20 @@ def _read_document(
                 yield from ((f"its part {name!r}", each) for each in possible_names(part))
 
     rows = [item for own in items.values() for item in own]
-    return Table("JSON", _columns(rows), rows, render, parts=chosen or names, unread=unread)
+    table = Table("JSON", _columns(rows), rows, render, parts=chosen or names, unread=unread)
+    if names and not chosen:
+        message = (
+            f"its keys name videos such as {{video}}, but its rows seem to lie under {names[0]!r}"
+        )
+        table.assumptions = [
+            Assumption(key, False, message) for key in document if key not in names
+        ]
+    elif isinstance(document, dict) and not columns and all(row.has_captions for row in rows):
+        lists = {key: part for key, part in islice(document.items(), 9) if part}
+        flags = option("column", [*lists])
+        table.flag = option("column", "key")
+        table.other_ways = {flags: [(first_name(part),) for part in lists.values()]}
+    return table
 
 
 def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
@@ -247,7 +275,7 @@ def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     for at, line in enumerate(lines):
         try:
             if line.strip():
-                items[at] = _Item(_parse(line), "line", at + 1)
+                items[at] = _Item(_parse_line(line), "line", at + 1)
         except json.JSONDecodeError as error:
             items[at] = _Item({}, "line", at + 1)
             items[at].fault = f"it is not JSON: {error.msg}"
@@ -278,7 +306,7 @@ def _as_row(value: Any) -> Any:
     return tuple(map(_builtin, value)) if isinstance(value, tuple | list) else value
 
 
-def read_objects(values: Any, column: str | None, evidence: Evidence | None) -> Table:
+def read_objects(values: Any, columns: Sequence[str]) -> Table:
     """Read a list that is in memory. It cannot be written back."""
     if hasattr(values, "to_dicts"):
         values = values.to_dicts()
@@ -287,7 +315,7 @@ def read_objects(values: Any, column: str | None, evidence: Evidence | None) -> 
     elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
     if isinstance(values, Mapping):
-        return _read_document(_as_row(values), bytes, column, evidence)
+        return _read_document(_as_row(values), bytes, columns)
     if isinstance(values, bytes) or not isinstance(values, Iterable):
         raise UsageError(f"it must be a path, names or rows, not {values!r:.60}")
     rows = [_Item(_as_row(value), "item", at) for at, value in enumerate(values, start=1)]

@@ -15,7 +15,7 @@ VIDEO_COLUMNS = (
     ("video", "videos", "video_path", "videopath", "video_file", "video_filename"),
     ("path", "file", "filename", "file_name", "filepath", "file_path"),
     ("video_id", "videoid", "video_name", "video_uid", "vid", "vid_name"),
-    ("youtube_id", "ytid", "clip_id", "clip_name"),
+    ("youtube_id", "ytid", "clip", "clip_id", "clip_name"),
     ("id", "name", "key"),
 )
 KNOWN_COLUMNS = frozenset(name for tier in VIDEO_COLUMNS for name in tier)
@@ -28,7 +28,15 @@ FIELD_WORDS = LABEL_WORDS | {
 """Words that mark a header as that of something other than the video's name."""
 SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
 """Headers that mark a table from `scan`. One is enough, as a user may have dropped the others."""
+CHAT_COLUMNS = ("messages", "conversations")
+MAX_CELLS = 100_000
+FROM_PYTHON = "for any other shape, give the rows from Python: see docs/lists.md#rows-from-python"
 _SAMPLE_ROWS = 2000
+
+
+def are_exceptions(odd: int, usual: int) -> bool:
+    """Tell whether `odd` rows are few enough, beside `usual` ones, to be faults and not a rule."""
+    return odd <= usual and odd <= max(1, usual // 10)
 
 
 @lru_cache(maxsize=1024)
@@ -46,6 +54,8 @@ def has_word(header: str, words: Collection[str]) -> bool:
 class Row:
     """One row of a list, whose values are read and set by the table's own column names."""
 
+    text = ""
+    """The row's line, in a plain or a delimited list."""
     dropped = False
     fault: str | None = None
     """The reason why the row cannot be read, or None."""
@@ -82,20 +92,14 @@ class Row:
     def set(self, column: str, value: Any) -> None:
         raise NotImplementedError
 
-    def words(self) -> list[str]:
-        """Return the words that follow the name in a plain line."""
-        return []
 
-    def readings(self, column: str) -> list[str] | None:
-        """Return the ways to read a name, longest first, if the line does not mark its end."""
-        return None
+class Assumption(NamedTuple):
+    """A text that must name a video, or must not, for a list to have been read rightly."""
 
-    def choose_reading(self, reading: str) -> None:
-        """Take one of the `readings` as the name, and the rest of the line as its other fields."""
-
-    def quoted_names(self, column: str) -> list[str]:
-        """Return the names in lines within a quoted cell, if the quotes were stray characters."""
-        return []
+    text: str
+    is_video: bool
+    message: str
+    """The error if it is false, in which `{video}` stands for the video that it names."""
 
 
 class StoredVideos(NamedTuple):
@@ -133,6 +137,11 @@ class Table:
     video_columns: Sequence[str] = ()
     """The columns that hold the videos themselves, as a Parquet file's may."""
     stored_videos: StoredVideos | None = None
+    assumptions: list[Assumption] = field(default_factory=list)
+    flag: str = ""
+    """The flag that would ask for this reading, if there are `other_ways`."""
+    other_ways: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+    """What the `sample` of rows would name under other flags."""
     unread: Callable[[], Iterable[tuple[str, str]]] = tuple
     """A function that yields (where, text) for text that may name a video outside any row."""
 

@@ -6,16 +6,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.lists.evidence import are_exceptions
 from vidprep.lists.listing import Columns
 from vidprep.lists.names import cell_text
 from vidprep.lists.paths import Field, Path, Step, narrowed, parsed_cell
-from vidprep.lists.table import Row, Table, column_key, has_word
+from vidprep.lists.plain import PlainLine
+from vidprep.lists.table import FROM_PYTHON, Row, Table, are_exceptions, column_key, has_word
 from vidprep.media.description import Span
 from vidprep.settings import option
 from vidprep.text import counted, parse_seconds
 
 _START_WORDS, _END_WORDS = ("start", "begin"), ("end", "stop")
+_UNIT_WORDS = {"frames": ("frame", "frames"), "ms": ("ms", "msec", "millis", "milliseconds")}
+_BARELY_NEGATIVE = 0.05
 
 
 class Segment(NamedTuple):
@@ -37,7 +39,9 @@ def _pairs(value: Any, path: Path) -> Iterator[Segment]:
     elif isinstance(value, list | tuple) and len(value) == 2:
         yield Segment(value, [path])
     else:
-        raise UsageError(f"{value!r:.60} is not a [start, end] pair, nor a list of them")
+        raise UsageError(
+            f"{value!r:.60} is not a [start, end] pair, nor a list of them; {FROM_PYTHON}"
+        )
 
 
 def _times(field: Field, row: Row) -> list[tuple[Any, Path]]:
@@ -68,16 +72,26 @@ def _are_parallel(lengths: list[tuple[int, int]]) -> bool:
 class SpanFields:
     """The two fields with each row's starts and ends, or the one with its [start, end] pairs."""
 
-    def __init__(self, table: Table, *names: str, is_unasked: bool = False) -> None:
-        self._table, self._names = table, names
+    def __init__(
+        self, table: Table, choices: Columns, *names: str, is_unasked: bool = False
+    ) -> None:
+        self._table, self._names, self._unit = table, names, choices.time_unit or "seconds"
+        self.counting = choices.counting if self._unit == "frames" else None
+        """How the fields count frames, if they do. Their spans are then in frames too."""
         self._has_problems = table.is_from_scan and {"problem", "message"} <= set(table.columns)
         self.fields = [Field(table, name) for name in names]
         self.columns = list(dict.fromkeys(field.column for field in self.fields))
         self.is_unasked = is_unasked
         """Whether the fields were taken by their headers, and so must fit their videos."""
 
+        if not choices.time_unit and (unit := unit_in_header(names[0])):
+            values = (value for row in table.sample() for value in self.fields[0].values(row))
+            if not any(re.search(r"\d\.0*[1-9]|\d:\d", str(value)) for value in values):
+                ways = f"{option('time_unit', unit)}, or {option('time_unit', 'seconds')}"
+                raise UsageError(f"{names[0]} has whole numbers that may be {unit}; give {ways}")
+
     def __str__(self) -> str:
-        return " and ".join(self._names)
+        return " and ".join(self._names) + (f" in {self._unit}" if self._unit != "seconds" else "")
 
     def problem(self, row: Row) -> tuple[str, str] | None:
         """Return the kind and the message, if `scan` found no shots since the video is broken."""
@@ -94,16 +108,26 @@ class SpanFields:
             raise UsageError(f"its {self} do not come in pairs")
         return [Segment((a[0], b[0]), (a[1], b[1])) for a, b in zip(starts, ends, strict=True)]
 
+    def _time(self, value: Any, name: str) -> float:
+        text = str(value).strip()
+        time = parse_seconds(text.removeprefix("-") if text.startswith("-") else value)
+        if time is not None and self._unit != "seconds":
+            is_valid = ":" not in text and (self._unit == "ms" or time.is_integer())
+            time = (time / 1000 if self._unit == "ms" else time) if is_valid else None
+        if time is None or (text.startswith("-") and time > _BARELY_NEGATIVE):
+            unit = {"seconds": "seconds or HH:MM:SS.mmm"}.get(
+                self._unit, f"a number of {self._unit}"
+            )
+            raise UsageError(f"{name} is {value!r:.60}, not {unit}")
+        return 0.0 if text.startswith("-") else round(time, 3)  # As in the outputs' names.
+
     def span(self, segment: Segment) -> Span:
-        """Parse a start and an end, and round them to milliseconds as the outputs' names are."""
-        start, end = seconds = [parse_seconds(time) for time in segment.times]
-        if start is None or end is None:
-            at = seconds.index(None)
-            name = self._names[at] if len(self._names) == 2 else ("a start", "an end")[at]
-            raise UsageError(f"{name} is {segment.times[at]!r:.60}, not seconds or HH:MM:SS.mmm")
-        start, end = round(start, 3), round(end, 3)
+        """Parse a start and an end into seconds, or with a `counting` into frame numbers."""
+        names = self._names if len(self._names) == 2 else ("a start", "an end")
+        start, end = map(self._time, segment.times, names)
         if end <= start:
-            raise UsageError(f"its segment ends at {end:g} s, not after its start")
+            unit = "frames" if self.counting else "s"
+            raise UsageError(f"its segment ends at {end:g} {unit}, not after its start")
         return start, end
 
     @cached_property
@@ -147,6 +171,12 @@ class SpanFields:
         return twins
 
 
+def unit_in_header(name: str) -> str | None:
+    """Return "frames" or "ms", if the last part of a field's name says so."""
+    last = name.strip(".*0123456789").rpartition(".")[2].strip(")").replace("(", " ")
+    return next((unit for unit, words in _UNIT_WORDS.items() if has_word(last, words)), None)
+
+
 def time_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
     """Return the pairs of columns whose headers suggest a start and an end."""
     starts, ends = ([c for c in columns if has_word(c, w)] for w in (_START_WORDS, _END_WORDS))
@@ -155,22 +185,23 @@ def time_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
 
 def as_times(start: str, end: str) -> str:
     """Spell the settings that name two columns as the times."""
-    return f"{option('start_column', start)}, {option('end_column', end)}"
+    unit = unit_in_header(start)
+    ways = option("start_column", start), option("end_column", end)
+    return ", ".join((*ways, option("time_unit", unit)) if unit else ways)
 
 
 def _lines_have_times(table: Table) -> bool:
-    """Tell whether plain lines end in a start and an end. Whole numbers alone are other fields."""
-    rows, timed, marked = table.sample(), 0, 0
+    """Tell whether plain lines end in a start and an end. Only a `##caption` shows that they do."""
+    rows, timed = [row for row in table.sample() if isinstance(row, PlainLine)], []
     for row in rows:
         times = [parse_seconds(word) for word in row.words()]
         if len(times) == 2 and times[0] is not None and times[0] < (times[1] or 0):
-            timed += 1
-            marked += bool(row.caption or re.search(r"[.,:]", "".join(row.words())))
-    if not marked or 2 * timed < len(rows):
+            timed.append(row)
+    has_captions = any(row.caption for row in timed)
+    if 2 * len(timed) < len(rows) or has_captions:
+        return 2 * len(timed) >= len(rows)
+    if all("".join(row.words()).isdecimal() for row in timed):  # They are a count and a label.
         return False
-    is_clear = any(row.caption for row in rows) or are_exceptions(len(rows) - timed, timed)
-    if is_clear and 2 * marked > timed:
-        return True
     raise UsageError(
         f"the two numbers after each name may be times or labels. Give {as_times('start', 'end')} "
         f"for times, or {option('start_column', False)}"
@@ -184,9 +215,13 @@ def span_fields(table: Table, columns: Columns, *, unasked: bool) -> SpanFields 
     `unasked` in any list that has no other pair of times.
     """
     if columns.segments_column:
-        return SpanFields(table, columns.segments_column)
+        return SpanFields(table, columns, columns.segments_column)
     if columns.start_column and columns.end_column:
-        return SpanFields(table, columns.start_column, columns.end_column)
+        return SpanFields(table, columns, columns.start_column, columns.end_column)
+    if columns.time_unit:
+        raise UsageError(
+            f"{option('time_unit')} is for a list's times: add {option('start_column')}"
+        )
     if columns.has_no_times or not (unasked or table.is_from_scan):
         return None
     if table.is_plain:
@@ -199,7 +234,7 @@ def span_fields(table: Table, columns: Columns, *, unasked: bool) -> SpanFields 
     rivals = time_pairs(others)
     if rivals and not table.is_from_scan:
         raise UsageError(
-            f"it has two pairs of times. For the one in seconds, give {as_times('start', 'end')} "
+            f"it has two pairs of times. Give {as_times('start', 'end')} "
             f"or {as_times(*rivals[0])}; or {option('start_column', False)} for neither"
         )
-    return SpanFields(table, "start", "end", is_unasked=not table.is_from_scan)
+    return SpanFields(table, columns, "start", "end", is_unasked=not table.is_from_scan)

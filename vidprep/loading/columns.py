@@ -4,13 +4,16 @@ A list of Python objects would be copied into every forked worker, as their refe
 """
 
 from array import array
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 
 class Blobs:
     """A list of byte strings that can only grow."""
 
-    def __init__(self) -> None:
-        self._bytes, self._ends = bytearray(), array("q", [0])
+    def __init__(self, values: Sequence[bytes] = ()) -> None:
+        self._bytes = bytearray().join(values)
+        self._ends = array("q", accumulate(map(len, values), initial=0))
 
     def append(self, data: bytes) -> None:
         self._bytes += data
@@ -23,8 +26,8 @@ class Blobs:
 class Texts:
     """A list of strings that can only grow."""
 
-    def __init__(self) -> None:
-        self._blobs = Blobs()
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._blobs = Blobs([text.encode("utf-8", "surrogatepass") for text in texts])
 
     def append(self, text: str) -> None:
         self._blobs.append(text.encode("utf-8", "surrogatepass"))

@@ -64,6 +64,9 @@ class Clips:
         start_column: StartColumn | None = None,
         end_column: Column | None = None,
         segments_column: Column | None = None,
+        time_unit: str | None = None,
+        frame_rate: float | str | Sequence[float] | None = None,
+        one_based: bool = False,
         strip_prefix: str | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
@@ -104,11 +107,14 @@ class Clips:
         listing, corpus = listing_from(locals()), Corpus(out)
         # Views start at any frame, and a random clip may start at one that was kept.
         stride = 1 if views else self._sampler.stride
-        self._outputs = Outputs(corpus, stride if self._sampler.kind == "clip" else None)
+        self._outputs = Outputs(
+            corpus, stride if self._sampler.kind == "clip" else None, is_listed=bool(listing)
+        )
         if not self._outputs:
             raise UsageError(f"{corpus.out} holds no compressed video")
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None
         self.__count = len(self._listed or self._outputs)
+        self._outputs.ranges, self._outputs.failed = {}, []  # Each forked worker would copy them.
         if self._sampler.amount > 1:
             self._outputs.check_kept(map(self._stretch, range(self.__count)))
         self.__labels = self._folder_labels(corpus) if labels else None

@@ -3,12 +3,14 @@
 import json
 import re
 from array import array
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from vidprep.lists.table import LABEL_WORDS, column_key
 from vidprep.loading.columns import Texts
 
+T = TypeVar("T")
 _KINDS = re.compile(
     r"(?P<whole>0|-?[1-9]\d{0,17})"
     r"|(?P<decimal>-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d{1,2})?|-?inf)"
@@ -43,6 +45,16 @@ def _numeral(value: Any) -> str:
     return text if type(value) is str else {"True": "1", "False": "0"}.get(text, text)
 
 
+def _for_each(function: Callable[[Any], T], values: Sequence[Any]) -> list[T]:
+    """Apply a function to values. Labels repeat, so each different one is tried once."""
+    if set(map(type, values)) not in ({str}, {int}) or 2 * len(set(values[:2000])) > len(
+        values[:2000]
+    ):
+        return [*map(function, values)]
+    results = {value: function(value) for value in set(values)}
+    return [*map(results.__getitem__, values)]
+
+
 def _are_codes(decimals: set[str], *, is_label: bool) -> bool:
     """Tell whether numerals would merge or change as numbers, as 1.1 and 1.10 would."""
     fractions = [text for text in decimals if not float(text).is_integer()]
@@ -68,7 +80,9 @@ def field_type(name: str, values: Sequence[Any], *, is_from_text: bool) -> Field
 
     In a file of text, numerals count as numbers, unless some are spelled like ids, as 007 is.
     """
-    kinds = [_kind(value, is_from_text) for value in values]
+    kinds = _for_each(partial(_kind, is_from_text=is_from_text), values)
+    if set(kinds) in ({"whole"}, {"text"}):
+        return FieldType(kinds[0], {})
     wholes, decimals, texts = map(kinds.count, ("whole", "decimal", "text"))
     is_label = column_key(name).removesuffix("_id") in LABEL_WORDS
     # Words such as "null" stand for missing numbers only where they are the fewer.
@@ -103,11 +117,8 @@ def field_type(name: str, values: Sequence[Any], *, is_from_text: bool) -> Field
 def flat_column(kind: str, values: Sequence[Any]) -> "array[Any] | Texts":
     """Store a field's values as its FieldType's `kind`. A missing number becomes NaN."""
     if kind == "whole":
-        return array("q", (int(_numeral(value)) for value in values))
+        return array("q", _for_each(lambda value: int(_numeral(value)), values))
     if kind == "decimal":
         numerals = ("nan" if _kind(v, True) == "missing" else _numeral(v) for v in values)
         return array("d", map(float, numerals))
-    column = Texts()
-    for value in values:
-        column.append(as_text(value))
-    return column
+    return Texts(map(as_text, values))

@@ -3,27 +3,28 @@
 import gc
 from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.layout import Spans, Stretch
-from vidprep.corpus.lookup import SourceLookup, UnknownVideo, recorded_videos
+from vidprep.corpus.lookup import Recorded, SourceLookup, UnknownVideo
 from vidprep.errors import UsageError, logger
-from vidprep.lists.evidence import are_exceptions
 from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.json_parts import is_split
 from vidprep.lists.listing import Listing, list_name
 from vidprep.lists.matching import Matcher, describe_ambiguity
 from vidprep.lists.names import Mention
 from vidprep.lists.reading import ListReading
-from vidprep.lists.table import Row
+from vidprep.lists.table import FROM_PYTHON, Row, are_exceptions
 from vidprep.lists.times import as_times, time_pairs
 from vidprep.loading.labels import ItemFields, Origin, captions
 from vidprep.loading.outputs import Outputs
 from vidprep.settings import option
 from vidprep.text import printable
+
+_WHOLE = array("d", Stretch(0, 0)[2:])
 
 
 class _Finder:
@@ -31,8 +32,6 @@ class _Finder:
 
     def __init__(self, outputs: Outputs, lookup: SourceLookup) -> None:
         self._outputs, self._lookup = outputs, lookup
-        matched = lookup.matched()
-        self._ranges = {name: own for name, own in outputs.ranges() if name in matched}
         self._spans: dict[range, Spans] = {}
 
     @cached_property
@@ -42,14 +41,17 @@ class _Finder:
             matcher.offer(self._outputs.names(at)[1], at)
         return matcher
 
-    def outputs_of(self, mention: Mention, row: Row) -> range:
-        """Return the numbers of the outputs that a name means, or raise UsageError."""
-        fault = f"the corpus does not know {mention.name}"
-        with suppress(UnknownVideo):
+    def outputs_of(self, mention: Mention) -> tuple[range, str]:
+        """Return the numbers of the outputs that a name means, and the reading of it that fits."""
+        if (name := mention.readings[0]) in self._lookup.exact:
+            return self._outputs.ranges[name], name
+        try:
             source, match = self._lookup.find(mention)
-            if own := self._ranges.get(source):
-                row.choose_reading(match.reading)
-                return own
+        except UnknownVideo:
+            fault = f"the corpus does not know {mention.name}"
+        else:
+            if own := self._outputs.ranges.get(source):
+                return own, match.reading
             if match.sources[source]:
                 raise UsageError(f"{source} failed to compress")
             fault = f"{source} was pruned"
@@ -61,9 +63,8 @@ class _Finder:
             raise UsageError(fault)
         if len(file.sources) > 1:
             raise UsageError(f"{mention.name} is ambiguous: {describe_ambiguity(file.sources)}")
-        row.choose_reading(file.reading)
         (at,) = file.sources.values()
-        return range(at, at + 1)
+        return range(at, at + 1), file.reading
 
     def spans(self, own: range) -> Spans:
         if len(own) > 1 and own not in self._spans:
@@ -74,8 +75,9 @@ class _Finder:
 class _Builder:
     """The items of a list's rows as they are found, and why each other row has none."""
 
-    def __init__(self, corpus: Corpus, outputs: Outputs, reading: ListReading) -> None:
-        self._outputs, self._reading, self._is_cut = outputs, reading, corpus.layout.is_listed
+    def __init__(self, recorded: Recorded, outputs: Outputs, reading: ListReading) -> None:
+        self._outputs, self._reading = outputs, reading
+        self._is_cut = recorded.corpus.layout.is_listed
         self.origins: list[Origin] = []
         self.ranges, self.spans = array("i"), array("d")
         self.faults: dict[Row, str] = {}
@@ -83,30 +85,33 @@ class _Builder:
         self._timed = 0
         self._whole_sources: set[range] = set()
         self._parts = {part for part in reading.table.parts if is_split(part)}
-        mentions = list(self._mentions())
-        every = (mention for _, own in mentions for mention in own)
-        self._lookup = SourceLookup(corpus, reading, every)
+        rows, mentions = self._mentions()
+        self._lookup = SourceLookup(recorded, reading, [each.readings for each in mentions])
         self._finder = _Finder(outputs, self._lookup)
-        for row, own in mentions:
-            for mention in own:
-                self._add(row, mention)
+        for row, mention in zip(rows, mentions, strict=True):
+            self._add(row, mention)
 
-    def _mentions(self) -> Iterator[tuple[Row, list[Mention]]]:
+    def _mentions(self) -> tuple[list[Row], list[Mention]]:
+        """Return every name in the list, and the row of each."""
+        rows, mentions = [], []
         for row in self._reading.table.rows:
             try:
-                if not (mentions := self._reading.mentions(row)):
+                if not (own := self._reading.mentions(row)):
                     raise UsageError("it names no video")
-                yield row, mentions
             except UsageError as error:
                 self.faults[row] = str(error)
+            else:
+                mentions += own
+                rows += [row] * len(own)
+        return rows, mentions
 
     def _add(self, row: Row, mention: Mention) -> None:
         """Add the items that one name in a row gives."""
         bounds = self._reading.bounds
         try:
-            own = self._finder.outputs_of(mention, row)
-            segments = bounds.segments(row) if bounds else []
-            if not bounds and (part := self._lookup.listed_part(mention)):
+            own, name = self._finder.outputs_of(mention)
+            segments = bounds.segments(row) if bounds else ()
+            if mention.images and not bounds and (part := self._lookup.listed_part(mention)):
                 self._add_items(Origin(row, 0, part), own)
                 return
         except UsageError as error:
@@ -114,15 +119,21 @@ class _Builder:
             return
         self._parts.add(row.part)
         if not bounds:
-            self._check_rows_are_apart(own)
-            for number in range(len(captions(row) or [row])):
-                self._add_items(Origin(row, number), own)
+            if self._is_cut and len(own) > 1:
+                self._check_rows_are_apart(own)
+            for number in range(len(captions(row) or [row])) if row.has_captions else (0,):
+                self._add_items(
+                    Origin(row, number, None, name if mention.readings[1:] else None), own
+                )
             return
         for number, segment in enumerate(segments):
             is_filled = any(time not in (None, "") for time in segment.times)
             self._timed += is_filled
             try:
-                self._add_items(Origin(row, number, bounds.span(segment)), own)
+                span = self._lookup.in_seconds(
+                    bounds.span(segment), self._outputs.names(own.start)[0]
+                )
+                self._add_items(Origin(row, number, span), own)
             except UsageError as error:  # The row's other segments still count.
                 self.faults.setdefault(row, str(error))
                 self._misfits += [row] if is_filled else []
@@ -130,8 +141,11 @@ class _Builder:
     def _add_items(self, origin: Origin, own: range) -> None:
         outputs, span = self._outputs, origin.span
         if len(own) == 1 and not span:
-            items = [Stretch(own.start, own.stop)]
-        elif not (items := outputs.stretches(own, self._finder.spans(own), span)) and span:
+            self.ranges.extend((own.start, own.stop))
+            self.spans += _WHOLE
+            self.origins.append(origin)
+            return
+        if not (items := outputs.stretches(own, self._finder.spans(own), span)) and span:
             name = outputs.names(own.start)[0]
             raise UsageError(f"no output of {name} has {span[0]:g} to {span[1]:g} s")
         # Lists round their times, and some count a video's last second whole.
@@ -145,8 +159,6 @@ class _Builder:
 
     def _check_rows_are_apart(self, own: range) -> None:
         """Refuse rows that could each mean any segment of one video, which would mix labels."""
-        if not self._is_cut or len(own) == 1:
-            return
         if own in self._whole_sources:
             raise UsageError(
                 f"several rows name {self._outputs.names(own.start)[0]}, which the corpus holds in "
@@ -157,16 +169,16 @@ class _Builder:
     def check_reading(self) -> None:
         """Refuse a mixture of splits, and times that were not asked for and do not fit."""
         if len(parts := [part for part in self._reading.table.parts if part in self._parts]) > 1:
-            video = self._reading.video
-            name = video and (video.column or video.template)
+            name = "".join(each.column or each.template or "" for each in self._reading.fields)
             ways = (option("column", f"{part}.{name}") for part in parts[:5])
             raise UsageError(f"it has several lists of rows. Choose one: {' or '.join(ways)}")
         bounds, odd = self._reading.bounds, len(self._misfits)
         if bounds and bounds.is_unasked and not are_exceptions(odd, self._timed - odd):
             raise UsageError(
                 f"its start and end do not fit their videos as seconds, as in "
-                f"{self._misfits[0].where}. If they count frames, or the videos are already "
-                f"cut, give {option('start_column', False)}; or else {as_times('start', 'end')}"
+                f"{self._misfits[0].where}. If they count frames, give {as_times('start', 'end')}, "
+                f"{option('time_unit', 'frames')}; if the videos are already cut, "
+                + option("start_column", False)
             )
 
 
@@ -190,34 +202,42 @@ class ListedItems:
         if len(listing.lists) > 1:
             raise UsageError("Clips takes one list; join several datasets with ConcatDataset")
         (listed,), choices = listing
+        if len(choices.column) > 1:
+            raise UsageError("an item has one video; make a Clips for each column")
+        recorded = Recorded(corpus, outputs.ranges, outputs.failed)
+        # Chunks are named by bare numbers, which any column of numbers would fit.
+        renamed = range(len(outputs) * (outputs.has_new_names and not corpus.layout.is_one_stream))
+        videos = recorded.videos(lambda: (outputs.names(at)[1] for at in renamed))
         with errors_prefixed(list_name(listed)):
-            videos = recorded_videos(corpus, with_outputs=True)
             reading = ListReading(listed, choices, videos, takes_times_unasked=True)
-            found = _Builder(corpus, outputs, reading)
+            found = _Builder(recorded, outputs, reading)
             found.check_reading()
             origins, ranges, faults = found.origins, found.ranges, found.faults
             fields = ItemFields(
                 reading, origins, lambda at, count: outputs.frame_count_error(ranges[2 * at], count)
             )
-            kept = [at for at, origin in enumerate(origins) if origin.row not in fields.bad_rows]
+            kept = fields.good()
             faults |= fields.bad_rows
-            first = next((row for row in reading.table.rows if row in faults), None)
+            first = (
+                next((row for row in reading.table.rows if row in faults), None) if faults else None
+            )
             example = printable(f"{first.where}: {faults[first]}") if first else ""
             if not kept:
-                raise UsageError(f"none of its rows has an output. {example}")
-        self._ranges = array("i", (ranges[2 * at + side] for at in kept for side in (0, 1)))
-        self._spans = array("d", (found.spans[2 * at + side] for at in kept for side in (0, 1)))
+                raise UsageError(f"none of its rows has an output. {example}; {FROM_PYTHON}")
+        self._ranges, self._spans = ranges, found.spans
+        if fields.bad_rows:
+            places = [2 * at + side for at in kept for side in (0, 1)]
+            self._ranges = array("i", (ranges[at] for at in places))
+            self._spans = array("d", (found.spans[at] for at in places))
         self._fields = fields.flat(kept)
         used = {origins[at].row for at in kept}
         in_part = len(used & faults.keys())
         reading.report(len(used), len(faults) - in_part, in_part, example)
-        has_template = reading.video and reading.video.template
+        has_template = any(field.template for field in reading.fields)
         if not (reading.bounds or has_template or choices.has_no_times):
             for pair in time_pairs(reading.table.columns)[:1]:
-                message = (
-                    "%s: %s and %s bound the items only if start_column and end_column name them"
-                )
-                logger.warning(message, reading.file, *pair)
+                message = "%s: %s and %s bound the items only with %s"
+                logger.warning(message, reading.file, *pair, as_times(*pair))
 
     def __len__(self) -> int:
         return len(self._ranges) // 2

@@ -4,13 +4,15 @@ import math
 from array import array
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from vidprep.errors import UsageError
-from vidprep.lists.evidence import are_exceptions
 from vidprep.lists.paths import Path, parsed_cell
+from vidprep.lists.plain import PlainLine
 from vidprep.lists.reading import ListReading
-from vidprep.lists.table import Row
+from vidprep.lists.table import Row, are_exceptions
 from vidprep.lists.times import SpanFields
 from vidprep.loading.columns import Texts
 from vidprep.loading.field_types import as_text, field_type, flat_column
@@ -21,12 +23,18 @@ _SAME_COUNT, _AT_ANOTHER_RATE = 1.05, 4
 _OWN_KEYS = ("frames", "source", "times", "replaced")
 
 
-class Origin(NamedTuple):
+class Origin(msgspec.Struct, gc=False):
     """The row that a dataset item comes from, and which of the row's segments or captions it is."""
 
     row: Row
     number: int = 0
     span: Span | None = None
+    name: str | None = None
+    """The reading of the row's name that fits its video, if it has several."""
+
+    def words(self) -> list[str]:
+        """Return what follows the name in a plain line."""
+        return self.row.words(self.name) if isinstance(self.row, PlainLine) else []
 
 
 def captions(row: Row) -> list[str] | None:
@@ -49,7 +57,8 @@ def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any
     for depth, step in enumerate(path):
         inner, later = cell[step.place], [s for s in path[depth + 1 :] if s.is_one_of_all]
         if isinstance(cell, dict) and not step.is_one_of_all:
-            taken = {own[depth].place for own in paths if depth < len(own)}
+            # An outer object's own times are not the segment's.
+            taken = {own[at].place for own in paths for at in (depth, -1) if depth < len(own)}
             entry = None if later else cell
             for key, value in cell.items():
                 if key not in taken and not (later and isinstance(value, list | dict)):
@@ -58,6 +67,8 @@ def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any
                     key not in taken and later == [*path[depth + 1 :]] and len(value) == len(inner)
                 ):
                     fields[key] = value[later[0].place] if isinstance(value, list) else value
+        elif isinstance(cell, dict):
+            fields["key"] = step.place
         cell = inner
     return entry, fields
 
@@ -84,16 +95,21 @@ class ItemFields:
             self._give_each_segment_its_own(bounds)
         self._kinds = {}
         for name, values in self._values.items():
-            good = [at for at, origin in enumerate(origins) if origin.row not in self.bad_rows]
+            good = self.good()
             own = values if len(good) == len(values) else [values[at] for at in good]
             self._kinds[name], misfits = field_type(name, own, is_from_text=table.is_text)
             self.bad_rows |= {origins[good[at]].row: why for at, why in misfits.items()}
 
+    def good(self) -> Sequence[int]:
+        """Return the indices of the items whose rows are not bad."""
+        every, bad = range(len(self._origins)), self.bad_rows
+        return [at for at in every if self._origins[at].row not in bad] if bad else every
+
     def flat(self, kept: Sequence[int]) -> dict[str, "array[Any] | Texts"]:
         """Return each field's values for the items with these indices, in flat arrays."""
         fields = {
-            name: flat_column(self._kinds[name], [values[at] for at in kept])
-            for name, values in self._values.items()
+            name: flat_column(self._kinds[name], [own[at] for at in kept] if self.bad_rows else own)
+            for name, own in self._values.items()
         }
         for side, name in enumerate(("start", "end") if self._reading.bounds else ()):
             spans = (self._origins[at].span or (0, 0) for at in kept)
@@ -107,18 +123,22 @@ class ItemFields:
         times = [table.columns.index(column) for column in bounds.columns] if bounds else []
         has_counts = not bounds and self._have_frame_counts(count_error)
         labels = []
-        for index, row in enumerate(rows):
-            words = [word for at, word in enumerate(row.words(), 1) if at not in times]
+        for index, origin in enumerate(self._origins):
+            words = origin.words()
+            if times:
+                words = [word for at, word in enumerate(words, 1) if at not in times]
             if has_counts and _count_error(count_error, index, words) > _AT_ANOTHER_RATE:
-                self.bad_rows[row] = "the other lines have a count of frames and then a label"
+                self.bad_rows[origin.row] = (
+                    "the other lines have a count of frames and then a label"
+                )
             labels.append(" ".join(words[1:] if has_counts else words))
-        fields = {"label": labels, "caption": [r.caption.removeprefix("##").strip() for r in rows]}
+        fields = {"label": labels, "caption": [r.caption and r.caption[2:].strip() for r in rows]}
         return {name: values for name, values in fields.items() if any(values)}
 
     def _have_frame_counts(self, count_error: Callable[[int, int], float]) -> bool:
         """Tell whether most lines are `path frames label`, by their videos' real counts."""
         sample = range(0, len(self._origins), len(self._origins) // 2000 + 1)
-        errors = (_count_error(count_error, at, self._origins[at].row.words()) for at in sample)
+        errors = (_count_error(count_error, at, self._origins[at].words()) for at in sample)
         fitting = [error <= _SAME_COUNT for error in errors]
         return 2 * sum(fitting) >= len(fitting)
 
@@ -131,7 +151,7 @@ class ItemFields:
         if twice := [name for name in names if name in table.repeated]:
             raise UsageError(f"it has more than one column {twice[0]!r}; rename one")
         short = {row for row in rows if row.is_short}
-        if are_exceptions(len(short), len(set(rows)) - len(short)):
+        if short and are_exceptions(len(short), len(set(rows)) - len(short)):
             self.bad_rows |= dict.fromkeys(short, "it has fewer cells than the other rows")
         fields = {name: [row.get(name) for row in rows] for name in names}
         # A separator at the end of each line makes a column with no header and no values.
@@ -147,7 +167,8 @@ class ItemFields:
 
     def _give_each_segment_its_own(self, bounds: SpanFields) -> None:
         """Replace the lists that have an entry for each segment, and add its nested fields."""
-        top_level = {*_OWN_KEYS, *self._reading.table.columns, "start", "end"}
+        columns = {*self._reading.table.columns} - ({"key"} & {self._reading.column})
+        top_level = {*_OWN_KEYS, *columns, "start", "end"}
         is_nested = any(field.name != field.column for field in bounds.fields)
         if not (is_nested or bounds.parallel_columns):
             return

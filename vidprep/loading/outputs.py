@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate
 from operator import sub
 
 from vidprep.corpus.corpus import Corpus
@@ -18,7 +18,7 @@ from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps,
 from vidprep.corpus.layout import LISTED_PRECISION, Spans, Stretch
 from vidprep.errors import ReadError, UsageError, VideoError, cause
 from vidprep.loading.columns import Blobs, Texts
-from vidprep.manifest.records import Done, only_done
+from vidprep.manifest.records import Done, Record
 from vidprep.media.container import Input
 from vidprep.media.description import Span
 from vidprep.readers.cropping import Cropping
@@ -49,7 +49,7 @@ class Outputs:
     With the `stride` of a clip sampler, it also keeps the source frame number of each output frame.
     """
 
-    def __init__(self, corpus: Corpus, stride: int | None) -> None:
+    def __init__(self, corpus: Corpus, stride: int | None, *, is_listed: bool = False) -> None:
         self.out, self._layout, self._names = corpus.out, corpus.layout, Texts()
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
         self._hashes, self._rates, self._starts = array("I"), array("d"), array("d")
@@ -63,14 +63,26 @@ class Outputs:
         self._fetches: dict[int, Future[Input]] = {}
         self._connected_in: int | None = None
         """The id of the process that last fetched a batch, and so has a connection to the store."""
-        for record in only_done(corpus.unmixed_records()):
-            self._add(record)
+        self.ranges: dict[str, range] = {}
+        """If it `is_listed`, the numbers of each source's outputs, until the list is read."""
+        self.failed: list[Record] = []
+        self.has_new_names = False
+        for record in corpus.unmixed_records():
+            if not isinstance(record, Done):
+                self.failed += [record] * is_listed
+                continue
+            source, at = record.source_name, len(self._frames)
+            self._add(source, record)
+            if is_listed:
+                earlier = self.ranges.get(source)
+                self.ranges[source] = range(earlier.start if earlier else at, at + 1)
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def _add(self, record: Done) -> None:
-        source, output, after = record.source_name, record.output_name or "", record.after
+    def _add(self, source: str, record: Done) -> None:
+        output, after = record.output_name, record.after
+        self.has_new_names |= output != source
         shared = len(stem) if output.startswith(stem := source.rpartition(".")[0]) else 0
         self._names.append(f"{source[:shared]}\0{source[shared:]}\0{output[shared:]}")
         self._frames.append(after.frames)
@@ -82,7 +94,7 @@ class Outputs:
         times = frame_times(record)
         self._starts.append(times.start)
         self._is_stamped.append(times.rate is None)
-        self._uneven_times.append(array("d", times.uneven).tobytes())
+        self._uneven_times.append(array("d", times.uneven).tobytes() if times.uneven else b"")
         if self._steps:  # The steps between frames repeat, and so shrink to a few bytes.
             shown = source_frames(record)
             steps = array("i", map(sub, shown, [0, *shown]))
@@ -100,14 +112,6 @@ class Outputs:
         """Return the names of a record's source and of its output."""
         stem, source, output = self._names[at].split("\0")
         return stem + source, stem + output
-
-    def ranges(self) -> Iterator[tuple[str, range]]:
-        """Yield each source's name, with the numbers of its outputs."""
-        start = 0
-        for source, own in groupby(self.names(at)[0] for at in range(len(self))):
-            stop = start + len(list(own))
-            yield source, range(start, stop)
-            start = stop
 
     def spans(self, own: range) -> Spans:
         """Return the spans of one source's outputs. A whole video has one, from 0 to its end."""

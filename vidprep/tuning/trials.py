@@ -19,6 +19,7 @@ from vidprep.readers.samplers import Sampler
 from vidprep.recipe import Recipe
 from vidprep.sources.discovery import Discovery
 from vidprep.sources.fetching import Fetcher
+from vidprep.sources.frame_numbers import clock_of_file
 from vidprep.sources.sampling import random_sample
 from vidprep.sources.source import Source
 from vidprep.text import escape_if_needed
@@ -43,6 +44,7 @@ class CorpusSample:
             what = "none of the listed videos is" if listed else "no videos found"
             raise UsageError(f"{what} in {fetcher.root.whole}")
         self.sample = [source for source, _ in chosen]
+        self.counting = listed.counting if listed else None
         self.spans = {source.name: spans for source, spans in chosen}
 
     def _counting(
@@ -107,9 +109,12 @@ class TrialRunner:
             source, path, target = item
             # The frames are kept in the source's colours, from which any codec's can be made.
             plain = replace(recipe, codec="h264")
-            request = libav_request(path, plain, corpus.spans[source.name])
+            spans = corpus.spans[source.name]
             try:
-                arguments = request, target, bool(self.embedder)
+                if corpus.counting:
+                    clock = child.call(clock_of_file, source, path, timeout=_TIMEOUT)
+                    spans = corpus.counting.spans(spans, clock)
+                arguments = libav_request(path, plain, spans), target, bool(self.embedder)
                 return Clip(source, child.call(decode_sample, *arguments, timeout=_TIMEOUT))
             except VideoError as error:
                 left_out(source, error)

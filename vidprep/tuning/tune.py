@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -84,10 +85,13 @@ def tune(
     sample: int = 24,
     seed: int = 0,
     list: Listed | None = None,
-    column: Column | None = None,
+    column: Column | Sequence[Column] | None = None,
     start_column: StartColumn | None = None,
     end_column: Column | None = None,
     segments_column: Column | None = None,
+    time_unit: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    one_based: bool = False,
     strip_prefix: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
