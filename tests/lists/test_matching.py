@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from vidprep.lists.matching import Matcher
+from vidprep.lists.matching import Match, Matcher
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_the_first_reading_that_fits_wins_and_the_match_tells_how():
     matcher = Matcher([readings], "/data/raw")
     matcher.offer("clip.mp4", "short")
     matcher.offer("clip 2.mp4", "long")
-    assert matcher.match(readings) == ("raw/clip 2", True, "root", {"clip 2.mp4": "long"})
+    assert matcher.match(readings) == Match("raw/clip 2", True, "root", {"clip 2.mp4": "long"})

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
-from helpers import archive, contents, copies, counts, kinds, run, run_json
+from helpers import ROOT, archive, contents, copies, counts, kinds, run, run_json
 from published import image, images, write
 from videos import H264, make, number_of, numbers
 
@@ -222,10 +224,9 @@ def test_a_video_url_part_names_a_video(clip, src, out, saved, tmp_path):
     assert (tmp_path / "new.json").read_text().strip() == file.read_text().replace(".avi", ".mp4")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("qwen_vl_utils", "torch")
 def test_qwen_does_not_cut_a_remapped_segment_again(src, out, saved, tmp_path):
-    from qwen_vl_utils.vision_process import calculate_video_frame_range
-
     make(src / "a.mp4", frames=300)
     file = saved(
         "a.json",
@@ -236,7 +237,11 @@ def test_qwen_does_not_cut_a_remapped_segment_again(src, out, saved, tmp_path):
     vidprep.remap(out, file, tmp_path / "new.json", **times)
     part = json.loads((tmp_path / "new.json").read_text())[0]["messages"][0]["content"][0]
     (record,) = vidprep.Manifest(out)
-    first, last, _ = calculate_video_frame_range(part, record.after.frames, record.after.fps)
+    script = (
+        "import loaders; print(*loaders.vision_process().calculate_video_frame_range({}, {}, {}))"
+    )
+    command = [sys.executable, "-c", script.format(part, record.after.frames, record.after.fps)]
+    first, last, _ = map(int, subprocess.check_output(command, cwd=ROOT / "tests").split())
     shown = numbers(out / part["video"])[first : last + 1]
     assert (shown[0], shown[-1], len(shown)) == (60, 239, 12)
 

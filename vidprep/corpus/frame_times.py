@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from vidprep.manifest.records import Done
@@ -32,7 +33,7 @@ def picture_time(listed: float, recipe: Recipe, start_offset: float) -> float:
     return listed - start_offset if recipe.clock == "player" else listed
 
 
-class FrameTimes(NamedTuple):
+class FrameTimes(Struct, frozen=True, gc=False):
     """The source time of each of an output's frames, in seconds from the source's first frame."""
 
     frames: int

@@ -56,9 +56,9 @@ class SourceLookup:
 
     def __init__(self, recorded: Recorded, reading: ListReading, listed: list[Readings]) -> None:
         self._corpus, self._reading, self._listed = recorded.corpus, reading, listed
-        self.exact = () if reading.folder else recorded.compressed
+        self._exact = () if reading.folder else recorded.compressed
         """Sources that no other can beat as the meaning of their whole name, so need no search."""
-        others = {readings for readings in listed if readings[0] not in self.exact}
+        others = [*dict.fromkeys(each for each in listed if each[0] not in self._exact)]
         # A listed name that was once missing must not hide a file that answers to it now.
         self._found, absent = reading.new_matcher(others), list[tuple[str, bool]]()
         for is_current, records in ((False, recorded.pruned), (True, recorded.failed)):
@@ -97,13 +97,13 @@ class SourceLookup:
         return self._reading.new_matcher(set(self._listed), root)
 
     def _match(self, readings: Readings) -> Match[bool] | None:
-        if (name := readings[0]) in self.exact:
+        if (name := readings[0]) in self._exact:
             return Match(name, False, "any", {name: True})
         return self._found.match(readings)
 
     def matched(self) -> set[str]:
         """Return the sources that were found, and that some listed name fits best."""
-        return self._found.matched() | {name for name, *_ in self._listed if name in self.exact}
+        return self._found.matched() | {name for name, *_ in self._listed if name in self._exact}
 
     def has_file(self, mention: Mention) -> bool:
         """Tell whether a name fits a source that `compress` found, whether or not it failed."""

@@ -22,7 +22,9 @@ from vidprep.sources.file_types import is_video
 
 def _value(cell: str) -> str:
     text = cell.strip()
-    if text.startswith('="') and text.endswith('"'):  # A spreadsheet's way to keep leading zeros.
+    if (
+        '"' in text and text.startswith('="') and text.endswith('"')
+    ):  # A spreadsheet's way to keep leading zeros.
         return text[2:-1].strip()
     return text
 
@@ -42,7 +44,11 @@ class Line(Row):
 
     @property
     def cells(self) -> list[str]:
-        return self._cells or self.text.split(self._delimiter.strip(" ") or None) or [""]
+        return (
+            self._cells
+            or self.text.split(None if self._delimiter == " " else self._delimiter)
+            or [""]
+        )
 
     @property
     def where(self) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+import msgspec
+
 from vidprep.lists.listing import IN_MEMORY
 from vidprep.settings import option
 from vidprep.sources.file_types import archive_kind, is_video, without_extension
@@ -46,7 +48,7 @@ def folder_within(file: str, *roots: str) -> str:
     return ""
 
 
-class Match(NamedTuple, Generic[T]):
+class Match(msgspec.Struct, Generic[T], frozen=True):
     """The sources that fit one listed name best, and how the name was read to fit them."""
 
     reading: str
@@ -103,9 +105,12 @@ class Matcher(Generic[T]):
                     continue
                 for form, base in forms:
                     self._others.setdefault(form, []).append((readings, at, base))
+        self._has_dots = any("." in name for name in (*self._plain, *self._others))
 
     def _forms(self, name: str) -> list[tuple[str, Base]]:
         """Return the paths that a name may mean. A leading `/` anchors one at the source root."""
+        if "/" not in name and not self._folder:
+            return [(name, "any")]
         if name.startswith(self._roots):
             root = next(filter(name.startswith, self._roots))
             return [(name[len(root) - 1 :], "root")]
@@ -136,12 +141,14 @@ class Matcher(Generic[T]):
 
     def offer(self, name: str, source: T) -> list[Readings]:
         """Match a source, and return the listed names that mean it whatever is offered later."""
-        variants, certain = [path := normalise_path(name)], []
+        variants, certain = {0: (path := normalise_path(name))}, []
         if is_video(path):
-            variants.append(path.rpartition(".")[0])
+            variants[1] = path.rpartition(".")[0]
+            if not self._has_dots:  # Then no listed name has an extension.
+                del variants[0]
         elif archive_kind(path):
-            variants += ["", without_extension(path)]
-        for lacks_extension, variant in enumerate(variants):
+            variants[2] = without_extension(path)
+        for lacks_extension, variant in variants.items():
             for readings, at, base, distance in self._listed_ends(variant):
                 rank = _rank(at, lacks_extension, distance, not name.endswith(readings[at]), base)
                 best = self._best.get(readings)
@@ -150,7 +157,7 @@ class Matcher(Generic[T]):
                     self._tied.pop(readings, None)
                 elif rank[:4] == best[0][:4]:
                     self._tied.setdefault(readings, {})[name] = source
-                if rank[:4] == self._certain:
+                if not lacks_extension and rank[:4] == self._certain:
                     certain.append(readings)
         return certain
 

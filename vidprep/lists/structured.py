@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -71,17 +72,19 @@ class _Item(Row):
     """
 
     is_changed = False
+    shape: type = dict
     width = 0
     """The number of cells, if the row is an array."""
 
     def __init__(self, value: Any, unit: str, number: int, key: str | None = None) -> None:
-        self._unit, self._number, self.key = unit, number, key
-        self.shape = dict if isinstance(value, dict) else type(value)
+        self._unit, self.number, self.key = unit, number, key
         if isinstance(value, dict):
             self.fields = value
             if isinstance(value, _Repeating) and value.repeated:
                 self.fault = f"it has the key {min(value.repeated)!r} twice"
-        elif key is not None:
+            return
+        self.shape = type(value)
+        if key is not None:
             self.fields, self.has_captions = {"label": value}, isinstance(value, list)
         elif isinstance(value, list):
             if len(value) > MAX_CELLS:
@@ -96,7 +99,7 @@ class _Item(Row):
 
     @property
     def where(self) -> str:
-        return f"{self._unit} {self._number}" if self.key is None else f"entry {self.key!r}"
+        return f"{self._unit} {self.number}" if self.key is None else f"entry {self.key!r}"
 
     @property
     def value(self) -> Any:
@@ -198,8 +201,8 @@ def read_json(
     text: str, encode: Callable[[str], bytes], columns: Sequence[str], *, is_declared_lines: bool
 ) -> Table:
     """Read one JSON document, or JSON Lines. `is_declared_lines` means that the name says so."""
-    first, _, rest = text.strip().replace("\r", "\n").partition("\n")
-    if is_declared_lines and first.startswith("{") and not rest:
+    first = next(iter(re.findall(r"^\s*([^\r\n]*)", text)), "")
+    if is_declared_lines and first.startswith("{") and len(first.strip()) == len(text.strip()):
         return _read_json_lines(text, encode)
     try:
         document = _parse(text)
@@ -271,22 +274,22 @@ def _read_document(document: Any, dump: Callable[[], bytes], columns: Sequence[s
 
 def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     lines = split_lines(text)
-    items: dict[int, _Item] = {}
-    for at, line in enumerate(lines):
+    rows = []
+    for number, line in enumerate(lines, start=1):
         try:
-            if line.strip():
-                items[at] = _Item(_parse_line(line), "line", at + 1)
+            if not line.isspace():
+                rows.append(_Item(_parse_line(line), "line", number))
         except json.JSONDecodeError as error:
-            items[at] = _Item({}, "line", at + 1)
-            items[at].fault = f"it is not JSON: {error.msg}"
+            rows.append(_Item({}, "line", number))
+            rows[-1].fault = f"it is not JSON: {error.msg}"
 
     def render() -> bytes:
-        for at, item in items.items():
+        for item in rows:
             if item.dropped or item.is_changed or item.copies:
-                lines[at] = "".join(_dump(row.value, lines[at]) for row in item.written())
+                old = lines[item.number - 1]
+                lines[item.number - 1] = "".join(_dump(row.value, old) for row in item.written())
         return encode("".join(lines))
 
-    rows = list(items.values())
     return Table("JSON Lines", _columns(rows), rows, render)
 
 

@@ -114,7 +114,6 @@ class Clips:
             raise UsageError(f"{corpus.out} holds no compressed video")
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None
         self.__count = len(self._listed or self._outputs)
-        self._outputs.ranges, self._outputs.failed = {}, []  # Each forked worker would copy them.
         if self._sampler.amount > 1:
             self._outputs.check_kept(map(self._stretch, range(self.__count)))
         self.__labels = self._folder_labels(corpus) if labels else None

@@ -34,7 +34,8 @@ def as_text(value: Any) -> str:
 
 def _kind(value: Any, is_from_text: bool) -> str:
     """Classify a value as "whole", "decimal", "code" (such as 007), "missing" or "text"."""
-    is_string = isinstance(value, str)
+    if (is_string := isinstance(value, str)) and " " in value:  # As a caption has.
+        return "text"
     match = _KINDS.fullmatch(value if is_string else _numeral(value))
     kind = (match and match.lastgroup) or "text"
     return "text" if is_string and not is_from_text and kind != "missing" else kind

@@ -43,15 +43,13 @@ class _Finder:
 
     def outputs_of(self, mention: Mention) -> tuple[range, str]:
         """Return the numbers of the outputs that a name means, and the reading of it that fits."""
-        if (name := mention.readings[0]) in self._lookup.exact:
-            return self._outputs.ranges[name], name
         try:
             source, match = self._lookup.find(mention)
         except UnknownVideo:
             fault = f"the corpus does not know {mention.name}"
         else:
-            if own := self._outputs.ranges.get(source):
-                return own, match.reading
+            if (first := self._outputs.firsts.get(source)) is not None:
+                return self._outputs.of_source(first), match.reading
             if match.sources[source]:
                 raise UsageError(f"{source} failed to compress")
             fault = f"{source} was pruned"
@@ -85,25 +83,44 @@ class _Builder:
         self._timed = 0
         self._whole_sources: set[range] = set()
         self._parts = {part for part in reading.table.parts if is_split(part)}
-        rows, mentions = self._mentions()
-        self._lookup = SourceLookup(recorded, reading, [each.readings for each in mentions])
+        rows, names = self._names()
+        listed = [name.readings for name in names if isinstance(name, Mention)]
+        self._lookup = SourceLookup(recorded, reading, listed)
         self._finder = _Finder(outputs, self._lookup)
-        for row, mention in zip(rows, mentions, strict=True):
-            self._add(row, mention)
+        for row, name in zip(rows, names, strict=True):
+            if isinstance(name, Mention):
+                self._add(row, name)
+            else:
+                self._add_whole(row, outputs.of_source(name))
 
-    def _mentions(self) -> tuple[list[Row], list[Mention]]:
-        """Return every name in the list, and the row of each."""
-        rows, mentions = [], []
-        for row in self._reading.table.rows:
+    def _names(self) -> tuple[list[Row], list[Mention | int]]:
+        """Return every name in the list, and the row of each.
+
+        To spare memory, a source's very path stands as the number of its first output.
+        """
+        reading, rows, names = self._reading, [], list[Mention | int]()
+        needs_names = reading.bounds or reading.folder or reading.table.stored_videos
+        firsts = {} if needs_names else self._outputs.firsts
+        for row in reading.table.rows:
             try:
-                if not (own := self._reading.mentions(row)):
+                if not (own := reading.mentions(row)):
                     raise UsageError("it names no video")
             except UsageError as error:
                 self.faults[row] = str(error)
-            else:
-                mentions += own
-                rows += [row] * len(own)
-        return rows, mentions
+                continue
+            for each in own:
+                is_plain = len(each.readings) == 1 and not each.images
+                names.append(firsts.get(each.name, each) if is_plain else each)
+                rows.append(row)
+        return rows, names
+
+    def _add_whole(self, row: Row, own: range, name: str | None = None) -> None:
+        """Add the items of a row that has no times."""
+        self._parts.add(row.part)
+        if self._is_cut and len(own) > 1:
+            self._check_rows_are_apart(own)
+        for number in range(len(captions(row) or [row])) if row.has_captions else (0,):
+            self._add_items(Origin(row, number, None, name), own)
 
     def _add(self, row: Row, mention: Mention) -> None:
         """Add the items that one name in a row gives."""
@@ -117,15 +134,10 @@ class _Builder:
         except UsageError as error:
             self.faults.setdefault(row, str(error))
             return
-        self._parts.add(row.part)
         if not bounds:
-            if self._is_cut and len(own) > 1:
-                self._check_rows_are_apart(own)
-            for number in range(len(captions(row) or [row])) if row.has_captions else (0,):
-                self._add_items(
-                    Origin(row, number, None, name if mention.readings[1:] else None), own
-                )
+            self._add_whole(row, own, name if len(mention.readings) > 1 else None)
             return
+        self._parts.add(row.part)
         for number, segment in enumerate(segments):
             is_filled = any(time not in (None, "") for time in segment.times)
             self._timed += is_filled
@@ -204,7 +216,7 @@ class ListedItems:
         (listed,), choices = listing
         if len(choices.column) > 1:
             raise UsageError("an item has one video; make a Clips for each column")
-        recorded = Recorded(corpus, outputs.ranges, outputs.failed)
+        recorded = Recorded(corpus, outputs.firsts, outputs.failed)
         # Chunks are named by bare numbers, which any column of numbers would fit.
         renamed = range(len(outputs) * (outputs.has_new_names and not corpus.layout.is_one_stream))
         videos = recorded.videos(lambda: (outputs.names(at)[1] for at in renamed))
@@ -212,7 +224,10 @@ class ListedItems:
             reading = ListReading(listed, choices, videos, takes_times_unasked=True)
             found = _Builder(recorded, outputs, reading)
             found.check_reading()
-            origins, ranges, faults = found.origins, found.ranges, found.faults
+            origins, ranges, spans, faults = found.origins, found.ranges, found.spans, found.faults
+            del found  # The fields then reuse the memory of its search.
+            outputs.firsts.clear()
+            outputs.failed.clear()
             fields = ItemFields(
                 reading, origins, lambda at, count: outputs.frame_count_error(ranges[2 * at], count)
             )
@@ -223,12 +238,13 @@ class ListedItems:
             )
             example = printable(f"{first.where}: {faults[first]}") if first else ""
             if not kept:
+                example = example.removesuffix(f"; {FROM_PYTHON}")
                 raise UsageError(f"none of its rows has an output. {example}; {FROM_PYTHON}")
-        self._ranges, self._spans = ranges, found.spans
+        self._ranges, self._spans = ranges, spans
         if fields.bad_rows:
             places = [2 * at + side for at in kept for side in (0, 1)]
             self._ranges = array("i", (ranges[at] for at in places))
-            self._spans = array("d", (found.spans[at] for at in places))
+            self._spans = array("d", (spans[at] for at in places))
         self._fields = fields.flat(kept)
         used = {origins[at].row for at in kept}
         in_part = len(used & faults.keys())

@@ -43,6 +43,12 @@ def _keeps_strides(steps: Sequence[int], stride: int, record: Done) -> bool:
     return stride % usual == 0 and is_near and is_rare
 
 
+def _packed_names(source: str, output: str) -> str:
+    """Join two names, with the stem that they share stored once."""
+    shared = len(stem) if output.startswith(stem := source.rpartition(".")[0]) else 0
+    return f"{source[:shared]}\0{source[shared:]}\0{output[shared:]}"
+
+
 class Outputs:
     """A corpus's successful records, numbered from 0 in the manifest's order.
 
@@ -63,8 +69,9 @@ class Outputs:
         self._fetches: dict[int, Future[Input]] = {}
         self._connected_in: int | None = None
         """The id of the process that last fetched a batch, and so has a connection to the store."""
-        self.ranges: dict[str, range] = {}
-        """If it `is_listed`, the numbers of each source's outputs, until the list is read."""
+        self.firsts: dict[str, int] = {}
+        """If it `is_listed`, the number of each source's first output, until the list is read."""
+        self._counts = array("i")
         self.failed: list[Record] = []
         self.has_new_names = False
         for record in corpus.unmixed_records():
@@ -74,8 +81,8 @@ class Outputs:
             source, at = record.source_name, len(self._frames)
             self._add(source, record)
             if is_listed:
-                earlier = self.ranges.get(source)
-                self.ranges[source] = range(earlier.start if earlier else at, at + 1)
+                self._counts.append(0)
+                self._counts[self.firsts.setdefault(source, at)] += 1
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -83,8 +90,7 @@ class Outputs:
     def _add(self, source: str, record: Done) -> None:
         output, after = record.output_name, record.after
         self.has_new_names |= output != source
-        shared = len(stem) if output.startswith(stem := source.rpartition(".")[0]) else 0
-        self._names.append(f"{source[:shared]}\0{source[shared:]}\0{output[shared:]}")
+        self._names.append(source if output == source else _packed_names(source, output))
         self._frames.append(after.frames)
         self._bytes.append(after.bytes)
         self._hashes.append(int((after.sha256 or "0")[:8], 16))
@@ -110,8 +116,12 @@ class Outputs:
 
     def names(self, at: int) -> tuple[str, str]:
         """Return the names of a record's source and of its output."""
-        stem, source, output = self._names[at].split("\0")
-        return stem + source, stem + output
+        stem, *ends = self._names[at].split("\0")
+        return (stem + ends[0], stem + ends[1]) if ends else (stem, stem)
+
+    def of_source(self, first: int) -> range:
+        """Return the numbers of a source's outputs, given one of the `firsts`."""
+        return range(first, first + self._counts[first])
 
     def spans(self, own: range) -> Spans:
         """Return the spans of one source's outputs. A whole video has one, from 0 to its end."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -202,7 +203,7 @@ def parse_lines(
 
 
 def parse_records(lines: Iterable[bytes], file: str) -> Iterator[Record]:
-    return (record for record, _ in parse_lines(lines, file, decode_record))
+    return map(itemgetter(0), parse_lines(lines, file, decode_record))
 
 
 def was_found(record: Record) -> bool:
