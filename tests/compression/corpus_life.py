@@ -74,8 +74,8 @@ class CorpusLife(RuleBasedStateMachine):
 
     def _write(self, name, data):
         (self.src / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.src / name).unlink(missing_ok=True)
-        (self.src / name).write_bytes(data)
+        (self.root / "new").write_bytes(data)
+        os.replace(self.root / "new", self.src / name)  # A run may be reading it.
         self.files[name] = data
         self.unreadable.discard(name)
 

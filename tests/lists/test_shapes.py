@@ -1,7 +1,6 @@
 """Lists in the shapes of public datasets: pairs of videos, units of time, and nested fields."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -288,10 +287,51 @@ def test_a_tar_of_frames_goes_by_its_id(src, out, saved):
     assert [*contents(out)] == ["walk.mp4"] and vidprep.Clips(out, list=file)[0]["label"] == 1
 
 
-def test_a_class_may_be_called_train(clip, src, out):
-    vidprep.compress(copies(clip, src, "bus/b1/a.mp4", "train/t1/a.mp4"), out)
+def test_a_class_called_train_is_not_taken_for_a_split(clip, src, out):
+    vidprep.compress(copies(clip, src, "bus/a.mp4", "train/a.mp4"), out)
     assert vidprep.Clips(out, labels="folder").classes == ["bus", "train"]
-    shutil.rmtree(out)
-    vidprep.compress(copies(clip, src, "bus/t1/a.mp4"), out)
+    vidprep.compress(copies(clip, src, "bus/b1/a.mp4", "train/t1/a.mp4"), out)
     with pytest.raises(vidprep.UsageError, match="may be classes or splits"):
-        vidprep.Clips(out, labels="folder")
+        vidprep.Clips(out, labels="folder", list=["train/t1/a.mp4"])
+
+
+@pytest.mark.parametrize("text", ["a\t1,2,3", "a|hello, big, world", "a;0,5;3,0", "a,x;y;z"])
+def test_the_first_separator_is_the_delimiter(items, text):
+    assert [id for id, _ in items("a.csv", f"{text}\n{text.replace('a', 'b', 1)}\n")] == ["a", "b"]
+
+
+def test_an_unusual_header_gets_the_flag_for_its_column(items):
+    with pytest.raises(vidprep.UsageError, match="column='gif_name' finds a"):
+        items("a.tsv", "gif_name\tquestion\tkey\na\twhat is it\tq1\n")
+    with pytest.raises(vidprep.UsageError, match="time_unit='frames'"):
+        items("a.csv", "video,startframe,endframe\na,1,3\n", start_column=1, end_column=2)
+
+
+def test_remap_leaves_no_other_spelling_of_a_pair_behind(pairs, out, saved, tmp_path):
+    vidprep.compress(pairs, out)
+    plain, new = saved("a.txt", "a.mp4 a_control.avi\n"), tmp_path / "new.txt"
+    with pytest.raises(vidprep.UsageError, match=r"column=\['0', '1'\]"):
+        vidprep.remap(out, plain, new, column=0)
+    vidprep.remap(out, plain, new, column=[0, 1])
+    assert new.read_text() == "a.mp4 a_control.mp4\n"
+    (row,) = chat({"type": "video", "video": "a_control.avi"})
+    file = saved("a.json", json.dumps([row | {"video": "a_control.avi"}]))
+    vidprep.remap(out, file, tmp_path / "new.json")
+    assert (tmp_path / "new.json").read_text().count("a_control.mp4") == 2
+    vidprep.compress(pairs, clips := tmp_path / "clips", fps=10, clip_frames=10)
+    with pytest.raises(vidprep.UsageError, match="its field tgt names"):
+        vidprep.remap(clips, saved("a.csv", "src,tgt\na,a_control\n"), new, column="src")
+    notes = saved("b.csv", "video,video_id\na.mp4,a\n")
+    assert vidprep.remap(clips, notes, tmp_path / "new.csv").rows == 2
+
+
+def test_frames_that_cannot_be_converted_are_never_taken_for_seconds(clip, src, out, saved):
+    make(src / "a.mp4", f"""-vf "select='lt(t,1)+not(mod(n,6))'" -vsync vfr {H264}""", frames=120)
+    file = spans_file(saved, "a,1,4", "b,300,600", "c,0,9")
+    settings, table = {"time_unit": "frames", **FRAMES}, file.with_stem("table")
+    vidprep.scan(copies(clip, src, "b.mp4", "c.mp4"), table, list=file, sample=0, **settings)
+    assert counts(vidprep.compress(src, out.with_name("scanned"), list=table)) == (1, 0, 2)
+    vidprep.compress(src, out, list=file, **settings)
+    assert vidprep.remap(out, file, file.with_stem("new"), **settings).dropped == 2
+    with pytest.raises(vidprep.UsageError, match="frames count from 1"):
+        vidprep.Clips(out, list=spans_file(saved, "c,0,1"), one_based=True, **settings)

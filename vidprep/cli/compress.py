@@ -84,7 +84,7 @@ def describe(result: "vidprep.CompressResult") -> None:
     if result.image_rates:
         rates = " to ".join(dict.fromkeys(f"{rate:.4g}" for rate in result.image_rates))
         say(f"Folders of frames: {rates} images a second")
-    if result.leftover_seconds:
+    if round(result.leftover_seconds, 1):
         say(f"Left over after the last clips: {show_seconds(result.leftover_seconds)}")
     changes = []
     if result.lost_audio:

@@ -64,7 +64,10 @@ def _describe(result: "vidprep.RemapResult") -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.file}")
     counts = [
         (result.renamed, "Paths changed"),
-        (result.dropped, "Rows dropped, because their video failed or was pruned"),
+        (
+            result.dropped - result.unpaired,
+            "Rows dropped, because their video failed or was pruned",
+        ),
         (result.added, "Rows added, one for each further clip or segment"),
         (result.collapsed, "Ranges collapsed to one frame"),
         (result.updated, "Rows with a new rate or size"),

@@ -1,12 +1,13 @@
 """Which records `prune --list` may remove. Any doubt about the list stops it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import NoReturn
 
 from vidprep.corpus.frame_times import frame_clock
 from vidprep.corpus.layout import Layout
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, VideoError
 from vidprep.lists.entries import VideoList
 from vidprep.lists.matching import Matcher
 from vidprep.manifest.index import ManifestIndex
@@ -88,10 +89,14 @@ def match_list(
     def listed_spans(source: str) -> set[Span | None]:
         known = next((each for each in index.records_of(source) if each.before), None)
         listed = spans[source]
-        if videos.counting and not isinstance(known, Done):  # Nothing tells its rate, so all stay.
-            return {record.span for record in index.records_of(source)}
-        if videos.counting and isinstance(known, Done):
-            listed = {*videos.counting.spans(listed, frame_clock(known)._replace(is_even=True))}
+        if counting := videos.counting:
+            with suppress(VideoError):
+                if isinstance(known, Done):
+                    seconds = counting.spans(listed, frame_clock(known))
+                    return {*seconds, *(at for span in seconds for at in layout.due(span, known))}
+            return {
+                record.span for record in index.records_of(source)
+            }  # No rate tells, so all stay.
         return listed.union(*(layout.due(span, known) for span in listed))
 
     def is_listed(record: Record) -> bool:

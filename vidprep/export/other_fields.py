@@ -1,6 +1,7 @@
 """The checks of the fields that `remap` leaves as they are, but which name files."""
 
 import posixpath
+from collections import Counter
 from contextlib import suppress
 
 from vidprep.corpus.lookup import Recorded
@@ -8,13 +9,10 @@ from vidprep.errors import UsageError, VidprepError, logger
 from vidprep.lists.entries import videos_in
 from vidprep.lists.matching import Matcher, Readings
 from vidprep.lists.reading import ListReading
-from vidprep.lists.table import has_word
 from vidprep.settings import option
 from vidprep.sources.file_types import is_video
 from vidprep.storage.store import Store
 from vidprep.text import counted
-
-_VIDEO_WORDS = ("video", "videos", "clip", "mask", "control")
 
 
 def _lacking(out: Store, reading: ListReading, names: set[Readings]) -> set[Readings]:
@@ -29,25 +27,30 @@ def _lacking(out: Store, reading: ListReading, names: set[Readings]) -> set[Read
 
 def check_other_videos(recorded: Recorded, reading: ListReading) -> None:
     """Raise UsageError if a field that is not rewritten names a source, and no file in OUT."""
-    fields = {
-        (text,): column
-        for column, text in reading.other_names()
-        if "://" not in text and (is_video(text) or has_word(column, _VIDEO_WORDS))
-    }
+    fields = {(text,): column for column, text in reading.other_names() if "://" not in text}
     if not (lacking := _lacking(recorded.corpus.out, reading, {*fields})):
         return
     sources: Matcher[None] = reading.new_matcher(lacking)
     for name in recorded.videos().names():
         sources.offer(name, None)
-    with suppress(VidprepError):  # A video may never have been compressed, and SRC may be gone.
-        for name in videos_in(recorded.corpus.source_root(), recorded.corpus.out).names():
-            sources.offer(name, None)
+    if any(is_video(name) for (name,) in lacking):  # Such a video may never have been compressed.
+        with suppress(VidprepError):  # SRC may be gone.
+            for name in videos_in(recorded.corpus.source_root(), recorded.corpus.out).names():
+                sources.offer(name, None)
+    # A word may be a video's id by chance, but then most of its field's values are not.
+    values, ids = (
+        Counter(fields.values()),
+        Counter(c for n, c in fields.items() if sources.match(n)),
+    )
     for (name,), column in fields.items():
-        if (name,) in lacking and sources.match((name,)):
-            own = [field.column or field.template for field in reading.fields]
+        is_meant = is_video(name) or 2 * ids[column] > values[column]
+        if (name,) in lacking and sources.match((name,)) and is_meant:
+            columns = [*(field.column or field.template for field in reading.fields), column]
+            columns = ["0", column] if reading.table.is_plain else columns
             raise UsageError(
                 f"its field {column} names the video {name}, which the corpus lacks by that name. "
-                f"To rewrite the fields together, give {option('column', [*own, column])}"
+                f"Give {option('column', columns)} to compress and remap, or take that field out. "
+                "A nested name needs a field of its own"
             )
 
 

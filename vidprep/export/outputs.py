@@ -74,7 +74,9 @@ class RowOutputs:
         (source, match), layout = self._lookup.find(mention), self._layout
         if self._lookup.listed_part(mention):
             raise UsageError(f"it lists only a part of {source}, which no one file stands for")
-        own, segment = self._records[source], segment and self._lookup.in_seconds(segment, source)
+        own = self._records[source]
+        if segment and not (segment := self._lookup.in_seconds(segment, source)):
+            return match, [next(iter(own.values()))]  # All of its records are failures.
         known = next((record for record in own.values() if record.before), None)
         if known and layout.is_one_stream:
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")

@@ -172,9 +172,14 @@ class RowRewriter:
         place = self._frames.place(row, record) if self._coordinates.fields else None
         collapsed = self._frames.renumber(row, record)
         self._coordinates.update(row, record)
+        unit = self._bounds and self._bounds.unit
         for bound in self._bounds.fields if self._bounds and record.span else ():
             # qwen-vl-utils cuts by these, and the file is already cut.
-            times = {"video_start": 0, "video_end": record.after.duration}
+            length = record.after.duration * (1000 if unit == "ms" else 1)
+            times = {
+                "video_start": 0,
+                "video_end": record.after.frames if unit == "frames" else length,
+            }
             if (time := times.get(bound.name.rpartition(".")[2])) is not None:
                 bound.change(row, partial(spelled_like, number=time))
         self._renumbers_frames |= any(each.source_frames for each in records)

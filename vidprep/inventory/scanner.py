@@ -74,6 +74,10 @@ class Scanner:
             self._keep(finding, is_own=False)
         return True
 
+    def _in_seconds(self, spans: tuple[Span | None, ...]) -> tuple[Span | None, ...]:
+        """Return a failed source's spans, unless they are frames, which only it could convert."""
+        return (None,) if self.request.counting else spans
+
     def _task(self, source: Source, spans: tuple[Span | None, ...]) -> Call | None:
         earlier = self.saved.earlier(escape(source.name)) if self.saved else None
         # A source that could not be read is tried again, since the cause may have passed.
@@ -90,7 +94,7 @@ class Scanner:
     def _tasks(self, selected: Iterable[Selected | ArchiveEnd]) -> Iterator[Call | None]:
         for item, spans, _ in (each for each in selected if isinstance(each, Selected)):
             if isinstance(item, Problem):
-                self._keep(_failed(item.name, spans, item))
+                self._keep(_failed(item.name, self._in_seconds(spans), item))
             else:
                 yield self._task(item, spans)
         self._is_searching = False
@@ -99,7 +103,7 @@ class Scanner:
         source, spans = task.subject
         if isinstance(result, VideoError):
             self.fetcher.root.check_after(result)
-            result = _failed(source.name, spans, result)
+            result = _failed(source.name, self._in_seconds(spans), result)
         result.bytes, result.version = source.size, version_of(source)
         result.request = self.request.digest(spans)
         self._keep(result)

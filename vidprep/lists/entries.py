@@ -151,7 +151,9 @@ class Entries:
         why = "it is listed, but is not in the source"
         certain = sum(not entry.is_image for entry in self._entries.values())
         if missing and len(missing) >= NEARLY_ALL * certain and (hint := self._near.hint()):
-            why += f". Nearly all names are missing: {hint}; {FROM_PYTHON}"
+            why += (
+                f". Nearly all names are missing: {hint}; see {option('column')}, or {FROM_PYTHON}"
+            )
         used = 0
         for readings, entry in self._entries.items():
             match = self._matcher.match(readings)
@@ -188,7 +190,8 @@ class Entries:
             matcher.offer(source, None)
         for readings, where in places.items():
             if match := matcher.match(readings):
-                yield f"{where} names {next(iter(match.sources))}"
+                advice = f" (for pairs, repeat {option('column')})" * where.startswith("its field")
+                yield f"{where} names {next(iter(match.sources))}{advice}"
 
 
 class Selected(NamedTuple):

@@ -115,7 +115,8 @@ def as_column(value: Any) -> Any:
 def _rates(value: Any) -> tuple[float, ...]:
     parts = value if isinstance(value, list | tuple) else str(value).split(",")
     with suppress(ValueError, ZeroDivisionError, OverflowError):
-        return tuple(float(Fraction(str(part))) for part in parts)
+        if min(rates := tuple(float(Fraction(str(part))) for part in parts)) > 0:
+            return rates
     raise UsageError(f"frame_rate must be {_RATES.words}, not {value!r}")
 
 

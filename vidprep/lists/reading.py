@@ -86,9 +86,11 @@ class ListReading:
         table, rows = self.table, self.table.sample()
         names = {option("column", f.column): f.first_names(rows) for f in (self.fields[0], *rivals)}
         splits = {table.flag: next(iter(names.values())), **table.other_ways}
+        may_have_header = any(each.is_video for each in table.assumptions)
+        or_header = " (if the first line is a header, give the column's name)" * may_have_header
         choices = {
+            f"more than one column may name the videos{or_header}": names,
             "it can be read in more than one way": splits,
-            "more than one column may name the videos": names,
         }
         assumptions = [*table.assumptions, *self._quoted_lines()]
         if rivals or table.other_ways or assumptions:
@@ -126,20 +128,21 @@ class ListReading:
         return (text for cell in cells for text in texts_in(cell) if is_image(text))
 
     def other_names(self) -> Iterator[tuple[str, str]]:
-        """Yield each text outside the `fields` that may name a video, after its column."""
+        """Yield each text outside the `fields` that may name another video, after its column."""
         table, own = self.table, {field.column for field in self.fields}
-        for column in () if table.is_from_scan or table.is_plain else table.columns:
+        for row in table.rows if table.is_plain else ():
+            paths = [(str(at), word) for at, word in enumerate(row.text.split()) if is_video(word)]
+            yield from paths[1:]
+        others = [c for c in table.columns if c not in own]
+        for column in () if table.is_from_scan or table.is_plain else others:
             has_ids = not has_word(column, FIELD_WORDS)
-            has_numbers = has_word(column, ("video", "videos", "clip"))
-            for row in () if column in own else table.rows:
-                cell = parsed_cell(row.get(column))
-                texts = [str(cell)] if type(cell) is int else texts_in(cell)
-                in_chat = (
-                    {*texts_in(row.get("video"))}
-                    if column in CHAT_COLUMNS and not table.is_text
-                    else ()
-                )
-                for text in (text for text in texts if text not in in_chat):
+            has_numbers = has_word(column, ("video", "videos"))
+            for row in table.rows:
+                cell, names = parsed_cell(row.get(column)), [row.get(c) for c in own if c]
+                # An id of the row's own video is a note, and its chat is rewritten with it.
+                same = {os.path.splitext(os.path.basename(n))[0] for n in texts_in(names)}
+                same |= {*texts_in(names)} if column in CHAT_COLUMNS else set()
+                for text in {*texts_in(str(cell) if type(cell) is int else cell)} - same:
                     if is_video(text) or (has_ids and (has_numbers or not text.isdecimal())):
                         yield column, text
 

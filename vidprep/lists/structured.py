@@ -14,6 +14,7 @@ import msgspec
 
 from vidprep.errors import UsageError
 from vidprep.lists.json_parts import first_name, possible_names, row_parts
+from vidprep.lists.paths import texts_in
 from vidprep.lists.table import (
     CHAT_COLUMNS,
     KNOWN_COLUMNS,
@@ -115,8 +116,7 @@ class _Item(Row):
         return twin
 
     def _chat_videos(self) -> list[tuple[dict[str, Any], str]]:
-        talk = [*map(self.fields.get, CHAT_COLUMNS)]
-        return [*_video_parts(talk)] if any(talk) and not self._own_spelling("video") else []
+        return [*_video_parts([*map(self.fields.get, CHAT_COLUMNS)])]
 
     def _own_spelling(self, column: str) -> str | None:
         if column in self.fields:
@@ -136,15 +136,16 @@ class _Item(Row):
     def set(self, column: str, value: Any) -> None:
         if value == self.get(column):
             return
-        self.is_changed = True
-        if (own := self._own_spelling(column)) is not None:
+        self.is_changed, own = True, self._own_spelling(column)
+        parts = self._chat_videos() if _same_column(column) == "video" else []
+        renamed = dict(zip(texts_in(self.get(column)), texts_in(value), strict=False))
+        for part, key in parts:  # They may repeat the names in a field of the row's own.
+            part[key] = renamed.get(part[key].strip(), part[key])
+        if own is not None:
             self.fields[own] = value
-        elif _same_column(column) == "video" and (parts := self._chat_videos()):
-            for (part, key), name in zip(parts, value, strict=True):
-                part[key] = name
         elif self.key is not None and column == "key":
             self.key = value
-        else:
+        elif not parts:
             self.fields[column] = value
 
 

@@ -140,11 +140,13 @@ def _delimiter(lines: list[str], choices: Columns, is_csv: bool) -> tuple[str, b
         return _PLAIN, True
     splits = [_Split(lines, delimiter, choices) for delimiter in _DELIMITERS]
     splits = [split for split in splits if split.width > 1 or split.known > 1]
-    splits.sort(key=lambda split: (split.is_obvious, split.known, split.width), reverse=True)
+    # With no header to go by, the delimiter is the one that ends the first cell soonest.
+    splits.sort(key=lambda split: sum(len(line.cells[0]) for line in split.lines))
+    splits.sort(key=lambda s: (s.is_obvious, s.known, s.known and s.width), reverse=True)
     for split in splits:  # A comma in a plain list may be part of a name, or of a number.
         has_ids = _most([" " not in line.values[0] for line in split.lines])
         if split.is_obvious or split.known or is_csv or has_ids or split.delimiter == "\t":
-            return split.delimiter, split.is_obvious
+            return split.delimiter, split.is_obvious or split.delimiter == "\t"
     return _PLAIN, False
 
 

@@ -16,7 +16,7 @@ from vidprep.settings import option
 from vidprep.text import counted, parse_seconds
 
 _START_WORDS, _END_WORDS = ("start", "begin"), ("end", "stop")
-_UNIT_WORDS = {"frames": ("frame", "frames"), "ms": ("ms", "msec", "millis", "milliseconds")}
+_MS_WORDS = ("ms", "msec", "millis", "milliseconds")
 _BARELY_NEGATIVE = 0.05
 
 
@@ -75,8 +75,8 @@ class SpanFields:
     def __init__(
         self, table: Table, choices: Columns, *names: str, is_unasked: bool = False
     ) -> None:
-        self._table, self._names, self._unit = table, names, choices.time_unit or "seconds"
-        self.counting = choices.counting if self._unit == "frames" else None
+        self._table, self._names, self.unit = table, names, choices.time_unit or "seconds"
+        self.counting = choices.counting if self.unit == "frames" else None
         """How the fields count frames, if they do. Their spans are then in frames too."""
         self._has_problems = table.is_from_scan and {"problem", "message"} <= set(table.columns)
         self.fields = [Field(table, name) for name in names]
@@ -84,14 +84,18 @@ class SpanFields:
         self.is_unasked = is_unasked
         """Whether the fields were taken by their headers, and so must fit their videos."""
 
-        if not choices.time_unit and (unit := unit_in_header(names[0])):
+        if not (choices.time_unit or table.is_plain) and (
+            unit := unit_in_header(self.fields[0].name)
+        ):
             values = (value for row in table.sample() for value in self.fields[0].values(row))
             if not any(re.search(r"\d\.0*[1-9]|\d:\d", str(value)) for value in values):
                 ways = f"{option('time_unit', unit)}, or {option('time_unit', 'seconds')}"
-                raise UsageError(f"{names[0]} has whole numbers that may be {unit}; give {ways}")
+                raise UsageError(
+                    f"{self.fields[0].name} has whole numbers that may be {unit}; give {ways}"
+                )
 
     def __str__(self) -> str:
-        return " and ".join(self._names) + (f" in {self._unit}" if self._unit != "seconds" else "")
+        return " and ".join(self._names) + (f" in {self.unit}" if self.unit != "seconds" else "")
 
     def problem(self, row: Row) -> tuple[str, str] | None:
         """Return the kind and the message, if `scan` found no shots since the video is broken."""
@@ -111,13 +115,11 @@ class SpanFields:
     def _time(self, value: Any, name: str) -> float:
         text = str(value).strip()
         time = parse_seconds(text.removeprefix("-") if text.startswith("-") else value)
-        if time is not None and self._unit != "seconds":
-            is_valid = ":" not in text and (self._unit == "ms" or time.is_integer())
-            time = (time / 1000 if self._unit == "ms" else time) if is_valid else None
+        if time is not None and self.unit != "seconds":
+            is_valid = ":" not in text and (self.unit == "ms" or time.is_integer())
+            time = (time / 1000 if self.unit == "ms" else time) if is_valid else None
         if time is None or (text.startswith("-") and time > _BARELY_NEGATIVE):
-            unit = {"seconds": "seconds or HH:MM:SS.mmm"}.get(
-                self._unit, f"a number of {self._unit}"
-            )
+            unit = {"seconds": "seconds or HH:MM:SS.mmm"}.get(self.unit, f"a number of {self.unit}")
             raise UsageError(f"{name} is {value!r:.60}, not {unit}")
         return 0.0 if text.startswith("-") else round(time, 3)  # As in the outputs' names.
 
@@ -125,6 +127,8 @@ class SpanFields:
         """Parse a start and an end into seconds, or with a `counting` into frame numbers."""
         names = self._names if len(self._names) == 2 else ("a start", "an end")
         start, end = map(self._time, segment.times, names)
+        if self.counting and start < self.counting.first:
+            raise UsageError("its segment starts at frame 0, but frames count from 1")
         if end <= start:
             unit = "frames" if self.counting else "s"
             raise UsageError(f"its segment ends at {end:g} {unit}, not after its start")
@@ -174,7 +178,7 @@ class SpanFields:
 def unit_in_header(name: str) -> str | None:
     """Return "frames" or "ms", if the last part of a field's name says so."""
     last = name.strip(".*0123456789").rpartition(".")[2].strip(")").replace("(", " ")
-    return next((unit for unit, words in _UNIT_WORDS.items() if has_word(last, words)), None)
+    return "frames" if "frame" in last.lower() else "ms" if has_word(last, _MS_WORDS) else None
 
 
 def time_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:

@@ -19,22 +19,15 @@ def _folders(source: str, *, with_archives: bool) -> Folders:
     return tuple(without_extension(part) if archive_kind(part) else part for part in parts if part)
 
 
-def _is_above_classes(found: set[Folders], depth: int) -> bool:
-    """Tell whether the folders at a depth are a single one around all classes, or are splits."""
-    tops = {folders[depth] for folders in found}
-    splits = set(filter(is_split, tops))
-    if len(tops) == 1 or splits == tops:
-        return True
-    # Splits hold the same classes, and a class called `train` holds other folders than `bus`.
-    inner = [
-        {f[depth + 1 : depth + 2] for f in found if (f[depth] in splits) == side} for side in (0, 1)
-    ]
-    if len(splits) == 1 and len(tops) == 2 and (inner[0] & inner[1]) - {()}:
+def _is_above_classes(tops: set[str]) -> bool:
+    """Tell whether some folders are a single one around all classes, or mostly splits."""
+    splits = sum(map(is_split, tops))
+    if (splits, len(tops)) == (1, 2):  # As `train` beside `bus`, or beside `novel`.
         raise UsageError(
-            f"the folders {', '.join(sorted(tops))} may be classes or splits. If they are splits, "
-            "compress each by itself; if they are classes, give the labels in a `list`"
+            f"the folders {' and '.join(sorted(tops))} may be classes or splits. If they are "
+            "splits, compress each by itself; if they are classes, give the labels in a `list`"
         )
-    return len(splits) > 1 and 2 * len(splits) >= len(tops)
+    return len(tops) == 1 or 2 * splits >= len(tops)
 
 
 class ClassFolders:
@@ -56,9 +49,8 @@ class ClassFolders:
         found, others = (set(map(self._folders, names[key])) - {()} for key in (True, False))
         self._depth, self.splits = 0, list[str]()
         while any(len(folders) > self._depth + 1 for folders in found):
-            if not _is_above_classes(found, self._depth):
+            if not _is_above_classes(tops := {folders[self._depth] for folders in found}):
                 break
-            tops = {folders[self._depth] for folders in found}
             self._depth += 1
             self.splits += sorted(tops) if len(tops) > 1 else []
             found = {folders for folders in found if len(folders) > self._depth}

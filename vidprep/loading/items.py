@@ -239,7 +239,8 @@ class ListedItems:
             example = printable(f"{first.where}: {faults[first]}") if first else ""
             if not kept:
                 example = example.removesuffix(f"; {FROM_PYTHON}")
-                raise UsageError(f"none of its rows has an output. {example}; {FROM_PYTHON}")
+                advice = f"see {option('column')}, or {FROM_PYTHON}"
+                raise UsageError(f"none of its rows has an output. {example}; {advice}")
         self._ranges, self._spans = ranges, spans
         if fields.bad_rows:
             places = [2 * at + side for at in kept for side in (0, 1)]

@@ -61,6 +61,8 @@ class FrameCounting(NamedTuple):
             advice = f"give seconds, or {option('frame_rate')} if the list counts at a fixed rate"
             raise VideoError("bad-row", f"its rate varies, so frames tell no time; {advice}")
         start, end = (round(max(0, number - first) / rate, 3) for number in frames)
+        if start == end and frames[0] < frames[1]:
+            raise VideoError("span-out-of-range", f"it has no frame before {frames[1]:g}")
         return start, end
 
     def spans(self, frames: Iterable[Span | None], clock: FrameClock) -> tuple[Span | None, ...]:
