@@ -300,6 +300,10 @@ def test_the_first_separator_is_the_delimiter(items, text):
     assert [id for id, _ in items("a.csv", f"{text}\n{text.replace('a', 'b', 1)}\n")] == ["a", "b"]
 
 
+def test_a_title_above_rows_with_no_header_changes_none_of_them(items):
+    assert items("a.csv", "My report\na,3\nb,4\n") == [("a", {"label": 3}), ("b", {"label": 4})]
+
+
 def test_an_unusual_header_gets_the_flag_for_its_column(items):
     with pytest.raises(vidprep.UsageError, match="column='gif_name' finds a"):
         items("a.tsv", "gif_name\tquestion\tkey\na\twhat is it\tq1\n")

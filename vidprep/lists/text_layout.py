@@ -120,7 +120,7 @@ class _Split:
                 for at, name in enumerate(line.values)
                 if name and not _NUMBER.fullmatch(name)
             ]
-        first = next(iter(self.lines), None)
+        first = next(filter(self._is_full, self.lines[:1]), None)
         if not first or self._is_by_position or self.width < 2 or re.search(r"[\d.]", first.text):
             return []
         name = first.values[0]
