@@ -281,7 +281,7 @@ IN_A_DATALOADER = """
 import hashlib, json, sys, psutil, vidprep
 rows = [(name, n) for n in range(8) for name in ("a", "b", "c")]
 chance = {"sampler": "random:4", "crop": "random-resized", "seed": 0}
-clips = vidprep.Clips(sys.argv[1], size=96, list=rows, **chance)
+clips = vidprep.Clips(sys.argv[1], size=96, list=rows, **chance, **json.loads(sys.argv[2]))
 assert "torch" not in sys.modules
 import torch
 for method, workers in [(None, 0), ("fork", 2), ("spawn", 1)]:
@@ -300,8 +300,12 @@ for method, workers in [(None, 0), ("fork", 2), ("spawn", 1)]:
 
 @pytest.mark.slow
 @pytest.mark.needs("torch")
-def test_a_dataloader_gives_the_same_for_any_workers_and_stays_flat(corpus):
-    command = [sys.executable, "-c", IN_A_DATALOADER, corpus / "out"]
+@pytest.mark.parametrize("sound", [{}, {"audio": 16000, "audio_seconds": 2}], ids=str)
+def test_a_dataloader_gives_the_same_for_any_workers_and_stays_flat(corpus, src, out, sound):
+    for name in "abc":
+        ffmpeg("-i", corpus / "src/a.mp4", "-f lavfi -i sine=d=4 -c:v copy", src / f"{name}.mp4")
+    vidprep.compress(src, out, keep_audio=bool(sound))
+    command = [sys.executable, "-c", IN_A_DATALOADER, out, json.dumps(sound)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     epochs = [json.loads(line) for line in done.stdout.splitlines()]

@@ -9,6 +9,7 @@ import threading
 import pytest
 from helpers import archive, contents, records, run, run_json
 from s3_server import SECRET, Server
+from videos import ffmpeg
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("moto", "s3fs")]
 
@@ -187,6 +188,27 @@ def test_a_batchs_files_are_fetched_together_and_once(server, three, corpus, mon
     server.requests.clear()
     read_in_batches(server, corpus, "batches", 1)
     assert len(videos()) == 4 and not together.broken
+
+
+_ONE_ITEM = """
+import vidprep
+settings = {"sampler": "random:2", "num_clips": 4, "audio": 16000, "side_files": "txt"}
+item = vidprep.Clips("s3://videos/sound", **settings)[0]
+assert (item["txt"], item["audio_length"].tolist()) == ("words", [16000] * 4)
+"""
+
+
+@pytest.mark.parametrize("keep", [[], ["--keep-archives"]], ids=str)
+def test_clips_and_sound_take_one_request_for_the_video(server, bucket, clip, src, tmp_path, keep):
+    ffmpeg("-i", clip, "-f lavfi -i sine=d=2 -c:v copy", video := tmp_path / "a.mp4")
+    archive(src / "x.tar", {"a.mp4": video.read_bytes(), "a.txt": b"words"})
+    out, flags = f"sound{len(keep)}", ("--keep-audio", "--copy-other", *keep)
+    run("compress", src, "-o", f"s3://videos/{out}", *flags, env=server.environment)
+    server.requests.clear()
+    command = [sys.executable, "-c", _ONE_ITEM.replace("/sound", f"/{out}")]
+    subprocess.run(command, env=server.environment, check=True, timeout=120)
+    reads = [path for method, path in server.requests if method == "GET" and "/x" in path]
+    assert len(reads) == 2 + len(keep)  # The video, its caption, and a kept tar's headers.
 
 
 @pytest.mark.parametrize("failure", [429, 503, "reset"])

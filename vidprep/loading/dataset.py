@@ -5,23 +5,23 @@ import multiprocessing.sharedctypes
 import operator
 import random
 from array import array
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, groupby
+from functools import partial
+from itertools import chain
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 from vidprep.corpus.corpus import Corpus
-from vidprep.corpus.layout import LISTED_PRECISION, Stretch
+from vidprep.corpus.layout import Stretch
 from vidprep.errors import UsageError, VideoError, logger
 from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.loading.class_folders import ClassFolders
+from vidprep.loading.draws import Draws
 from vidprep.loading.items import ListedItems
-from vidprep.loading.outputs import Outputs
+from vidprep.loading.outputs import Files, Outputs
+from vidprep.loading.side_files import SideFiles
+from vidprep.loading.sound import Sound
 from vidprep.loading.views import parse_views
 from vidprep.readers.cropping import Cropping
-from vidprep.readers.frame_reader import Pixels
 from vidprep.readers.samplers import DEFAULT_SAMPLER, parse_sampler
 from vidprep.settings import at_least, check_callback, checked, unknown_name_error
 from vidprep.storage.locations import Location
@@ -32,6 +32,11 @@ _ON_ERROR = ("raise", "replace")
 _REPLACEMENTS = 32
 # So many items' files are fetched together, and held in memory. One of many chunks needs few.
 _ITEMS_AHEAD, _FILES_OF_AN_ITEM = 32, 3
+
+
+def _check_keys_are_free(keys: list[str], taken: list[str]) -> None:
+    for key in (key for key in keys if key in taken):
+        raise UsageError(f"an item would have the key {key!r} twice; rename that field or file")
 
 
 class Clips:
@@ -54,7 +59,13 @@ class Clips:
         size: int | tuple[int, int] | None = None,
         resize: int | None = None,
         crop: str | None = None,
+        crop_scale: tuple[float, float] | None = None,
+        max_frames: int | None = None,
+        num_clips: int | None = None,
         views: str | None = None,
+        audio: int | None = None,
+        audio_seconds: float | None = None,
+        side_files: str | Sequence[str] = (),
         labels: str | None = None,
         transform: Callable[[Any], Any] | None = None,
         seed: int | None = None,
@@ -83,8 +94,17 @@ class Clips:
             crop: The box that is scaled to `size`, the same for all frames of an item. It is the
                 largest of that shape, at the "center" (the default) or at "random"; or one of a
                 random area and aspect, for "random-resized".
+            crop_scale: The least and the most of the area that a "random-resized" box has.
+            max_frames: With "fps:R" or "all", at most so many of those frames, spread from first
+                to last. `frames` and `times` are padded with zeros, and `mask` marks the real ones.
+            num_clips: So many draws in one item, each with its own frames and box. `frames` is
+                then `[K, N, H, W, 3]` and `times` `[K, N]`.
             views: Fixed clips times crops for evaluation, such as "10x3", or "1x1" for the centre.
                 `frames` is then `[views, N, H, W, 3]` and `times` `[views, N]`, clip by clip.
+            audio: A sample rate. `audio` is then the mono sound of a dense clip's own stretch, or
+                else of the item's, and `audio_length` counts its real samples.
+            audio_seconds: The sound is cut, or padded with zeros, to this length.
+            side_files: Endings such as "txt". Each is a key for the text of that side file.
             labels: With "folder", each item's `label` is the index of its class folder.
             transform: A function of an item's frames, whose result takes their place.
             seed: With the epoch and an item's index, it fixes the item's frames and its box.
@@ -96,8 +116,11 @@ class Clips:
                 With `start_column=False`, those two are plain fields.
         """
         # Subclasses often have a `_transform` or `_labels` of their own, hence the two underscores.
-        self._sampler, self._cropping = parse_sampler(sampler), Cropping.checked(size, crop, resize)
-        self.__views = None if views is None else parse_views(views, self._sampler, self._cropping)
+        frames, cropping = parse_sampler(sampler), Cropping.checked(size, crop, resize, crop_scale)
+        fixed = None if views is None else parse_views(views, frames, cropping)
+        self.__draws = Draws(frames, cropping, fixed, num_clips, max_frames)
+        if audio is None and audio_seconds is not None:
+            raise UsageError("audio_seconds needs a sample rate, such as audio=16000")
         checked("seed", seed, int | None, "a whole number")
         check_callback("transform", transform)
         if on_error not in _ON_ERROR:
@@ -106,15 +129,23 @@ class Clips:
             raise UsageError(f"labels must be 'folder', not {labels!r:.60}; a file goes in `list`")
         listing, corpus = listing_from(locals()), Corpus(out)
         # Views start at any frame, and a random clip may start at one that was kept.
-        stride = 1 if views else self._sampler.stride
-        self._outputs = Outputs(
-            corpus, stride if self._sampler.kind == "clip" else None, is_listed=bool(listing)
-        )
+        stride = (1 if views else frames.stride) if frames.kind == "clip" else None
+        self.__sound = None if audio is None else Sound(corpus, audio, audio_seconds)
+        self.__sides = SideFiles(corpus, side_files) if side_files else None
+        also = [each.add for each in (self.__sound, self.__sides) if each]
+        self._outputs = Outputs(corpus, stride, is_listed=bool(listing), also=also)
         if not self._outputs:
             raise UsageError(f"{corpus.out} holds no compressed video")
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None
         self.__count = len(self._listed or self._outputs)
-        if self._sampler.amount > 1:
+        added = [*["mask"] * bool(max_frames), *["audio", "audio_length"] * bool(audio)]
+        taken = ["frames", "source", "times", "replaced", *["label"] * bool(labels), *added]
+        if self.__sides:
+            self.__sides.check([self._stretch(at).first for at in range(self.__count)])
+            added += self.__sides.keys
+            _check_keys_are_free(self.__sides.keys, taken)
+        _check_keys_are_free(added, self._listed.keys if self._listed else [])
+        if frames.amount > 1:
             self._outputs.check_kept(map(self._stretch, range(self.__count)))
         self.__labels = self._folder_labels(corpus) if labels else None
         self._seed, self._replaces, self.__transform = seed, on_error == "replace", transform
@@ -172,7 +203,8 @@ class Clips:
         for start in range(0, len(indices), _ITEMS_AHEAD):
             group = indices[start : start + _ITEMS_AHEAD]
             files = (range(*self._stretch(self._place(index))[:2]) for index in group)
-            with self._outputs.fetching(chain(*(f for f in files if len(f) <= _FILES_OF_AN_ITEM))):
+            few = chain(*(each for each in files if len(each) <= _FILES_OF_AN_ITEM))
+            with self._outputs.fetching(few, *([self.__sides.read] if self.__sides else [])):
                 items += [self[index] for index in group]
         return items
 
@@ -195,49 +227,20 @@ class Clips:
             item["frames"] = self.__transform(item["frames"])
         return item | {"replaced": replaced} if self._replaces else item
 
-    def _pick(self, item: Stretch, times: list[float], seed: str) -> list[list[int]]:
-        """Return each clip's frames, by their places among all frames of an item's outputs."""
-        first, stop = (
-            bisect_left(times, each - LISTED_PRECISION) for each in (item.start, item.end)
-        )
-        if first == stop:  # No frame begins in so short a stretch, so take the one on screen.
-            first, stop = max(0, first - 1), max(1, first)
-        shown = self._outputs.source_frames(item.first, item.stop)[first:stop]
-        if not self.__views:
-            picks = self._sampler.pick(shown, self._outputs.rate(item.first), seed)
-            return [[first + number for number in picks.after]]
-        clips = self.__views.frame_numbers(self._sampler, shown[-1] - shown[0] + 1)
-        return [[first + bisect_right(shown, shown[0] + n) - 1 for n in clip] for clip in clips]
-
-    def _frames(self, item: Stretch, edges: list[int], places: list[int], how: Cropping) -> Pixels:
-        """Read frames by their places in an item's outputs, which begin at the places `edges`."""
-        parts = [
-            self._outputs.read(item.first + part, [place - edges[part] for place in own], how)
-            for part, own in groupby(places, lambda place: bisect_right(edges, place) - 1)
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
     def _read(self, index: int, seed: str) -> dict[str, Any]:
-        item = self._stretch(index)
-        own = [self._outputs.times(each) for each in range(item.first, item.stop)]
-        times, edges = [*chain(*own)], [0, *accumulate(map(len, own))]
-        clips = self._pick(item, times, seed)
-        stamps = np.array([[times[place] for place in clip] for clip in clips])
-        if views := self.__views:
-            distinct = sorted({*chain(*clips)})
-            whole = self._frames(item, edges, distinct, self._cropping.uncropped())
-            places = [[bisect_left(distinct, place) for place in clip] for clip in clips]
-            frames, stamps = (
-                views.cut(whole, places, self._cropping.size),
-                stamps.repeat(views.crops, 0),
-            )
-        else:
-            cropping = self._cropping.with_seed(f"{seed} box")
-            frames, stamps = self._frames(item, edges, clips[0], cropping), stamps[0]
+        item, outputs, draws, files = self._stretch(index), self._outputs, self.__draws, Files()
+        fields = draws.read(outputs, files, item, seed)
+        if self.__sound:
+            stride = draws.sampler.stride if draws.sampler.kind == "clip" else None
+            read = partial(outputs.read_sound, files)
+            fields |= self.__sound.fields(item, fields["times"], stride, read)
+        if not (draws.views or draws.num_clips):
+            fields = {key: rows[0] for key, rows in fields.items()}
         return {
-            "frames": frames,
-            "source": escape_if_needed(self._outputs.names(item.first)[0]),
-            "times": stamps,
+            "frames": fields.pop("frames"),
+            "source": escape_if_needed(outputs.names(item.first)[0]),
+            **fields,
+            **(outputs.fetched(self.__sides.read, item.first) if self.__sides else {}),
             **(self._listed.fields(index) if self._listed else {}),
             **({"label": self.__labels[index]} if self.__labels else {}),
         }

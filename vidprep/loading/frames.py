@@ -9,8 +9,11 @@ from typing import SupportsIndex
 
 from vidprep.errors import ReadError, VideoError
 from vidprep.media.container import Input
+from vidprep.media.decode import true_timeline
+from vidprep.media.probe import probe
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Pixels, read_video
+from vidprep.readers.samplers import parse_sampler
 from vidprep.sources.archives import SourceFinder
 from vidprep.sources.file_types import enclosing_archives
 from vidprep.sources.source import SourceRoot
@@ -24,10 +27,11 @@ from vidprep.urls import shown_url
 
 def read_frames(
     path: str | os.PathLike[str] | bytes,
-    indices: Iterable[SupportsIndex],
+    indices: Iterable[SupportsIndex] | str,
     *,
     size: int | tuple[int, int] | None = None,
     crop: str | None = None,
+    crop_scale: tuple[float, float] | None = None,
     seed: int | None = None,
 ) -> Pixels:
     """Read the frames with these numbers, as a uint8 RGB array of the shape `[N, H, W, 3]`.
@@ -35,18 +39,19 @@ def read_frames(
     Args:
         path: The video's path, its URL, or its bytes.
         indices: Frame numbers from 0, in any order and with any repeats. A negative number counts
-            from the end.
+            from the end. Or a sampler such as "clip:16x4", which counts this file's frames.
         size: The side of a square, or a height and a width, as for `Clips`.
         crop: "center" (the default), "random" or "random-resized", as for `Clips`.
-        seed: It fixes a random crop's box, which otherwise comes from Python's `random`.
+        crop_scale: The range of the area for "random-resized".
+        seed: It fixes a random box and random frames, which otherwise come from Python's `random`.
 
     Raises:
         IndexError: The video lacks one of the frames.
         VideoError: The video cannot be read.
     """
-    cropping = Cropping.checked(size, crop).with_seed(
-        str(random.getrandbits(64) if seed is None else seed)
-    )
+    draw = str(random.getrandbits(64) if seed is None else seed)
+    cropping = Cropping.checked(size, crop, None, crop_scale).with_seed(draw)
+    wanted = parse_sampler(indices) if isinstance(indices, str) else [*map(operator.index, indices)]
     video: Input
     if isinstance(path, bytes | bytearray | memoryview):
         video, name = bytes(path), ""
@@ -59,7 +64,12 @@ def read_frames(
     else:
         video = name
     try:
-        return read_video(video, [operator.index(index) for index in indices], cropping)
+        if isinstance(wanted, list):
+            return read_video(video, wanted, cropping)
+        fps = float(true_timeline(probe(video)).fps) if wanted.kind == "fps" else 0
+        return read_video(
+            video, lambda n: wanted.pick(range(n), fps, f"{draw} frames").after, cropping
+        )
     except VideoError as error:
         if not name:
             raise

@@ -263,5 +263,9 @@ class ListedItems:
         first, stop = self._ranges[2 * index : 2 * index + 2]
         return Stretch(first, stop, *self._spans[2 * index : 2 * index + 2])
 
+    @property
+    def keys(self) -> list[str]:
+        return [*self._fields]
+
     def fields(self, index: int) -> dict[str, Any]:
         return {name: column[index] for name, column in self._fields.items()}

@@ -6,12 +6,13 @@ import zlib
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import sub
+from typing import Any, TypeVar, cast
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps, source_frames
@@ -21,12 +22,15 @@ from vidprep.loading.columns import Blobs, Texts
 from vidprep.manifest.records import Done, Record
 from vidprep.media.container import Input
 from vidprep.media.description import Span
-from vidprep.readers.cropping import Cropping
-from vidprep.readers.frame_reader import Pixels, read_output
+from vidprep.readers.frame_reader import Croppings, Pixels, read_output
+from vidprep.readers.sound import Waveform, read_sound
 from vidprep.sources.file_types import archive_kind
 from vidprep.storage.ranges import BLOCK, ranged_file
 from vidprep.storage.store import REQUESTS_AT_ONCE, WHOLE_FILE
 
+T = TypeVar("T")
+Files = dict[int, Input]
+"""The outputs that have been fetched for one item, by their numbers."""
 _STEPS_FOR_AN_ODD_ONE = 25
 
 
@@ -53,9 +57,17 @@ class Outputs:
     """A corpus's successful records, numbered from 0 in the manifest's order.
 
     With the `stride` of a clip sampler, it also keeps the source frame number of each output frame.
+    The functions in `also` get each record too, so that the manifest is read once.
     """
 
-    def __init__(self, corpus: Corpus, stride: int | None, *, is_listed: bool = False) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        stride: int | None,
+        *,
+        is_listed: bool = False,
+        also: Sequence[Callable[[Done], None]] = (),
+    ) -> None:
         self.out, self._layout, self._names = corpus.out, corpus.layout, Texts()
         self._frames, self._bytes, self._offsets = array("i"), array("q"), array("q")
         self._hashes, self._rates, self._starts = array("I"), array("d"), array("d")
@@ -66,7 +78,7 @@ class Outputs:
         self._stride, self._keeps_strides = stride or 1, array("b")
         self._tar_name_lengths = array("H")
         self.is_local = self.out.is_local
-        self._fetches: dict[int, Future[Input]] = {}
+        self._fetches: dict[tuple[Callable[[int], Any], int], Future[Any]] = {}
         self._connected_in: int | None = None
         """The id of the process that last fetched a batch, and so has a connection to the store."""
         self.firsts: dict[str, int] = {}
@@ -80,6 +92,8 @@ class Outputs:
                 continue
             source, at = record.source_name, len(self._frames)
             self._add(source, record)
+            for add in also:
+                add(record)
             if is_listed:
                 self._counts.append(0)
                 self._counts[self.firsts.setdefault(source, at)] += 1
@@ -173,16 +187,16 @@ class Outputs:
     def rate(self, at: int) -> float:
         return self._rates[at]
 
-    def times(self, at: int) -> Sequence[float]:
+    def times(self, at: int, files: Files | None = None) -> Sequence[float]:
         """Return the time in the source of each frame of an output, in seconds."""
         rate = None if self._is_stamped[at] else self._rates[at]
         uneven = array("d", self._uneven_times[at])
         times = FrameTimes(self._frames[at], self._starts[at], rate, uneven)
-        return times.seconds(partial(self._timestamps, at))
+        return times.seconds(partial(self._timestamps, at, {} if files is None else files))
 
-    def _timestamps(self, at: int) -> list[float]:
+    def _timestamps(self, at: int, files: Files) -> list[float]:
         with self._errors_of(at):
-            return read_timestamps(self._video(at))
+            return read_timestamps(self._video(at, files))
 
     def source_frames(self, first: int, stop: int) -> Sequence[int]:
         """Return the source frame number of each frame in these consecutive outputs.
@@ -195,12 +209,15 @@ class Outputs:
         return [number for own in steps for number in accumulate(own)]
 
     @contextmanager
-    def fetching(self, wanted: Iterable[int]) -> Iterator[None]:
-        """Fetch these outputs from an object store on a few threads, for reads within the block."""
+    def fetching(self, wanted: Iterable[int], *more: Callable[[int], Any]) -> Iterator[None]:
+        """Fetch these outputs from an object store on a few threads, for reads within the block.
+
+        Each function in `more` is called for them as well, and its results await `fetched`.
+        """
         with ThreadPoolExecutor(REQUESTS_AT_ONCE, "vidprep-fetch") as threads:
             try:
-                for at in dict.fromkeys(wanted):
-                    self._fetches[at] = fetch = threads.submit(self._fetch, at)
+                for at, function in product(dict.fromkeys(wanted), (self._fetch, *more)):
+                    self._fetches[function, at] = fetch = threads.submit(function, at)
                     if self._connected_in != os.getpid():  # Or each thread would make a client.
                         wait([fetch])
                         self._connected_in = os.getpid()
@@ -209,9 +226,17 @@ class Outputs:
                 self._fetches = {}
                 threads.shutdown(cancel_futures=True)
 
-    def _video(self, at: int) -> Input:
-        fetch = self._fetches.get(at)
-        return fetch.result() if fetch else self._fetch(at)
+    def fetched(self, function: Callable[[int], T], at: int) -> T:
+        """Return a function's result for an output, which `fetching` may have got already."""
+        with self._errors_of(at):
+            fetch = self._fetches.get((function, at))
+            return cast(T, fetch.result()) if fetch else function(at)
+
+    def _video(self, at: int, files: Files) -> Input:
+        if at not in files:
+            fetch = self._fetches.get((self._fetch, at))
+            files[at] = fetch.result() if fetch else self._fetch(at)
+        return files[at]
 
     def _fetch(self, at: int) -> Input:
         """Return an output's local path, its checked bytes, or if it is large a way to open it."""
@@ -235,10 +260,14 @@ class Outputs:
             raise VideoError("bad-output", "its hash differs from the manifest's")
         return data
 
-    def read(self, at: int, numbers: list[int], cropping: Cropping) -> Pixels:
+    def read_sound(self, files: Files, at: int, start: float, count: int, rate: int) -> Waveform:
+        with self._errors_of(at):
+            return read_sound(self._video(at, files), start, count, rate)
+
+    def read(self, files: Files, at: int, numbers: list[int], cropping: Croppings) -> Pixels:
         with self._errors_of(at):
             try:
-                return read_output(self._video(at), numbers, cropping)
+                return read_output(self._video(at, files), numbers, cropping)
             except IndexError:
                 raise VideoError("bad-output", "it has fewer frames than its record") from None
 

@@ -16,6 +16,7 @@ Size: TypeAlias = tuple[int, int]
 
 CROPS = ("center", "random", "random-resized")
 _LARGEST_SIDE = 8192
+_Share = Annotated[float, Meta(gt=0, le=1)]
 SCALE_ONLY = "scale only"
 """The `crop` that scales a whole frame until it covers `size`, and cuts nothing off."""
 # These bounds on a box's share of the area, and on its aspect, are those of torchvision.
@@ -39,9 +40,9 @@ class View(NamedTuple):
         return View(left, top, self.box, self.size)
 
 
-def _random_box(whole: Size, chance: random.Random) -> Size:
+def _random_box(whole: Size, areas: tuple[float, float], chance: random.Random) -> Size:
     for _ in range(_TRIES):
-        area = whole[0] * whole[1] * chance.uniform(*_AREAS)
+        area = whole[0] * whole[1] * chance.uniform(*areas)
         aspect = _WIDEST ** chance.uniform(-1, 1)
         width, height = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
         if 0 < width <= whole[0] and 0 < height <= whole[1]:
@@ -65,9 +66,18 @@ class Cropping:
     resize: int | None = None
     """The short side that frames are taken to have when the box is cut, or None to fill `size`."""
 
+    areas: tuple[float, float] = _AREAS
+    """The least and the most of the frame's area that a "random-resized" box has."""
+
     @classmethod
-    def checked(cls, size: object, crop: str | None, resize: object = None) -> Self:
+    def checked(
+        cls, size: object, crop: str | None, resize: object = None, scale: object = None
+    ) -> Self:
         """Return a Cropping, centred by default. `size` is a square's side or (height, width)."""
+        words = "two rising shares, such as (0.3, 1.0)"
+        areas = checked("crop_scale", scale, tuple[_Share, _Share] | None, words) or _AREAS
+        if areas[0] > areas[1] or (scale is not None and crop != "random-resized"):
+            raise UsageError(f"crop_scale must be {words}, and needs crop='random-resized'")
         if size is None and crop is None and resize is None:
             return cls()
         if crop is not None and crop not in CROPS:
@@ -85,10 +95,10 @@ class Cropping:
         )
         if short_side and (short_side < min(width, height) or crop == "random-resized"):
             raise UsageError("resize must be at least size, and random-resized takes none")
-        return cls((width, height), crop or CROPS[0], resize=short_side)
+        return cls((width, height), crop or CROPS[0], resize=short_side, areas=areas)
 
     def with_seed(self, seed: str | None) -> "Cropping":
-        return Cropping(self.size, self.crop, seed, self.resize)
+        return Cropping(self.size, self.crop, seed, self.resize, self.areas)
 
     def uncropped(self) -> "Cropping":
         """Return the Cropping that scales whole frames, for boxes of `size` to be cut later."""
@@ -109,6 +119,6 @@ class Cropping:
             left, top = round((whole[0] - box[0]) / 2), round((whole[1] - box[1]) / 2)
             return View(left, top, box, self.size)
         chance = random.Random(self.seed)
-        box = _random_box(whole, chance) if self.crop == "random-resized" else box
+        box = _random_box(whole, self.areas, chance) if self.crop == "random-resized" else box
         left, top = (chance.randint(0, side - part) for side, part in zip(whole, box, strict=True))
         return View(left, top, box, self.size)

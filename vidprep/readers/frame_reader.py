@@ -2,8 +2,9 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, BinaryIO, TypeAlias, cast
 
 import av
@@ -34,6 +35,10 @@ from vidprep.readers.mp4_index import UnexpectedFile, read_index
 
 Pixels: TypeAlias = NDArray[np.uint8]
 _AS_IT_IS = Cropping()
+Indices = Sequence[int] | Callable[[int], Sequence[int]]
+"""Frame numbers, or a function that picks them, given the video's count of frames."""
+Croppings = Cropping | Sequence[Cropping]
+"""One Cropping for all frames, or one for each. They all give the same size."""
 
 
 class _Converters(threading.local):
@@ -50,7 +55,7 @@ def _unbuffered(video: Input) -> BinaryIO:
     return open(video, "rb", buffering=0) if isinstance(video, str) else open_bytes(video)
 
 
-def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
+def read_output(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
     """Read frames of a vidprep output as RGB. Raise VideoError for a damaged or any other file."""
     with suppress(UnexpectedFile, OSError), _unbuffered(video) as file:
         index = read_index(file)
@@ -64,7 +69,7 @@ def read_output(video: Input, indices: Sequence[int], cropping: Cropping = _AS_I
     return read_with_demuxer(video, indices, cropping)
 
 
-def read_with_demuxer(video: Input, indices: Sequence[int], cropping: Cropping) -> Pixels:
+def read_with_demuxer(video: Input, indices: Indices, cropping: Croppings) -> Pixels:
     """Do what `read_output` does through FFmpeg's demuxer, which is slower but takes any MP4."""
     try:
         with open_mp4_index(video) as container:
@@ -86,7 +91,7 @@ def read_with_demuxer(video: Input, indices: Sequence[int], cropping: Cropping) 
         raise VideoError("bad-output", f"it cannot be read or decoded: {cause(error)}") from None
 
 
-def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT_IS) -> Pixels:
+def read_video(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
     """Read frames of any video as RGB. A frame lost to damage is replaced by the one before it."""
     try:
         return read_output(video, indices, cropping)
@@ -104,7 +109,8 @@ def read_video(video: Input, indices: Sequence[int], cropping: Cropping = _AS_IT
         raise VideoError("undecodable", f"its frames cannot be decoded {error}".strip()) from None
 
 
-def _in_range(indices: Sequence[int], count: int) -> list[int]:
+def _in_range(indices: Indices, count: int) -> list[int]:
+    indices = indices(count) if callable(indices) else indices
     for index in indices:
         if not -count <= index < count:
             raise IndexError(f"the video has the frames 0 to {count - 1}, not {index}")
@@ -150,12 +156,10 @@ def _decode_one(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") 
     return frames[0]
 
 
-def _read_any(
-    source: Probe, timeline: Timeline, indices: Sequence[int], cropping: Cropping
-) -> Pixels:
+def _read_any(source: Probe, timeline: Timeline, indices: Indices, cropping: Croppings) -> Pixels:
     on_screen, shown = timeline.frames_on_screen(), source.shown_size
     numbers = [on_screen[number] for number in _in_range(indices, len(timeline.ticks))]
-    if not numbers:
+    if not numbers and isinstance(cropping, Cropping):
         return np.empty((0, *cropping.view(shown).size[::-1], 3), np.uint8)
     frames = decode.wanted_frames(source, timeline, sorted(set(numbers)))
     if "shape-changed" in timeline.warnings:
@@ -190,14 +194,35 @@ def _gather(
     frames: decode.NumberedFrames,
     numbers: list[int],
     shown: Size,
-    cropping: Cropping,
+    cropping: Croppings,
     turn: Orientation,
     converter: VideoReformatter | None = None,
 ) -> Pixels:
     """Crop, scale and convert frames into one RGB array, ordered and repeated as in `numbers`."""
+    frames, converter = _convertible(frames), converter or _converters.to_rgb
+    size = (cropping if isinstance(cropping, Cropping) else cropping[0]).view(shown).size
+    result = new_pixels(len(numbers), size[1], size[0], 3)
+    if isinstance(cropping, Cropping):
+        _convert(frames, numbers, shown, cropping, turn, converter, result)
+        return result
+    decoded, start = dict(frames), 0  # Clips may overlap, and no frame is to be decoded twice.
+    for own, run in groupby(cropping):
+        clip = slice(start, start := start + len([*run]))
+        wanted = ((n, decoded[n]) for n in sorted(decoded.keys() & numbers[clip]))
+        _convert(wanted, numbers[clip], shown, own, turn, converter, result[clip])
+    return result
+
+
+def _convert(
+    frames: decode.NumberedFrames,
+    numbers: list[int],
+    shown: Size,
+    cropping: Cropping,
+    turn: Orientation,
+    converter: VideoReformatter,
+    result: Pixels,
+) -> None:
     view = cropping.view(shown)
-    frames = _convertible(frames)
-    result = new_pixels(len(numbers), view.size[1], view.size[0], 3)
     # The result, and the view, in the stored orientation.
     stored = result[:, :: -1 if turn.vflip else 1, :: -1 if turn.hflip else 1]
     view, whole = view.as_stored(shown, turn), shown
@@ -209,7 +234,7 @@ def _gather(
     elif view.box != whole or cropping.crop == SCALE_ONLY:
         frames = _cropped(frames, whole, view)
     places = sorted(range(len(numbers)), key=numbers.__getitem__)
-    converter, filled = converter or _converters.to_rgb, 0
+    filled = 0
     for number, frame in frames:
         pixels = _window(converter.reformat(frame, *size, "rgb24", threads=1), corner, view.size)
         stop = bisect_left(places, number + 1, key=numbers.__getitem__)
@@ -220,4 +245,3 @@ def _gather(
         filled = stop
     if filled != len(numbers):
         raise decode.TimelineMismatch
-    return result

@@ -22,6 +22,7 @@ from vidprep.verification.fidelity.case import (
     OutputSample,
     OutputUnderTest,
 )
+from vidprep.verification.fidelity.sound import sample_sound, sound_problem
 from vidprep.verification.seeks import describe_seeks
 from vidprep.workers.child import Child
 
@@ -93,6 +94,7 @@ class Inspector:
         return None
 
     def _read(self, child: Child, pair: VideoPair, check: VideoCheck) -> OutputUnderTest | None:
+        excerpts = None
         if problem := self.file_problem(pair):
             check.problems.append(problem)
         file, after = self._corpus.find_output(pair.output), pair.record and pair.record.after
@@ -108,6 +110,8 @@ class Inspector:
                 sampled = child.call(compare.sample_output, *arguments, timeout=_DECORD_SECONDS)
                 if self.reader != "decord":
                     self._check_seeks(child, path, sampled, check)
+                if pair.record and self._recipe and self._recipe.keep_audio:
+                    excerpts = child.call(sample_sound, path, pair.record, timeout=_STALL_SECONDS)
         except (VideoError, OSError) as error:
             why = short_message(error) if isinstance(error, VideoError) else error.strerror
             check.problems.append(f"{self.reader} cannot read the output: {why}")
@@ -126,7 +130,13 @@ class Inspector:
             check.problems.append(f"it was made with another layout; {advice}")
         is_chunk = bool(self._layout and self._layout.is_one_stream)
         return OutputUnderTest(
-            sampled, pair.record, self._recipe, self._min_psnr, self._keep_frames, is_chunk
+            sampled,
+            pair.record,
+            self._recipe,
+            self._min_psnr,
+            self._keep_frames,
+            is_chunk,
+            excerpts,
         )
 
     def _check_seeks(
@@ -174,6 +184,11 @@ class Inspector:
             if path and readable:
                 compared = self._compare(child, path, [*readable.values()])
                 results = dict(zip(readable, compared, strict=True))
+            for at, case in readable.items():
+                if case.sound is not None:
+                    arguments = path, case.record, case.sound
+                    problem = child.call(sound_problem, *arguments, timeout=_STALL_SECONDS)
+                    checks[at].problems += filter(None, [problem])
         except VideoError as error:
             for at in readable:
                 checks[at].problems.append(f"the source cannot be read: {short_message(error)}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vidprep.manifest.records import Done
 from vidprep.recipe import Recipe
 from vidprep.verification.fidelity.metrics import Pixels
+from vidprep.verification.fidelity.sound import Excerpts
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class OutputUnderTest:
     min_psnr: float | None = None
     keep_frames: bool = False
     is_chunk: bool = False
+    sound: Excerpts | None = None
+    """Excerpts of its sound, or None if its recipe keeps none."""
 
 
 @dataclass(frozen=True)
