@@ -18,6 +18,7 @@ WORDS = ["intro", "outro", "video", "warmup"]
         ("a.txt", "intro\nwarmup\nvideo\noutro\n", {}, WORDS),
         ("a.txt", "intro 1\nvideo\noutro\nwarmup\n", {}, WORDS),
         ("a.txt", "video label\na.mp4 1\n", {}, ["a"]),
+        ("a.txt", "a.mp4\nvideo\nb.mp4\n", {}, ["a", "b", "video"]),
         ("a.csv", "video,a cat\noutro,a dog\n", {"column": "{0}"}, ["outro", "video"]),
         ("a.csv", "b,cat\na,name\nc,id\n", {}, ["a", "b", "c"]),
         ("a.csv", "a,3\nid,label\nb,4\n", {}, ["a", "b"]),

@@ -84,7 +84,8 @@ class _Split:
         """Return the header, if there is one, and whether it is beyond doubt."""
         if not (line := self.top):
             return None, False
-        is_first = not any(self._is_full(each) for each in self.lines if each.number < line.number)
+        above = [each for each in self.lines if each.number < line.number]
+        is_first = not any(map(self._is_full, above))
         signs = (
             self._heads(line, _NUMBER.fullmatch) + self._heads(line, is_video) + (self.known > 1)
         )
@@ -93,6 +94,8 @@ class _Split:
             return line, True
         if self.known > 1 or self._has_no_header:
             return None if self._has_no_header else line, False
+        if any(map(self.looks_like_row, above)):  # One word among rows is a name, such as `frames`.
+            return None, False
         below = [each.values for each in self.lines if each.number > line.number]
         recurs = any(a and a == b for row in below for a, b in zip(line.values, row, strict=False))
         has_number = not self.known and any(map(_NUMBER.fullmatch, line.values))
