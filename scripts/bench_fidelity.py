@@ -50,7 +50,8 @@ def write_lossless(source: Path, target: Path) -> None:
 
     def write(probe, timeline) -> None:
         plan, picture = plan_frames(timeline, recipe), plan_picture(probe.format, recipe)
-        writer = Writer(str(target), plan, picture, Lossless(), None)
+        writer = Writer(str(target), plan, picture, recipe, None)
+        writer.encoder = Lossless()
         wanted = sorted(set(plan.frames))
         for number, frame in engine.pictures(Decoding(probe, timeline, picture), wanted):
             writer.offer(number, frame)

@@ -153,6 +153,7 @@ class Recipe:
         None, whole(1, 10_000), "Keep exactly so many frames, in place of a rate."
     )
     loader: str | None = _frames(None, _LOADER, "Round frames and sizes as this loader does.")
+    b_frames: int = _h264(0, whole(0, 16), "B-frames in a row, which Clips can skip.")
 
     @property
     def shapes(self) -> list[tuple[int, int]]:

@@ -48,6 +48,8 @@ def recipe_in_words(settings: Mapping[str, Any]) -> str:
     """Describe what a recipe does, as in "short side up to 224, 3 fps, H.264 at CRF 21, GOP 1"."""
     keys = {**Recipe().as_dict(), **settings}
     codec = f"H.264 at CRF {keys['crf']}, GOP {keys['gop']}"
+    if keys["b_frames"] and keys["gop"] > 2:
+        codec += " with B-frames"
     if keys["codec"] == "mjpeg":
         codec = f"Motion JPEG at quality {keys['qscale']}"
     extras = (words.format(keys[key]) for key, words in _EXTRAS.items() if keys[key])

@@ -57,6 +57,7 @@ def compress(
     min_frames: int | None = None,
     max_frames: int | None = None,
     gop: int | None = None,
+    b_frames: int | None = None,
     crf: float | None = None,
     preset: str | None = None,
     fast_decode: bool | None = None,

@@ -10,7 +10,6 @@ from vidprep.corpus.layout import choose_layout
 from vidprep.errors import VideoError
 from vidprep.inventory.prediction import Cost
 from vidprep.media.description import Span
-from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Decoding, Engine
 from vidprep.media.picture import Picture, plan_picture
 from vidprep.media.plan import Plan
@@ -59,7 +58,7 @@ def _encode(request: Request, target: str, source: Probe, timeline: Timeline) ->
     started, recipe = time.process_time(), request.recipe
     plan, picture, share = plan_excerpt(request, source, timeline, _BYTES_TO_PREDICT_FROM)
     audio_source = replace(source, timeline=timeline) if recipe.keep_audio else None
-    writer = Writer(target, plan, picture, encoder_for(recipe), audio_source)
+    writer = Writer(target, plan, picture, recipe, audio_source)
     try:
         wanted = sorted(set(plan.frames))
         for number, frame in request.engine.pictures(Decoding(source, timeline, picture), wanted):

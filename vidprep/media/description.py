@@ -89,6 +89,7 @@ class Encode(TypedDict):
     preset: NotRequired[str]
     fast_decode: NotRequired[bool]
     tune_for: NotRequired[str]
+    b_frames: NotRequired[int]
     qscale: NotRequired[int]
 
 

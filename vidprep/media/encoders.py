@@ -18,6 +18,22 @@ _FOR_A_MODEL = {
     "mbtree": 1,
     "rc-lookahead": 10,
 }
+# No frame refers to these B-frames, so a reader may skip any of them.
+_SKIPPABLE = {
+    "b-adapt": 0,
+    "b-pyramid": "none",
+    "weightb": 0,
+    "direct": "temporal",
+    "partitions": "i8x8",
+    # x264 starves frames that nothing refers to, but a model looks at each frame alone.
+    "mbtree": 0,
+    "pbratio": 1.1,
+    "ipratio": 1.6,
+    "qcomp": 0.75,
+    "deadzone-inter": 10,
+}
+_SKIPPABLE_CRF_SHIFT = 2.5
+"""With these settings, a CRF that is so much higher gives about the same bytes and quality."""
 _FAST_DECODE = {"cabac": 0, "weightp": 0}
 
 
@@ -39,7 +55,7 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True)
 class X264:
-    """H.264 from x264, with closed GOPs of one length and no B-frames."""
+    """H.264 from x264, with closed GOPs of one length."""
 
     codec: ClassVar[str] = "h264"
     implementation: ClassVar[str] = "libx264"
@@ -50,12 +66,13 @@ class X264:
     preset: str
     fast_decode: bool
     tune_for: str
+    b_frames: int
 
     def options(self) -> dict[str, str]:
         parameters: dict[str, object] = {
             "keyint": self.gop,
             "scenecut": 0,
-            "bframes": 0,
+            "bframes": self.b_frames,
             "open-gop": 0,
             "force-cfr": 1,
             "cpu-independent": 1,
@@ -64,11 +81,14 @@ class X264:
         if self.tune_for == "model":
             tunes = {}
             parameters |= _FOR_A_MODEL | (_FAST_DECODE if self.fast_decode else {})
-
+        crf = self.crf
+        if self.b_frames:
+            parameters |= _SKIPPABLE
+            crf = min(51, crf + _SKIPPABLE_CRF_SHIFT)
         return {
             "preset": self.preset,
             **tunes,
-            "crf": str(self.crf),
+            "crf": str(crf),
             "a53cc": "0",
             "x264-params": ":".join(f"{key}={value}" for key, value in parameters.items()),
         }
@@ -77,6 +97,8 @@ class X264:
         step = cast(Encode, {"op": "encode", "codec": self.codec, **asdict(self)})
         if self.tune_for == "psnr":  # The first release's records have no such field.
             del step["tune_for"]
+        if not self.b_frames:
+            del step["b_frames"]
         return step
 
 
@@ -104,7 +126,12 @@ class MotionJpeg:
         return {"op": "encode", "codec": self.codec, "qscale": self.qscale}
 
 
-def encoder_for(recipe: Recipe) -> Encoder:
+def encoder_for(recipe: Recipe, *, is_variable_rate: bool = False) -> Encoder:
     if recipe.codec == "mjpeg":
         return MotionJpeg(recipe.qscale)
-    return X264(recipe.gop, recipe.crf, recipe.x264_preset, recipe.fast_decode, recipe.tune_for)
+    # B-frames lie between two other frames of a GOP. At a variable rate, readers would take
+    # a wrong duration and mean rate from the reordered timestamps.
+    b_frames = 0 if is_variable_rate else min(recipe.b_frames, max(0, recipe.gop - 2))
+    return X264(
+        recipe.gop, recipe.crf, recipe.x264_preset, recipe.fast_decode, recipe.tune_for, b_frames
+    )

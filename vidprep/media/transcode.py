@@ -13,7 +13,6 @@ import av
 from vidprep.errors import VideoError, cause
 from vidprep.media.decode import TimelineMismatch, survey
 from vidprep.media.description import DAMAGE_WARNINGS, Span, Transform, VideoInfo
-from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Decoding, Engine
 from vidprep.media.passes import Feeder, group_into_passes, is_worth_dividing
 from vidprep.media.picture import Picture, plan_picture
@@ -143,7 +142,6 @@ def _encode(
     request: Request, new_path: Callable[[], str], source: Probe, timeline: Timeline
 ) -> Outcomes:
     recipe = request.recipe
-    encoder = encoder_for(recipe)
     audio_source = replace(source, timeline=timeline) if recipe.keep_audio else None
     outcomes: Outcomes = {}
     writers = []
@@ -152,7 +150,7 @@ def _encode(
             outcomes[span] = plan
         else:
             picture = plan_picture(source.format, recipe, len(plan.frames))
-            writers.append(Writer(new_path(), plan, picture, encoder, audio_source))
+            writers.append(Writer(new_path(), plan, picture, recipe, audio_source))
     try:
         # With total_pixels, outputs of different lengths have different sizes.
         for _, group in groupby(sorted(writers, key=_size_of), _size_of):

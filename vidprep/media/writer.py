@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -14,10 +15,11 @@ from vidprep.errors import StorageError, VideoError, cause
 from vidprep.media.audio import AudioTrack
 from vidprep.media.container import check_memory, file_url, open_mp4_index
 from vidprep.media.description import SIGNATURE, Transform, VideoInfo
-from vidprep.media.encoders import Encoder
+from vidprep.media.encoders import encoder_for
 from vidprep.media.picture import Picture
 from vidprep.media.plan import Plan
 from vidprep.media.probe import Probe
+from vidprep.recipe import Recipe
 
 
 @contextmanager
@@ -36,10 +38,11 @@ class Writer:
     """The encoder of one output. It takes source frames in order, and repeats any as planned."""
 
     def __init__(
-        self, path: str, plan: Plan, picture: Picture, encoder: Encoder, audio_source: Probe | None
+        self, path: str, plan: Plan, picture: Picture, recipe: Recipe, audio_source: Probe | None
     ) -> None:
         self.path, self.plan = path, plan
-        self.picture, self._encoder, self._audio_source = picture, encoder, audio_source
+        self.picture, self._audio_source = picture, audio_source
+        self.encoder = encoder_for(recipe, is_variable_rate="variable-rate" in plan.warnings)
         self._container: av.container.OutputContainer | None = None
         self._audio: AudioTrack | None = None
         self._sent = self._muxed = 0
@@ -51,7 +54,7 @@ class Writer:
         return self._sent == len(self.plan.frames)
 
     def _open(self, frame: av.VideoFrame) -> None:
-        encoder, plan = self._encoder, self.plan
+        encoder, plan = self.encoder, self.plan
         self._size = frame.width, frame.height
         options = {"movflags": "+faststart", "fflags": "+bitexact"}
         self._container = av.open(file_url(self.path), "w", format="mp4", options=options)
@@ -80,13 +83,14 @@ class Writer:
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         assert self._container
+        ticks = self.plan.ticks
         for packet in self._stream.encode(frame):
-            start, end = self.plan.ticks[self._muxed], self.plan.ticks[self._muxed + 1]
-            packet.duration = end - start
+            number = bisect_left(ticks, packet.pts or 0)  # B-frames are stored out of order.
+            packet.duration = ticks[number + 1] - ticks[number]
             self._container.mux(packet)
             self._muxed += 1
             if self._audio:
-                self._audio.write_until(end / self.plan.timescale)
+                self._audio.write_until(ticks[self._muxed] / self.plan.timescale)
         heartbeat.beat()
 
     def offer(self, number: int, frame: av.VideoFrame) -> int:
@@ -141,7 +145,7 @@ class Writer:
             size = os.fstat(file.fileno()).st_size
         fps, duration = float(self.plan.fps), round(float(self.plan.duration), 6)
         return VideoInfo(
-            self._encoder.codec, *found[:2], fps, found[2], duration, size, digest.hexdigest()
+            self.encoder.codec, *found[:2], fps, found[2], duration, size, digest.hexdigest()
         )
 
 

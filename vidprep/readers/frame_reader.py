@@ -5,28 +5,19 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, BinaryIO, TypeAlias, cast
+from typing import BinaryIO, TypeAlias, cast
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.stream import Discard
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from vidprep.errors import VideoError, cause
 from vidprep.media import decode
-from vidprep.media.container import (
-    Input,
-    check_size,
-    is_cut_jpeg,
-    is_own_stream,
-    open_bytes,
-    open_mp4_index,
-)
+from vidprep.media.container import Input, open_bytes
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Orientation, convertible
-from vidprep.media.probe import Probe, orientation_of, probe
+from vidprep.media.probe import Probe, probe
 from vidprep.media.timeline import Timeline
 from vidprep.readers.buffers import new_pixels
 from vidprep.readers.cropping import SCALE_ONLY, Cropping, Size, View
@@ -42,10 +33,10 @@ Croppings = Cropping | Sequence[Cropping]
 
 
 class _Converters(threading.local):
-    """Per-thread RGB converter, reused because setting one up costs as much as several frames."""
+    """Each thread's scaler and RGB converter. Setting one up costs as much as several frames."""
 
     def __init__(self) -> None:
-        self.to_rgb = VideoReformatter()
+        self.scaler, self.to_rgb = VideoReformatter(), VideoReformatter()
 
 
 _converters = _Converters()
@@ -55,8 +46,8 @@ def _unbuffered(video: Input) -> BinaryIO:
     return open(video, "rb", buffering=0) if isinstance(video, str) else open_bytes(video)
 
 
-def read_output(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
-    """Read frames of a vidprep output as RGB. Raise VideoError for a damaged or any other file."""
+def _read_directly(video: Input, indices: Indices, cropping: Croppings) -> Pixels | None:
+    """Read frames without a demuxer. Return None unless the file is just as vidprep writes it."""
     with suppress(UnexpectedFile, OSError), _unbuffered(video) as file:
         index = read_index(file)
         numbers, size = _in_range(indices, len(index.sizes)), index.stream[1:3]
@@ -66,38 +57,30 @@ def read_output(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS)
             return _gather(frames, numbers, size, cropping, Orientation(), decoder.to_rgb)
         except (UnexpectedFile, av.FFmpegError):
             decoders.forget()
-    return read_with_demuxer(video, indices, cropping)
+    return None
 
 
-def read_with_demuxer(video: Input, indices: Indices, cropping: Croppings) -> Pixels:
-    """Do what `read_output` does through FFmpeg's demuxer, which is slower but takes any MP4."""
+def read_output(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
+    """Read frames of a vidprep output as RGB. Raise VideoError if they are damaged."""
+    if (pixels := _read_directly(video, indices, cropping)) is not None:
+        return pixels
+    reason = "its frames do not decode cleanly"
     try:
-        with open_mp4_index(video) as container:
-            streams = container.streams.video
-            if len(streams) != 1 or not _is_our_output(stream := streams[0]):
-                raise VideoError("bad-output", "it is not a file that vidprep wrote")
-            for sound in container.streams.audio:
-                sound.discard = Discard.all
-            numbers = _in_range(indices, stream.frames)
-            decoder = stream.codec_context
-            size = decoder.width, decoder.height
-            check_size(*size)
-            decoder.thread_count, decoder.options = 1, {"err_detect": "explode"}
-            frames = _by_index(container, stream, sorted(set(numbers)))
-            return _gather(frames, numbers, size, cropping, Orientation())
+        source = probe(video)
+        is_edited = source.clock.packets.hidden or any(source.format.orientation)
+        if source.timeline and not is_edited:
+            return _read_any(source, source.timeline, indices, cropping)
     except decode.TimelineMismatch:
-        raise VideoError("bad-output", "its frames do not decode cleanly") from None
-    except (av.FFmpegError, OSError) as error:
-        raise VideoError("bad-output", f"it cannot be read or decoded: {cause(error)}") from None
+        pass
+    except (VideoError, av.FFmpegError) as error:
+        reason = f"it cannot be read or decoded: {cause(error)}"
+    raise VideoError("bad-output", reason)
 
 
 def read_video(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
     """Read frames of any video as RGB. A frame lost to damage is replaced by the one before it."""
-    try:
-        return read_output(video, indices, cropping)
-    except VideoError as error:
-        if error.kind != "bad-output":
-            raise
+    if (pixels := _read_directly(video, indices, cropping)) is not None:
+        return pixels
     source = probe(video)
     try:
         if source.timeline:
@@ -115,45 +98,6 @@ def _in_range(indices: Indices, count: int) -> list[int]:
         if not -count <= index < count:
             raise IndexError(f"the video has the frames 0 to {count - 1}, not {index}")
     return [index % count for index in indices]
-
-
-def _is_our_output(stream: av.VideoStream) -> bool:
-    """Tell whether vidprep wrote the stream and no remux cut it, so index entry i is frame i."""
-    entries = stream.index_entries
-    return (
-        is_own_stream(stream)
-        and stream.codec_context is not None
-        and 0 < stream.frames == len(entries)
-        and not (entries[0].is_discard or entries[len(entries) - 1].is_discard)
-    )
-
-
-def _by_index(
-    container: InputContainer, stream: av.VideoStream, wanted: list[int]
-) -> decode.NumberedFrames:
-    entries, decoder = stream.index_entries, stream.codec_context
-    packets, position = container.demux(stream), 0
-    for number in wanted:
-        stamp = entries[number].timestamp
-        keyframe = entries.search_timestamp(stamp)
-        if keyframe > position:
-            container.seek(entries[keyframe].timestamp, stream=stream)
-            position = keyframe
-        for _ in range(position, number):
-            _decode_one(decoder, next(packets, None))
-        frame, position = _decode_one(decoder, next(packets, None)), number + 1
-        # A display matrix is the same for all frames.
-        if frame.pts != stamp or (number == wanted[0] and any(orientation_of(frame))):
-            raise decode.TimelineMismatch
-        yield number, frame
-
-
-def _decode_one(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> av.VideoFrame:
-    frames = decoder.decode(packet)
-    is_damaged = packet and (packet.is_corrupt or is_cut_jpeg(decoder.name, packet))
-    if len(frames) != 1 or frames[0].is_corrupt or is_damaged:
-        raise decode.TimelineMismatch
-    return frames[0]
 
 
 def _read_any(source: Probe, timeline: Timeline, indices: Indices, cropping: Croppings) -> Pixels:
@@ -177,8 +121,9 @@ def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.N
     left, width = (f"round({value}*iw/{whole[0]})" for value in (view.left, view.box[0]))
     top, height = (f"round({value}*ih/{whole[1]})" for value in (view.top, view.box[1]))
     box = {"x": left, "y": top, "w": width, "h": height, "exact": "1"}
-    size = {"w": str(view.size[0]), "h": str(view.size[1]), "flags": "bilinear"}
-    return filtered(frames, [("crop", box), ("scale", size)])
+    for number, frame in filtered(frames, [("crop", box)]):
+        # The filter `scale` would take as long to set up as to scale eight frames.
+        yield number, _converters.scaler.reformat(frame, *view.size, threads=1)
 
 
 def _window(rgb: av.VideoFrame, corner: tuple[int, int], size: Size) -> Pixels:

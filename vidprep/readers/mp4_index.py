@@ -4,16 +4,19 @@ It knows only that one shape of file, and raises UnexpectedFile for anything els
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
+
+import numpy as np
 
 from vidprep.media.description import SIGNATURE
 
 _HEAD_BYTES = 8192
 _LARGEST_INDEX = 1 << 28
 _UPRIGHT = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
-_TABLES = {b"stsd", b"stts", b"stss", b"stsc", b"stsz", b"stco", b"co64"}
+_TABLES = {b"stsd", b"stts", b"ctts", b"stss", b"stsc", b"stsz", b"stco", b"co64"}
 _ENTRY_BOXES = {b"avcC", b"esds", b"pasp", b"btrt", b"colr", b"fiel"}
 _ENTRY_BYTES = 78
 _JPEG_TYPE, _TYPE_AT = 0x6C, 17
@@ -36,13 +39,19 @@ class Stream(NamedTuple):
 
 
 class Mp4Index(NamedTuple):
-    """Where each frame of a video track lies in its file."""
+    """Where each packet of a video track lies in its file, in decoding order."""
 
     stream: Stream
     offsets: Sequence[int]
     sizes: Sequence[int]
     keyframes: Sequence[int] | None
-    """The keyframes' numbers in order, counted from 1 as in the file, or None if all frames are."""
+    """The keyframes' positions, counted from 1 as in the file, or None if all frames are."""
+    numbers: Sequence[int]
+    """The frame number of each packet. Only B-frames make it differ from the packet's position."""
+
+    def is_keyframe(self, at: int) -> bool:
+        keys = self.keyframes
+        return not keys or keys[bisect_right(keys, at + 1) - 1] == at + 1
 
 
 def _expect(condition: object) -> None:
@@ -98,8 +107,22 @@ def _shows_every_frame(movie: Boxes, track: Boxes, media: Boxes, tables: Boxes) 
     movie_version, movie_scale = struct.unpack_from(">I8xI", movie[b"mvhd"])
     media_version, scale, length = struct.unpack_from(">I8xII", media[b"mdhd"])
     (last,) = struct.unpack(">I", tables[b"stts"][-4:])
-    is_plain = (version, movie_version, media_version, count, start) == (0, 0, 0, 1, 0)
+    (delay,) = struct.unpack_from(">i", tables[b"ctts"], 12) if b"ctts" in tables else (0,)
+    is_plain = (version, movie_version, media_version, count, start) == (0, 0, 0, 1, delay)
     return bool(is_plain and shown * scale > (length - last) * movie_scale)
+
+
+def _frame_numbers(tables: Boxes, count: int) -> Sequence[int]:
+    """Return each packet's frame number. A track with B-frames must have a constant rate."""
+    if b"ctts" not in tables:
+        return range(count)
+    _, step = _table(tables[b"stts"], 2)
+    (rows,) = struct.unpack_from(">I", tables[b"ctts"], 4)
+    runs, delays = np.frombuffer(tables[b"ctts"], ">i4", 2 * rows, 8).reshape(-1, 2).T
+    _expect(step and runs.sum() == count and not (delays % step).any())
+    numbers = np.arange(count) + np.repeat((delays - delays[0]) // step, runs)
+    _expect(np.array_equal(np.sort(numbers), np.arange(count)))
+    return numbers.data
 
 
 def _offsets(tables: Boxes, sizes: Sequence[int]) -> list[int]:
@@ -130,7 +153,8 @@ def _parse(file: BinaryIO) -> Mp4Index:
     sizes = (common_size,) * count if common_size else _table(tables[b"stsz"][4:])
     keyframes = _table(tables[b"stss"]) if b"stss" in tables else None
     _expect(keyframes is None or keyframes[0] == 1)
-    return Mp4Index(_stream(tables[b"stsd"]), _offsets(tables, sizes), sizes, keyframes)
+    stream, offsets = _stream(tables[b"stsd"]), _offsets(tables, sizes)
+    return Mp4Index(stream, offsets, sizes, keyframes, _frame_numbers(tables, count))
 
 
 def read_index(file: BinaryIO) -> Mp4Index:

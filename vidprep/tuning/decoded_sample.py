@@ -13,7 +13,6 @@ from vidprep.errors import StorageError, cause
 from vidprep.inventory.excerpt import plan_excerpt
 from vidprep.media.container import display_matrix
 from vidprep.media.decode import NumberedFrames
-from vidprep.media.encoders import encoder_for
 from vidprep.media.engine import Decoding
 from vidprep.media.graph import filtered
 from vidprep.media.picture import Picture, recoloured
@@ -135,7 +134,7 @@ def _raw_frames(decoded: DecodedSample) -> NumberedFrames:
 def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
     started, picture = time.process_time(), recoloured(decoded.picture, recipe.codec)
     audio_source = decoded.source if recipe.keep_audio else None
-    writer = Writer(target, decoded.plan, picture, encoder_for(recipe), audio_source)
+    writer = Writer(target, decoded.plan, picture, recipe, audio_source)
     for number, frame in filtered(_raw_frames(decoded), picture.filters):
         writer.offer(number, frame)
     cpu = time.process_time() - started
