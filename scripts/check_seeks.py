@@ -27,10 +27,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--fps", default="source")
+    parser.add_argument("--profile", default="action")
     options = parser.parse_args()
     rows, worse = [], []
     with tempfile.TemporaryDirectory() as out:
-        vidprep.compress(options.folder, out, profile="action", fps=options.fps)
+        vidprep.compress(options.folder, out, profile=options.profile, fps=options.fps)
         records = [record for record in vidprep.Manifest(out) if record.after]
         for reader in READERS:
             totals = [0, 0]

@@ -16,6 +16,7 @@ def test_the_profiles_hashes_never_change():
         "qwen2.5-vl@1": "da72cbca8835537d",
         "qwen3-vl@1": "54cef5f1b17c09e5",
         "action@2": "17e335b1cf5beb97",
+        "action@3": "4f3ff9eaf28956ba",
         "clip4clip@2": "8ddb253966da637a",
         "compact@2": "b98f9e9cd61383e2",
         "faithful@1": "4869cfe15f373090",

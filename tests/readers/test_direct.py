@@ -10,7 +10,7 @@ from videos import H264, difference, ffmpeg, make, number_of, set_display_matrix
 
 import vidprep
 from vidprep.readers.cropping import Cropping
-from vidprep.readers.frame_reader import read_output, read_with_demuxer
+from vidprep.readers.frame_reader import read_output
 from vidprep.readers.mp4_index import UnexpectedFile, read_index
 
 
@@ -27,7 +27,10 @@ def outputs(tmp_path_factory):
     return sorted(map(str, root.glob("out/*/*.mp4")))
 
 
-def test_kept_decoders_give_the_demuxers_bytes_in_any_order(outputs):
+def test_kept_decoders_give_the_demuxers_bytes_in_any_order(outputs, tmp_path):
+    with_index_last = {path: str(tmp_path / f"{at}.mp4") for at, path in enumerate(outputs)}
+    for path, copy in with_index_last.items():
+        ffmpeg("-i", path, "-c copy", copy)
     chance, me = random.Random(0), psutil.Process()
     held = me.num_fds(), me.num_threads()
     for seed in range(200):
@@ -35,7 +38,7 @@ def test_kept_decoders_give_the_demuxers_bytes_in_any_order(outputs):
             numbers = chance.choices(range(len(read_index(file).sizes)), k=4)
         crop = chance.choice([Cropping(), Cropping((64, 48), "random-resized", str(seed))])
         assert np.array_equal(
-            read_output(path, numbers, crop), read_with_demuxer(path, numbers, crop)
+            read_output(path, numbers, crop), read_output(with_index_last[path], numbers, crop)
         )
     assert (me.num_fds(), me.num_threads()) == held
 

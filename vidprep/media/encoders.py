@@ -18,21 +18,22 @@ _FOR_A_MODEL = {
     "mbtree": 1,
     "rc-lookahead": 10,
 }
-# No frame refers to these B-frames, so a reader may skip any of them.
 _SKIPPABLE = {
+    # No frame refers to these B-frames, so a reader may skip any of them.
     "b-adapt": 0,
     "b-pyramid": "none",
+    # These keep decoding and encoding about as cheap as without B-frames.
     "weightb": 0,
-    "direct": "temporal",
+    "direct": "none",
     "partitions": "i8x8",
     # x264 starves frames that nothing refers to, but a model looks at each frame alone.
     "mbtree": 0,
-    "pbratio": 1.1,
-    "ipratio": 1.6,
-    "qcomp": 0.75,
+    "pbratio": 1.2,
+    "ipratio": 1.7,
+    "qcomp": 0.7,
     "deadzone-inter": 10,
 }
-_SKIPPABLE_CRF_SHIFT = 2.5
+_SKIPPABLE_CRF_SHIFT = 2.1
 """With these settings, a CRF that is so much higher gives about the same bytes and quality."""
 _FAST_DECODE = {"cabac": 0, "weightp": 0}
 
@@ -84,7 +85,7 @@ class X264:
         crf = self.crf
         if self.b_frames:
             parameters |= _SKIPPABLE
-            crf = min(51, crf + _SKIPPABLE_CRF_SHIFT)
+            crf = min(51, round(crf + _SKIPPABLE_CRF_SHIFT, 3))
         return {
             "preset": self.preset,
             **tunes,

@@ -1,6 +1,7 @@
 """FFmpeg filter graphs applied to decoded frames, through PyAV."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import av
 from av.filter import Graph
@@ -48,7 +49,7 @@ def filtered(
     graph, layout = None, None
 
     def results(graph: Graph) -> NumberedFrames:
-        for result in drain(graph):
+        for result in islice(drain(graph), len(numbers)):  # Asking in vain is slow.
             assert isinstance(result, av.VideoFrame)
             yield numbers.pop(0), result
 

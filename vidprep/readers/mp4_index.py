@@ -122,7 +122,7 @@ def _frame_numbers(tables: Boxes, count: int) -> Sequence[int]:
     _expect(step and runs.sum() == count and not (delays % step).any())
     numbers = np.arange(count) + np.repeat((delays - delays[0]) // step, runs)
     _expect(np.array_equal(np.sort(numbers), np.arange(count)))
-    return numbers.data
+    return memoryview(numbers)
 
 
 def _offsets(tables: Boxes, sizes: Sequence[int]) -> list[int]:
