@@ -1,6 +1,7 @@
 """The CPU of a Clips item: against its decoding alone, and other readers with the same crop."""
 
 import argparse
+import io
 import itertools
 import statistics
 import tempfile
@@ -15,6 +16,8 @@ from measure import print_table, spread
 
 import vidprep
 from vidprep.readers.cropping import Cropping
+from vidprep.readers.direct import needed_packets
+from vidprep.readers.mp4_index import read_index
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 
@@ -28,21 +31,18 @@ READERS, SIZE = ("Clips", "decoding alone", "decord", "torchcodec", "SPDL"), 224
 
 @cache
 def opened(path: str):
-    """Return an output's open decoder and its packets, so that only decoding is left to do."""
-    container = av.open(path)
+    """Return an output's open decoder, index and packets, so that only decoding is left to do."""
+    container, file = av.open(path), io.BytesIO(Path(path).read_bytes())
     (stream,) = container.streams.video
     stream.codec_context.thread_count = 1
-    return container, stream.codec_context, [each for each in container.demux(stream) if each.size]
+    packets = [each for each in container.demux(stream) if each.size]
+    return container, stream.codec_context, file, read_index(file), packets
 
 
 def decode_alone(path: str, numbers: list[int]) -> None:
-    _, decoder, packets = opened(path)
-    position = 0
-    for number in sorted(set(numbers)):
-        key = next(at for at in range(number, -1, -1) if packets[at].is_keyframe)
-        for packet in packets[max(key, position) : number + 1]:
-            decoder.decode(packet)
-        position = number + 1
+    _, decoder, file, index, packets = opened(path)
+    for at in needed_packets(file, index, sorted(set(numbers))):
+        decoder.decode(packets[at])
 
 
 def with_spdl(path: str, numbers: list[int], cropping: Cropping):

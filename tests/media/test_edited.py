@@ -199,7 +199,7 @@ def test_a_picture_that_starts_after_the_sound(src, out, tmp_path, clock, first,
 def frame_steps(path):
     with av.open(str(path)) as container:
         stamps = [p.pts * p.time_base for p in container.demux(video=0) if p.size]
-    return {str(step) for step in np.diff(stamps)}
+    return {str(step) for step in np.diff(sorted(stamps))}
 
 
 def test_a_rate_that_is_constant_but_for_rounding_or_its_ends_is_written_evenly(src, out, tmp_path):

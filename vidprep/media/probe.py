@@ -19,6 +19,7 @@ from vidprep.media.container import (
     check_size,
     display_matrix,
     fraction,
+    is_own_stream,
     open_bytes,
     open_video,
     packets_of,
@@ -61,6 +62,8 @@ class Probe:
     can_skip_frames: bool
     """Whether frames that no other depends on may be skipped."""
     has_audio: bool = False
+    is_output: bool = False
+    """Whether vidprep wrote the stream."""
 
     @property
     def shown_size(self) -> tuple[int, int]:
@@ -188,7 +191,7 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         clock = Clock(packets, rate, closes_gaps, codec, delay, joined)
         needs_first_packet = _needs_first_packet(packets, decoder.profile or "")
         index, container_start = stream.index, container.start_time
-        has_audio = bool(container.streams.audio)
+        has_audio, is_output = bool(container.streams.audio), is_own_stream(stream)
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
     warnings = []
@@ -229,4 +232,5 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         can_restart,
         can_skip_frames,
         has_audio,
+        is_output,
     )

@@ -61,14 +61,15 @@ def _read_directly(video: Input, indices: Indices, cropping: Croppings) -> Pixel
 
 
 def read_output(video: Input, indices: Indices, cropping: Croppings = _AS_IT_IS) -> Pixels:
-    """Read frames of a vidprep output as RGB. Raise VideoError if they are damaged."""
+    """Read frames of a vidprep output as RGB. Raise VideoError for a damaged or any other file."""
     if (pixels := _read_directly(video, indices, cropping)) is not None:
         return pixels
     reason = "its frames do not decode cleanly"
     try:
         source = probe(video)
-        is_edited = source.clock.packets.hidden or any(source.format.orientation)
-        if source.timeline and not is_edited:
+        if not source.is_output or source.clock.packets.hidden or any(source.format.orientation):
+            reason = "it is not a file as vidprep wrote it"
+        elif source.timeline:
             return _read_any(source, source.timeline, indices, cropping)
     except decode.TimelineMismatch:
         pass
