@@ -3,7 +3,7 @@
 Run: python retrieval.py CORPUS train.csv test.csv [MODEL [EPOCHS [LEARNING_RATE]]]
 
 Each CSV has the columns video and caption. test.csv has one caption for each video. It needs
-the extra embed, and for the default model, SigLIP, also sentencepiece and protobuf.
+the extra embed.
 """
 
 import sys

@@ -5,10 +5,12 @@ from contextlib import nullcontext
 
 import pytest
 from helpers import copies
+from tiny_models import save_all
 from videos import make
 from worker_reuse import fresh_workers, reused_workers
 
 import vidprep
+from vidprep.workers.child import Child
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,6 +51,15 @@ def corpus(tmp_path_factory):
     make(root / "src/b.mkv", frames=75, fps=25, size=(256, 384), scene=2)
     make(root / "src/sub/c.mp4", frames=90, size=(448, 252), scene=3)
     assert vidprep.compress(root / "src", root / "out").compressed == 3
+    return root
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A folder of tiny checkpoints."""
+    root = tmp_path_factory.mktemp("models")
+    with Child() as child:
+        child.call(save_all, root, timeout=300)
     return root
 
 

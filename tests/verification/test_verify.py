@@ -126,3 +126,22 @@ def test_a_reader_that_does_not_load_is_wrong_usage(corpus, tmp_path, command):
     env = os.environ | {"PYTHONPATH": str(tmp_path)}
     said = run(command, corpus / "out", "--reader", "torchcodec", status=2, env=env).stderr
     assert "torchcodec does not load: no libavutil" in said
+
+
+def test_outputs_are_checked_without_their_sources(clip, src, out):
+    vidprep.compress(copies(clip, src, "a.mp4", "b.mp4", "c.mp4"), out)
+    shutil.rmtree(src)
+    assert "--outputs-only" in run("verify", out, status=2).stderr
+    said = run("verify", out, "--outputs-only").stdout
+    assert said.startswith("PASSED: 3 videos") and "No frame was compared" in said
+    data = bytearray((out / "a.mp4").read_bytes())
+    data[-20] ^= 1
+    (out / "a.mp4").write_bytes(data)
+    (out / "b.mp4").rename(out / "stray.mp4")
+    result = vidprep.verify(out, outputs_only=True)
+    assert (result.ok, result.stray, result.psnr) == (False, ["stray.mp4"], None)
+    assert [each.problems[:1] for each in result.videos] == [
+        ["the output has changed: its hash differs"],
+        ["the output is missing"],
+        [],
+    ]

@@ -4,24 +4,12 @@ import shutil
 
 import pytest
 from helpers import run, run_json
-from tiny_models import save_all
+from tiny_models import needs_models
 from videos import H264, ffmpeg, make
 
 import vidprep
-from vidprep.verification.video_model import _share_interval, read_labels
-from vidprep.workers.child import Child
-
-
-def needs_models(test):
-    return pytest.mark.slow(pytest.mark.needs("torch", "transformers")(test))
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    root = tmp_path_factory.mktemp("models")
-    with Child() as child:
-        child.call(save_all, root, timeout=300)
-    return root
+from vidprep.verification.cosines import _share_interval
+from vidprep.verification.model import read_labels
 
 
 @pytest.fixture(scope="module")
@@ -113,10 +101,10 @@ def test_what_a_model_cannot_take_is_refused(stored, models):
         vidprep.verify(stored, embed=models / "videomae", sampler="uniform:8")
 
 
-def test_labels_and_a_sampler_need_a_video_model(stored, tmp_path):
+def test_labels_and_a_sampler_need_a_model(stored, tmp_path):
     (labels := tmp_path / "labels.txt").write_text("a\nb")
     for words in (["--labels", labels], ["--sampler", "uniform:8"]):
-        assert f"{words[0]} is for a video model" in run("verify", stored, *words, status=2).stderr
+        assert f"{words[0]} needs a model" in run("verify", stored, *words, status=2).stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -8,13 +8,12 @@ import typer
 
 import vidprep
 from vidprep.cli import flags
-from vidprep.cli.flags import flag, flags_for, keywords, with_flags
+from vidprep.cli.flags import flag, flags_for, keywords, switch, with_flags
 from vidprep.cli.terminal import progress_display, say, say_list, show, table
 from vidprep.text import counted
 
 if TYPE_CHECKING:
-    from vidprep.verification.embed import EmbedResult
-    from vidprep.verification.video_model import ModelResult
+    from vidprep.verification.cosines import EmbedResult, ModelResult
 
 _WORST, _NEAR_DB = 3, 5
 
@@ -34,7 +33,7 @@ def _is_corpus_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json"))
 
 
-@with_flags(flags_for("jobs"))
+@with_flags(flags_for("jobs"), flags.LIST)
 def command(
     context: typer.Context,
     out: flags.NearbyOut = None,
@@ -54,8 +53,18 @@ def command(
         str | None, flag("A zero-shot video model's class names, one on each line.", "FILE")
     ] = None,
     sampler: Annotated[
-        str | None, flag("The frames that a video model's loader takes. Default: uniform.", "SPEC")
+        str | None, flag("The frames that the model's loader takes. Default: uniform.", "SPEC")
     ] = None,
+    captions: Annotated[
+        str | None, flag("Measure recall with the captions in this field of --list.", "FIELD")
+    ] = None,
+    probe: Annotated[
+        str | None, flag("Train a classifier on this field of --list, or on `folder`.", "FIELD")
+    ] = None,
+    device: Annotated[
+        str | None, flag("Where the model runs. Default: a GPU if there is one.", "NAME")
+    ] = None,
+    outputs_only: Annotated[bool, switch("--outputs-only", "Check with no source.")] = False,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
     **_: Any,
@@ -70,6 +79,8 @@ def command(
       vidprep verify
       vidprep verify dataset_compressed --sample 200 --min-psnr 36 --embed
       vidprep verify --embed microsoft/xclip-base-patch32 --labels classes.txt
+      vidprep verify --embed google/siglip-base-patch16-224 --list val.csv --captions caption
+      vidprep verify --embed microsoft/xclip-base-patch32 --probe folder
       vidprep verify made_by_another_tool/ --source dataset/
     """
     settings = keywords(context, embed=embed == "" or embed)
@@ -83,6 +94,8 @@ def describe(result: "vidprep.VerifyResult") -> None:
     from vidprep.verification.verify import worst_first
 
     verdict = "PASSED" if result.ok else "FAILED"
+    if result.tasks():  # They have verdicts of their own.
+        verdict = f"The frames {verdict}"
     say(
         f"{verdict}: {counted(result.checked, 'video')} checked with {result.reader}, "
         f"{result.failed:,} failed"
@@ -93,7 +106,9 @@ def describe(result: "vidprep.VerifyResult") -> None:
         )
     if result.model and not result.model.ok:
         say(f"The mean cosine is {result.model.cosine:.4f}, below {result.model.min_cosine:g}")
-    if unseen := sum(video.ok and video.psnr is None for video in result.videos):
+    if result.outputs_only:
+        say("Hashes, counts and seeks were checked. No frame was compared with a source")
+    elif unseen := sum(video.ok and video.psnr is None for video in result.videos):
         say(f"Frames were NOT compared for {unseen:,} of them; see the notes")
     if result.unpaired:
         say(f"NOT checked, for lack of a partner: {counted(len(result.unpaired), 'video')}")
@@ -122,6 +137,10 @@ def describe(result: "vidprep.VerifyResult") -> None:
         _describe_embeddings(result.embed)
     if result.model:
         _describe_answers(result.model)
+    for heading, task in result.tasks().items():
+        say(f"{heading}:")
+        table(task.rows())
+        say(task.summary)
 
 
 def _describe_answers(model: "ModelResult") -> None:
@@ -146,3 +165,4 @@ def _describe_embeddings(embed: "EmbedResult") -> None:
             ),
         ]
     )
+    say_list("NOT given to the model", [*embed.left_out])

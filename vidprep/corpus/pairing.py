@@ -4,14 +4,14 @@ import os
 import random
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
 from vidprep.corpus.corpus import Corpus, locate
 from vidprep.corpus.naming import candidate_names
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, VideoError
 from vidprep.manifest.merge import read_records
 from vidprep.manifest.records import Done, only_done, parse_records
 from vidprep.settings import option
@@ -46,12 +46,16 @@ Group = tuple[Source | None, list[VideoPair]]
 class PairedCorpus:
     """A folder of outputs with its sources: it lists their pairs, and fetches either's files."""
 
-    def __init__(self, out: Location | None, source: Location | None) -> None:
-        self.out = locate(out)
-        corpus = Corpus(self.out.root) if self.out.stat(HEADER) else None
+    def __init__(
+        self, out: Location | None, source: Location | None, *, has_sources: bool = True
+    ) -> None:
+        self.out, self.has_sources = locate(out), has_sources
+        corpus = Corpus(self.out.root) if self.out.stat(HEADER) or not has_sources else None
         self.header = corpus.header if corpus else None
         self.layout = corpus.layout if corpus else None
-        if source is not None:
+        if not has_sources:
+            self.source = SourceRoot(self.out, self.out)
+        elif source is not None:
             self.source = corpus.source_root(source) if corpus else open_source(source)
         elif corpus is None:
             advice = f"give {option('source')} to pair files by name"
@@ -60,7 +64,8 @@ class PairedCorpus:
             try:
                 self.source = corpus.source_root()
             except UsageError as error:  # Here it is no fault of the storage.
-                raise UsageError(str(error)) from None
+                advice = f"With {option('outputs_only', True)}, verify needs no source"
+                raise UsageError(f"{error}. {advice}") from None
         self.unpaired: list[str] = []
         """Without a manifest, the sources with no output and the outputs with no source."""
         self._sources = SourceFinder(self.source)
@@ -75,7 +80,7 @@ class PairedCorpus:
         self._outputs.close()
 
     def output_files(self) -> Iterator[str]:
-        for folder in self.out.walk(avoid=self.source.whole):
+        for folder in self.out.walk(avoid=self.source.whole if self.has_sources else None):
             names = (folder.prefix + name for name in folder.files if not name.startswith("."))
             yield from (name for name in names if name not in (HEADER, SNAPSHOT))
 
@@ -123,7 +128,7 @@ class PairedCorpus:
 
     def find_source(self, name: str) -> Source | None:
         with self._reading:
-            return self._sources.find(name)
+            return self._sources.find(name) if self.has_sources else None
 
     def find_output(self, name: str) -> Source | None:
         """Return the file of an output, which with `--keep-archives` is a member of a tar."""
@@ -152,3 +157,8 @@ class PairedCorpus:
             with self._reading if output.archive else nullcontext():
                 path = stack.enter_context(self._outputs.local(output))
             yield path
+
+    def fetch_output(self, name: str) -> AbstractContextManager[str]:
+        if (file := self.find_output(name)) is None:
+            raise VideoError("missing", "the output is missing")
+        return self.local_output(file)

@@ -95,7 +95,7 @@ def _decode(
                 whole = reference_readers.as_shown(frame, display_matrix(frame))
                 fitted = as_framed(whole, frame_format, recipe, (picture.width, picture.height))
                 if any(plan.frames[k] == number for k in embedded):
-                    kept[number] = fitted if recipe.shape else at_kept_size(whole)
+                    kept[number] = at_kept_size(whole)
                 lumas[number] = metrics.luma(fitted, frame_format.matrix)
                 aside += time.process_time()
             yield number, frame

@@ -24,8 +24,8 @@ from vidprep.sources.sampling import random_sample
 from vidprep.sources.source import Source
 from vidprep.text import escape_if_needed
 from vidprep.tuning.decoded_sample import DecodedSample, Encoding, decode_sample, encode
-from vidprep.verification.embed import Embedder
 from vidprep.verification.fidelity.metrics import Plane
+from vidprep.verification.model import Model
 from vidprep.workers.child import Child
 from vidprep.workers.pool import Pool
 
@@ -87,7 +87,7 @@ class TrialRunner:
         reader: str,
         sampler: Sampler,
         seed: int,
-        embedder: Embedder | None = None,
+        embedder: Model | None = None,
     ) -> None:
         self.embedder = embedder
         self._source_vectors: dict[Clip, Plane] = {}
@@ -146,9 +146,13 @@ class TrialRunner:
         assert self.embedder
         for clip, encoding in zip(clips, self.encode(recipe, clips), strict=True):
             if clip not in self._source_vectors:
-                self._source_vectors[clip] = self.embedder.vectors(clip.decoded.source_frames())
+                self._source_vectors[clip] = self.embedder.frame_embeddings(
+                    clip.decoded.source_frames()
+                )
             if (recipe, clip) not in self._cosines:
-                ours = self.embedder.vectors(list(read_video(encoding.path, clip.decoded.embedded)))
+                ours = self.embedder.frame_embeddings(
+                    list(read_video(encoding.path, clip.decoded.embedded))
+                )
                 self._cosines[recipe, clip] = (ours * self._source_vectors[clip]).sum(1).tolist()
         return [self._cosines[recipe, clip] for clip in clips]
 

@@ -22,7 +22,7 @@ from vidprep.storage.locations import Location, open_store
 from vidprep.text import counted, parse_bytes
 from vidprep.tuning.search import Candidate, Limits, Predicted, Search
 from vidprep.tuning.trials import CorpusSample, TrialRunner
-from vidprep.verification.embed import Embedder, Model, choose_model
+from vidprep.verification.model import Model, choose_model
 from vidprep.verification.verify import check_min_psnr
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
@@ -138,7 +138,11 @@ def tune(
         fetcher = stack.enter_context(Fetcher(open_source(src)))
         videos = VideoList(listing, videos_in(fetcher.root)) if listing else None
         corpus = CorpusSample(fetcher, sample, seed, videos)
-        embedder = Embedder(stack.enter_context(closing(Model(model)))) if model else None
+        embedder = stack.enter_context(closing(Model(model))) if model else None
+        if embedder:
+            if embedder.about.frames:
+                raise UsageError(f"{model} is a video model, which only verify takes")
+            embedder.try_out()
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vidprep-tune-"))
         pool = stack.enter_context(Pool(jobs or usable_cores(), "vidprep.tuning.decoded_sample"))
         runner = TrialRunner(pool, folder, reader, picker, seed, embedder)

@@ -1,129 +1,230 @@
-"""The measurement of what an image model notices of the compression, in a child process."""
+"""The embedding of each item from its output and from its source, as a loader would sample them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+import random
+from bisect import bisect_left
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import groupby
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec import Meta
 
-from vidprep import extras
-from vidprep.errors import UsageError, VideoError
-from vidprep.settings import checked, option
+from vidprep.corpus.frame_times import source_frames
+from vidprep.corpus.pairing import PairedCorpus, VideoPair
+from vidprep.errors import UsageError, VideoError, cause
+from vidprep.media.decode import true_timeline
+from vidprep.media.description import by_operation
+from vidprep.media.plan import frames_of_span
+from vidprep.media.probe import probe
+from vidprep.media.timeline import Timeline
+from vidprep.profiles import load_recipe
+from vidprep.readers.cropping import Cropping
+from vidprep.readers.frame_reader import read_video
+from vidprep.readers.samplers import SPACINGS, Sampler
+from vidprep.settings import option
+from vidprep.text import escape_if_needed
 from vidprep.verification import networks
-from vidprep.verification.fidelity.case import KeptFrame
+from vidprep.verification.fidelity.framing import kept_size
 from vidprep.verification.fidelity.metrics import Pixels, Plane
+from vidprep.verification.inspection import STALL_SECONDS, VideoCheck
+from vidprep.verification.items import Item, Items
+from vidprep.verification.model import Model
 from vidprep.workers.child import Child
-from vidprep.workers.limits import usable_cores
 
-DEFAULT_MODEL = "openai/clip-vit-base-patch32"
-_LOAD_SECONDS = 1800
+MAX_FRAMES = 256
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, kw_only=True)
-class EmbedResult:
-    """Cosine similarities between an image model's embeddings of outputs and their sources."""
+class Sides(NamedTuple, Generic[T]):
+    """One value for each of the four ways in which an item is given to a model."""
 
-    model: str
-    clips: int
-    frame_cosine: float
-    worst_frame_cosine: float
-    clip_cosine: float
-    worst_clip_cosine: float
-    retrieval: float
-    """The share of the checked outputs whose nearest source, by embedding, is their own."""
-    yardstick: float
-    """The mean cosine between embeddings of consecutive source frames, as a baseline."""
-    min_cosine: float | None = None
-
-    @property
-    def ok(self) -> bool:
-        return self.min_cosine is None or self.frame_cosine >= self.min_cosine
+    source: T
+    later: T
+    """The source, one frame later. It is the yardstick for a difference that does not matter."""
+    moments: T
+    """The source, at the moments that a loader gets from the output."""
+    output: T
 
 
-def choose_model(embed: str | bool | None, min_cosine: float | None) -> str | None:
-    """Validate both settings, and return the model's name (the default for True) or None."""
-    embed = checked("embed", embed or None, str | bool | None, "a model's name or folder, or True")
-    checked("min_cosine", min_cosine, Annotated[float, Meta(gt=0, lt=1)] | None, "between 0 and 1")
-    if min_cosine is not None and not embed:
-        raise UsageError(
-            f"{option('min_cosine')} needs a model to measure with: add {option('embed')}"
-        )
-    return DEFAULT_MODEL if embed is True else embed or None
+class Embedded(NamedTuple):
+    """What is kept of a model's answers for an item. The first three have a row for each side."""
+
+    item: Item
+    vectors: Plane
+    top1: Plane
+    similarities: Plane
+    """The similarity to each caption of all items."""
+    frame_cosines: Sequence[float]
+    """For an image model, each output frame's cosine with the same frame of the source."""
+    next_frame_cosines: Sequence[float]
 
 
-class Model:
-    """A model of transformers, which runs in a child process."""
+def _timeline(path: str) -> Timeline:
+    return true_timeline(probe(path))
 
-    def __init__(self, name: str) -> None:
-        for module in ("torch", "transformers", "PIL"):
-            extras.require(module, extra="embed", purpose=option("embed"))
-        self.name, self._child = name, Child(threads=usable_cores())
-        self.about = self.first_call(networks.describe)
 
-    def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call any function in the model's process."""
-        return self._child.call(function, *arguments, timeout=_LOAD_SECONDS)
+def _decode(path: str, numbers: list[int]) -> Pixels:
+    return read_video(path, numbers, Cropping(kept_size(*probe(path).shown_size)))
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call a function of `networks` with the model's name and these arguments."""
-        return self.run(function, self.name, *arguments)
 
-    def first_call(self, function: Callable[..., T], *arguments: Any, doing: str = "load") -> T:
-        """Make a call that tries the model out, and raise UsageError if it fails."""
-        try:
-            return self.call(function, *arguments)
-        except VideoError as error:
-            self.close()
-            lines = error.message.partition(": ")[2].strip().splitlines()
-            reason = lines[0] if lines else error.message
-            raise UsageError(f"cannot {doing} the model {self.name!r}: {reason}") from None
+def _frame_cosines(one: networks.Answer, other: networks.Answer) -> list[float]:
+    if one.frames is None or other.frames is None:
+        return []
+    return [*map(float, (one.frames * other.frames).sum(axis=1))]
 
-    def close(self) -> None:
-        self._child.close()
+
+def _frames_in_source(item: Item, timeline: Timeline) -> range:
+    """Return the source frames of an item's segment, or else of all that its outputs cover."""
+    start, end = max(0, item.start), min(item.end, float(timeline.duration))
+    steps = [by_operation(pair.record.transforms) for pair in item.pairs if pair.record]
+    if trims := [each["trim"] for each in steps if "trim" in each]:
+        start, end = max(start, trims[0]["start"]), min(end, trims[-1]["end"])
+    return frames_of_span(timeline, Fraction(start), Fraction(end))
 
 
 class Embedder:
-    """An image model, which embeds pairs of frames and keeps their cosines."""
+    """A model that is given each item's four sides, and the embeddings that it has made so far."""
 
-    def __init__(self, model: Model) -> None:
-        if model.about.frames:
-            raise UsageError(f"{model.name} is a video model, which only verify takes")
-        self._model = model
-        self._frames: list[float] = []
-        self._yardsticks: list[float] = []
-        self._clips: list[Plane] = []
-        model.first_call(networks.embed_frames, [np.zeros((32, 32, 3), np.uint8)])
+    def __init__(
+        self,
+        model: Model,
+        corpus: PairedCorpus,
+        items: Items,
+        labels: tuple[str, ...],
+        sampler: Sampler,
+        seed: int,
+    ) -> None:
+        self.model, self.sampler, self.classes = model, sampler, model.about.classes or labels
+        self._corpus, self._items, self._seed = corpus, items, seed
+        self._texts = labels + items.captions
+        if labels and not (model.about.frames and model.about.takes_text):
+            raise UsageError(
+                f"{option('labels')} is for a video model such as X-CLIP, not {model.name}"
+            )
+        if items.captions and not model.about.takes_text:
+            raise UsageError(
+                f"{option('captions')} needs a model with a text side, such as CLIP, SigLIP or "
+                f"X-CLIP, and {model.name} has none"
+            )
+        if sampler.reads_throughout or sampler.amount > max(model.about.frames or 0, MAX_FRAMES):
+            raise UsageError(
+                f"a model takes a fixed number of frames, up to {MAX_FRAMES}, "
+                f"as with {option('sampler', f'uniform:{model.about.frames or 12}')}"
+            )
+        model.try_out(self._texts, int(sampler.amount))
+        self._embedded: list[Embedded] = []
+        self.left_out: list[str] = []
 
-    def vectors(self, frames: list[Pixels]) -> Plane:
-        """Return the embedding of each frame as a unit vector, one to a row."""
-        return self._model.call(networks.embed_frames, frames)
+    def embedded(self) -> list[Embedded]:
+        """Return the results in an order that does not depend on the workers' speed."""
+        return sorted(self._embedded, key=lambda each: each.item.key)
 
-    def add(self, frames: list[KeptFrame]) -> None:
-        ours = self.vectors([frame.output for frame in frames])
-        theirs = self.vectors([frame.source for frame in frames])
-        following = self.vectors([frame.next_in_source for frame in frames])
-        self._frames += (ours * theirs).sum(axis=1).tolist()
-        self._yardsticks += (theirs * following).sum(axis=1).tolist()
-        self._clips.append(networks.unit(np.stack([ours.mean(axis=0), theirs.mean(axis=0)])))
+    def add(
+        self, child: Child, source: str | None, pairs: list[VideoPair], checks: list[VideoCheck]
+    ) -> None:
+        """Embed one source's items. Each worker decodes in its `child`, and waits for the model."""
+        timeline = None
+        offsets = {check.output: (check.offset_ms or 0) / 1000 for check in checks}
+        for item in self._items.of(pairs):
+            name = escape_if_needed(item.pairs[0].output)
+            try:
+                if source is None:
+                    raise VideoError("missing", "the source is gone, changed or unreadable")
+                timeline = timeline or child.call(_timeline, source, timeout=STALL_SECONDS)
+                self._embedded.append(self._embed(child, item, source, timeline, offsets[name]))
+            except (VideoError, OSError) as error:
+                self.left_out.append(f"{name}: {cause(error)}")
 
-    def result(self, min_cosine: float | None) -> EmbedResult | None:
-        if not self._clips:
-            return None
-        ours, theirs = np.stack(self._clips, axis=1)
-        own = (ours * theirs).sum(axis=1)
-        hits = [
-            (theirs @ clip).max() <= cosine + 1e-6 for clip, cosine in zip(ours, own, strict=True)
+    def _sample(self, frames: Sequence[T], item: Item) -> list[T]:
+        """Pick frames as the sampler does, with the same chance for an output and its source."""
+        sampler, total, count = self.sampler, len(frames), int(self.sampler.amount)
+        if sampler.kind == "clip":
+            start = max(0, total - 1 - (count - 1) * sampler.stride) // 2
+            picks = [min(start + k * sampler.stride, total - 1) for k in range(count)]
+        elif sampler.kind == "random":
+            chance = random.Random(f"{self._seed} {item.key}")
+            picks = [int((k + chance.random()) * total / count) for k in range(count)]
+        else:
+            picks = sampler.pick(range(total), 1, "").after
+        return [frames[number] for number in picks]
+
+    def _shown(
+        self, child: Child, pair: VideoPair, source: Timeline, early: float
+    ) -> Sequence[int]:
+        """Return the source frame that each output frame shows. Another tool's may run `early`."""
+        if pair.record:
+            return source_frames(pair.record)
+        with self._corpus.fetch_output(pair.output) as path:
+            stated = child.call(_timeline, path, timeout=STALL_SECONDS)
+        moments = (tick * stated.time_base + Fraction(early) for tick in stated.ticks)
+        return [max(0, source.number_at(moment)) for moment in moments]
+
+    def _ask(self, frames: Sequence[Pixels], clips: list[list[int]]) -> list[networks.Answer]:
+        distinct = [*map(list, dict.fromkeys(map(tuple, clips)))]
+        answers = self.model.run(networks.ask, self.model.network, self._texts, frames, distinct)
+        return [answers[distinct.index(clip)] for clip in clips]
+
+    def _embed(
+        self, child: Child, item: Item, source: str, timeline: Timeline, early: float
+    ) -> Embedded:
+        is_image_model, within = not self.model.about.frames, _frames_in_source(item, timeline)
+        # An image model's cosines are of frames with the same timestamps, so a shift lowers them.
+        early = 0 if is_image_model else early
+        frames = [
+            (shown, at, number)
+            for at, pair in enumerate(item.pairs)
+            for number, shown in enumerate(self._shown(child, pair, timeline, early))
         ]
-        return EmbedResult(
-            model=self._model.name,
-            clips=len(own),
-            frame_cosine=round(float(np.mean(self._frames)), 4),
-            worst_frame_cosine=round(min(self._frames), 4),
-            clip_cosine=round(float(own.mean()), 4),
-            worst_clip_cosine=round(float(own.min()), 4),
-            retrieval=round(float(np.mean(hits)), 4),
-            yardstick=round(float(np.mean(self._yardsticks)), 4),
-            min_cosine=min_cosine,
+        if item.is_segment:
+            if item.start >= timeline.duration:
+                raise VideoError("missing", "its segment starts after the source's end")
+            first, stop = (bisect_left(frames, (edge,)) for edge in (within.start, within.stop))
+            frames = frames[first:stop] or [frames[max(0, first - 1)]]
+        taken = self._sample(frames, item)
+        distinct, pixels = sorted(set(taken)), list[Pixels]()
+        for at, group in groupby(distinct, lambda frame: frame[1]):
+            with self._corpus.fetch_output(item.pairs[at].output) as path:
+                numbers = [number for *_, number in group]
+                pixels += [*child.call(_decode, path, numbers, timeout=STALL_SECONDS)]
+        (output,) = self._ask(pixels, [[*map(distinct.index, taken)]])
+
+        moments = [shown for shown, *_ in taken]
+        # With no task, only frames of the same moments are compared, which spares a side.
+        due = moments if is_image_model and not self._items.has_task else self._sample(within, item)
+        clips = due, [min(number + 1, len(timeline.ticks) - 1) for number in due], moments
+        numbers = sorted({number for clip in clips for number in clip})
+        decoded = child.call(_decode, source, numbers, timeout=STALL_SECONDS)
+        own, later, moved = self._ask([*decoded], [[*map(numbers.index, clip)] for clip in clips])
+        sides = Sides(own, later, moved, output)
+        scores, classes = np.stack([side.scores for side in sides]), len(self.classes)
+        return Embedded(
+            item,
+            np.stack([side.embedding for side in sides]),
+            scores[:, :classes].argmax(axis=1) if classes else np.zeros(len(sides), int),
+            scores[:, classes:].copy(),
+            _frame_cosines(sides.output, sides.moments),
+            _frame_cosines(sides.source, sides.later),
         )
+
+    def remedy(self, *, is_due_to_moments: bool) -> str:
+        """Name a setting that would lessen a loss, as a clause."""
+        recipe = self._corpus.layout.recipe if self._corpus.layout else None
+        if not is_due_to_moments:
+            fine = load_recipe("faithful")
+            if recipe and (recipe.vf or recipe.shape):
+                return f"try compressing without {option('vf' if recipe.vf else 'shape')}"
+            if not recipe or recipe.codec != "h264":
+                return f"try {option('profile', 'faithful')}"
+            if recipe.crf > fine.crf:
+                return f"try {option('crf', fine.crf)}, as the profile faithful has"
+            return f"try {option('size', 'source')}"
+        if (spacing := SPACINGS.get(self.sampler.kind)) is None:
+            return f"to keep every frame, compress with {option('profile', 'action')}"
+        settings = option("num_frames", count := int(self.sampler.amount))
+        if spacing != "middles" or (recipe and recipe.spacing not in ("rate", spacing)):
+            settings += f" and {option('spacing', spacing)}"
+        if recipe and recipe.num_frames == count:
+            (stored,) = (kind for kind in SPACINGS if SPACINGS[kind] == recipe.spacing)
+            given = option("sampler", f"{stored}:{count}")
+            settings += f", or if your loader takes the stored ones, give {given}"
+        return f"to store the very frames, compress with {settings}"

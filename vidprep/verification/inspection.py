@@ -2,7 +2,7 @@
 
 import shutil
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
@@ -29,7 +29,7 @@ from vidprep.workers.child import Child
 DEFAULT_FRAMES = 8
 SOURCE_GONE = "the source is gone, so frames were not compared"
 _DECORD_SECONDS = 45
-_STALL_SECONDS = 120
+STALL_SECONDS = 120
 _OUTPUTS_AT_ONCE = 32
 
 
@@ -50,6 +50,10 @@ class VideoCheck:
     notes: list[str] = field(default_factory=list)
 
 
+AfterChecks = Callable[[Child, str | None, list[VideoPair], list[VideoCheck]], None]
+"""Further work on a source's outputs. It gets the source's local path, if that can be used."""
+
+
 def new_check(pair: VideoPair, *problems: str) -> VideoCheck:
     span = pair.record.span if pair.record else None
     names = escape_if_needed(pair.source), escape_if_needed(pair.output)
@@ -68,16 +72,17 @@ class Inspector:
         min_psnr: float | None,
         seed: int,
         *,
-        keep_frames: bool,
+        keep_frames: bool = False,
         reader: str | None = None,
+        then: AfterChecks | None = None,
     ) -> None:
         self._corpus, self._frames, self._min_psnr = corpus, frames, min_psnr
-        self._seed, self._keep_frames = seed, keep_frames
+        self._seed, self._keep_frames, self._then = seed, keep_frames, then
         self._layout = corpus.layout
         self._recipe = corpus.layout.recipe if corpus.layout else None
         # decord clashes with torch in one process, so it is left out beside any other reader.
         self.reader = check_reader(reader) if reader else default_reader()
-        if self._recipe and self._recipe.vf and not shutil.which("ffmpeg"):
+        if corpus.has_sources and self._recipe and self._recipe.vf and not shutil.which("ffmpeg"):
             raise UsageError(
                 "the recipe has vf filters, so verify needs ffmpeg on PATH to apply them"
             )
@@ -108,10 +113,11 @@ class Inspector:
                             check.problems.append("the output has changed: its hash differs")
                 arguments = path, self._frames, str(self._seed), self.reader == "decord"
                 sampled = child.call(compare.sample_output, *arguments, timeout=_DECORD_SECONDS)
-                if self.reader != "decord":
+                # The comparison with the source checks decord's seeks.
+                if self.reader != "decord" or not self._corpus.has_sources:
                     self._check_seeks(child, path, sampled, check)
                 if pair.record and self._recipe and self._recipe.keep_audio:
-                    excerpts = child.call(sample_sound, path, pair.record, timeout=_STALL_SECONDS)
+                    excerpts = child.call(sample_sound, path, pair.record, timeout=STALL_SECONDS)
         except (VideoError, OSError) as error:
             why = short_message(error) if isinstance(error, VideoError) else error.strerror
             check.problems.append(f"{self.reader} cannot read the output: {why}")
@@ -145,7 +151,7 @@ class Inspector:
         # Backwards, so that the reader cannot simply read on from one frame to the next.
         indices = sorted(sampled.frames, reverse=True)
         problems, notes = child.call(
-            describe_seeks, path, self.reader, indices, timeout=_STALL_SECONDS
+            describe_seeks, path, self.reader, indices, timeout=STALL_SECONDS
         )
         check.problems += problems
         check.notes += notes
@@ -165,7 +171,7 @@ class Inspector:
                 decord_trouble = f"decord {how} the source ({short_message(error)})"
         if by_decord and not any(result.problems for result in by_decord):
             return by_decord
-        results = child.call(compare.compare_with_pyav, path, cases, timeout=_STALL_SECONDS)
+        results = child.call(compare.compare_with_pyav, path, cases, timeout=STALL_SECONDS)
         for at, result in enumerate(results):
             is_cleared = by_decord and by_decord[at].problems and not result.problems
             is_misread = is_cleared and not result.needed_second_look
@@ -187,7 +193,7 @@ class Inspector:
             for at, case in readable.items():
                 if case.sound is not None:
                     arguments = path, case.record, case.sound
-                    problem = child.call(sound_problem, *arguments, timeout=_STALL_SECONDS)
+                    problem = child.call(sound_problem, *arguments, timeout=STALL_SECONDS)
                     checks[at].problems += filter(None, [problem])
         except VideoError as error:
             for at in readable:
@@ -207,7 +213,7 @@ class Inspector:
         source, pairs = group
         record, problem, note = pairs[0].record, None, None
         if source is None:
-            note = SOURCE_GONE
+            note = SOURCE_GONE if self._corpus.has_sources else None
         elif (
             record
             and compare_versions(recorded_version(record), found_version(source)) == "changed"
@@ -224,6 +230,8 @@ class Inspector:
             remaining = iter(pairs)
             while batch := list(islice(remaining, _OUTPUTS_AT_ONCE)):
                 results += self._batch(child, path, batch)
+            if self._then:
+                self._then(child, path, pairs, [check for check, _ in results])
         for check, _ in results:
             check.problems += filter(None, [problem])
             check.notes += filter(None, [note])

@@ -1,15 +1,16 @@
 """`verify`, which checks that a corpus's frames are still equivalent to its source's."""
 
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from vidprep.corpus.pairing import PairedCorpus, VideoPair
 from vidprep.errors import UsageError
+from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.manifest import result_cache
 from vidprep.manifest.index import open_index
 from vidprep.progress import Progress
@@ -21,7 +22,16 @@ from vidprep.sources.sampling import random_sample
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
-from vidprep.verification.embed import Embedder, EmbedResult, Model, choose_model
+from vidprep.verification.accuracy import (
+    ProbeResult,
+    RetrievalResult,
+    TaskResult,
+    check_task,
+    measure_probe,
+    measure_retrieval,
+)
+from vidprep.verification.cosines import EmbedResult, ModelResult, compare_answers, compare_frames
+from vidprep.verification.embed import MAX_FRAMES, Embedder
 from vidprep.verification.fidelity.picture_faults import DEFAULT_MIN_PSNR
 from vidprep.verification.inspection import (
     DEFAULT_FRAMES,
@@ -30,7 +40,8 @@ from vidprep.verification.inspection import (
     VideoCheck,
     new_check,
 )
-from vidprep.verification.video_model import ModelResult, VideoJudge, read_labels
+from vidprep.verification.items import FOLDER, Items
+from vidprep.verification.model import Model, choose_model, read_labels
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
@@ -56,12 +67,24 @@ class VerifyResult:
     """Videos in OUT that the manifest does not know. Any of them fails the check."""
     unpaired: list[str]
     """Without a manifest, the sources with no output and the outputs with no source."""
-    embed: EmbedResult | None
+    embed: EmbedResult | None = None
     """What an image model notices."""
     model: ModelResult | None = None
     """What a video model notices."""
     min_psnr: float | None = DEFAULT_MIN_PSNR
     """The floor for each output's mean PSNR. None if tone-mapped outputs were exempt from it."""
+    retrieval: RetrievalResult | None = None
+    probe: ProbeResult | None = None
+    outputs_only: bool = False
+
+    def tasks(self) -> dict[str, TaskResult]:
+        """Return the results in the user's own metrics, by their headings."""
+        found: dict[str, TaskResult] = {}
+        if task := self.retrieval:
+            found[f"Retrieval with {task.queries:,} captions of {task.videos:,} videos"] = task
+        if probe := self.probe:
+            found[f"A linear probe on {probe.queries:,} items of {probe.videos:,} videos"] = probe
+        return found
 
 
 def worst_first(check: VideoCheck) -> tuple[bool, float]:
@@ -85,11 +108,28 @@ def verify(
     min_cosine: float | None = None,
     labels: Location | None = None,
     sampler: str | None = None,
+    captions: str | None = None,
+    probe: str | None = None,
+    device: str | None = None,
+    outputs_only: bool = False,
     seed: int = 0,
     jobs: int | None = None,
     progress: Callable[[Progress], None] | None = None,
+    list: Listed | None = None,
+    column: Column | None = None,
+    start_column: StartColumn | None = None,
+    end_column: Column | None = None,
+    segments_column: Column | None = None,
+    time_unit: str | None = None,
+    frame_rate: float | str | Sequence[float] | None = None,
+    one_based: bool = False,
+    strip_prefix: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
 ) -> VerifyResult:
     """Compare sampled frames of each output with its source's frames at the same moments.
+
+    With a `list`, only its videos are checked. It and the arguments after it are those of `Clips`.
 
     Args:
         out: The compressed corpus. The default is the one in the current folder.
@@ -102,12 +142,17 @@ def verify(
         embed: An image or video model with which to compare too, or True for the default one.
         min_cosine: With `embed`, the lowest mean cosine that the frames, or the clips, may have.
         labels: For a zero-shot video model, a file with a class name on each line.
-        sampler: For a video model, the frames that its loader takes, as for `bench`. The default
-            is "uniform" with the model's own count.
+        sampler: The frames that the model's loader takes, as for `bench`. The default is
+            "uniform", with a video model's own count or else with `frames`.
+        captions: The list's field of captions, with which text-to-video recall is measured.
+        probe: The list's field of labels, or "folder", on which a linear classifier is trained.
+        device: The torch device for the model. The default is a GPU if torch has one.
+        outputs_only: Whether to check only hashes, counts and seeks, which need no source.
         seed: It fixes which outputs and frames are sampled.
         jobs: The number of workers. The default is the cores that this process may use.
         progress: A function that is called now and then with a Progress.
     """
+    listing = listing_from(locals())
     at_least(1, sample=sample, frames=frames, jobs=jobs)
     check_min_psnr(min_psnr)
     check_seed(seed)
@@ -115,51 +160,44 @@ def verify(
     check_callback("progress", progress)
     name = choose_model(embed, min_cosine)
     labels = checked("labels", labels, str | None, "a file")
+    _check_mixture(locals())
     classes = () if labels is None else read_labels(str(labels))
     picker = None if sampler is None else parse_sampler(sampler)
     with ExitStack() as stack:
-        corpus = stack.enter_context(PairedCorpus(out, source))
+        corpus = stack.enter_context(PairedCorpus(out, source, has_sources=not outputs_only))
         state = result_cache.manifest_state(corpus.out)
         known = {pair.output for pair in corpus.pairs()}
         if not known:
-            raise UsageError(f"{corpus.out} holds no output that pairs with {corpus.source.whole}")
-        model = stack.enter_context(closing(Model(name))) if name else None
-        judge = VideoJudge(model, classes, picker, seed) if model and model.about.frames else None
-        if (classes or picker) and not judge:
-            raise UsageError(
-                f"{option('labels' if classes else 'sampler')} is for a video model, "
-                f"as in {option('embed', 'microsoft/xclip-base-patch32')}"
-            )
-        embedder = Embedder(model) if model and not judge else None
-        inspector = Inspector(
-            corpus, frames, min_psnr, seed, keep_frames=bool(embedder), reader=reader
-        )
-        chosen = random_sample(corpus.pairs(), sample, seed) if sample else []
+            pairing = f" that pairs with {corpus.source.whole}" * corpus.has_sources
+            raise UsageError(f"{corpus.out} holds no output{pairing}")
+        items = Items(corpus, listing, captions, probe, sample, seed)
+        check_task(items.chosen, captions, probe)
+        chosen = items.pairs() or (random_sample(corpus.pairs(), sample, seed) if sample else [])
         chosen.sort(key=lambda pair: pair.source)
         total = len(chosen or known)
         pool = stack.enter_context(
             Pool(min(jobs or usable_cores(), total), "vidprep.verification.fidelity.compare")
         )
+        embedder = None
+        if name:
+            model = stack.enter_context(closing(Model(name, device)))
+            own = parse_sampler(f"uniform:{model.about.frames or min(frames, MAX_FRAMES)}")
+            embedder = Embedder(model, corpus, items, classes, picker or own, seed)
+        then = embedder.add if embedder else None
+        inspector = Inspector(corpus, frames, min_psnr, seed, reader=reader, then=then)
         pool.start()
         load_reader(pool.children[0].call, inspector.reader)
-        checks: list[VideoCheck] = []
-        failed = 0
+        checks, failed = [], 0
         for results in pool.map(inspector.inspect, corpus.with_sources(chosen or corpus.pairs())):
-            for check, pictures in results:
-                checks.append(check)
-                failed += not check.ok
-                if embedder and pictures:
-                    embedder.add(pictures)
+            checks += [check for check, _ in results]
+            failed += sum(not check.ok for check, _ in results)
             if progress:
                 progress(Progress(len(checks), total, failed, 0, searching=False))
         if all(SOURCE_GONE in check.notes for check in checks):
             raise UsageError(
-                f"none of the sources is in {corpus.source.whole}; give {option('source')}"
+                f"none of the sources is in {corpus.source.whole}; give {option('source')}, "
+                f"or {option('outputs_only', True)}"
             )
-        answered = None
-        if judge:
-            _ask(judge, corpus, chosen or corpus.pairs(), checks, progress)
-            answered = judge.result(corpus.layout.recipe if corpus.layout else None, min_cosine)
         stray = []
         if corpus.header:
             present = set(corpus.output_files())
@@ -172,30 +210,44 @@ def verify(
             checks += [new_check(p, why) for p in unseen if (why := inspector.file_problem(p))]
         if corpus.layout and corpus.layout.keeps_tars:
             checks += _changed_archives(corpus, checks)
-        embedded = embedder.result(min_cosine) if embedder else None
-        result = _summarise(checks, stray, corpus, inspector.reader, embedded, answered)
+        result = _summarise(checks, stray, corpus, inspector.reader)
+        if embedder and (embedded := [each.item for each in embedder.embedded()]):
+            result = _with_cosines(result, embedder, min_cosine)
+            check_task(embedded, captions, probe)
+            retrieval = measure_retrieval(embedder, items.captions, seed) if captions else None
+            trained = measure_probe(embedder, seed) if probe else None
+            result = replace(result, retrieval=retrieval, probe=trained)
+        elif embedder and result.ok:
+            raise UsageError(f"no video could be given to {name}; {embedder.left_out[0]}")
         if min_psnr is not None or (corpus.header and corpus.header.recipe.get("tonemap")):
             result = replace(result, min_psnr=min_psnr)
-        if corpus.header:
+        if corpus.header and not outputs_only:
             result_cache.save(corpus.out, "verify", state, _abridged(result, seed))
         return result
 
 
-def _ask(
-    judge: VideoJudge,
-    corpus: PairedCorpus,
-    pairs: Iterable[VideoPair],
-    checks: list[VideoCheck],
-    progress: Callable[[Progress], None] | None,
-) -> None:
-    """Give the checked outputs to a video model, which has the cores to itself by now."""
-    offsets = {check.output: (check.offset_ms or 0) / 1000 for check in checks}
-    done = 0
-    for group in corpus.with_sources(pairs):
-        judge.add(corpus, group, offsets)
-        done += len(group[1])
-        if progress:
-            progress(Progress(done, len(checks), 0, 0, searching=False))
+def _check_mixture(given: dict[str, Any]) -> None:
+    """Raise UsageError for keywords of `verify` that need, or rule out, another."""
+    for name in ("captions", "probe", "device"):
+        checked(name, given[name], Annotated[str, Meta(min_length=1)] | None, "a name")
+    for name in ("captions", "probe", "device", "labels", "sampler"):
+        if given[name] is not None and not given["embed"]:
+            example = option("embed", "microsoft/xclip-base-patch32")
+            raise UsageError(f"{option(name)} needs a model, as in {example}")
+    if given["list"] is None and (given["captions"] or given["probe"] not in (None, FOLDER)):
+        name = "captions" if given["captions"] else "probe"
+        raise UsageError(f"{option(name)} names a field of a list: add {option('list')}")
+    if checked("outputs_only", given["outputs_only"], bool, "True or False"):
+        for name in filter(given.get, ("source", "embed", "min_psnr")):
+            raise UsageError(f"{option(name)} needs the sources: drop {option('outputs_only')}")
+
+
+def _with_cosines(result: VerifyResult, embedder: Embedder, floor: float | None) -> VerifyResult:
+    if embedder.model.about.frames:
+        answers = compare_answers(embedder, floor)
+        return replace(result, model=answers, ok=result.ok and answers.ok)
+    frames = compare_frames(embedder, floor)
+    return replace(result, embed=frames, ok=result.ok and frames.ok)
 
 
 def _changed_archives(corpus: PairedCorpus, checks: list[VideoCheck]) -> list[VideoCheck]:
@@ -211,20 +263,14 @@ def _changed_archives(corpus: PairedCorpus, checks: list[VideoCheck]) -> list[Vi
 
 
 def _summarise(
-    checks: list[VideoCheck],
-    stray: list[str],
-    corpus: PairedCorpus,
-    reader: str,
-    embed: EmbedResult | None,
-    model: ModelResult | None,
+    checks: list[VideoCheck], stray: list[str], corpus: PairedCorpus, reader: str
 ) -> VerifyResult:
     def values(name: str) -> list[float]:
         return [value for check in checks if (value := getattr(check, name)) is not None]
 
     failed = sum(not check.ok for check in checks)
-    is_near = all(each.ok for each in (embed, model) if each)
     return VerifyResult(
-        ok=not failed and not stray and bool(values("psnr")) and is_near,
+        ok=not failed and not stray and (bool(values("psnr")) or not corpus.has_sources),
         checked=len(checks),
         failed=failed,
         reader=reader,
@@ -236,8 +282,7 @@ def _summarise(
         videos=checks,
         stray=stray,
         unpaired=[escape_if_needed(name) for name in corpus.unpaired],
-        embed=embed,
-        model=model,
+        outputs_only=not corpus.has_sources,
     )
 
 
@@ -248,4 +293,5 @@ def _abridged(result: VerifyResult, seed: int) -> VerifyResult:
     model = result.model and replace(
         result.model, changed=result.model.changed[:20], left_out=result.model.left_out[:20]
     )
-    return replace(result, videos=videos, stray=result.stray[:20], model=model)
+    embed = result.embed and replace(result.embed, left_out=result.embed.left_out[:20])
+    return replace(result, videos=videos, stray=result.stray[:20], model=model, embed=embed)

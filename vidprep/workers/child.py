@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Pipe
 from typing import Any, Self, TypeVar
@@ -70,14 +70,14 @@ class Child:
     def __init__(
         self,
         *modules: str,
-        threads: int = 1,
+        environment: Mapping[str, str] | None = None,
         memory: MemoryBudget | None = None,
         cores: threading.Semaphore | None = None,
     ) -> None:
         self._cores, self._has_core = cores, False
         self._modules = modules
         self._memory, self._reserved = memory, 0
-        self._environment = dict.fromkeys(SINGLE_THREADED, str(threads))
+        self._environment = {**SINGLE_THREADED, **(environment or {})}
         self._environment["PYTHONUTF8"] = str(sys.flags.utf8_mode)  # To spell paths as we do.
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()

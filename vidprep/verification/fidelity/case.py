@@ -41,11 +41,10 @@ class OutputUnderTest:
 
 @dataclass(frozen=True)
 class KeptFrame:
-    """An output frame and its source frames, kept for the report or for an image model."""
+    """An output frame and its source frame, kept for the report."""
 
     output: Pixels
     source: Pixels
-    next_in_source: Pixels
     psnr: float
 
 

@@ -101,7 +101,7 @@ class Comparison:
             self._measure(k, index, fitted)
             if index == self._expected[k] and self._is_misshapen and not self._case.recipe:
                 self._try_crops(pixels, k)
-            if self._case.keep_frames and index - self._expected[k] in (0, 1):
+            if self._case.keep_frames and index == self._expected[k]:
                 self._originals[index] = framing.at_kept_size(pixels)
 
     def turns_out_cropped(self) -> bool:
@@ -211,12 +211,7 @@ class Comparison:
             result.notes.append("it is tone-mapped, so its colours were not compared")
         if case.keep_frames:
             result.frames = [
-                KeptFrame(
-                    case.sampled.frames[k],
-                    self._originals[due],
-                    self._originals.get(due + 1, self._originals[due]),
-                    psnr,
-                )
+                KeptFrame(case.sampled.frames[k], self._originals[due], psnr)
                 for (k, due), psnr in zip(self._expected.items(), psnrs, strict=True)
             ]
         return result

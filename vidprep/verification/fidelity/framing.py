@@ -109,8 +109,11 @@ def in_first_shape(pixels: Pixels, first: FrameFormat) -> Pixels:
     return _on_black(resize(pixels, columns, rows), (first.width, first.height), left, top)
 
 
-def at_kept_size(pixels: Pixels) -> Pixels:
-    """Shrink a frame to a short side of at most 720 pixels, for a report or an image model."""
-    height, width = pixels.shape[:2]
+def kept_size(width: int, height: int) -> tuple[int, int]:
+    """Return a frame's size with a short side of at most 720 pixels, for a report or a model."""
     scale = min(1, _KEPT_SHORT_SIDE / min(height, width))
-    return resize(pixels, round(width * scale), round(height * scale))
+    return round(width * scale), round(height * scale)
+
+
+def at_kept_size(pixels: Pixels) -> Pixels:
+    return resize(pixels, *kept_size(pixels.shape[1], pixels.shape[0]))
