@@ -20,17 +20,19 @@ from vidprep.recipe import Recipe
 from vidprep.sources.fetching import Fetcher
 from vidprep.sources.source import open_source
 from vidprep.tuning.search import GOPS, coarser, hardest_clips
-from vidprep.tuning.trials import Clip, CorpusSample, TrialRunner
+from vidprep.tuning.trials import CorpusSample, SampledVideo, TrialRunner
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
 ENCODERS = (("ultrafast", True), ("veryfast", True), ("veryfast", False), ("medium", True))
 
 
-def highest_crf(runner: TrialRunner, recipe: Recipe, hardest: list[Clip], floor: float) -> Recipe:
+def highest_crf(
+    runner: TrialRunner, recipe: Recipe, hardest: list[SampledVideo], floor: float
+) -> Recipe:
     """In steps of a half, and with none of tune's margin."""
 
-    def holds(crf: float, clips: list[Clip]) -> bool:
+    def holds(crf: float, clips: list[SampledVideo]) -> bool:
         encodings = runner.encode(coarser(recipe, crf - recipe.crf), clips)
         return all(statistics.fmean(each.psnrs) >= floor for each in encodings)
 

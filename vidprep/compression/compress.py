@@ -202,7 +202,7 @@ def _settle_recipe(
     if not (options.chunk or "clip_frames" in keys or (videos and videos.has_segments)):
         if isinstance(layout, Chunks):
             options = replace(options, chunk=layout.seconds)
-        elif layout.is_listed:
+        elif layout.has_segments:
             raise UsageError(
                 f"the output holds {layout}. To resume it, give its {option('list')} and columns "
                 f"again; for whole videos, name a {option('profile')}"

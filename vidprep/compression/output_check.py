@@ -138,7 +138,7 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
         )
     if stored and (differences := recipe_differences(stored, header_for(run))):
         advice = "Choose"
-        if stored_layout(stored).is_listed and not run.layout.is_listed:
+        if stored_layout(stored).has_segments and not run.layout.has_segments:
             advice = f"To resume it, give its {option('list')} and columns again. Otherwise choose"
         raise UsageError(
             f"{run.out} was made with another recipe: {'; '.join(differences)}. "

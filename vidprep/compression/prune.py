@@ -128,11 +128,11 @@ def prune(
             return verdict == "remove"
 
         in_source = Discovery(fetcher, store, exclude=header.exclude)
-        is_listed = match_list(videos, index, corpus.layout, in_source, trusts_missing=is_expected)
+        is_in_list = match_list(videos, index, corpus.layout, in_source, trusts_missing=is_expected)
         records = [
             r
             for r in index.records()
-            if not is_listed(r) or is_gone(r.source_name, isinstance(r, Done))
+            if not is_in_list(r) or is_gone(r.source_name, isinstance(r, Done))
         ]
         losses = _Losses(index, records, ignores_case=ignores_case(store))
         deleted = sum(1 for _ in only_done(records))

@@ -99,17 +99,17 @@ def match_list(
             }  # No rate tells, so all stay.
         return listed.union(*(layout.due(span, known) for span in listed))
 
-    def is_listed(record: Record) -> bool:
+    def is_in_list(record: Record) -> bool:
         if record.source_name not in spans:
             return not was_found(record)  # Such as a folder that cannot be read.
-        if not layout.is_listed or record.span is None or None in spans[record.source_name]:
+        if not layout.has_segments or record.span is None or None in spans[record.source_name]:
             return True
         return record.span in listed_spans(record.source_name)
 
-    left_out = {record.source_name for record in index.records() if not is_listed(record)}
+    left_out = {record.source_name for record in index.records() if not is_in_list(record)}
     if unmatched:
         _check_names(unmatched, index, trusts_missing=trusts_missing or not left_out)
     for entries in videos.lists:
         if doubt := next(entries.doubts(left_out), None):
             _refuse(f"{entries.file}: {doubt}")
-    return is_listed
+    return is_in_list

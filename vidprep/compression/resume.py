@@ -116,7 +116,7 @@ class Resume:
         for span in job.spans:
             due = layout.due(span, known)
             needs = {steps.get(each, "make") for each in due}
-            if needs == {"skip"} and (layout.is_listed or len(current) == len(due)):
+            if needs == {"skip"} and (layout.has_segments or len(current) == len(due)):
                 skipped.update(due)
                 continue
             lacking.append(span)

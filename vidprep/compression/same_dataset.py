@@ -62,7 +62,7 @@ def is_same_dataset(fetcher: Fetcher, out: Store, stored: Header) -> bool:
         def done_record(name: str) -> Done | None:
             return next(only_done(index.records_of(name)), None)
 
-        found = Discovery(fetcher, out, is_listed=lambda name: bool(done_record(name)))
+        found = Discovery(fetcher, out, is_wanted=lambda name: bool(done_record(name)))
         changes = (
             _has_changed(fetcher, each, record, trusts_times=False)
             for each in found

@@ -32,7 +32,7 @@ class Selection:
         self.discovery.is_strict = options.strict
         if videos:
             self.discovery.on_other = videos.offer_other
-            self.discovery.is_listed = videos.lists_exactly
+            self.discovery.is_wanted = videos.lists_exactly
         self._mine = self._elsewhere = 0
         self._doubts: dict[str, str] = {}
         """One example of each kind."""

@@ -60,7 +60,7 @@ class Layout:
 
     recipe: Recipe
     name: ClassVar[str] = "whole"
-    is_listed: ClassVar[bool] = False
+    has_segments: ClassVar[bool] = False
     """Whether a list's times say what is cut from each source."""
     is_one_stream: ClassVar[bool] = False
     """Whether a source's outputs are consecutive parts that are read and filtered as one video."""
@@ -98,7 +98,7 @@ class Layout:
 
         `known` is any record of the source, which tells its duration if it is successful.
         """
-        asked = segment if self.is_listed else None
+        asked = segment if self.has_segments else None
         if known and known.before:
             return self.spans(asked, known.before.duration, known.start_offset or 0) or [asked]
         return [asked]
@@ -111,7 +111,7 @@ class Layout:
             return [Stretch(0, len(spans))]
         if segment is None:
             return [Stretch(at, at + 1) for at in range(len(spans))]
-        due = self.spans(segment, duration, offset) if self.is_listed else []
+        due = self.spans(segment, duration, offset) if self.has_segments else []
         exact = [spans.numbers[span] for span in due if span in spans.numbers]
         return [Stretch(at, at + 1) for at in exact] or self.covering(segment, spans, offset)
 
@@ -120,7 +120,7 @@ class Layout:
 
         An output of an earlier layout counts as the whole video's, so any new output replaces it.
         """
-        if self.is_listed and (record.status != OK or self.produced(record)):
+        if self.has_segments and (record.status != OK or self.produced(record)):
             return requested_span(record)
         return None
 
@@ -152,7 +152,7 @@ class Segments(Layout):
     """One output for each listed segment, as `a.mp4/<start ms>-<end ms>.mp4`."""
 
     name = "segments"
-    is_listed = True
+    has_segments = True
 
     def spans(self, segment: Span | None, duration: float, offset: float) -> list[Span | None]:
         return [segment]
@@ -223,7 +223,7 @@ class FixedClips(Layout):
         return f"{stem}_{in_milliseconds(span)}{extension}" if span else base
 
     def produced(self, record: Record) -> bool:
-        return bool(clip_step(record)) and self.is_listed == bool(requested_span(record))
+        return bool(clip_step(record)) and self.has_segments == bool(requested_span(record))
 
     def covering(self, segment: Span, spans: Spans, offset: float) -> list[Stretch]:
         start, end = segment[0], segment[1] + LISTED_PRECISION
@@ -235,7 +235,7 @@ class ClipsOfSegments(FixedClips):
     """Back-to-back clips of `clip_frames` frames from each listed segment."""
 
     name = "clips of segments"
-    is_listed = True
+    has_segments = True
 
 
 def choose_layout(

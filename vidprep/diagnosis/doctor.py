@@ -99,7 +99,7 @@ class Loader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction:
+class LoaderDemand:
     """Threads and memory: as measured for one loader worker, and as predicted for the job."""
 
     worker_threads: int
@@ -118,7 +118,7 @@ class Diagnosis:
     readers: dict[str, str]
     engines: dict[str, str]
     loader: Loader | None
-    prediction: Prediction | None
+    prediction: LoaderDemand | None
     problems: list[str]
     advice: list[str]
 
@@ -154,10 +154,10 @@ def _engine_states() -> dict[str, str]:
     }
 
 
-def predict(loader: Loader, worker_threads: int, worker_memory: int) -> Prediction:
+def predict(loader: Loader, worker_threads: int, worker_memory: int) -> LoaderDemand:
     workers = loader.gpus * loader.workers
     shm = workers * _PREFETCHED_BATCHES * loader.batch_bytes
-    return Prediction(
+    return LoaderDemand(
         worker_threads=worker_threads,
         worker_memory=worker_memory,
         threads=workers * (worker_threads + _LOADER_THREADS_A_WORKER)
@@ -173,7 +173,7 @@ def _fewer_workers(loader: Loader, needed: int, available: int) -> str:
 
 
 def find_problems(
-    machine: Machine, loader: Loader, job: Prediction, lean: Prediction
+    machine: Machine, loader: Loader, job: LoaderDemand, lean: LoaderDemand
 ) -> tuple[list[str], list[str]]:
     """Return the limits that `job` exceeds, and advice. `lean` is `job` with 1 thread a reader."""
     problems, advice = [], []
@@ -210,7 +210,7 @@ def find_problems(
     return problems, advice
 
 
-def _predictions(loader: Loader, video: str) -> tuple[Prediction, Prediction]:
+def _predictions(loader: Loader, video: str) -> tuple[LoaderDemand, LoaderDemand]:
     try:
         job, lean = (
             predict(each, *_measure(each.reader, video, each.threads, each.open_videos))

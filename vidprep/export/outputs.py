@@ -80,10 +80,10 @@ class RowOutputs:
         known = next((record for record in own.values() if record.before), None)
         if known and layout.is_one_stream:
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
-        if layout.is_listed and segment is None and match.sources[source] and None not in own:
+        if layout.has_segments and segment is None and match.sources[source] and None not in own:
             advice = f"give {option('start_column')} and {option('end_column')}"
             raise UsageError(f"{source} was cut into segments; {advice}")
-        if known and known.span and segment and not layout.is_listed:
+        if known and known.span and segment and not layout.has_segments:
             raise UsageError(f"{source} was cut into clips as a whole, not by this row's times")
         records = [own.get(span) for span in layout.due(segment, known)]
         if all(records):
@@ -91,7 +91,7 @@ class RowOutputs:
             return match, [record for record in found if not record.error] or found[:1]
         # Without its outputs, a row is dropped only if its failure, or its pruning, is recorded.
         failure = own.get(segment) or own.get(None)
-        if not match.sources[source] or (not known and not layout.is_listed):
+        if not match.sources[source] or (not known and not layout.has_segments):
             failure = next(iter(own.values()))
         if failure and failure.error:
             return match, [failure]

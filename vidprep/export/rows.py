@@ -60,7 +60,7 @@ class RowRewriter:
         self._roots = corpus.header.source_root, str(corpus.out)
         self._reading, self._bounds, self._result = reading, reading.bounds, result
         self._table = table = reading.table
-        self._is_cut = corpus.layout.is_listed
+        self._is_cut = corpus.layout.has_segments
         self._unknown = 0
         self._mentions: list[tuple[Row, list[Mention]]] = []
         for row in table.rows:

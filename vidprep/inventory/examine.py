@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vidprep.errors import VideoError
 from vidprep.inventory.excerpt import libav_request
-from vidprep.inventory.findings import Finding, Part, Request
+from vidprep.inventory.findings import Finding, Part, ScanSettings
 from vidprep.manifest.records import failure
 from vidprep.media import transcode
 from vidprep.media.bitstream import NalStream
@@ -68,7 +68,7 @@ def examine(
     run_id: str,
     source: Source,
     spans: Spans,
-    request: Request,
+    request: ScanSettings,
     earlier: Finding | None,
 ) -> Finding:
     """Return a source's properties for `scan`, reusing shots and content flags from `earlier`."""
@@ -123,7 +123,7 @@ def _add_content(finding: Finding, source: Probe, timeline: Timeline) -> None:
 def _describe(
     file: Source,
     job: transcode.Request,
-    request: Request,
+    request: ScanSettings,
     earlier: Finding | None,
     source: Probe,
     timeline: Timeline,

@@ -17,7 +17,7 @@ CONTENT_FLAGS = ("black", "static", "letterboxed")
 DETECTORS = ("adaptive", "content", "hash", "histogram", "threshold")
 
 
-class Request(msgspec.Struct, frozen=True):
+class ScanSettings(msgspec.Struct, frozen=True):
     """The settings of a scan that its findings depend on."""
 
     recipe: Recipe

@@ -69,7 +69,7 @@ class Prediction:
     sampled: int
 
 
-class Candidate(NamedTuple):
+class SampleableRow(NamedTuple):
     """A scanned video or segment that may be sampled for the prediction."""
 
     source: str
@@ -86,7 +86,7 @@ class Candidate(NamedTuple):
         return None if self.start is None or self.end is None else (self.start, self.end)
 
 
-Measure = Callable[[list[Candidate]], Iterable[tuple[Candidate, Cost]]]
+Measure = Callable[[list[SampleableRow]], Iterable[tuple[SampleableRow, Cost]]]
 """Function that test-compresses candidates, and yields each that succeeds with its Cost."""
 
 
@@ -98,7 +98,7 @@ class Predictor:
     """
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        database.execute(f"CREATE TABLE candidates ({', '.join(Candidate._fields)})")
+        database.execute(f"CREATE TABLE candidates ({', '.join(SampleableRow._fields)})")
         self._database = database
 
     def add(self, finding: Finding, part: Part) -> None:
@@ -109,12 +109,12 @@ class Predictor:
             row = finding.source, *span, part.output_pixels, finding.detail, work
             self._database.execute("INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def _in_order(self) -> Iterator[Candidate]:
+    def _in_order(self) -> Iterator[SampleableRow]:
         query = "SELECT * FROM candidates ORDER BY detail, source, start"
-        return map(Candidate._make, self._database.execute(query))
+        return map(SampleableRow._make, self._database.execute(query))
 
-    def _picks(self, count: int, pixels: float, seed: int) -> list[Candidate]:
-        picks, step = list[Candidate](), pixels / count
+    def _picks(self, count: int, pixels: float, seed: int) -> list[SampleableRow]:
+        picks, step = list[SampleableRow](), pixels / count
         ahead = random.Random(seed).random() * step
         for candidate in self._in_order():
             ahead -= candidate.pixels

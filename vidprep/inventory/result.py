@@ -5,7 +5,7 @@ from typing import Any
 
 from vidprep.inventory.findings import CONTENT_FLAGS
 from vidprep.inventory.prediction import Prediction
-from vidprep.inventory.table import Row
+from vidprep.inventory.table import ScanRow
 
 _EXAMPLES = 20
 _MAX_SIZES = 10_000
@@ -58,7 +58,7 @@ class ScanResult:
     """With `scenes`, the detector's name and PySceneDetect's version."""
 
 
-def is_across_folders(row: Row) -> bool:
+def is_across_folders(row: ScanRow) -> bool:
     """Tell whether a row is a duplicate whose original is in another top-level folder."""
     names = (row.name(), row.name("duplicate_of")) if row.duplicate_of else ()
     return len({name.partition("/")[0] if "/" in name else "" for name in names}) > 1
@@ -69,7 +69,7 @@ def _count(counts: dict[str, int], *names: str) -> None:
         counts[name] = counts.get(name, 0) + 1
 
 
-def add_video(result: ScanResult, row: Row) -> None:
+def add_video(result: ScanResult, row: ScanRow) -> None:
     """Add one video to the per-video counts, given the first of its rows."""
     result.videos += 1
     result.bytes += row.bytes or 0
@@ -90,7 +90,7 @@ def add_video(result: ScanResult, row: Row) -> None:
             result.across_folders_examples.append((row.source, row.duplicate_of))
 
 
-def add_row(result: ScanResult, row: Row, reasons_to_drop: list[str]) -> None:
+def add_row(result: ScanResult, row: ScanRow, reasons_to_drop: list[str]) -> None:
     result.duration = round(result.duration + (row.duration or 0), 6)
     if row.end is not None:
         result.parts = (result.parts or 0) + 1

@@ -18,12 +18,12 @@ from vidprep.compression.selection import Selection
 from vidprep.errors import UsageError
 from vidprep.inventory.duplicates import Duplicates
 from vidprep.inventory.filters import Filters
-from vidprep.inventory.findings import DETECTORS, Finding, Request
+from vidprep.inventory.findings import DETECTORS, Finding, ScanSettings
 from vidprep.inventory.prediction import Predictor
 from vidprep.inventory.result import ScanResult, add_row, add_video
 from vidprep.inventory.saved import SavedFindings
 from vidprep.inventory.scanner import WORKER_MODULE, Scanner
-from vidprep.inventory.table import Row, TableFile, new_row
+from vidprep.inventory.table import ScanRow, TableFile, new_row
 from vidprep.lists.entries import VideoList, videos_in
 from vidprep.lists.listing import Column, Columns, Listed, StartColumn, listing_from
 from vidprep.profiles import DEFAULT_PROFILE, load_recipe, resolve_profile
@@ -101,7 +101,7 @@ def scan(
     check_seed(seed)
     check_callback("progress", progress)
     settled = load_recipe(profile or DEFAULT_PROFILE, **recipe)
-    request = Request(settled, bool(content), _detector(scenes, detector))
+    request = ScanSettings(settled, bool(content), _detector(scenes, detector))
     root = open_source(src).with_frame_folders(options.frame_folders, options.exclude)
     run_id = new_run_id()
     videos = VideoList(listing, videos_in(root)) if listing else None
@@ -171,7 +171,7 @@ class _Tabulation:
         self._database, self._filters = database, filters
         self.result, self.predictor = ScanResult(), Predictor(database)
 
-    def rows(self, findings: Callable[[], Iterable[Finding]]) -> Iterator[Row]:
+    def rows(self, findings: Callable[[], Iterable[Finding]]) -> Iterator[ScanRow]:
         duplicates = Duplicates(self._database, findings(), self._filters)
         for finding in findings():
             for at, part in enumerate(finding.parts):

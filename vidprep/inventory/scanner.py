@@ -11,12 +11,12 @@ from vidprep.errors import VideoError, logger
 from vidprep.inventory.findings import (
     Finding,
     Part,
-    Request,
+    ScanSettings,
     decode_finding,
     is_current,
     version_of,
 )
-from vidprep.inventory.prediction import Candidate, Cost
+from vidprep.inventory.prediction import Cost, SampleableRow
 from vidprep.inventory.saved import SavedFindings
 from vidprep.lists.entries import Selected
 from vidprep.manifest.records import failure
@@ -44,7 +44,7 @@ class Scanner:
     executor: Executor
     database: sqlite3.Connection
     saved: SavedFindings | None
-    request: Request
+    request: ScanSettings
     run_id: str
     timeout: float
     skipped: int = 0
@@ -126,7 +126,7 @@ class Scanner:
                 due = time.monotonic() + _PROGRESS_SECONDS
                 progress(Progress(done, self._started, failed, self.skipped, self._is_searching))
 
-    def measure(self, sample: list[Candidate]) -> Iterator[tuple[Candidate, Cost]]:
+    def measure(self, sample: list[SampleableRow]) -> Iterator[tuple[SampleableRow, Cost]]:
         """Test-compress an excerpt of each video, and yield it with its Cost. Skip failures."""
         recipe = replace(self.request.recipe, vf=None, tonemap=False)
         if recipe != self.request.recipe:

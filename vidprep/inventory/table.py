@@ -26,7 +26,7 @@ _OF_SPANS = ("start", "end", "detector")
 _NAMES = ("source", "duplicate_of")
 
 
-class Row(msgspec.Struct, kw_only=True):
+class ScanRow(msgspec.Struct, kw_only=True):
     """One row of a scan's table. docs/scan.md describes each column."""
 
     source: str
@@ -58,8 +58,8 @@ class Row(msgspec.Struct, kw_only=True):
         return unescape(name) if self.escaped else name
 
 
-def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> Row:
-    row = Row(
+def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> ScanRow:
+    row = ScanRow(
         source=finding.source,
         frames=part.frames,
         duration=part.duration,
@@ -97,20 +97,20 @@ def _cell(column: str, value: Any) -> Any:
     return value
 
 
-def _write_csv(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
+def _write_csv(path: Path, columns: list[str], rows: Iterable[ScanRow]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows([_cell(name, getattr(row, name)) for name in columns] for row in rows)
 
 
-def _write_json_lines(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
+def _write_json_lines(path: Path, columns: list[str], rows: Iterable[ScanRow]) -> None:
     with path.open("wb") as file:
         for row in rows:
             file.write(msgspec.json.encode({name: getattr(row, name) for name in columns}) + b"\n")
 
 
-def _write_parquet(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
+def _write_parquet(path: Path, columns: list[str], rows: Iterable[ScanRow]) -> None:
     import pyarrow
     import pyarrow.parquet
 
@@ -118,7 +118,7 @@ def _write_parquet(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
     kinds = {
         name: next((types[each] for each in types if own in (each, each | None)), None)
         or pyarrow.list_(pyarrow.string())
-        for name, own in Row.__annotations__.items()
+        for name, own in ScanRow.__annotations__.items()
     }
     schema, remaining = pyarrow.schema({name: kinds[name] for name in columns}), iter(rows)
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
@@ -149,17 +149,17 @@ class TableFile:
                 table = read_table(self.place.root)
             else:  # The first line names the columns, and the rest may be huge.
                 table = parse_table(self._target.start.partition(b"\n")[0], self._extension)
-            return table.is_from_scan and set(table.columns) <= set(Row.__struct_fields__)
+            return table.is_from_scan and set(table.columns) <= set(ScanRow.__struct_fields__)
         return False
 
-    def write(self, rows: Iterable[Row], *, has_spans: bool) -> None:
-        columns = [c for c in Row.__struct_fields__ if has_spans or c not in _OF_SPANS]
+    def write(self, rows: Iterable[ScanRow], *, has_spans: bool) -> None:
+        columns = [c for c in ScanRow.__struct_fields__ if has_spans or c not in _OF_SPANS]
         writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}
         with self._target.replacement() as path:
             writers[self._extension](path, columns, rows)
 
 
-def read_rows(file: Location) -> Iterator[Row]:
+def read_rows(file: Location) -> Iterator[ScanRow]:
     """Yield the rows of a table, in any of its formats."""
     with errors_prefixed(file):
         table = read_table(file)
@@ -167,12 +167,12 @@ def read_rows(file: Location) -> Iterator[Row]:
             raise UsageError("it has no rows")
         if not table.is_from_scan:
             raise UsageError("it is neither a compressed corpus nor a table from vidprep scan")
-        known = [name for name in table.columns if name in Row.__struct_fields__]
+        known = [name for name in table.columns if name in ScanRow.__struct_fields__]
         for row in table.rows:
             values = {name: value for name in known if (value := row.get(name)) not in (None, "")}
             if isinstance(values.get("warnings"), str):
                 values["warnings"] = values["warnings"].split()
             try:
-                yield msgspec.convert(values, Row, strict=False)
+                yield msgspec.convert(values, ScanRow, strict=False)
             except msgspec.ValidationError as error:
                 raise UsageError(f"{row.where}: {row.fault or error}") from None

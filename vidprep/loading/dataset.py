@@ -18,7 +18,7 @@ from vidprep.loading.class_folders import ClassFolders
 from vidprep.loading.draws import Draws
 from vidprep.loading.items import ListedItems
 from vidprep.loading.outputs import Files, Outputs
-from vidprep.loading.side_files import SideFiles
+from vidprep.loading.side_files import SideFileTexts
 from vidprep.loading.sound import Sound
 from vidprep.loading.views import parse_views
 from vidprep.readers.cropping import Cropping
@@ -131,9 +131,9 @@ class Clips:
         # Views start at any frame, and a random clip may start at one that was kept.
         stride = (1 if views else frames.stride) if frames.kind == "clip" else None
         self.__sound = None if audio is None else Sound(corpus, audio, audio_seconds)
-        self.__sides = SideFiles(corpus, side_files) if side_files else None
+        self.__sides = SideFileTexts(corpus, side_files) if side_files else None
         also = [each.add for each in (self.__sound, self.__sides) if each]
-        self._outputs = Outputs(corpus, stride, is_listed=bool(listing), also=also)
+        self._outputs = Outputs(corpus, stride, for_list=bool(listing), also=also)
         if not self._outputs:
             raise UsageError(f"{corpus.out} holds no compressed video")
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None

@@ -75,7 +75,7 @@ class _Builder:
 
     def __init__(self, recorded: Recorded, outputs: Outputs, reading: ListReading) -> None:
         self._outputs, self._reading = outputs, reading
-        self._is_cut = recorded.corpus.layout.is_listed
+        self._is_cut = recorded.corpus.layout.has_segments
         self.origins: list[Origin] = []
         self.ranges, self.spans = array("i"), array("d")
         self.faults: dict[Row, str] = {}

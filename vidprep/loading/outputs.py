@@ -65,7 +65,7 @@ class Outputs:
         corpus: Corpus,
         stride: int | None,
         *,
-        is_listed: bool = False,
+        for_list: bool = False,
         also: Sequence[Callable[[Done], None]] = (),
     ) -> None:
         self.out, self._layout, self._names = corpus.out, corpus.layout, Texts()
@@ -82,19 +82,19 @@ class Outputs:
         self._connected_in: int | None = None
         """The id of the process that last fetched a batch, and so has a connection to the store."""
         self.firsts: dict[str, int] = {}
-        """If it `is_listed`, the number of each source's first output, until the list is read."""
+        """With `for_list`, the number of each source's first output, until the list is read."""
         self._counts = array("i")
         self.failed: list[Record] = []
         self.has_new_names = False
         for record in corpus.unmixed_records():
             if not isinstance(record, Done):
-                self.failed += [record] * is_listed
+                self.failed += [record] * for_list
                 continue
             source, at = record.source_name, len(self._frames)
             self._add(source, record)
             for add in also:
                 add(record)
-            if is_listed:
+            if for_list:
                 self._counts.append(0)
                 self._counts[self.firsts.setdefault(source, at)] += 1
 

@@ -22,7 +22,7 @@ Place = tuple[str, int, int]
 """A file in OUT, and for a tar's member its offset and size in that."""
 
 
-class SideFiles:
+class SideFileTexts:
     """The place in OUT of each output's side file with each of some endings."""
 
     def __init__(self, corpus: Corpus, endings: str | Sequence[str]) -> None:

@@ -37,7 +37,7 @@ class Sound:
                 f"{corpus.out} was made without sound. To add it, run {shlex.join(words)} "
                 "--keep-audio --overwrite"
                 + ", with its --list and columns"
-                * corpus.layout.is_listed
+                * corpus.layout.has_segments
             )
         self._starts, self._ends, self._rates = array("d"), array("d"), array("d")
         self._has_sound = array("b")

@@ -8,7 +8,7 @@ from fractions import Fraction
 from vidprep.errors import UsageError, VideoError
 from vidprep.inventory.findings import CONTENT_FLAGS
 from vidprep.inventory.result import ScanResult, add_row, add_video, is_across_folders
-from vidprep.inventory.table import Row, read_rows
+from vidprep.inventory.table import ScanRow, read_rows
 from vidprep.media.decode import true_timeline
 from vidprep.media.probe import probe
 from vidprep.readers.frame_reader import Pixels, read_video
@@ -47,7 +47,7 @@ class ScanData:
         if len(examples := self.examples.setdefault(heading, [])) < _EXAMPLES:
             examples.append([*thumbnails])
 
-    def add(self, row: Row, *, is_new_video: bool) -> None:
+    def add(self, row: ScanRow, *, is_new_video: bool) -> None:
         middle = (row.start or 0) + (row.duration or 0) / 2
         times = f" from {row.start:g} to {row.end:g} s" if row.end and row.start is not None else ""
         if is_new_video:

@@ -67,7 +67,7 @@ class Discovery:
     shard: Shard = field(default_factory=Shard)
     with_others: bool = False
     """Whether to yield the files that are not videos too."""
-    is_listed: Callable[[str], bool] = lambda name: False
+    is_wanted: Callable[[str], bool] = lambda name: False
     """Predicate for file names that count as videos whatever their extension."""
     exclude: Collection[str] = ()
     """Globs of videos to treat as non-video files, and of archives to leave unopened."""
@@ -247,7 +247,7 @@ class Discovery:
                     continue
                 self.unread.offer_file(name, is_member=False)
                 self.unread.offer_list(store, name, partial(namesakes.of, base))
-            wanted = (wanted or self.is_listed(name)) and not self._excludes(name)
+            wanted = (wanted or self.is_wanted(name)) and not self._excludes(name)
             if not wanted:
                 self.others += 1
                 if is_hidden or not self.with_others or not self._holds_side_file(name, namesakes):

@@ -29,11 +29,11 @@ after a mishap. It is "cut off" behind a link that leads nowhere, or if its arch
 class VanishedCheck:
     """A test of whether sources are deleted. Ask about the members of one archive in a row.
 
-    `is_listed` tells of names that exist, which saves a look-up for each.
+    `was_seen` tells of names that exist, which saves a look-up for each.
     """
 
-    def __init__(self, fetcher: Fetcher, is_listed: Callable[[str], bool] | None = None) -> None:
-        self._fetcher, self._store, self._is_listed = fetcher, fetcher.root.store, is_listed
+    def __init__(self, fetcher: Fetcher, was_seen: Callable[[str], bool] | None = None) -> None:
+        self._fetcher, self._store, self._was_seen = fetcher, fetcher.root.store, was_seen
         self.stat = lru_cache(maxsize=4)(fetcher.stat)
         self._heirs = lru_cache(maxsize=4)(fetcher.heirs)
         self._is_sound = lru_cache(maxsize=None)(self._lists_soundly)
@@ -52,7 +52,7 @@ class VanishedCheck:
         if root.is_lmdb:
             return "gone" if self._fetcher.lmdb_value(name) is None else "present"
         may_be_folder = root.frame_rate and not is_video(name)
-        if self._is_listed and not may_be_folder and self._is_listed(name):
+        if self._was_seen and not may_be_folder and self._was_seen(name):
             return "present"
         if (state := self._state_above(name)) == "unreadable":
             return "present"
@@ -85,7 +85,7 @@ class VanishedCheck:
 
     def _has_other_spelling(self, name: str) -> bool:
         """Tell whether `name` is found only because SRC ignores case, as after a renaming."""
-        if (self._is_listed and self._is_listed(name)) or self._is_absent(name):
+        if (self._was_seen and self._was_seen(name)) or self._is_absent(name):
             return False
         while name:
             name, _, base = name.rpartition("/")

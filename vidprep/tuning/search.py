@@ -14,7 +14,7 @@ from vidprep.errors import logger
 from vidprep.inventory.prediction import Estimate
 from vidprep.recipe import CODEC_KEYS, Recipe, for_its_codec
 from vidprep.tuning.decoded_sample import Encoding
-from vidprep.tuning.trials import Clip, CorpusSample, TrialRunner
+from vidprep.tuning.trials import CorpusSample, SampledVideo, TrialRunner
 from vidprep.verification.fidelity.picture_faults import DEFAULT_MIN_PSNR
 from vidprep.verification.inspection import DEFAULT_FRAMES
 from vidprep.workers.limits import usable_cores
@@ -89,8 +89,8 @@ def coarsest(recipe: Recipe, margin_of: Callable[[Recipe], float]) -> Recipe:
 
 
 def hardest_clips(
-    runner: TrialRunner, recipe: Recipe, clips: Sequence[Clip], count: int
-) -> list[Clip]:
+    runner: TrialRunner, recipe: Recipe, clips: Sequence[SampledVideo], count: int
+) -> list[SampledVideo]:
     psnrs = dict(zip(clips, map(safe_psnr, runner.encode(recipe, clips)), strict=True))
     return sorted(psnrs, key=psnrs.__getitem__)[:count]
 
@@ -169,7 +169,7 @@ class Search:
     def total(self, values: Sequence[float]) -> Estimate:
         return self._corpus.total([clip.source for clip in self._runner.clips], values)
 
-    def _cosine(self, recipe: Recipe, clips: Sequence[Clip]) -> float | None:
+    def _cosine(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> float | None:
         """Return the sample's mean cosine similarity, estimated if `clips` is only a part of it."""
         runner = self._runner
         if not runner.embedder:
@@ -184,7 +184,7 @@ class Search:
         starting_loss = 1 - safe_cosine(runner.cosines(self._start, runner.clips))
         return 1 - starting_loss * loss(recipe) / loss(self._start)
 
-    def _coarsest(self, recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
+    def _coarsest(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> Recipe:
         min_cosine = self._limits.min_cosine
 
         def margin(tried: Recipe) -> float:
@@ -194,7 +194,7 @@ class Search:
 
         return recipe if self._limits.fixed & {"crf", "qscale"} else coarsest(recipe, margin)
 
-    def _measure(self, recipes: list[Recipe], clips: Sequence[Clip], rounds: int) -> None:
+    def _measure(self, recipes: list[Recipe], clips: Sequence[SampledVideo], rounds: int) -> None:
         """Measure recipes on `clips` into `found`, scaling estimates by the starting recipe's."""
         runner, recipes = self._runner, list(dict.fromkeys([self._start, *recipes]))
         is_estimate = len(clips) < len(runner.clips)
@@ -260,7 +260,7 @@ class Search:
             recipes.append(self._confirmed(self._coarsest(guess, self._few), self._few))
         self._measure(recipes, self._few, rounds=3)
 
-    def _confirmed(self, recipe: Recipe, clips: Sequence[Clip]) -> Recipe:
+    def _confirmed(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> Recipe:
         """Adjust a recipe's quality until the worst of `clips` meets the floor, where it can."""
         if self._limits.min_cosine:
             recipe = self._coarsest(recipe, clips)

@@ -52,7 +52,7 @@ class CorpusSample:
     ) -> Iterator[tuple[Source, Sequence[Span | None]]]:
         found = Discovery(fetcher)
         if listed:
-            found.is_listed = listed.lists_exactly
+            found.is_wanted = listed.lists_exactly
         for item, spans, _ in listed.select(found) if listed else map(Selected, found):
             if isinstance(item, Source):
                 self.videos += 1
@@ -72,7 +72,7 @@ class CorpusSample:
 
 
 @dataclass(frozen=True, eq=False)
-class Clip:
+class SampledVideo:
     source: Source
     decoded: DecodedSample
 
@@ -90,12 +90,12 @@ class TrialRunner:
         embedder: Model | None = None,
     ) -> None:
         self.embedder = embedder
-        self._source_vectors: dict[Clip, Plane] = {}
-        self._cosines: dict[tuple[Recipe, Clip], list[float]] = {}
+        self._source_vectors: dict[SampledVideo, Plane] = {}
+        self._cosines: dict[tuple[Recipe, SampledVideo], list[float]] = {}
         self._pool, self._reader, self._sampler, self._seed = pool, reader, sampler, seed
         self._paths = (os.path.join(folder, f"{number}.mp4") for number in itertools.count())
-        self._encodings: dict[tuple[Recipe, Clip], Encoding] = {}
-        self.clips: list[Clip] = []
+        self._encodings: dict[tuple[Recipe, SampledVideo], Encoding] = {}
+        self.clips: list[SampledVideo] = []
 
     def decode(
         self, corpus: CorpusSample, recipe: Recipe, fetcher: Fetcher, files: ExitStack
@@ -105,7 +105,7 @@ class TrialRunner:
                 "%s is left out: %s", escape_if_needed(source.name), short_message(error)
             )
 
-        def decode_one(child: Child, item: tuple[Source, str, str]) -> Clip | None:
+        def decode_one(child: Child, item: tuple[Source, str, str]) -> SampledVideo | None:
             source, path, target = item
             # The frames are kept in the source's colours, from which any codec's can be made.
             plain = replace(recipe, codec="h264")
@@ -115,7 +115,7 @@ class TrialRunner:
                     clock = child.call(clock_of_file, source, path, timeout=_TIMEOUT)
                     spans = corpus.counting.spans(spans, clock)
                 arguments = libav_request(path, plain, spans), target, bool(self.embedder)
-                return Clip(source, child.call(decode_sample, *arguments, timeout=_TIMEOUT))
+                return SampledVideo(source, child.call(decode_sample, *arguments, timeout=_TIMEOUT))
             except VideoError as error:
                 left_out(source, error)
                 return None
@@ -132,8 +132,8 @@ class TrialRunner:
         if not self.clips:
             raise UsageError("none of the sampled videos can be decoded")
 
-    def encode(self, recipe: Recipe, clips: Sequence[Clip]) -> list[Encoding]:
-        def encode_one(child: Child, item: tuple[Clip, str]) -> Encoding:
+    def encode(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> list[Encoding]:
+        def encode_one(child: Child, item: tuple[SampledVideo, str]) -> Encoding:
             return child.call(encode, item[0].decoded, recipe, item[1], timeout=_TIMEOUT)
 
         new = [(clip, next(self._paths)) for clip in clips if (recipe, clip) not in self._encodings]
@@ -141,7 +141,7 @@ class TrialRunner:
             self._encodings[recipe, clip] = encoding
         return [self._encodings[recipe, clip] for clip in clips]
 
-    def cosines(self, recipe: Recipe, clips: Sequence[Clip]) -> list[list[float]]:
+    def cosines(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> list[list[float]]:
         """Return, per clip, the cosines of a few frames' embeddings before and after encoding."""
         assert self.embedder
         for clip, encoding in zip(clips, self.encode(recipe, clips), strict=True):
@@ -156,7 +156,7 @@ class TrialRunner:
                 self._cosines[recipe, clip] = (ours * self._source_vectors[clip]).sum(1).tolist()
         return [self._cosines[recipe, clip] for clip in clips]
 
-    def _read(self, child: Child, clip: Clip, path: str | None, draw: int) -> float:
+    def _read(self, child: Child, clip: SampledVideo, path: str | None, draw: int) -> float:
         """Return the CPU seconds to read one training sample, from `path` or else the source."""
         plan, picture = clip.decoded.plan, clip.decoded.picture
         seed = f"{self._seed} {draw} {escape_if_needed(clip.source.name)}"
@@ -173,7 +173,7 @@ class TrialRunner:
         return cpu / (clip.decoded.share if self._sampler.reads_throughout else 1)
 
     def time(
-        self, recipes: Sequence[Recipe], clips: Sequence[Clip], rounds: int
+        self, recipes: Sequence[Recipe], clips: Sequence[SampledVideo], rounds: int
     ) -> list[list[float]]:
         """Return the median CPU seconds to read each clip's encoding, as `[recipe][clip]`."""
         encodings = [self.encode(recipe, clips) for recipe in recipes]
@@ -184,8 +184,8 @@ class TrialRunner:
                 samples[which][at].append(cpu)
         return [[statistics.median(times) for times in own] for own in samples]
 
-    def time_sources(self, clips: Sequence[Clip]) -> list[float | None]:
-        def read_one(child: Child, clip: Clip) -> float | None:
+    def time_sources(self, clips: Sequence[SampledVideo]) -> list[float | None]:
+        def read_one(child: Child, clip: SampledVideo) -> float | None:
             try:
                 return self._read(child, clip, None, 0)
             except VideoError:

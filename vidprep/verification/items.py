@@ -99,7 +99,7 @@ def _listed_items(
     """Return the items that `Clips` has for a list. Rows with the same frames give one item."""
     if len(listing.lists) > 1 or len(listing.columns.column) > 1:
         raise UsageError(f"verify takes one {option('list')} and one {option('column')}")
-    outputs = Outputs(recorded, None, is_listed=True)
+    outputs = Outputs(recorded, None, for_list=True)
     listed, items = ListedItems(recorded, outputs, listing), dict[Stretch, Item]()
     for name in (name for name in (captions, label) if name and name not in listed.keys):
         raise unknown_name_error("field", name, listed.keys or ["none in this list"])
