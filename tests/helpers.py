@@ -1,6 +1,7 @@
 """Helpers that run the command and inspect the files that it writes."""
 
 import hashlib
+import importlib
 import io
 import itertools
 import json
@@ -65,6 +66,11 @@ def run_json(*words, **options):
 def start(*words, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return psutil.Popen([*COMMAND, *map(str, words)], **pipes, **options)
+
+
+def optional_package(name):
+    """Import a package. If it is missing, skip the test; but in CI let it fail."""
+    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 def slow_cases(*values):

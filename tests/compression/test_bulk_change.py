@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from helpers import archive, contents, copies, counts, records, run, run_json
+from helpers import archive, contents, copies, counts, optional_package, records, run, run_json
 from videos import make, numbers
 
 import vidprep
@@ -20,7 +20,7 @@ def other(tmp_path_factory):
 def put(src, kind, videos):
     members = {name: video.read_bytes() for name, video in videos.items()}
     if kind == "lmdb":
-        lmdb = pytest.importorskip("lmdb")
+        lmdb = optional_package("lmdb")
         with lmdb.open(str(src)) as database, database.begin(write=True) as writing:
             for name, data in members.items():
                 writing.put(name.encode(), data)

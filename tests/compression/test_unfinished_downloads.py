@@ -13,6 +13,7 @@ from helpers import (
     copies,
     counts,
     kinds,
+    optional_package,
     records,
     run,
     run_json,
@@ -172,7 +173,7 @@ def test_a_member_that_was_packed_unfinished_keeps_its_output(videos, src, out, 
         if kind != "lmdb":
             archive(src / kind, {"d.avi": data})
             return
-        lmdb = pytest.importorskip("lmdb")
+        lmdb = optional_package("lmdb")
         with lmdb.open(str(src)) as database, database.begin(write=True) as writing:
             writing.put(b"d", data)
 

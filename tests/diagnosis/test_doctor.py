@@ -12,6 +12,7 @@ def test_doctor_predicts_a_job_that_runs_out_of_threads_and_names_the_setting():
     assert result["machine"]["user_tasks"]["limit"] == 5000
     assert prediction["worker_threads"] > 16 and prediction["threads"] > 320 * 16
     assert "ulimit -u" in result["problems"][0] and "num_threads=1" in result["problems"][0]
+    assert "vidprep.Clips" in result["advice"][0] and "vidprep compress" in result["advice"][0]
     assert result["readers"]["decord"] == "works" and result["engines"]["ffmpeg"].startswith(
         "works"
     )

@@ -1,4 +1,4 @@
-"""A slice of the differential test. scripts/check_frames.py runs thousands of its cases."""
+"""A slice of the differential test. benchmarks/check_frames.py runs thousands of cases."""
 
 import pytest
 from differential import AV1_SEEDS, find_faults

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from helpers import archive, contents, counts, kinds, start, worker_encoding
+from helpers import archive, contents, counts, kinds, optional_package, start, worker_encoding
 from videos import SLOWLY, make, numbers
 
 import vidprep
@@ -65,12 +65,12 @@ def test_no_member_is_read_at_its_old_place(videos, src, out, name, how):
 def test_every_kind_of_source_notices_other_bytes(videos, src, name):
     def write(members):
         if name == "lmdb":
-            lmdb = pytest.importorskip("lmdb")
+            lmdb = optional_package("lmdb")
             with lmdb.open(str(src)) as database, database.begin(write=True) as writing:
                 for key, data in members.items():
                     writing.put(key.encode(), data)
         elif name == "remote":
-            pytest.importorskip("fsspec")
+            optional_package("fsspec")
             for key, data in members.items():
                 (src / key).write_bytes(data)
         else:

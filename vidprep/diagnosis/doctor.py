@@ -202,6 +202,11 @@ def find_problems(
         )
     if one_thread and not problems:
         advice.append(f"{one_thread}: {lean.threads:,} threads in place of {job.threads:,}")
+    if loader.reader != "vidprep":
+        advice.append(
+            "vidprep.read_frames and vidprep.Clips start no thread and take no lock. Clips reads "
+            "the outputs of vidprep compress, which take less CPU and memory in any reader"
+        )
     if (workers := loader.gpus * loader.workers) > machine.usable_cores:
         advice.append(
             f"{workers:,} workers share {machine.usable_cores} cores, so more add no speed; "

@@ -1,6 +1,6 @@
 """Run shards, and then Dask, on three hosts that share OUT over sshfs and over S3.
 
-    python scripts/check_hosts.py FOLDER
+    python benchmarks/check_hosts.py FOLDER
 
 The hosts are network namespaces of this script's own, with no route to anything else. In each run,
 one host is cut off in the middle of a video. Its work is redone elsewhere, and then it comes back.

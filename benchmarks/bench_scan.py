@@ -7,7 +7,17 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from measure import VIDPREP, Cost, alternate, cost_of, cpu_ratio, ffmpeg, print_table, videos_in
+from measure import (
+    VIDPREP,
+    Cost,
+    alternate,
+    cost_of,
+    cpu_ratio,
+    ffmpeg,
+    print_table,
+    scaled,
+    videos_in,
+)
 
 import vidprep
 from vidprep.inventory.table import read_rows
@@ -34,7 +44,7 @@ def cost(folder: Path, scratch: Path, rounds: int) -> str:
 def growth(scratch: Path) -> str:
     ffmpeg("-f", "lavfi", "-i", "testsrc=64x48:30:1", *QUICK, clip := scratch / "clip.mp4")
     cells = []
-    for count in (2000, 20_000):
+    for count in (scaled(2000), scaled(20_000)):
         (folder := scratch / str(count)).mkdir()
         for number in range(count):
             os.link(clip, folder / f"{number}.mp4")
@@ -47,7 +57,7 @@ def prediction(videos: list[Path], scratch: Path) -> str:
     """Predict for 160 stretches of the videos, of random lengths, with ten seeds."""
     (folder := scratch / "stretches").mkdir()
     chance = random.Random(0)
-    for number in range(160):
+    for number in range(scaled(160)):
         video = chance.choice(videos)
         ffmpeg(
             "-i",
@@ -60,10 +70,12 @@ def prediction(videos: list[Path], scratch: Path) -> str:
             folder / f"{number}{video.suffix}",
         )
     real = vidprep.compress(folder, scratch / "real").bytes_after
-    guesses = [vidprep.scan(folder, scratch / "stretches.csv", seed=n).predicted for n in range(10)]
+    guesses = [
+        vidprep.scan(folder, scratch / "stretches.csv", seed=n).predicted for n in range(scaled(10))
+    ]
     ratios = sorted(guess.bytes / real for guess in guesses)
     inside = sum(low <= real <= high for low, high in (guess.bytes_range for guess in guesses))
-    return f"{ratios[0]:.2f} to {ratios[-1]:.2f}; the range held it {inside} times in 10"
+    return f"{ratios[0]:.2f} to {ratios[-1]:.2f}; in range {inside} times of {len(guesses)}"
 
 
 def content(videos: list[Path], scratch: Path) -> str:

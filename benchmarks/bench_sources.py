@@ -13,7 +13,17 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 from bench_compress import tuned_line
-from measure import VIDPREP, alternate, cost_of, cpu_ratio, ffmpeg, print_table, spread, videos_in
+from measure import (
+    VIDPREP,
+    alternate,
+    cost_of,
+    cpu_ratio,
+    ffmpeg,
+    print_table,
+    scaled,
+    spread,
+    videos_in,
+)
 from PIL import Image
 
 import vidprep
@@ -107,6 +117,8 @@ def archives(videos: list[Path], scratch: Path, rounds: int) -> dict[str, str]:
         )
     write_parquet(forms["parquet"] / "x.parquet", videos, 2 * len(videos))
     runs = {name: lambda src=src: compress(src, scratch / "out") for name, src in forms.items()}
+    subprocess.run(["tar", "cf", scratch / "whole.tar", "."], cwd=forms["folder"], check=True)
+    runs["a kept tar"] = lambda: compress(scratch / "whole.tar", scratch / "out", "--keep-archives")
     costs = alternate(runs, rounds)
     plain = costs.pop("folder")
     return {
@@ -121,12 +133,12 @@ def memory(scratch: Path) -> dict[str, str]:
     ffmpeg("-i", video, "-frames:v", 1, image)
     with video.open("ab") as file:
         file.write((5_000_008).to_bytes(4) + b"free" + os.urandom(5_000_000))
-    for rows in (40, 400):
+    for rows in (scaled(40), scaled(400)):
         write_parquet(scratch / "big.parquet", [video], rows)
         found[f"MB for {rows * 5:,} MB of Parquet"] = peak_mb(
             scratch / "big.parquet", scratch / "out"
         )
-    for count in (20_000, 200_000):
+    for count in (scaled(20_000), scaled(200_000)):
         for n in range(count):
             (folder := scratch / f"images{count}/{n // 100}").mkdir(parents=True, exist_ok=True)
             shutil.copyfile(image, folder / f"{n % 100}.jpg")

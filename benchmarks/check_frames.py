@@ -5,8 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measure import scaled
+
 TESTS = Path(__file__).parent.parent / "tests"
-BATCH = 100
+BATCH = scaled(100)
 
 
 def main() -> None:

@@ -9,8 +9,18 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from bench_against import ROOT, checkout
-from measure import Cost, alternate, cost_of, cpu_ratio, ffmpeg, print_table, spread
+from measure import (
+    ROOT,
+    Cost,
+    alternate,
+    checkout,
+    cost_of,
+    cpu_ratio,
+    ffmpeg,
+    print_table,
+    scaled,
+    spread,
+)
 
 import vidprep
 
@@ -68,7 +78,7 @@ def long_lists(scratch: Path, clip: Path, other: Path, count: int, rounds: int) 
 
 def many_segments(scratch: Path, clip: Path, rounds: int) -> None:
     contenders = {}
-    for count in (20_000, 2000):
+    for count in (scaled(20_000), scaled(2000)):
         spans = [(at / 2500, at / 2500 + 1) for at in range(0, 5 * count, 5)]
         spans = [(round(start, 3), round(end, 3)) for start, end in spans]
         cuts = (

@@ -1,4 +1,4 @@
-"""Timing whole processes, for the benchmarks."""
+"""What the benchmarks share: timing whole processes, taking turns, and printing tables."""
 
 import os
 import statistics
@@ -12,6 +12,22 @@ from typing import NamedTuple
 from vidprep.sources.file_types import is_video
 
 VIDPREP = [sys.executable, "-m", "vidprep"]
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def scaled(size: int) -> int:
+    """Return the size of an input, shrunk by BENCHMARK_SCALE so that a test can run it quickly."""
+    return max(2, round(size * float(os.environ.get("BENCHMARK_SCALE", 1))))
+
+
+def checkout(commit: str, folder: Path) -> Path:
+    """Put a commit's package into a new folder. The path of another checkout is taken as it is."""
+    if Path(commit, "pyproject.toml").exists():
+        return Path(commit).resolve()
+    folder.mkdir()
+    files = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "vidprep", "configs"])
+    subprocess.run(["tar", "-x", "-C", folder], input=files, check=True)
+    return folder
 
 
 class Cost(NamedTuple):

@@ -61,13 +61,16 @@ def with_spdl(path: str, numbers: list[int], cropping: Cropping):
     return pixels if distinct == numbers else pixels[[distinct.index(n) for n in numbers]]
 
 
-def with_torch(reader: str, path: str, numbers: list[int], cropping: Cropping):
+def with_torch(reader: str, path: str, numbers: list[int], cropping: Cropping, shape=(-1, -1)):
     import torch  # Before decord, which otherwise clashes with it.
 
     if reader == "decord":
         import decord
 
-        batch = decord.VideoReader(path, num_threads=1).get_batch(numbers)
+        # Its quickest way with a large source is to scale as it decodes.
+        batch = decord.VideoReader(path, width=shape[0], height=shape[1], num_threads=1).get_batch(
+            numbers
+        )
         frames = torch.from_numpy(batch.asnumpy()).permute(0, 3, 1, 2)
     else:
         from torchcodec.decoders import VideoDecoder
@@ -86,8 +89,13 @@ def dataset(out: str, sampler: str, crop: str) -> vidprep.Clips:
     return vidprep.Clips(out, sampler=sampler, size=SIZE, crop=crop, seed=0)
 
 
-def epoch_cost(reader: str, out: str, sampler: str, crop: str, epoch: int) -> float:
-    """Return the mean CPU ms of an item. Every reader gets the same frames and the same box."""
+def epoch_cost(
+    reader: str, out: str, sampler: str, crop: str, epoch: int, sources: Path | None = None
+) -> float:
+    """Return the mean CPU ms of an item. Every reader gets the same frames and the same box.
+
+    With `sources`, decord or torchcodec reads those frames from the videos in that folder.
+    """
     clips, manifest, spent = dataset(out, sampler, crop), vidprep.Manifest(out), 0.0
     clips.set_epoch(epoch)
     for at, record in enumerate(manifest):
@@ -100,6 +108,10 @@ def epoch_cost(reader: str, out: str, sampler: str, crop: str, epoch: int) -> fl
             frames = decode_alone(manifest.path(record), picks.after)
         elif reader == "SPDL":
             frames = with_spdl(manifest.path(record), picks.after, cropping)
+        elif sources:
+            numbers = [manifest.source_frame(record.source, number) for number in picks.after]
+            shape = record.after.width, record.after.height
+            frames = with_torch(reader, str(sources / record.source), numbers, cropping, shape)
         else:
             frames = with_torch(reader, manifest.path(record), picks.after, cropping)
         spent += time.process_time() - started

@@ -13,17 +13,20 @@ from pathlib import Path
 
 from bench_long import ten_minutes
 from bench_scale import finished_corpus
-from measure import Cost, alternate, cost_of, cpu_ratio, ffmpeg, print_table, spread, videos_in
+from measure import (
+    ROOT,
+    Cost,
+    alternate,
+    checkout,
+    cost_of,
+    cpu_ratio,
+    ffmpeg,
+    print_table,
+    spread,
+    videos_in,
+)
 
 TASKS = ("folder", "small", "snap", "rerun", "status")
-ROOT = Path(__file__).resolve().parent.parent
-
-
-def checkout(commit: str, folder: Path) -> Path:
-    folder.mkdir()
-    files = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "vidprep", "configs"])
-    subprocess.run(["tar", "-x", "-C", folder], input=files, check=True)
-    return folder
 
 
 def cost_in(tree: Path, words: list[object], fresh: Path | None) -> Cost:

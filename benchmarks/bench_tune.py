@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from measure import VIDPREP, print_table
+from measure import VIDPREP, print_table, scaled
 
 import vidprep
 from vidprep.profiles import load_recipe
@@ -53,7 +53,7 @@ def sweep(options: argparse.Namespace, pick: Recipe, scratch: str) -> dict[Recip
         runner = TrialRunner(pool, scratch, "decord", parse_sampler(options.sampler), seed=1)
         runner.decode(CorpusSample(fetcher, 1000, 0), start, fetcher, stack)
         hardest, recipes = hardest_clips(runner, start, runner.clips, 2), [pick]
-        for gop, (preset, fast_decode) in itertools.product(GOPS, ENCODERS):
+        for gop, (preset, fast_decode) in itertools.product(GOPS[: scaled(len(GOPS))], ENCODERS):
             settings = replace(start, gop=gop, preset=preset, fast_decode=fast_decode)
             recipes.append(highest_crf(runner, settings, hardest, options.min_psnr))
         times = runner.time(recipes, runner.clips, rounds=3)

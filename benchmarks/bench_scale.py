@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import msgspec
-from measure import VIDPREP, cost_of, ffmpeg, print_table
+from measure import VIDPREP, cost_of, ffmpeg, print_table, scaled
 
 import vidprep
 
@@ -108,7 +108,7 @@ def main() -> None:
         ffmpeg(
             "-f", "lavfi", "-i", "testsrc=64x48:30:10", "-pix_fmt", "yuv420p", scratch / "clip.mp4"
         )
-        pool = pool_cost(scratch / "pool", scratch / "clip.mp4", 2000)
+        pool = pool_cost(scratch / "pool", scratch / "clip.mp4", scaled(2000))
         print(f"The pool's own CPU: {pool:.2f} ms a file\n")
         rows = [
             scale_row(scratch / str(n), scratch / "clip.mp4", n, options.report)
