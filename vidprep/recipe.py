@@ -281,6 +281,8 @@ def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
                 f"{idle[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
                 f"{', '.join(CODEC_KEYS[recipe.codec])}; or add {option('codec', codec)}"
             )
+    if "b_frames" in flags and recipe.b_frames and recipe.gop < 3:
+        raise UsageError(f"b_frames needs a GOP of 3 or more, as with {option('gop', 16)}")
     if recipe.rate is None and (recipe.min_frames or recipe.max_frames):
         raise UsageError(
             f"min_frames and max_frames adapt the rate, so fps cannot be {recipe.fps!r}"

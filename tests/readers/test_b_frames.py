@@ -129,3 +129,8 @@ def test_a_gop_with_no_room_for_b_frames_is_encoded_as_without_them(clip, tmp_pa
         vidprep.compress(clip, tmp_path / profile, profile=profile, gop=2)
     (old,), (new,) = (vidprep.Manifest(tmp_path / name) for name in ("action@2", "action@3"))
     assert old.after.sha256 == new.after.sha256
+
+
+def test_b_frames_that_cannot_be_written_are_refused(clip, out):
+    with pytest.raises(vidprep.UsageError, match="b_frames needs a GOP of 3 or more"):
+        vidprep.compress(clip, out, b_frames=4)

@@ -109,3 +109,23 @@ def test_sources_with_rare_colour_tags_scan_verify_and_read(tagged):
         assert (
             difference(frame, vidprep.read_frames(tagged / f"out/{tag}.mp4", [0], size=64)[0]) < 2
         )
+
+
+def test_zeros_inside_a_jpeg_picture_are_an_error(clip, out):
+    vidprep.compress(clip, out, profile="fastest")
+    data = bytearray((path := out / "clip.mp4").read_bytes())
+    with path.open("rb") as file:
+        index = read_index(file)
+    for start, size in zip(index.offsets, index.sizes, strict=True):
+        data[start + size // 2 : start + size // 2 + 64] = bytes(64)
+    path.write_bytes(data)
+    with pytest.raises(vidprep.VideoError, match="do not decode cleanly"):
+        vidprep.Clips(out)[0]
+
+
+def test_scaling_leaves_the_colours_in_place(tmp_path, out):
+    band = "color=blue:256x128:1:d=1,drawbox=96:0:64:128:red:fill"
+    ffmpeg("-f lavfi -i", band, H264, tmp_path / "band.mp4")
+    vidprep.compress(tmp_path / "band.mp4", out, crf=1)
+    frame = vidprep.Clips(out, size=16)[0]["frames"][0]
+    assert difference(frame, frame[:, ::-1]) < 2

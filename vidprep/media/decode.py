@@ -71,7 +71,9 @@ class _Cursor:
         opened = open_video(self._probe.video, threads=self._threads)
         self._container, self._stream = self._stack.enter_context(opened)
         self.decoder = self._stream.codec_context
-        if self._probe.clock.codec == "hevc":  # Its decoder conceals errors by default.
+        # These decoders conceal errors by default. A camera's Motion JPEG may have harmless ones.
+        codec = self._probe.clock.codec
+        if codec == "hevc" or (codec == "mjpeg" and self._probe.is_output):
             self.decoder.options = {"err_detect": "explode"}
         self._reader = packets_of(self._container, self._stream)
         self._next = 0

@@ -33,10 +33,10 @@ Croppings = Cropping | Sequence[Cropping]
 
 
 class _Converters(threading.local):
-    """Each thread's scaler and RGB converter. Setting one up costs as much as several frames."""
+    """Each thread's RGB converter. Setting one up costs as much as several frames."""
 
     def __init__(self) -> None:
-        self.scaler, self.to_rgb = VideoReformatter(), VideoReformatter()
+        self.to_rgb = VideoReformatter()
 
 
 _converters = _Converters()
@@ -122,9 +122,9 @@ def _cropped(frames: decode.NumberedFrames, whole: Size, view: View) -> decode.N
     left, width = (f"round({value}*iw/{whole[0]})" for value in (view.left, view.box[0]))
     top, height = (f"round({value}*ih/{whole[1]})" for value in (view.top, view.box[1]))
     box = {"x": left, "y": top, "w": width, "h": height, "exact": "1"}
-    for number, frame in filtered(frames, [("crop", box)]):
-        # The filter `scale` would take as long to set up as to scale eight frames.
-        yield number, _converters.scaler.reformat(frame, *view.size, threads=1)
+    # PyAV's reformatter is quicker to set up, but leaves the colours slightly out of place.
+    size = {"w": str(view.size[0]), "h": str(view.size[1]), "flags": "bilinear"}
+    return filtered(frames, [("crop", box), ("scale", size)])
 
 
 def _window(rgb: av.VideoFrame, corner: tuple[int, int], size: Size) -> Pixels:
@@ -152,10 +152,10 @@ def _gather(
         _convert(frames, numbers, shown, cropping, turn, converter, result)
         return result
     decoded, start = dict(frames), 0  # Clips may overlap, and no frame is to be decoded twice.
-    for own, run in groupby(cropping):
+    for box, run in groupby(cropping):
         clip = slice(start, start := start + len([*run]))
         wanted = ((n, decoded[n]) for n in sorted(decoded.keys() & numbers[clip]))
-        _convert(wanted, numbers[clip], shown, own, turn, converter, result[clip])
+        _convert(wanted, numbers[clip], shown, box, turn, converter, result[clip])
     return result
 
 
