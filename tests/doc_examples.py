@@ -21,7 +21,7 @@ from vidprep.diagnosis.demo import demo_clips
 DOCS = Path(__file__).parent.parent / "docs"
 _BLOCK = re.compile(r"(?<=```console\n)[^`]*|(?<=```pycon\n)[^`]*")
 _STEP = re.compile(r"^(\$|>>>) (.*)\n((?:(?!\$ |>>> ).*\n)*)", re.MULTILINE)
-PAGES = sorted(page for page in DOCS.glob("*.md") if _BLOCK.search(page.read_text()))
+PAGES = sorted(page for page in DOCS.rglob("*.md") if _BLOCK.search(page.read_text()))
 
 
 def _shell(command, shown):

@@ -1,4 +1,4 @@
-"""The recipes in docs/datasets.md, run as they stand; and what the docs must list."""
+"""The recipes in docs/reference/datasets.md, run as they stand; and what the docs must list."""
 
 import io
 import json
@@ -18,9 +18,13 @@ import vidprep
 from vidprep.diagnosis.demo import demo_clips
 from vidprep.recipe import KEYS
 
-FIGURE = re.compile(r"\b[\da-f]{16,}\b|\(\d[^()]* to \d[^()]*\)|\d ?(ms|s|min|[kKMG]?B)\b")
-"""A hash, a range or a number's unit, which differ between machines."""
-RECIPES = dict(re.findall(r"## (.*)\n\n```sh\n([^`]*)", (ROOT / "docs/datasets.md").read_text()))
+VARYING = re.compile(
+    r"in [\d.]+ m?s\b|[\d.]+ [kMG]B( \(\d+%\))?|(mean|worst frame) [\d.]+|\([\d.]+ to [\d.]+ s\)"
+)
+"""A run's time, or a size or quality, which differ between machines and builds of the encoder."""
+RECIPES = dict(
+    re.findall(r"## (.*)\n\n```sh\n([^`]*)", (ROOT / "docs/reference/datasets.md").read_text())
+)
 
 
 @pytest.fixture
@@ -278,8 +282,39 @@ def demo():
 def test_the_manual_shows_what_its_examples_print(page, demo, tmp_path):
     # What bench says depends on the machine's speed.
     now = doc_examples.rerun(page, demo, tmp_path, keep="vidprep bench")
-    words = [re.findall(r"[^\W\d]+", re.sub(FIGURE, "", text)) for text in (now, page.read_text())]
-    assert sorted(words[0]) == sorted(words[1])  # Failures are listed as they come.
+    assert VARYING.sub("_", now) == VARYING.sub("_", page.read_text())
+
+
+def test_only_times_and_sizes_are_masked():
+    said = "4 compressed, 0 failed, in 2.1 s: 8.5 MB -> 955.2 kB (11%), 3 of 4 (75%), 22.0 s"
+    assert VARYING.sub("_", said) == "4 compressed, 0 failed, _: _ -> _, 3 of 4 (75%), 22.0 s"
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            if not target.exists() or (anchor and anchor not in slugs):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+@pytest.mark.slow
+@pytest.mark.needs("torch")
+def test_the_readmes_loop_trains(clip, tmp_path):
+    vidprep.compress(copies(clip, tmp_path / "dataset", "cat/a.mp4", "dog/b.mp4"))
+    loop = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    model = (
+        "from torch import nn\n"
+        "model = nn.Sequential(nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(3, 2))\n"
+        "before = model[2].weight.clone()\n"
+    )
+    script = f"{model}{loop}assert not torch.equal(before, model[2].weight)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert loop.count("\n") <= 10
 
 
 def test_every_failure_kind_and_recipe_key_is_documented():
@@ -287,6 +322,8 @@ def test_every_failure_kind_and_recipe_key_is_documented():
     found = set(re.findall(r'(?:VideoError\(|Problem\([\w.]+,)\s*"([a-z-]+)"', source)) - {
         "misread"
     }
-    limits, manual = ((ROOT / f"docs/{page}.md").read_text() for page in ("limits", "compress"))
+    limits, manual = (
+        (ROOT / f"docs/reference/{page}.md").read_text() for page in ("limits", "compress")
+    )
     assert len(found) > 15 and [kind for kind in found if f"`{kind}`" not in limits] == []
     assert [key for key in KEYS if f"`{key}`" not in manual] == []

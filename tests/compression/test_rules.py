@@ -1,4 +1,4 @@
-"""The pure rules of a rerun: the table in docs/keeping.md, and random histories of a sample."""
+"""The pure rules of a rerun: the table in the manual, and random histories of a sample."""
 
 import io
 import json
@@ -63,7 +63,7 @@ def verdict(recorded, case, overwrite):
 
 
 def test_the_manuals_table_is_what_the_rules_decide():
-    lines = (ROOT / "docs/keeping.md").read_text().splitlines()
+    lines = (ROOT / "docs/reference/keeping.md").read_text().splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")][1:]
     words = {"publish": "writes", "keep": "keeps", "delete": "deletes"}
     words |= {"leave": "keeps", "remove": "deletes", "hold": "holds"}

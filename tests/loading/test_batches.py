@@ -159,7 +159,7 @@ def test_the_manuals_recipe(src, out, tmp_path, heading):
     archive(src / "x.tar", {"a.mp4": video, "a.txt": b"one", "b.mp4": video, "b.txt": b"two"})
     (tmp_path / "captions.csv").write_text("video,caption\na,one\nb,two\n")
     vidprep.compress(src, out, **settings)
-    section = (ROOT / "docs/loading.md").read_text().partition(f"## {heading}\n")[2]
+    section = (ROOT / "docs/guide/training.md").read_text().partition(f"## {heading}\n")[2]
     code = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     script = f"import glob, numpy, torch, transformers, vidprep, webdataset\n{code}print({values})"
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

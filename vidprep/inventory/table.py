@@ -27,7 +27,7 @@ _NAMES = ("source", "duplicate_of")
 
 
 class ScanRow(msgspec.Struct, kw_only=True):
-    """One row of a scan's table. docs/scan.md describes each column."""
+    """One row of a scan's table. docs/reference/scan.md describes each column."""
 
     source: str
     start: float | None = None

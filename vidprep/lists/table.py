@@ -30,7 +30,9 @@ SCAN_COLUMNS = frozenset({"duplicate_of", "duplicate_kind", "keyframe_seconds"})
 """Headers that mark a table from `scan`. One is enough, as a user may have dropped the others."""
 CHAT_COLUMNS = ("messages", "conversations")
 MAX_CELLS = 100_000
-FROM_PYTHON = "for any other shape, give the rows from Python: see docs/lists.md#rows-from-python"
+FROM_PYTHON = (
+    "for any other shape, give the rows from Python: see docs/reference/lists.md#rows-from-python"
+)
 _SAMPLE_ROWS = 2000
 
 

@@ -32,7 +32,7 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """A manifest line: the output or failure of one source or span. See docs/manifest.md."""
+    """The output or failure of one source or span. See docs/reference/manifest.md."""
 
     source: str
     output: str | None = None
