@@ -26,7 +26,7 @@ from vidprep.manifest.records import (
     parse_lines,
 )
 from vidprep.storage.own_files import SNAPSHOT
-from vidprep.storage.scratch_database import scratch_database
+from vidprep.storage.scratch_database import prefix_range, scratch_database
 from vidprep.storage.store import WHOLE_FILE, Store
 from vidprep.text import name_bytes, name_of_bytes, unescape
 
@@ -215,7 +215,7 @@ class ManifestIndex:
     def records_from(self, prefix: str) -> list[Record]:
         """Return the records, even retired ones, of sources whose names begin with `prefix`."""
         query = "SELECT line FROM records WHERE source BETWEEN ? AND ? AND start >= -1"
-        rows = self._database.execute(query, (name_bytes(prefix), name_bytes(prefix) + b"\xff"))
+        rows = self._database.execute(query, prefix_range(prefix))
         return [decode_record(line) for (line,) in rows]
 
     def side_file(self, name: str) -> SideFileRecord | None:
@@ -229,9 +229,7 @@ class ManifestIndex:
         query = (
             "SELECT line FROM records WHERE start = -2 AND source BETWEEN ? AND ? ORDER BY source"
         )
-        rows = self._database.execute(
-            query, (name_bytes(prefix), name_bytes(prefix) + b"\xff" * 256)
-        )
+        rows = self._database.execute(query, prefix_range(prefix))
         return (record for (line,) in rows if (record := decode_side_file(line)).sha256)
 
     def failed_redos(self) -> list[FailedRedo]:

@@ -23,6 +23,12 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
         ) from None
 
 
+def prefix_range(prefix: str) -> tuple[bytes, bytes]:
+    """Return the bounds for SQL's BETWEEN that match every name that begins with `prefix`."""
+    # A name that is not UTF-8 may itself go on with 0xFF, for up to the 255 bytes of a file name.
+    return name_bytes(prefix), name_bytes(prefix) + b"\xff" * 256
+
+
 class DiskMap:
     """A dictionary from file names to text, held in a table of a scratch database.
 
@@ -51,8 +57,7 @@ class DiskMap:
 
     def has_prefix(self, prefix: str) -> bool:
         self.get(prefix)  # Loads `initial`.
-        bounds = name_bytes(prefix), name_bytes(prefix) + b"\xff"
-        return self._database.execute(self._select_between, bounds).fetchone() is not None
+        return bool(self._database.execute(self._select_between, prefix_range(prefix)).fetchone())
 
     def setdefault(self, key: str, value: str) -> str:
         if (present := self.get(key)) is not None:
