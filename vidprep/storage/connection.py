@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from vidprep import extras, heartbeat
 from vidprep.errors import StorageError, UsageError, VidprepError, cause
 from vidprep.storage.store import REQUESTS_AT_ONCE
-from vidprep.storage.web import PASSING_STATUSES, PAUSES
+from vidprep.storage.web import RETRY_PAUSES, TRANSIENT_STATUSES
 from vidprep.urls import shown_url, without_secrets_of
 
 T = TypeVar("T")
@@ -20,21 +20,25 @@ _REFUSED_CREDENTIALS = (
 )  # fmt: skip
 
 
+def _s3_response(error: BaseException) -> dict[str, Any]:
+    response = getattr(error.__cause__, "response", None)
+    return response if isinstance(response, dict) else {}
+
+
 def error_code(error: BaseException) -> str | None:
     """Return the S3 error code, such as `ExpiredToken`, behind an s3fs exception, or None."""
-    response = getattr(error.__cause__, "response", None)
-    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+    code: str | None = _s3_response(error).get("Error", {}).get("Code")
+    return code
 
 
 def _with_retries(request: Callable[[Any], T], system: Any) -> T:
-    """Call a read-only request, and again if S3 is busy. Its client gives up on a 429 too soon."""
-    for pause in PAUSES:
+    """Send a read-only request, and retry if S3 is busy, as s3fs gives up on a 429 too soon."""
+    for pause in RETRY_PAUSES:
         try:
             return request(system)
         except OSError as error:
-            response = getattr(error.__cause__, "response", None)
-            facts = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
-            if facts.get("HTTPStatusCode") not in PASSING_STATUSES:
+            status = _s3_response(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
+            if status not in TRANSIENT_STATUSES:
                 raise
         time.sleep(pause)
     return request(system)
@@ -46,7 +50,7 @@ def _lacks_credentials(error: BaseException) -> bool:
 
 
 class Connection:
-    """The fsspec file system for one URL. Its back end does most retries."""
+    """The fsspec file system for one URL. The back end does most retries itself."""
 
     def __init__(self, url: str) -> None:
         self._url, self._shown, self.scheme = url, shown_url(url), url.partition("://")[0]
@@ -62,11 +66,11 @@ class Connection:
         fsspec = extras.load("fsspec", extra="s3", purpose="a URL")
         if self.is_s3:
             extras.require("s3fs", extra="s3", purpose="an s3:// URL")
-            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-            options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **own}
+            configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE, **configured}
         if self.scheme == "hf":  # Otherwise Hugging Face's listings have no times.
             options["expand_info"] = True
-        if self.scheme not in ("sftp", "ssh"):  # Those hand every option to paramiko.
+        if self.scheme not in ("sftp", "ssh"):  # sftp passes unknown options on to paramiko.
             options["use_listings_cache"] = False
         try:
             system, path = fsspec.url_to_fs(self._url, **options)

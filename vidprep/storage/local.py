@@ -69,7 +69,8 @@ class LocalStore(Store):
                 real = os.path.realpath(real) if os.path.islink(real) else real
                 if real == avoided:
                     folder.leads_to_avoided = True
-                elif not any(is_within(ancestor, real) for ancestor in ancestors):  # Else a loop.
+                elif not any(is_within(ancestor, real) for ancestor in ancestors):
+                    # A link to an ancestor is not followed, or the walk would never end.
                     pending.append((f"{prefix}{name}/", (*ancestors, real)))
             yield folder
 

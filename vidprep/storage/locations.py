@@ -48,7 +48,7 @@ def _from_octal(escape: re.Match[bytes]) -> bytes:
 
 
 def _addresses(store: Store) -> tuple[str, str]:
-    """Return a store's path with symlinks resolved, and with mounts too. A URL comes twice."""
+    """Return a store's path with symlinks resolved, and with mounts too; or its URL twice."""
     scheme, _, path = str(store).rpartition("::")[2].partition("://")
     scheme = _SCHEME_ALIASES.get(scheme, scheme)
     if isinstance(store, LocalStore):
@@ -79,8 +79,8 @@ def stays_in(inner: Store, outer: Store) -> bool:
 
 def leads_into(place: Store, outer: Store, *, except_for: Store) -> bool:
     """Tell whether `place` resolves to a path inside `outer` but outside `except_for`."""
-    addresses = zip(*map(_addresses, (place, outer, except_for)), strict=True)
-    return any(is_within(own, into) and not is_within(own, but) for own, into, but in addresses)
+    paths = zip(*map(_addresses, (place, outer, except_for)), strict=True)
+    return any(is_within(path, root) and not is_within(path, gap) for path, root, gap in paths)
 
 
 def shows_files_of(watched: Store, written: Store) -> bool:

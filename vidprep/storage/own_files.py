@@ -23,7 +23,7 @@ PREFIX = ".vidprep-"
 RUN_ID_PATTERN = r"[0-9a-f]{8}-\d+-[0-9a-f]{8}"
 _TEMPORARY = re.compile(rf"{re.escape(PREFIX)}tmp-({RUN_ID_PATTERN})-")
 # A run on another machine shows that it is alive by touching its files more often than this.
-_FORGOTTEN_SECONDS = 24 * 3600
+_STALE_SECONDS = 24 * 3600
 
 
 @cache
@@ -74,9 +74,9 @@ def _temporary_files(folder: str) -> Iterator[tuple[str, str]]:
 
 
 def touch_temporary_files(folder: str, run_id: str) -> None:
-    for path, own_id in _temporary_files(folder):
+    for path, file_run in _temporary_files(folder):
         with suppress(OSError):
-            if own_id == run_id:
+            if file_run == run_id:
                 os.utime(path)
 
 
@@ -85,10 +85,8 @@ def remove_temporary_files(folder: str, finished_run: str | None = None) -> None
     for path, run_id in _temporary_files(folder):
         with suppress(OSError):
             is_elsewhere = not run_id.startswith(_machine())
-            is_forgotten = (
-                is_elsewhere and time.time() - os.path.getmtime(path) > _FORGOTTEN_SECONDS
-            )
-            if run_id == finished_run or is_forgotten or has_ended(run_id):
+            is_stale = is_elsewhere and time.time() - os.path.getmtime(path) > _STALE_SECONDS
+            if run_id == finished_run or is_stale or has_ended(run_id):
                 remove_file_or_folder(path)
 
 

@@ -76,7 +76,7 @@ def _make_folders(path: str, system: Any) -> None:
 
 class RemoteStore(Store):
     def parent_and_name(self) -> tuple[Store, str]:
-        # A signature may hold a slash.
+        # The query of a signed URL may contain a slash.
         path, mark, query = self.root.partition("?") if is_web(self.root) else (self.root, "", "")
         parent, _, name = path.rpartition("/")
         return RemoteStore(parent), name + mark + query
@@ -131,7 +131,7 @@ class RemoteStore(Store):
         path = self._path(folder).rstrip("/")
         found = self._remote.read(lambda system: system.ls(path or "/", detail=True))
         paths = {info["name"].rstrip("/"): info for info in found}
-        return {own.rpartition("/")[2]: paths[own] for own in sorted(paths) if own != path}
+        return {entry.rpartition("/")[2]: paths[entry] for entry in sorted(paths) if entry != path}
 
     def _listing(self, prefix: str = "", *, deep: bool) -> Iterator[tuple[str, Stat]]:
         """Yield the names under the root that start with `prefix`, with stats, in key order."""
@@ -270,13 +270,11 @@ class RemoteStore(Store):
             try:
                 return io.BytesIO(download(f"{self.root}/{name}"))
             except ReadError as error:
-                raise (FileNotFoundError if error.kind == "missing" else OSError)(
-                    str(error)
-                ) from None
-        path = self._path(name)
+                error_type = FileNotFoundError if error.kind == "missing" else OSError
+                raise error_type(str(error)) from None
         if not self._remote.is_s3:
             return ranged_file(partial(self.read_range, name), self._info(name).size)
-        bucket, _, key = path.partition("/")
+        bucket, _, key = self._path(name).partition("/")
         start, size = self._remote.read(lambda s3: _first_bytes(s3, bucket, key, ahead or 1))
         return ranged_file(partial(self.read_range, name), size, start)
 
@@ -290,7 +288,7 @@ class RemoteStore(Store):
             send(lambda s3: s3.put_file(path, target, alive, chunksize=_PART))
         elif self._remote.scheme in _OBJECT_STORES:
             send(lambda system: system.put_file(path, target))
-        else:  # Only an object appears whole or not at all.
+        else:  # Outside object stores an upload is not atomic, but a rename is.
             beside = self._path(os.path.basename(path))
             send(partial(_make_folders, os.path.dirname(target)))
             send(lambda system: system.put_file(path, beside))

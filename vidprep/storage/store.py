@@ -37,6 +37,7 @@ class Folder:
     stats: Mapping[str, Stat] = field(default_factory=dict)
     """Size and mtime by file name, where the listing gives them without further requests."""
     passed_over: int = 0
+    """The number of entries left out: special files, and links into the avoided folder."""
     leads_to_avoided: bool = False
     """Whether an entry is, or links into, the `avoid` folder of `Store.walk`."""
     error: str | None = None
@@ -122,7 +123,7 @@ class Store(ABC):
             return False
         return True
 
-    def remove_empty_folder(self, name: str) -> None:  # noqa: B027 (as for `create`)
+    def remove_empty_folder(self, name: str) -> None:  # noqa: B027 (an object store has none)
         """Remove `name` if it is an empty folder."""
 
     @contextmanager
