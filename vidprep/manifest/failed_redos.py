@@ -15,7 +15,7 @@ class FailedRedos:
 
     @property
     def unsettled(self) -> list[str]:
-        """The sources that failed to re-encode in an earlier run, and not yet retried in this."""
+        """The sources that failed to re-encode in an earlier run, and have not been retried."""
         return list(self._earlier)
 
     def __contains__(self, source: str) -> bool:

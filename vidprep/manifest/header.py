@@ -18,7 +18,7 @@ from vidprep.text import path_of_name, unescape
 
 FORMAT = 1
 _CLAIM = f"{PREFIX}claim-"
-# A claim lasts for a few requests. One that outlasts all these pauses is from a killed run.
+# A claim lasts for a few requests. A claim that outlasts these pauses is from a killed run.
 _LONGEST_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 
@@ -71,10 +71,10 @@ def read_header(out: Store) -> Header | None:
         ) from None
 
 
-def _has_rival(out: Store, own_digest: str) -> bool:
+def _has_rival(out: Store, our_digest: str) -> bool:
     claims = (name.removeprefix(_CLAIM).partition("-") for name in out.list_root(_CLAIM))
     return any(
-        digest != own_digest and is_run_id(run_id) and not has_ended(run_id)
+        digest != our_digest and is_run_id(run_id) and not has_ended(run_id)
         for digest, _, run_id in claims
     )
 

@@ -31,7 +31,7 @@ from vidprep.storage.store import WHOLE_FILE, Store
 from vidprep.text import name_bytes, name_of_bytes, unescape
 
 T = TypeVar("T")
-# The record itself is its line, which keeps the fields of later releases. The rest is for queries.
+# `line` is the record as written, so fields from later releases survive. The rest serves queries.
 _SCHEMA = """
 CREATE TABLE records (source, start, end, written, failure, is_old, line);
 CREATE UNIQUE INDEX keys ON records (source, start, end);
@@ -41,8 +41,8 @@ CREATE INDEX old_records ON records (source, start, end) WHERE is_old;
 CREATE INDEX failures ON records (failure) WHERE failure IS NOT NULL;
 CREATE TABLE seen (source PRIMARY KEY) WITHOUT ROWID;
 """
-# The line breaks a tie, so that every run reaches the same result in any order of reading. The
-# longer one wins, so that a record can gain fields and keep its time.
+# Records with equal times are ordered by their text, so the order of reading does not matter. The
+# longer line wins, so that a record can gain fields and keep its time.
 _KEEP_THE_LATER = """
 INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (source, start, end) DO UPDATE
 SET (written, failure, is_old, line)
@@ -92,21 +92,21 @@ class ManifestIndex:
         self._seen: list[tuple[bytes]] = []
         """Sources that wait to be written to the table `seen`."""
         self._ahead: dict[bytes, list[bytes]] = {}
-        """The lines of some consecutive sources, by their names in order."""
+        """The read-ahead cache: the lines of some consecutive sources, by source name."""
         self._ahead_hits = 0
         self.journals: list[JournalFile] = []
         """Journals that were read whole and will never change, so a merge may remove them."""
 
-    def _read(self, name: str, *, only_unlisted: bool = False) -> bool:
+    def _read(self, name: str, *, journal_only: bool = False) -> bool:
         """Index one JSON Lines file's records, and return False if the file has vanished.
 
-        `only_unlisted` takes only retired records, side files and failed redos.
+        `journal_only` takes only retired records, side files and failed redos.
         """
         with self._out.storage_errors("read"):
             try:
                 with self._out.open(name, WHOLE_FILE) as file:
                     lines: Iterable[bytes] = (
-                        filterfalse(integrity.is_for_snapshot, file) if only_unlisted else file
+                        filterfalse(integrity.is_for_snapshot, file) if journal_only else file
                     )
                     lines = filter(self._only.keeps, lines) if self._only else lines
                     rows = (
@@ -125,19 +125,19 @@ class ManifestIndex:
     def _read_journal(self, journal: JournalFile, *, warn: bool) -> bool:
         if journal.state != "base" or not integrity.is_base_damaged(self._out, journal):
             return self._read(journal.name)
-        if warn:  # A merge does not, since its run has loaded the index before.
+        if warn:  # Off in a merge, whose run has already loaded the index and warned.
             logger.warning("%s is damaged; its records are taken from %s", journal.name, SNAPSHOT)
         self._read(SNAPSHOT)
         return self._read(
-            journal.name, only_unlisted=integrity.snapshot_has_size_of(self._out, journal)
+            journal.name, journal_only=integrity.snapshot_has_size_of(self._out, journal)
         )
 
     def load(self, *, warn: bool) -> None:
         """Index every journal, and manifest.jsonl if the merged journal is absent or damaged."""
         seen, gone = set[str](), set[JournalFile]()
-        is_whole = False
-        while not is_whole:  # A journal that vanishes has a successor in the next listing.
-            is_whole = True
+        is_complete = False
+        while not is_complete:  # A journal that vanishes has a successor in the next listing.
+            is_complete = True
             journals = list_journals(self._out)
             if SNAPSHOT not in seen and not any(journal.state == "base" for journal in journals):
                 seen.add(SNAPSHOT)
@@ -146,9 +146,9 @@ class ManifestIndex:
                 if journal.name in seen:
                     continue
                 seen.add(journal.name)
-                is_closed = journal.is_closed(self._out)  # Asked first, or it could grow unread.
+                is_closed = journal.is_closed(self._out)  # Before reading, or it could still grow.
                 if not self._read_journal(journal, warn=warn):
-                    is_whole = False
+                    is_complete = False
                     gone.add(journal)
                 elif is_closed:
                     self.journals.append(journal)
@@ -161,7 +161,7 @@ class ManifestIndex:
         self._database.executemany(_KEEP_THE_LATER, ((*_row(line), line + b"\n") for line in lines))
 
     def lines(self) -> Iterator[bytes]:
-        """Yield each key's latest JSON line by source and span, even those the manifest omits."""
+        """Yield every latest JSON line, by source and span, even lines that the manifest omits."""
         query = "SELECT line FROM records ORDER BY source, start, end"
         return (line for (line,) in self._database.execute(query))
 
@@ -170,7 +170,7 @@ class ManifestIndex:
         return map(decode_record, filter(integrity.is_for_snapshot, self.lines()))
 
     def records_of_old_releases(self) -> Iterator[Record]:
-        """Yield the records that lack `archive`, but for those that surely need none."""
+        """Yield the records from 0.3 and earlier that may need migrating: they lack `archive`."""
         query = "SELECT line FROM records WHERE is_old ORDER BY source, start, end"
         return (decode_record(line) for (line,) in self._database.execute(query))
 
@@ -201,14 +201,14 @@ class ManifestIndex:
         return [*map(decode_record, lines)]
 
     def _read_ahead(self, key: bytes) -> list[bytes]:
-        """Return a source's lines. Keep those of the next, since sources mostly come in order."""
+        """Return a source's lines, and cache the next sources', as look-ups are mostly in order."""
         query = "SELECT source, line FROM records WHERE source >= ? AND start >= -1"
         rows = self._database.execute(f"{query} ORDER BY source, start, end", (key,))
         room, self._ahead, self._ahead_hits = min(2 * self._ahead_hits, _ROWS_AHEAD), {}, 0
-        for source, own in groupby(rows, itemgetter(0)):
+        for source, group in groupby(rows, itemgetter(0)):
             if source != key and (room <= 0 or not self._ahead):
                 break
-            self._ahead[source] = lines = [line for _, line in own]
+            self._ahead[source] = lines = [line for _, line in group]
             room -= len(lines)
         return self._ahead.get(key, [])
 
@@ -274,30 +274,30 @@ class ManifestIndex:
 def open_index(
     out: Store, *, warn: bool = True, only: LineFilter | None = None
 ) -> Iterator[ManifestIndex]:
-    """Yield an index of the records in `out`, or `only` some. `warn` logs a damaged merge."""
+    """Yield an index of the records in `out`, or `only` some. `warn` logs journal damage."""
     with scratch_database() as database:
         index = ManifestIndex(database, out, only)
         index.load(warn=warn)
         yield index
 
 
-class _OnlyUnlisted(LineFilter):
+class _JournalOnlyLines(LineFilter):
     def keeps(self, line: bytes) -> bool:
         return not integrity.is_for_snapshot(line)
 
 
-def _query_unlisted(out: Store, query: Callable[[ManifestIndex], list[T]]) -> list[T]:
+def _query_journal_only(out: Store, query: Callable[[ManifestIndex], list[T]]) -> list[T]:
     """Run `query` on only retired records, side files and failed redos; [] if there are none."""
     if all(integrity.holds_only_the_manifest(out, each) for each in list_journals(out)):
         return []
-    with open_index(out, warn=False, only=_OnlyUnlisted()) as index:
+    with open_index(out, warn=False, only=_JournalOnlyLines()) as index:
         return query(index)
 
 
 def read_failed_redos(out: Store) -> list[FailedRedo]:
-    return _query_unlisted(out, ManifestIndex.failed_redos)
+    return _query_journal_only(out, ManifestIndex.failed_redos)
 
 
 def read_pruned(out: Store) -> list[Record]:
     """Return the records that `prune` has retired, even if their sources have come back since."""
-    return _query_unlisted(out, ManifestIndex.pruned)
+    return _query_journal_only(out, ManifestIndex.pruned)

@@ -44,7 +44,7 @@ def snapshot_has_size_of(out: Store, base: JournalFile) -> bool:
 
 
 def holds_only_the_manifest(out: Store, journal: JournalFile) -> bool:
-    """Tell whether a journal is a merged one of manifest.jsonl's size, so with no other lines."""
+    """Tell whether a journal is merged and has only manifest.jsonl's lines, going by its size."""
     stat = out.stat(journal.name) if journal.state == "base" else None
     return stat is not None and journal.name.endswith(f"-{stat.size}.jsonl")
 

@@ -48,7 +48,6 @@ class Journal:
 
     def __init__(self, out: Store, run_id: str) -> None:
         self._out, self._run_id = out, run_id
-        self._appends = out.is_local
         self._file: BinaryIO | None = None
         self._waiting: list[bytes] = []
         self._since = 0.0
@@ -64,7 +63,7 @@ class Journal:
         data = msgspec.json.Encoder().encode_lines(records)
         if not self._file and not self._waiting:
             self._since = time.time()
-        if not self._appends:
+        if not self._out.is_local:
             self._waiting.append(data)
             return
         with self._out.storage_errors():
@@ -75,7 +74,7 @@ class Journal:
 
     def rotate(self) -> None:
         """Close the journal file if over 5 minutes old, or upload records that have waited 2 s."""
-        limit = _APPEND_SECONDS if self._appends else _BUFFER_SECONDS
+        limit = _APPEND_SECONDS if self._out.is_local else _BUFFER_SECONDS
         if (self._file or self._waiting) and time.time() - self._since > limit:
             self._join_parts(self._close("part"), level=0)
 
@@ -89,12 +88,12 @@ class Journal:
         with self._out.storage_errors():
             with file:
                 os.fsync(file.fileno())
-            if os.path.exists(file.name):  # Or it lay idle for so long that it was merged.
+            if os.path.exists(file.name):  # Another run may have merged it as abandoned.
                 rename(file.name, f"{self._out.root}/{name}")
         return name
 
     def _join_parts(self, name: str, level: int) -> None:
-        """Note a closed journal, and concatenate each 16 of a `level` into one of the next."""
+        """Add a closed journal to a `level`. A full level is joined into one part of the next."""
         if level == len(self._parts):
             self._parts.append([])
         parts = self._parts[level]

@@ -30,7 +30,7 @@ def _is_current(out: Store, journals: list[JournalFile]) -> bool:
 
 
 def _merge(out: Store) -> set[str]:
-    """Write a merged journal and manifest.jsonl. Return its name and those of undeletable parts."""
+    """Write manifest.jsonl and a merged journal. Return that journal and any undeleted parts."""
     digest = hashlib.sha256()
     with (
         open_index(out, warn=False) as index,
@@ -54,7 +54,7 @@ def _merge(out: Store) -> set[str]:
 def merge_journals(out: Store) -> None:
     """Bring manifest.jsonl up to date, and repair it or the merged journal if one is damaged.
 
-    An open journal is read too, since its run may have been killed on another machine. It stays.
+    An open journal is read too, as its run may have been killed elsewhere, but is not deleted.
     """
     journals = list_journals(out)
     if _is_current(out, journals) and not any(

@@ -73,7 +73,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def archive_name(self) -> str:
-        """The archive that holds the source, or "". Up to 0.3, only the source's path told."""
+        """The archive that holds the source, or "". Up to 0.3, it is inferred from the path."""
         if self.archive is None:
             return next(iter(enclosing_archives(f"{self.source_name}/")), "")
         return unescape(self.archive) if self.escaped else self.archive
@@ -152,7 +152,7 @@ def only_done(records: Iterable[Record]) -> Iterator[Done]:
 
 
 def spelled(name: str, source: str) -> str:
-    """Spell a name for the record of `source`. If that is not UTF-8, all its names are escaped."""
+    """Spell a name for the record of `source`: escaped, if the source's name is not UTF-8."""
     return name if is_utf8(source) else escape(name)
 
 

@@ -1,6 +1,6 @@
 """The small files in which each shard says how many videos it found, and whether it is at work.
 
-Shards leave the merge of the journals to the last one out.
+The last shard to finish merges the journals.
 """
 
 from contextlib import suppress
@@ -49,7 +49,7 @@ def leave(out: Store, shard: Shard) -> bool:
     sizes = [(each.state, stat.size) for each in journals if (stat := out.stat(each.name))]
     merged = sum(size for state, size in sizes if state == "base")
     waiting = sum(size for _, size in sizes) - merged
-    # Shards that have not started may never come, so the merges keep up at doubling sizes.
+    # Some shards may never start, so a merge is also due whenever the journals have doubled.
     is_due = len(states) == shard.total or waiting >= merged
     if merged + waiting < QUICK_MERGE_BYTES or (
         is_due and not any(_is_at_work(out, name) for name in states)

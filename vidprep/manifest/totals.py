@@ -8,7 +8,7 @@ from vidprep.manifest.records import Done, Record
 
 @dataclass
 class Totals:
-    """Running counts and sizes of records. Add the records of one source one after another."""
+    """Running counts and sizes of records. A source's records must be added consecutively."""
 
     videos: int = 0
     ok: int = 0
@@ -33,8 +33,7 @@ class Totals:
             self._last_sized = record.source
             self.bytes_after += record.after.bytes
             self.cpu_seconds += record.cpu_seconds or 0
-            for warning in record.warnings:
-                self.warnings[warning] += 1
+            self.warnings.update(record.warnings)
             for step in record.transforms:
                 if step["op"] == "snap":
                     self.snap_offset = max(self.snap_offset, step["largest_offset"])

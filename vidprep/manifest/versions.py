@@ -1,4 +1,4 @@
-"""The versions of a source, and the one answer to whether it has changed."""
+"""Decides whether a source has changed since it was recorded."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -24,12 +24,12 @@ class Version(msgspec.Struct, frozen=True, gc=False):
 
 
 def compare(recorded: Version, found: Version) -> Change:
-    """Tell whether a source has changed. Where only its times differ, it takes a hash to know."""
+    """Tell whether a source has changed. If only mtimes differ, a hash is needed to know."""
     if recorded.crc != found.crc or recorded.size not in (found.size, None):
         return "changed"
     if recorded.sha256 and found.sha256:
         return "same" if recorded.sha256 == found.sha256 else "changed"
-    # Programs that write archives often fix their members' mtimes.
+    # Programs that write archives often give every member a constant mtime.
     is_same_archive = found.archive_mtime is None or (
         recorded.archive_mtime == found.archive_mtime
         and recorded.archive_size in (found.archive_size, None)
@@ -38,7 +38,7 @@ def compare(recorded: Version, found: Version) -> Change:
 
 
 def found_version(source: Source, sha256: str | None = None) -> Version:
-    if not source.archive or (source.kind == "zip" and not source.images):  # Its CRC is proof.
+    if not source.archive or (source.kind == "zip" and not source.images):  # A zip has CRCs.
         return Version(source.size, source.mtime, source.crc, None, None, sha256)
     archive = source.archive_mtime, source.archive_size
     return Version(source.size, source.mtime, source.crc, *archive, sha256)
