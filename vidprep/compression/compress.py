@@ -261,7 +261,7 @@ def _carry_out(
     ):
         check_most_sources_are_unchanged(run, finder, stored.index)
         recorder.add(dispatcher.carry_out(migration_work(run, stored, finder)))
-        recorder.updates_index = run.layout.has_own_captions  # Those need the new clips' names.
+        recorder.updates_index = run.layout.has_clip_captions  # Those need the new clips' names.
 
         # Copies that OUT has are renewed with their videos, even without the flag.
         has_side_files = run.options.copy_other or stored.has_copies

@@ -79,7 +79,7 @@ class SideFiles:
                 yield work._replace(job=None)
             elif item.is_video:
                 yield work
-            elif self._list or self._run.layout.has_own_captions:  # Its videos decide its names.
+            elif self._list or self._run.layout.has_clip_captions:  # Its videos decide its names.
                 self._wait(item, item)
             else:
                 copy = self._copy(item)
@@ -143,7 +143,7 @@ class SideFiles:
     def _copy(self, source: Source, stem: str | None = None, videos: Iterable[str] = ()) -> Work:
         """Make a job of a side file's copies that are missing or may be outdated."""
         layout, index, stored = self._run.layout, self._index, self._stored
-        if stem and layout.has_own_captions and source.name.lower().endswith(CAPTION_EXTENSIONS):
+        if stem and layout.has_clip_captions and source.name.lower().endswith(CAPTION_EXTENSIONS):
             records = (record for video in videos for record in index.records_of(video))
             clips = (each for each in records if isinstance(each, Done) and layout.produced(each))
             names = [stem_in_out(clip) + source.name.removeprefix(stem) for clip in clips]

@@ -29,7 +29,7 @@ def _nearby_corpus() -> str:
 
 
 def locate(out: Location | None) -> Store:
-    """Open the folder `out`, or with None the only corpus that is, or is in, the current folder."""
+    """Open the folder `out`. None means the current folder, or else the one corpus in it."""
     store = open_store(_nearby_corpus() if out is None else out)
     if store.is_local and not os.path.isdir(store.root):
         is_file = os.path.exists(store.root)
@@ -56,10 +56,10 @@ class Corpus:
         first = None
         for record in self.records():
             if record.status == OK:
-                own = record.recipe, self.layout.produced(record)
-                first = first or own
-                if own != first:
-                    what = "layouts" if own[0] == first[0] else "recipes"
+                made_with = record.recipe, self.layout.produced(record)
+                first = first or made_with
+                if made_with != first:
+                    what = "layouts" if record.recipe == first[0] else "recipes"
                     raise UsageError(
                         f"{self.out} mixes {what}, so its frames would be mixed too; finish "
                         f"compress with {option('overwrite', True)}, or prune what is left over"

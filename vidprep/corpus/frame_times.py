@@ -44,7 +44,7 @@ class FrameTimes(Struct, frozen=True, gc=False):
     """Each frame's time, where neither a rate nor the output's timestamps give it."""
 
     def seconds(self, timestamps: Callable[[], Iterable[float]]) -> Sequence[float]:
-        """Return the times. `timestamps` reads the output's own, and is called only if needed."""
+        """Return the times. `timestamps` reads the output file, and is called only if needed."""
         if self.uneven:
             return self.uneven
         if self.rate:
@@ -76,7 +76,7 @@ def frame_times(record: Done) -> FrameTimes:
 
 
 def frame_clock(record: Done) -> FrameClock:
-    """Return how a source's frame numbers go with its time, as far as an output's record shows."""
+    """Return the map from a source's frame numbers to its times, as far as a record shows it."""
     steps, fps = by_operation(record.transforms), record.before.fps
     if images := steps.get("images"):
         return FrameClock(images["rate"], first_image=images["first"])
@@ -89,15 +89,15 @@ def frame_clock(record: Done) -> FrameClock:
 
 
 def lacks_source_times(record: Done) -> bool:
-    """Tell whether a record is of a segment with every frame of a variable-rate source, untimed.
+    """Tell whether a segment keeps every frame of a variable-rate source, but lacks their times.
 
     vidprep 0.1 and 0.2 did not store when the first frame of such a segment is shown.
     """
     if not record.span or record.source_times:
         return False
-    has_own_rate = has_gaps(record.before.frames, record.before.fps, record.after.fps)
+    is_uneven = has_gaps(record.before.frames, record.before.fps, record.after.fps)
     keeps_every_frame = "fps" not in by_operation(record.transforms)
-    return keeps_every_frame and (has_own_rate or "variable-rate" in record.warnings)
+    return keeps_every_frame and (is_uneven or "variable-rate" in record.warnings)
 
 
 def with_source_times(records: Iterable[Done], source_path: str) -> list[Done]:

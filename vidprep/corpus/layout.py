@@ -64,7 +64,7 @@ class Layout:
     """Whether a list's times say what is cut from each source."""
     is_one_stream: ClassVar[bool] = False
     """Whether a source's outputs are consecutive parts that are read and filtered as one video."""
-    has_own_captions: ClassVar[bool] = False
+    has_clip_captions: ClassVar[bool] = False
     """Whether each output gets its own copy of its source's caption."""
     keeps_tars: ClassVar[bool] = False
     """Whether the outputs of a tar's members go into a tar of the same name."""
@@ -96,7 +96,7 @@ class Layout:
     def due(self, segment: Span | None, known: Record | None) -> list[Span | None]:
         """Return the spans of the records that compressing a segment gives, or of its failure.
 
-        `known` is any record of the source, which tells its duration if it is successful.
+        `known` is any record of the source. A successful record gives the source's duration.
         """
         asked = segment if self.has_segments else None
         if known and known.before:
@@ -106,7 +106,7 @@ class Layout:
     def stretches(
         self, segment: Span | None, spans: Spans, duration: float, offset: float
     ) -> list[Stretch]:
-        """Return the items that a row of a list means, among its source's outputs with `spans`."""
+        """Return the stretches that a list's row selects from its source's outputs with `spans`."""
         if segment is None and self.is_one_stream:
             return [Stretch(0, len(spans))]
         if segment is None:
@@ -204,7 +204,7 @@ class FixedClips(Layout):
     """Back-to-back clips of `clip_frames` frames, as `a_<start ms>-<end ms>.mp4`."""
 
     name = "clips"
-    has_own_captions = True
+    has_clip_captions = True
 
     def spans(self, segment: Span | None, duration: float, offset: float) -> list[Span | None]:
         recipe = self.recipe

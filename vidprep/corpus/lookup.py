@@ -24,7 +24,7 @@ from vidprep.sources.frame_numbers import FrameClock
 
 
 class Recorded:
-    """The names of the sources that a corpus has compressed, and its other records."""
+    """The names of a corpus's compressed sources, with its failed and pruned records."""
 
     def __init__(self, corpus: Corpus, compressed: Collection[str], failed: list[Record]) -> None:
         self.corpus, self.compressed, self.failed = corpus, compressed, failed
@@ -57,9 +57,9 @@ class SourceLookup:
     def __init__(self, recorded: Recorded, reading: ListReading, listed: list[Readings]) -> None:
         self._corpus, self._reading, self._listed = recorded.corpus, reading, listed
         self._exact = () if reading.folder else recorded.compressed
-        """Sources that no other can beat as the meaning of their whole name, so need no search."""
+        """The sources that match without a search when a list gives their exact name."""
         others = [*dict.fromkeys(each for each in listed if each[0] not in self._exact)]
-        # A listed name that was once missing must not hide a file that answers to it now.
+        # A listed name that was once missing must not hide a file that matches it now.
         self._found, absent = reading.new_matcher(others), list[tuple[str, bool]]()
         for is_current, records in ((False, recorded.pruned), (True, recorded.failed)):
             for record in records:
@@ -140,9 +140,9 @@ class SourceLookup:
 
     def listed_part(self, mention: Mention) -> Span | None:
         """Return the seconds that a row's images cover, or None if they span their whole folder."""
-        if not mention.images or not (own := self._numbering.get(self.find(mention)[0])):
+        if not mention.images or not (numbering := self._numbering.get(self.find(mention)[0])):
             return None
-        step, duration = own
+        step, duration = numbering
         if not (numbers := image_numbers(list(dict.fromkeys(mention.images)), step["rate"])):
             raise UsageError(f"its images in {mention.name} are not a sequence")
         start, last = (

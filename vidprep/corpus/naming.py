@@ -30,7 +30,7 @@ def default_output_root(source: SourceRoot) -> Store:
     root = source.whole.root
     if not source.only and re.fullmatch(r".*://[^/]*", root):
         raise UsageError(
-            f"{source.whole} is a whole bucket, with nothing beside it; give {option('out')}"
+            f"{source.whole} is a whole bucket, so there is no default output; give {option('out')}"
         )
     return open_store((without_extension(root) if source.only else root) + "_compressed")
 
@@ -47,6 +47,7 @@ def _shares_its_folder(source: Source) -> bool:
 
 
 def _in_short_folder(source: Source) -> str:
+    """Return `x/a.avi` for the member `x.tar/a.avi`."""
     return without_extension(source.archive) + source.name.removeprefix(source.archive)
 
 
@@ -150,8 +151,8 @@ class NameRegistry:
         keep_names: bool,
         ignores_case: Callable[[], bool],
     ) -> None:
-        self._own = DiskMap(database, "holders", self._held_names(index.records()))
-        self._all = DiskMap(
+        self._in_shard = DiskMap(database, "holders", self._held_names(index.records()))
+        self._in_corpus = DiskMap(
             database, "all_holders", self._held_names(index.records_of_all_shards())
         )
         self._index, self._keep_names, self._ignores_case = index, keep_names, ignores_case
@@ -167,13 +168,15 @@ class NameRegistry:
     def holder(self, name: str, source: str) -> str:
         """Return the source that holds a name in OUT. If none does, `source` does from now on."""
         is_shared = self._ignores_case() or self._index.may_be_held_elsewhere(name)
-        return (self._all if is_shared else self._own).setdefault(self._key(name), source)
+        return (self._in_corpus if is_shared else self._in_shard).setdefault(
+            self._key(name), source
+        )
 
     def twin_of_side_file(self, name: str, source: str) -> str | None:
-        """Return the file or video whose name OUT, ignoring case, takes this side file's for."""
+        """Return the source whose name clashes with this side file's if OUT ignores case."""
         if not self._ignores_case():
             return None
-        video = self._all.get(self._key(f"{sample_key(name)}.mp4")) or source
+        video = self._in_corpus.get(self._key(f"{sample_key(name)}.mp4")) or source
         twin = video if self._differ_in_case(video, source) else self.holder(name, source)
         return None if twin == source else twin
 
@@ -181,8 +184,8 @@ class NameRegistry:
         stems = set(map(sample_key, names))
         return len(set(map(self._key, stems))) < len(stems)
 
-    def own_records(self, source: Source, records: list[Record]) -> list[Record]:
-        """Leave out the records that name another source's output, as old releases' could."""
+    def uncontested(self, source: Source, records: list[Record]) -> list[Record]:
+        """Drop the records that name another source's output, which old releases could write."""
         if not _shares_its_folder(source) and not self._ignores_case():
             return records
         named = ((record, base_name(record)) for record in records)
@@ -191,14 +194,14 @@ class NameRegistry:
     def assign(self, source: Source, previous: list[Record], *, in_tar: bool) -> str | Problem:
         """Return the source's earlier output name, else reserve a free one, else a Problem."""
         held, keep_names = filter(None, map(base_name, previous)), self._keep_names
-        if in_tar:  # Whether two share a name shows only when their tar is written.
+        if in_tar:  # Clashes between members are settled when their tar is written.
             usual = name_in_tar(source.name, keep_names=keep_names)
             return usual if usual == source.name else next(held, usual)
         # A source keeps the name that it has, whatever has come or gone beside it since.
         for name in held:
-            if self._may_keep(source, name) or name in candidate_names(
-                source, keep_names=keep_names
-            ):
+            if self._may_keep(source, name):
+                return name
+            if name in candidate_names(source, keep_names=keep_names):
                 return name
         holder = None
         for name in candidate_names(source, keep_names=keep_names):
@@ -210,14 +213,14 @@ class NameRegistry:
         return Problem(source.name, "name-conflict", f"its output's name belongs to {whose}")
 
     def _may_keep(self, source: Source, name: str) -> bool:
-        """Tell whether a source may have been given this base name, beside whatever files."""
+        """Tell whether an earlier run, with other files beside the source, could give this name."""
         for place in (source.name, _in_short_folder(source)) if source.archive else (source.name,):
             if source.images:
                 is_possible = name in (_with_mp4(place), _with_mp4(f"{place}.frames"))
-            elif self._keep_names or place.endswith(".mp4"):
-                is_possible = name == place or (not self._keep_names and name in _mp4_names(place))
+            elif self._keep_names:
+                is_possible = name == place
             else:
-                is_possible = name in _mp4_names(place)
+                is_possible = (name == place and name.endswith(".mp4")) or name in _mp4_names(place)
             if is_possible:
                 return True
         return False
@@ -228,10 +231,9 @@ def side_file_name(source: Source, index: ManifestIndex) -> str:
     if not source.archive:
         return source.name
     folder, slash, name = source.name.rpartition("/")
-    # Since those were named, a namesake of their archive may have come or gone.
+    # A namesake of the archive may have come or gone since the sample's videos were named.
     for record in index.records_from(f"{folder}{slash}{name.partition('.')[0]}."):
         if base := base_name(record):
-            return (
-                source.name if base.startswith(f"{source.archive}/") else _in_short_folder(source)
-            )
+            has_long_folder = base.startswith(f"{source.archive}/")
+            return source.name if has_long_folder else _in_short_folder(source)
     return unpacked_name(source)

@@ -44,7 +44,7 @@ Group = tuple[Source | None, list[VideoPair]]
 
 
 class PairedCorpus:
-    """A folder of outputs with its sources: it lists their pairs, and fetches either's files."""
+    """A folder of outputs with its sources, for listing their pairs and fetching their files."""
 
     def __init__(
         self, out: Location | None, source: Location | None, *, has_sources: bool = True
@@ -63,7 +63,7 @@ class PairedCorpus:
         else:
             try:
                 self.source = corpus.source_root()
-            except UsageError as error:  # Here it is no fault of the storage.
+            except UsageError as error:  # SourceRootGone becomes a plain usage error.
                 advice = f"With {option('outputs_only', True)}, verify needs no source"
                 raise UsageError(f"{error}. {advice}") from None
         self.unpaired: list[str] = []
@@ -95,8 +95,8 @@ class PairedCorpus:
         found = Discovery(self._sources, self.out)
         sources = {item.name: candidate_names(item) for item in found if isinstance(item, Source)}
         paired: dict[str, str] = {}
-        for name, ours in sources.items():
-            if output := next((output for output in (name, *ours) if output in outputs), None):
+        for name, candidates in sources.items():
+            if output := next((each for each in (name, *candidates) if each in outputs), None):
                 paired[name] = output
                 outputs.remove(output)
         # Then without extensions, and then without folders, which some tools flatten.

@@ -38,14 +38,14 @@ class ResultFile:
         self._folder, self._name = self.place.parent_and_name()
         self._what, self._overwrite = what, overwrite
         name = self._name
-        is_ours = name in (HEADER, SNAPSHOT) or name.startswith(PREFIX)
+        is_reserved = name in (HEADER, SNAPSHOT) or name.startswith(PREFIX)
         if (
-            is_ours
+            is_reserved
             or is_video(name)
             or archive_kind(name) not in (None, "parquet")
             or name.endswith((".mdb", ".lmdb"))
         ):
-            raise UsageError(f"{self.place} is the name of part of a corpus; choose another")
+            raise UsageError(f"{self.place} is named like a file of a corpus; choose another name")
         if os.path.exists(self.place.root) and not os.path.isfile(self.place.root):
             raise UsageError(f"{self.place} is not a regular file; name a file to write")
         self.start = self._folder.read(name, 1 << 16) or b""
@@ -83,7 +83,8 @@ class ResultFile:
     ) -> None:
         """Raise UsageError if the file has content, unless `overwrite` or `is_own` is set.
 
-        A file outside `source` may also be replaced if `is_same_kind()`.
+        `is_own` says that the same command wrote the file. A file outside `source` may also be
+        replaced if `is_same_kind()`.
         """
         if is_own or self._overwrite or not self.start:
             return

@@ -39,7 +39,7 @@ class ShardFilter(LineFilter):
         self._hashes = [array("q") for _ in range(_BUCKETS)]
         self._is_sorted = True
 
-    def _is_own(self, source: str) -> bool:
+    def _is_in_shard(self, source: str) -> bool:
         if self._shard.holds(source):
             return True
         archives = enclosing_archives(source) if _MAY_BE_MEMBER.search(source) else ()
@@ -50,7 +50,7 @@ class ShardFilter(LineFilter):
             names = _decode_names(line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return True  # It is a failed redo, or damaged, which the index reports.
-        if not names.output or names.escaped or self._is_own(names.source):
+        if not names.output or names.escaped or self._is_in_shard(names.source):
             return True
         name = base_of_output(names.output, names.span)
         self._hashes[(code := hash(name)) % _BUCKETS].append(code)
@@ -60,7 +60,8 @@ class ShardFilter(LineFilter):
     def may_be_held(self, name: str) -> bool:
         """Tell whether a dropped record of another shard may own this output name, by its hash."""
         if not self._is_sorted:
-            self._hashes, self._is_sorted = [array("q", sorted(own)) for own in self._hashes], True
+            self._hashes = [array("q", sorted(bucket)) for bucket in self._hashes]
+            self._is_sorted = True
         bucket = self._hashes[(code := hash(name)) % _BUCKETS]
         at = bisect_left(bucket, code)
         return at < len(bucket) and bucket[at] == code

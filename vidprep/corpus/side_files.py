@@ -23,6 +23,6 @@ def owning_stem(side_file: str, video_stems: Container[str]) -> str | None:
 
 
 def stem_in_out(record: Record) -> str:
-    """Return the stem for a record's captions in OUT: a clip's own, or else the whole video's."""
+    """Return the stem for a record's captions in OUT: the clip's, or else the whole video's."""
     name = record.output_name if clip_step(record) else base_name(record)
     return without_extension(name or "")
