@@ -63,8 +63,8 @@ class Child:
     """A worker process that runs function calls. It starts on demand, and again after it dies.
 
     The process first imports `modules`. With a `memory` budget, a call waits until its video fits.
-    With the semaphore `cores`, it holds a slot while it decodes and encodes, but not while it
-    transfers files. Only one thread at a time may call it.
+    With the semaphore `cores`, a call holds a slot while it decodes and encodes, but not while it
+    transfers files. Only one thread at a time may use a Child.
     """
 
     def __init__(
@@ -87,6 +87,7 @@ class Child:
         self.grants_cores: Callable[[int], bool] = lambda count: False
         """Callback, set by the executor, for whether the running call may use that many cores."""
         self.share_done = 0.0
+        """The finished fraction of the running call, from 0 to 1."""
         self.is_busy = False
         self.is_cancelled = False
         """Whether calls are refused and the process is never restarted. Any thread may set it."""
@@ -239,7 +240,7 @@ class Child:
     def close(self) -> None:
         self.send_signal(signal.SIGKILL)
         if self._process:
-            # One that is stuck in a dead mount cannot be waited for.
+            # A process that is stuck in a dead mount never exits.
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)
         with self._signalling:
@@ -258,5 +259,5 @@ def cancel_all(children: Collection[Child]) -> None:
         if time.monotonic() > deadline:
             for child in children:
                 child.send_signal(signal.SIGKILL)
-        if time.monotonic() > deadline + 1:  # It is stuck in a dead mount.
+        if time.monotonic() > deadline + 1:  # The child is stuck in a dead mount.
             return

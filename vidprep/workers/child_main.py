@@ -56,7 +56,7 @@ def main(channel: int, parent_pipe: int, modules: list[str]) -> None:
             connection.send((kind, value))
             return connection.recv() if kind in ("reserve", "cores") else None
 
-    gc.disable()  # Modules live for good, so no collection need ever look at them.
+    gc.disable()  # Imported modules are never freed, so the collector need not scan them.
     for module in modules:
         importlib.import_module(module)
     gc.freeze()

@@ -36,8 +36,8 @@ def _run_task(task: Task, modules: tuple[str, ...], memory: int | None, run_id: 
         if memory not in _budgets:
             from distributed import get_worker
 
-            own_share = get_worker().memory_manager.memory_limit or usable_memory()
-            _budgets[memory] = MemoryBudget(memory or int(own_share * 0.8))
+            worker_memory = get_worker().memory_manager.memory_limit or usable_memory()
+            _budgets[memory] = MemoryBudget(memory or int(worker_memory * 0.8))
         child = _idle.pop() if _idle else Child(*modules, memory=_budgets[memory])
         _busy[child] = run_id
     try:
@@ -74,9 +74,9 @@ class Cluster(Executor):
         self._owns_client = not isinstance(scheduler, self._distributed.Client)
         self._client, self._restore = scheduler, ExitStack()
         if self._owns_client:  # Dask would log tracebacks for errors that we report in one line.
-            for its_log in map(logging.getLogger, ("distributed", "distributed.client")):
-                self._restore.callback(its_log.setLevel, its_log.level)
-                its_log.setLevel(logging.CRITICAL)
+            for dask_log in map(logging.getLogger, ("distributed", "distributed.client")):
+                self._restore.callback(dask_log.setLevel, dask_log.level)
+                dask_log.setLevel(logging.CRITICAL)
             try:
                 self._client = self._distributed.Client(
                     scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -89,9 +89,9 @@ class Cluster(Executor):
                 raise UsageError(f"cannot reach the Dask scheduler: {why}") from None
         self._modules, self._memory, self._run_id = modules, memory, run_id
         self._running: dict[Any, Task] = {}
-        self._has_work_to_end = False
+        self._has_submitted = False
         self._capacity = 0
-        self._has_said_idle = False
+        self._has_warned_empty = False
         self._refusals: Counter[Task] = Counter()
         self._sized_at = self._collected_at = -float("inf")
 
@@ -120,9 +120,9 @@ class Cluster(Executor):
             return
         with self._cluster_errors():
             threads = sum(self._client.nthreads().values())
-        if not threads and not self._has_said_idle:
+        if not threads and not self._has_warned_empty:
             logger.warning("the Dask cluster has no workers; waiting for one to join")
-        self._capacity, self._has_said_idle = max(32, 3 * threads), not threads
+        self._capacity, self._has_warned_empty = max(32, 3 * threads), not threads
         self._sized_at = time.monotonic()
 
     @property
@@ -131,7 +131,7 @@ class Cluster(Executor):
         return self._capacity
 
     def submit(self, task: Task) -> None:
-        self._has_work_to_end = True
+        self._has_submitted = True
         arguments = task, self._modules, self._memory, self._run_id
         with self._cluster_errors():
             future = self._client.submit(
@@ -168,7 +168,7 @@ class Cluster(Executor):
             self._count_workers()
 
     def close(self) -> None:
-        has_work, self._has_work_to_end = self._has_work_to_end, False
+        has_work, self._has_submitted = self._has_submitted, False
         with suppress(Exception):  # The cluster may be gone.
             if has_work and self._client.status == "running":
                 self._collect()

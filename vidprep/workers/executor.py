@@ -1,11 +1,9 @@
 """Executors, which run tasks in child processes: in the local pool, or on a Dask cluster."""
 
 import pkgutil
-import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -44,7 +42,7 @@ class Call(Task):
     """Any value by which the caller recognises the task when it has finished."""
     priority: int = 0
     takes_threads: bool = False
-    """Whether the number of threads that it may use is passed as a last argument."""
+    """Whether the function gets the number of threads that it may use as a last argument."""
 
     def run(self, child: Child) -> Any:
         for threads in (self.threads, 1):
@@ -70,10 +68,6 @@ class Executor(ABC):
     def __init__(self) -> None:
         self.finished: deque[tuple[Task, Any]] = deque()
         """The finished tasks with their results, until the caller takes them."""
-        # It is free while there is news. An Event can break if a signal interrupts its wait.
-        self._news = threading.Lock()
-        self._news.acquire()
-        self._fatal: BaseException | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -101,25 +95,18 @@ class Executor(ABC):
     @abstractmethod
     def submit(self, task: Task) -> None: ...
 
+    @abstractmethod
     def wait(self, seconds: float, *, is_last: bool = False) -> None:
         """Wait up to `seconds` for a task to finish, and raise any error that a task raised.
 
         `is_last` says that no further task will be submitted.
         """
-        if seconds and not self.finished:
-            self._news.acquire(timeout=seconds)
-        if self._fatal:
-            raise self._fatal
-
-    def _wake_owner(self) -> None:
-        with suppress(RuntimeError):  # It has not yet taken the last news.
-            self._news.release()
 
     def results(self, tasks: Iterable[Task | None]) -> Iterator[tuple[Task, Any] | None]:
         """Run tasks, taking only as many ahead as fit, and yield each with its result as it ends.
 
-        None among the tasks is passed over, and None among the results marks a moment of waiting,
-        so that a caller who has nothing to submit or to collect can still report its progress.
+        A None among the tasks is skipped, and a None is yielded after each poll, so that a caller
+        with nothing to submit or to collect can still report its progress.
         """
         running = 0
 

@@ -23,8 +23,8 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
             _, controllers, group = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 top = _CGROUPS / controller if controllers else _CGROUPS
-                own = Path(group.lstrip("/"))
-                yield from (top / folder for folder in (own, *own.parents))
+                cgroup = Path(group.lstrip("/"))
+                yield from (top / folder for folder in (cgroup, *cgroup.parents))
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:

@@ -68,8 +68,11 @@ class Pool(Executor):
         self._threads: Iterator[None] | None = None
         self._active = 0
         self._running: dict[Child, Task] = {}
-        self._is_last = self._was_refused = False
-        self._is_closed = False
+        self._is_last = self._was_refused = self._is_closed = False
+        self._fatal: BaseException | None = None
+        # Released to wake `wait`. An Event would do, but can break if a signal interrupts it.
+        self._wake_up = threading.Lock()
+        self._wake_up.acquire()
 
     @property
     def capacity(self) -> int:
@@ -92,7 +95,14 @@ class Pool(Executor):
             self.start(is_last=is_last)
         if self._queue and self._active and self._threads is None and seconds:
             self._run_next(self.children[0])  # No worker thread could be started.
-        super().wait(seconds)
+        if seconds and not self.finished:
+            self._wake_up.acquire(timeout=seconds)
+        if self._fatal:
+            raise self._fatal
+
+    def _wake_owner(self) -> None:
+        with suppress(RuntimeError):  # A wake-up is already pending.
+            self._wake_up.release()
 
     def warm_up(self) -> None:
         if not self._active:
@@ -171,7 +181,7 @@ class Pool(Executor):
                 del self._running[child]
 
     def _grant_cores(self, task: Task, count: int) -> bool:
-        """Tell whether a task may use `count` cores. It gains idle ones if no task is to come."""
+        """Tell whether a task may use `count` cores. The last tasks are given idle cores."""
         with self._changed:
             others = sum(each.threads for each in self._running.values() if each is not task)
             is_ending = self._is_last and not self._queue and not self._was_refused
