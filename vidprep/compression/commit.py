@@ -29,11 +29,11 @@ class Commit(NamedTuple):
     folders: Sequence[str] = ()
     """Folders to remove if they are left empty."""
     swap: str | None = None
-    """A name whose file gives way to a folder of the new files, or whose folder to the new file."""
+    """A name that changes from a file to a folder of the new files, or from a folder to a file."""
 
 
 def apply(commit: Commit, out: Store, source: SourceRoot) -> None:
-    """Carry out a Commit. If a name cannot be had, raise VideoError and delete nothing."""
+    """Carry out a Commit. If a name is taken or invalid, raise VideoError and delete nothing."""
     for name in commit.publish:
         _check_place(out, source, name)
     if commit.swap and isinstance(out, LocalStore):
@@ -77,7 +77,7 @@ def check_spelling(out: Store, name: str) -> None:
     while path:
         path, _, base = path.rpartition("/")
         if base not in out.child(path).list_root():
-            raise VideoError("name-conflict", f"OUT ignores case, and has {name} in another")
+            raise VideoError("name-conflict", f"OUT ignores case, and has {name} in another case")
 
 
 def leaves_out(out: Store, name: str) -> bool:

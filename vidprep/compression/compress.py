@@ -159,7 +159,7 @@ def compress(
     run_id = new_run_id()
     with open_executor(options, scheduler, run_id, WORKER_MODULE, source.whole, target) as executor:
         if stored is None and not target.is_local and not options.dry_run:
-            executor.warm_up()  # The workers start while we wait for the first answers.
+            executor.warm_up()  # The workers start while we wait for the object store.
         tried_engine = checked_engine(options, recipe, executor)
         counting = videos.counting if videos else None
         run = Run(run_id, source, target, layout, options, tried_engine, profile, counting)
@@ -172,7 +172,7 @@ compress.__doc__ = (compress.__doc__ or "").rstrip() + "".join(
 
 
 def _with_remembered(options: Options, stored: Header) -> Options:
-    """Return the options with those that an existing OUT remembers, where they are not given."""
+    """Fill in the options that were not given from the header of an existing OUT."""
     if options.keep_archives and not stored.keep_archives:
         advice = f"for {option('keep_archives')}, choose another folder"
         raise UsageError(f"the output holds unpacked archives; {advice}")
@@ -187,7 +187,7 @@ def _with_remembered(options: Options, stored: Header) -> Options:
 def _settle_recipe(
     keywords: Mapping[str, Any], options: Options, stored: Header | None, videos: VideoList | None
 ) -> tuple[Recipe, Options, str | None]:
-    """Return a run's recipe, options and profile. With no profile, it starts from OUT's."""
+    """Return a run's recipe, options and profile. Without a profile, OUT's recipe is used."""
     keys = {key: keywords[key] for key in KEYS if keywords[key] is not None}
     profile = keywords["profile"]
     if not stored or profile is not None:
@@ -261,9 +261,9 @@ def _carry_out(
     ):
         check_most_sources_are_unchanged(run, finder, stored.index)
         recorder.add(dispatcher.carry_out(migration_work(run, stored, finder)))
-        recorder.updates_index = run.layout.has_clip_captions  # Those need the new clips' names.
+        recorder.updates_index = run.layout.has_clip_captions  # Captions need the clips' names.
 
-        # Copies that OUT has are renewed with their videos, even without the flag.
+        # Side files already in OUT are renewed with their videos, even without `copy_other`.
         has_side_files = run.options.copy_other or stored.has_copies
         selection = Selection(finder, run.out, run.options, videos, with_others=has_side_files)
         side_files = SideFiles(run, stored, videos)

@@ -43,24 +43,22 @@ def unfinished_side_file(run: Run, job: Job) -> str | None:
     """Return why a side file would not replace its earlier copies, or None if it would."""
     with _fetched(run, job) as (path, sha256):
         for name, old in job.copies.items():
-            is_renewed = old and old.sha256 not in (sha256, None)
-            if old and is_renewed and sha256_in(run.out, name) == old.sha256:
+            if old and old.sha256 not in (sha256, None) and sha256_in(run.out, name) == old.sha256:
                 doubt = _doubt(run, name, path)
                 return doubt and f"its side file {job.source.name} {doubt}"
     return None
 
 
 def copy_with_video(run: Run, job: Job, outcome: Outcome) -> Outcome:
-    """Renew the side files of a video just replaced, so that a stopped run leaves true pairs."""
+    """Renew a just-replaced video's side files, so that they match even if the run is stopped."""
     outcomes, stems = [outcome], set(map(stem_in_out, outcome.records))
     for side in job.sides if outcome.records and not outcome.failed_redos else ():
         copies = {name: old for name, old in side.copies.items() if owning_stem(name, stems)}
-        if copies and len(side.videos) == 1:  # Any other waits until all its videos are done.
-            with suppress(VideoError):  # Its own job comes later, and reports any fault.
+        if copies and len(side.videos) == 1:  # A shared side file waits for all its videos.
+            with suppress(VideoError):  # The side file's later job reports any fault.
                 done = copy_side_file(run, replace(side, copies=copies))
-                outcomes.append(
-                    Outcome(notes=done.notes if done.copied else (), copied=done.copied)
-                )
+                if done.copied:
+                    outcomes.append(Outcome(notes=done.notes, copied=done.copied))
     return joined(outcomes)
 
 
@@ -101,18 +99,15 @@ def _copy(run: Run, job: Job, name: str, path: str, in_source: str) -> Outcome:
         apply(Commit({name: path}), run.out, run.source)
         return Outcome(notes=[record], copied=[name])
     if doubt:
-        advice = f"if it is meant to be so, delete its copy or add {option('overwrite', True)}"
+        advice = f"if that is intended, delete its copy or add {option('overwrite', True)}"
         error = VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
         return Outcome(failed_redos=[job.failed_record(run, None, error)])
     if present != "edited":
-        why = (
-            "has failed"
-            if facts.partner_stays
-            else "is gone or excluded; prune it, or delete the copy"
-        )
+        gone = "is gone or excluded; prune it, or delete the copy"
+        why = "has failed" if facts.partner_stays else gone
         return Outcome(warnings=[f"{name} stays with the earlier output, since its video {why}"])
     written, read = read_receipt(run.out, run.out.child(name))
-    if written == in_out and read == in_source:
+    if written == in_out and read == in_source:  # The copy is `remap`'s version of this source.
         return Outcome(notes=[record])
     if written == in_out:
         places = run.out, run.source.store.child(source.name), run.out.child(name)

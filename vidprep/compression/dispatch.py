@@ -73,7 +73,7 @@ class Dispatcher:
             yield from self._poll(_POLL_SECONDS, searching=False)
 
     def close(self) -> None:
-        """Stop the workers. Jobs are left only if an error is on its way out; record those done."""
+        """Stop the workers. If an error has cut the run short, record the jobs that finished."""
         self._backlog.close()
         self._executor.close()
         with suppress(StorageError):
@@ -95,7 +95,8 @@ class Dispatcher:
     def _submit(self, job: Job) -> None:
         self._running += 1
         run, timeout = self._run, self._run.options.stall_timeout
-        # Large videos go first, so that the run does not end on one. But a tar waits for its last.
+        # Large videos go first, so that none runs alone at the end. Members of kept tars stay in
+        # order, because a tar cannot be written until all of them are done.
         priority = 0 if run.layout.keeps_tars else job.source.size
         self._executor.submit(
             Call(job.function, (run, job), timeout, job, priority, takes_threads=True)
@@ -116,7 +117,7 @@ class Dispatcher:
             self._submit(job)
 
     def _ended(self, job: Job, result: Outcome | VideoError) -> Work:
-        """Return a job's end. A VideoError fails all of a video, but only warns of a copy."""
+        """Return a job's result. A VideoError fails a video, but for a side file only warns."""
         self._summary.videos_finished += job.source.is_video
         if isinstance(result, VideoError) and job.source.is_video:
             result = conclude(self._run, job, {}, dict.fromkeys(job.spans, result))
@@ -127,7 +128,7 @@ class Dispatcher:
     def _finished(self) -> Iterator[Work]:
         finished = self._executor.finished
         while finished:
-            # Taken off only afterwards: if a signal comes between, it is recorded twice, not never.
+            # Popped after the yield, so a signal may record a result twice, but cannot lose it.
             task, result = finished[0]
             assert isinstance(task, Call)
             yield self._ended(task.subject, result)

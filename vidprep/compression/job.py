@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 VideoState = Literal["found", "failing", "absent"]
-"""What a run knows of a video. Unless "found", it keeps the output of an earlier source."""
+"""What a run knows of a video. A video that is not "found" keeps its earlier output."""
 
 
 class Outcome(NamedTuple):
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
     skipped: int = 0
     """The number of the source's outputs that were already done."""
     notes: Sequence[Done | SideFileRecord] = ()
-    """Lines that count as no work: those of side files, and updates of outputs that stay."""
+    """Journal lines that the summary does not count: side files, and updates of kept outputs."""
     copied: Sequence[str] = ()
     warnings: Sequence[str] = ()
     unpublished: Sequence[tuple[str, str]] = ()
@@ -57,7 +57,7 @@ ONE_SKIPPED = Outcome(skipped=1)
 
 def joined(outcomes: Sequence[Outcome]) -> Outcome:
     fields: list[Any] = [
-        sum(values) if name == "skipped" else [each for own in values for each in own]
+        sum(values) if name == "skipped" else [each for part in values for each in part]
         for name, values in zip(Outcome._fields, zip(*outcomes, strict=True), strict=False)
     ]
     return Outcome(*fields)
@@ -65,10 +65,14 @@ def joined(outcomes: Sequence[Outcome]) -> Outcome:
 
 def of_failures(failures: list[Failed], kept: list[Done], layout: Layout) -> Outcome:
     """Return failures as an Outcome: failed redos where a `kept` output stays, else records."""
+    if not kept:
+        return Outcome(failures)
     served = {layout.segment_of(old) for old in kept} | {old.span for old in kept}
-    spans = {each.span for each in failures} if None in served else {None, *served}
-    redos = [each for each in failures if kept and each.span in spans]
-    return Outcome([each for each in failures if not (kept and each.span in spans)], redos)
+    if None in served:  # An output of the whole video stands in for every span.
+        return Outcome(failed_redos=failures)
+    served.add(None)
+    redos = [each for each in failures if each.span in served]
+    return Outcome([each for each in failures if each.span not in served], redos)
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,9 @@ class Job:
     replaces: tuple[Record, ...] = ()
     """The source's earlier records that the job's new ones replace."""
     intact: tuple[Done, ...] = ()
-    """Those of them whose outputs are still in OUT with their recorded size."""
+    """The records in `replaces` whose outputs are still in OUT with their recorded size."""
     to_confirm: tuple[Done, ...] = ()
-    """Those of them that stay, with no encoding, if the source's hash is unchanged."""
+    """The records in `intact` that stay, with no encoding, if the source's hash is unchanged."""
     sides: Sequence["Job"] = ()
     """The jobs of a video's side files, which must be whole for it to replace its outputs."""
     gone_sides: Sequence[str] = ()
@@ -117,12 +121,13 @@ class Job:
     copies: Mapping[str, SideFileRecord | None] = field(default_factory=dict)
     """The names in OUT for a side file, each with the record that shows if its copy was edited."""
     videos: Mapping[str, VideoState] = field(default_factory=dict)
-    """The videos that a side file belongs to, as far as they have earlier outputs."""
+    """The videos that a side file belongs to and that have earlier outputs."""
     are_names_free: bool = False
     """Whether an object store's listing showed nothing under any name that the outputs may get."""
     previous_time: float = 0.0
     """Unix time of the source's latest earlier record, or 0. New records are dated after it."""
     function: str = "vidprep.compression.work:do_job"
+    """What the worker calls, as "module:function"."""
 
     def source_fields(self, run: Run) -> dict[str, Any]:
         """Return the fields of a new record that identify the recipe and the source's version."""

@@ -1,7 +1,7 @@
 """With `keep_archives`, the gathering of a tar's outputs and other members into a new tar.
 
 Workers encode the members like any other videos, and leave their outputs in temporary files. The
-records wait here until the whole tar is in place, so the manifest never names a member that is not.
+records wait here until the whole tar is in place, so the manifest never names a missing member.
 """
 
 import copy
@@ -45,6 +45,8 @@ from vidprep.text import escape
 
 @dataclass
 class _Gathering:
+    """What has been seen so far of one source tar."""
+
     outcomes: list[Outcome] = field(default_factory=list)
     videos: set[str] = field(default_factory=set)
     running: set[str] = field(default_factory=set)
@@ -115,12 +117,12 @@ class _Tar:
         step = plan(change, is_current=self._is_intact)
         left_out = [each for each in self._done if sample_key(each) in self._culprits]
         loses_video = self._is_intact and not self._old.keys().isdisjoint(left_out)
-        # An earlier video beside its new caption would be a sample that never was.
+        # An earlier video must not be paired with its new caption.
         has_earlier_video = bool(outcome.failed_redos) and step != "skip"
         facts = Facts("ours", is_doubted=loses_video, partner_stays=has_earlier_video)
         if settle(facts, overwrite=self._run.options.overwrite) == "keep":
             failures = outcome.failed_redos or [r for r in outcome.records if isinstance(r, Failed)]
-            warning = f"{name} has changed, but stays as it was, since a video of it failed"
+            warning = f"{name} has changed, but stays as it was, since one of its videos failed"
             return Outcome(failed_redos=failures, warnings=[warning])
         for each in left_out:
             why = f"{self._culprits[sample_key(each)]} failed, so its whole sample is left out"
@@ -135,10 +137,9 @@ class _Tar:
             return self._write(outcome)
         except VideoError as error:
             self._run.source.check_reachable()
-            # Only a failure of this kind is retired once the tar is written.
-            problem = Problem(
-                name, error.kind if self._is_intact else "damaged-archive", error.message
-            )
+            # A later run that writes the tar retires only a "damaged-archive" failure.
+            kind = error.kind if self._is_intact else "damaged-archive"
+            problem = Problem(name, kind, error.message)
             record = failed_record(name, None, problem, 0, recipe=self._run.recipe.digest)
             return Outcome(failed_redos=[record]) if self._is_intact else Outcome([record])
 
@@ -148,7 +149,7 @@ class _Tar:
             return "nothing"
         if not (old and old.sha256):
             return "ours" if self._old else "foreign"
-        is_cut = stat.size < (old.bytes or 0)  # Then it is mended.
+        is_cut = stat.size < (old.bytes or 0)  # A truncated tar is ours to write again.
         return "ours" if is_cut or sha256_in(self._run.out, self._name) == old.sha256 else "foreign"
 
     def _write(self, outcome: Outcome) -> Outcome:
@@ -167,9 +168,9 @@ class _Tar:
                     earlier = {member.name: member for member in members_of(out, name)}
             members, outputs, leftovers = self._members(members_of(source, name), earlier)
             offsets, sha256 = write_tar(path, name, members)
-            # Or the videos of one tar would get another's captions.
+            # If the source tar was replaced meanwhile, its captions may not match these videos.
             source.check_unchanged(Source(name, *self._source.stat))
-            # One with the new bytes and no record of them is from a run that was killed.
+            # An unrecorded tar with exactly these bytes is from a run that was killed.
             if is_kept and sha256_in(run.out, name) != sha256:
                 message = f"{name} in the output is not as vidprep wrote it; delete it"
                 raise VideoError("name-conflict", f"{message}, or see {option('overwrite', True)}")
@@ -204,8 +205,8 @@ class _Tar:
             raise SourceChanged
         renewed = {old.output_name for name, old in self._old.items() if name in names}
         side_files = {name: member for name, member in earlier.items() if name not in renewed}
-        leftovers = [member for name, member in side_files.items() if name not in names]
-        outputs, gone = self._output_names(names, {member.name for member in leftovers})
+        leftovers = {name: member for name, member in side_files.items() if name not in names}
+        outputs, gone = self._output_names(names, set(leftovers))
         orphaned = set(map(sample_key, gone)) - set(map(sample_key, outputs))
         members, seen = [], set[str]()
         for member in found:
@@ -220,15 +221,13 @@ class _Tar:
                     continue
                 member = earlier[member.name]
             elif member.name in side_files and member.info.isreg():
-                member = member._replace(open=partial(self._whole, member, earlier[member.name]))
+                member = member._replace(open=partial(self._checked, member, earlier[member.name]))
             members.append(member)
         # A sample's members must stay together.
         last = {sample_key(member.name): at for at, member in enumerate(members)}
-        places = [(last.get(sample_key(each.name), len(members)), each) for each in leftovers]
-        ordered = [
-            member for _, member in sorted([*enumerate(members), *places], key=itemgetter(0))
-        ]
-        return ordered, outputs | gone, {member.name for member in leftovers}
+        places = [(last.get(sample_key(name), len(members)), leftovers[name]) for name in leftovers]
+        ordered = sorted([*enumerate(members), *places], key=itemgetter(0))
+        return [member for _, member in ordered], outputs | gone, set(leftovers)
 
     def _output_names(
         self, found: set[str], leftovers: set[str]
@@ -254,7 +253,7 @@ class _Tar:
                 raise VideoError("name-conflict", f"{name} is gone from a changed sample; prune it")
         return outputs, gone
 
-    def _whole(self, member: Member, old: Member) -> IO[bytes]:
+    def _checked(self, member: Member, old: Member) -> IO[bytes]:
         """Open a side file, or raise VideoError if it may not replace its `old` copy."""
         before, now = old.open(), member.open()
         doubt = None if before.read() == now.read() else doubt_of_copy(member.name, before, now)

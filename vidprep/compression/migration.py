@@ -32,7 +32,7 @@ def migration_work(run: Run, stored: Stored, finder: SourceFinder) -> Iterator[W
         records = [*group]
         if candidates := enclosing_archives(f"{name}/"):
             archive = next(filter(stat, candidates), "")
-            if not archive and run.source.store.is_absent(name):  # It is gone, so nothing tells.
+            if not archive and run.source.store.is_absent(name):  # The source is gone.
                 continue
             records = [
                 _in_archive(old, archive, stat(archive) if archive else None) for old in records

@@ -52,7 +52,7 @@ def check_apart(source: SourceRoot, out: Store) -> None:
 
 def header_for(run: Run) -> Header:
     """Return the header that describes this run, without the versions of its software."""
-    # A login with a key needs its user's name, for `verify` and `prune` to find SRC again.
+    # A URL with a user name and no password stays whole, so `verify` and `prune` can log in.
     login = re.match(r"(sftp|ssh|smb)://[^/:@]*@[^@?]*$", run.source.whole.root)
     root = login[0] if login else name_of_path(str(run.source.whole))
     return Header(
@@ -76,8 +76,8 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
     new = {**wanted.recipe, "layout": wanted.layout}
     if stored.frame_folders:
         old["frame_folders"], new["frame_folders"] = stored.frame_folders, wanted.frame_folders
-    if old["codec"] != new["codec"]:  # Their own keys cannot be compared.
-        old = {key: old[key] for key in old if not any(key in own for own in CODEC_KEYS.values())}
+    if old["codec"] != new["codec"]:  # Codec-specific keys cannot be compared.
+        old = {key: old[key] for key in old if not any(key in keys for keys in CODEC_KEYS.values())}
     return [
         f"{key} is {_shown(old[key])} there and {_shown(new.get(key))} here"
         for key in old
@@ -86,7 +86,7 @@ def recipe_differences(stored: Header, wanted: Header) -> list[str]:
 
 
 def check_no_rival(run: Run, *, is_new: bool = False) -> Header | None:
-    """Return OUT's header or None. Raise UsageError if another run has made that its own."""
+    """Return OUT's header or None. Raise UsageError if a run with other settings wrote it."""
     stored = read_header(run.out)
     if is_new and stored and not is_same_root(run.source, stored):
         raise UsageError(
@@ -124,24 +124,25 @@ def check_output(run: Run, fetcher: Fetcher) -> Header | None:
             f"the output {run.out} is a folder of the source, and holds {occupant}; "
             "outputs could replace sources, so choose another output folder"
         )
+    differences = "; ".join(recipe_differences(stored, header_for(run))) if stored else ""
     if run.options.overwrite:
         may_replace = occupant and not run.options.dry_run
         if may_replace and shows_files_of(run.source.store, run.out):
             raise _overlap_error(run.source, run.out)
-        if stored and (differences := recipe_differences(stored, header_for(run))):
-            logger.warning("%s redoes %s: %s", overwrite, run.out, "; ".join(differences))
+        if differences:
+            logger.warning("%s redoes %s: %s", overwrite, run.out, differences)
         return stored
     if stored is None and occupant:
         raise UsageError(
             f"{run.out} holds files that vidprep did not write, such as {occupant}; "
             f"choose another folder, or add {overwrite}"
         )
-    if stored and (differences := recipe_differences(stored, header_for(run))):
+    if stored and differences:
         advice = "Choose"
         if stored_layout(stored).has_segments and not run.layout.has_segments:
             advice = f"To resume it, give its {option('list')} and columns again. Otherwise choose"
         raise UsageError(
-            f"{run.out} was made with another recipe: {'; '.join(differences)}. "
+            f"{run.out} was made with another recipe: {differences}. "
             f"{advice} another folder, or add {overwrite} to redo it"
         )
     if stored and not is_same_dataset(fetcher, run.out, stored):

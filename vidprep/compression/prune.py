@@ -64,7 +64,7 @@ class PruneResult:
     side_files: list[str]
     bytes: int
     held: list[str] = field(default_factory=list)
-    """The missing sources whose files stay, since a mishap may have taken them."""
+    """The missing sources whose files stay, because they may be missing by accident."""
 
 
 def prune(
@@ -135,8 +135,9 @@ def prune(
             if not is_in_list(r) or is_gone(r.source_name, isinstance(r, Done))
         ]
         losses = _Losses(index, records, ignores_case=ignores_case(store))
-        deleted = sum(1 for _ in only_done(records))
-        if not may_prune(deleted, outputs := deleted + losses.outputs_left, max_delete):
+        done = [*only_done(records)]
+        deleted, outputs = len(done), len(done) + losses.outputs_left
+        if not may_prune(deleted, outputs, max_delete):
             reason = (
                 f"That is more than {option('max_delete', max_delete)}."
                 if is_expected
@@ -171,9 +172,9 @@ def prune(
         out=str(store),
         dry_run=dry_run,
         sources=[*dict.fromkeys(record.source for record in records)],
-        outputs=[record.output for record in only_done(records)],
+        outputs=[record.output for record in done],
         side_files=[*map(escape_if_needed, others)],
-        bytes=sum(record.after.bytes for record in only_done(records))
+        bytes=sum(record.after.bytes for record in done)
         + sum(each.source_bytes or 0 for each in side_files if each.bytes is None),
         held=[*held],
     )
@@ -297,7 +298,7 @@ def _remove(
     losses: _Losses,
 ) -> None:
     def delete(name: str, *, with_file: bool = True) -> None:
-        # Loaders would take the folders that it leaves empty for classes.
+        # Emptied folders go too, because loaders take each folder for a class.
         folders = [name, *map(str, PurePosixPath(name).parents[:-1])]
         apply(Commit(delete=[name] if with_file else [], folders=folders), out, root)
 

@@ -20,7 +20,7 @@ from vidprep.text import counted
 
 
 def _refuse(reason: str) -> NoReturn:
-    raise UsageError(f"{reason}, so nothing was pruned. Mend the list, or give one of names alone")
+    raise UsageError(f"{reason}, so nothing was pruned. Fix the list, or list only names")
 
 
 def _sources(recorded: dict[str, None], in_source: Discovery) -> Iterator[Source]:
@@ -32,7 +32,7 @@ def _sources(recorded: dict[str, None], in_source: Discovery) -> Iterator[Source
 
 
 def _check_names(unmatched: list[str], index: ManifestIndex, *, trusts_missing: bool) -> None:
-    """Refuse names that fit no source, since each may be the garbled name of one that stays."""
+    """Refuse names that fit no source, since each may be a garbled name of a video to keep."""
     # A list from `remap` would otherwise lose every video whose extension has changed.
     outputs: Matcher[None] = Matcher([(name,) for name in unmatched], "/")
     for record in index.records():
@@ -94,9 +94,8 @@ def match_list(
                 if isinstance(known, Done):
                     seconds = counting.spans(listed, frame_clock(known))
                     return {*seconds, *(at for span in seconds for at in layout.due(span, known))}
-            return {
-                record.span for record in index.records_of(source)
-            }  # No rate tells, so all stay.
+            # Without a frame rate the listed spans are unknown, so every record stays.
+            return {record.span for record in index.records_of(source)}
         return listed.union(*(layout.due(span, known) for span in listed))
 
     def is_in_list(record: Record) -> bool:

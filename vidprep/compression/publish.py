@@ -1,4 +1,4 @@
-"""The end of a video's job: what OUT has, what the rules make of that, and the records to write."""
+"""The end of a video's job: its outputs go into OUT as rules.py allows, and get records."""
 
 from collections.abc import Mapping
 
@@ -26,7 +26,7 @@ def conclude(
 ) -> Outcome:
     """Put a job's `outputs`, by their temporary paths, in the place of the earlier ones.
 
-    An error blames the source only if that `was_read`: it had the same hash before and after.
+    An error blames the source only if it `was_read`, with the same hash before and after the job.
     """
     publish = {record.output_name: path for path, record in outputs.items()}
     first_error = None if outputs else next(iter(errors.values()), None)
@@ -37,8 +37,10 @@ def conclude(
             fault = _fault(error, was_read, requested_span(old) in errors) if error else None
             facts = Facts("ours" if old.span in intact else "nothing", fault)
             verdict = settle(facts, overwrite=run.options.overwrite)
-            kept += [old] * (verdict == "keep")
-            superseded += [old] * (verdict in ("publish", "delete"))
+            if verdict == "keep":
+                kept.append(old)
+            elif verdict != "fail":
+                superseded.append(old)
     failures = [job.failed_record(run, span, error) for span, error in errors.items()]
     outcome = of_failures(failures, kept, run.layout)
     records = [*outputs.values(), *outcome.records]
@@ -68,7 +70,7 @@ def _fault(error: VideoError, was_read: bool, is_asked: bool) -> Fault:
 
 
 def _must_swap(run: Run, job: Job, superseded: set[str]) -> bool:
-    """Tell whether OUT has a file where a job needs a folder, or the reverse. It must be ours."""
+    """Tell whether OUT has a file where a job needs a folder, or the reverse. Raise if not ours."""
     out, base, pattern = run.out, job.name, run.layout.name_pattern(job.name)
     if not out.is_local:
         return False
@@ -94,7 +96,7 @@ def _check_replaceable(run: Run, job: Job, name: str) -> None:
     if any(name in (old.output_name, reserved_name(old)) for old in job.replaces):
         return
     check_spelling(out, name)
-    # One with our signature and no record is from a run that was killed.
+    # A file with our signature and no record is from a run that was killed.
     facts = Facts("ours" if is_our_output(out, name) else "foreign")
     if facts.present == "foreign" and leaves_out(out, name):
         raise VideoError("name-conflict", f"a link in the output leads {name} to another file")

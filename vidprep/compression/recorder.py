@@ -58,7 +58,7 @@ class Recorder:
             self._journal.close()
             if leave(self._out, self._run.options.shard):
                 merge_journals(self._out)
-            check_no_rival(self._run)  # A claim may have been hidden, as by NFS's caches.
+            check_no_rival(self._run)  # NFS caching may have hidden a rival's claim.
         else:
             self._save_after_interruption(storage_works=not isinstance(error, StorageError))
 
@@ -78,7 +78,7 @@ class Recorder:
         self._remove_temporary_files()
 
     def opening(self, found: Iterable[T]) -> Iterator[T]:
-        """Yield what is `found`, once OUT has the header that shows whether it ignores case."""
+        """Yield each item after opening OUT, since `ignores_case` needs the header to exist."""
         for each in found:
             self.open()
             yield each
@@ -88,30 +88,30 @@ class Recorder:
         if stored and stored.source != wanted.source:
             logger.info("the source root was %s and is now %s", stored.source, wanted.source)
         sources = attrgetter("source", "exclude", "frame_folders")
-        is_same = stored and sources(stored) == sources(wanted)
-        if stored is None or not is_same or recipe_differences(stored, wanted):
-            import av
-
-            versions = {
-                "vidprep": __version__,
-                "ffmpeg": av.ffmpeg_version_info,
-                "pyav": av.__version__,
-            }
-            if binary := getattr(self._run.engine, "binary", None):
-                versions["ffmpeg_binary"] = binary.version
+        if stored and not recipe_differences(stored, wanted):
+            if sources(stored) == sources(wanted):
+                return
             # The command that made OUT must go on resuming it, whichever profile this run names.
-            made_it = wanted if stored is None or recipe_differences(stored, wanted) else stored
-            header = msgspec.structs.replace(wanted, profile=made_it.profile, versions=versions)
-            self._out.write(HEADER, header.encode())
+            wanted = msgspec.structs.replace(wanted, profile=stored.profile)
+        import av
+
+        versions = {
+            "vidprep": __version__,
+            "ffmpeg": av.ffmpeg_version_info,
+            "pyav": av.__version__,
+        }
+        if binary := getattr(self._run.engine, "binary", None):
+            versions["ffmpeg_binary"] = binary.version
+        self._out.write(HEADER, msgspec.structs.replace(wanted, versions=versions).encode())
 
     def begin_work(self) -> None:
         if not self._is_at_work:
             self._is_at_work = True
-            self.open()  # Later, it would take this run's temporary files for leftovers.
+            self.open()  # Opening deletes this run's temporary files, so it must come first.
             mark_at_work(self._out, self._run.options.shard, self._run.id)
 
     def keep_alive(self) -> None:
-        """Close an old journal, and keep other machines from taking our files for a dead run's."""
+        """Rotate the journal, and touch temporary files so that other machines leave them alone."""
         self._journal.rotate()
         if time.monotonic() - self._touched > _TOUCH_SECONDS:
             self._touched = time.monotonic()

@@ -43,7 +43,7 @@ class Resume:
     def work(
         self, found: Iterable[Selected | ArchiveEnd], videos: VideoList | None
     ) -> Iterator[Work]:
-        """Yield the Work of each video and Problem. Anything else passes with none."""
+        """Yield a Work for each item found. Only videos get jobs here."""
         for selected in found:
             if isinstance(selected, ArchiveEnd):
                 yield Work(selected)
@@ -62,13 +62,13 @@ class Resume:
     def _video(self, source: Source, spans: Spans) -> Work:
         """Return a job for the spans with a missing or stale output, and count the others."""
         previous, found = self._index.records_of(source.name), found_version(source)
-        own = self._names.own_records(source, previous)
-        base = self._names.assign(source, own, in_tar=self._layout.keeps_in_tar(source))
+        records = self._names.uncontested_records(source, previous)
+        base = self._names.assign(source, records, in_tar=self._layout.keeps_in_tar(source))
         if isinstance(base, Problem):
-            return Work(source, None, self._problem(base, spans, own))
+            return Work(source, None, self._problem(base, spans, records))
         steps: dict[Span | None, Step] = {}
         intact: dict[Span | None, Done] = {}
-        for old in own:
+        for old in records:
             if isinstance(old, Done) and self._stored.has_output(old):
                 intact[old.span] = old
             steps[old.span] = plan(
@@ -78,23 +78,25 @@ class Resume:
                 overwrite=self._options.overwrite,
             )
             if steps[old.span] == "refuse":
-                why = f"its row has another video; to renumber, add {option('overwrite', True)}"
+                why = (
+                    f"its row now holds another video; to renumber, add {option('overwrite', True)}"
+                )
                 moved = Problem(source.name, "name-conflict", why)
-                return Work(source, None, self._problem(moved, spans, own, old.source_crc))
-        if steps == {None: "skip"}:  # As nearly always in a rerun, it has no spans to go through.
+                return Work(source, None, self._problem(moved, spans, records, old.source_crc))
+        if steps == {None: "skip"}:  # A fast path for the usual case in a rerun.
             return Work(source, None, ONE_SKIPPED)
         job = Job(source, base, spans, previous_time=_latest_time(previous))
+        current = [old for old in records if not isinstance(old, Gone)]
         if self._run.counting:
-            same = [old for old in own if compare(recorded_version(old), found) != "changed"]
+            same = [old for old in records if compare(recorded_version(old), found) != "changed"]
             job.spans = self._in_seconds(spans, same)
             if job.spans == (None,):
-                job.frames, job.intact = spans, (*intact.values(),)
-                job.replaces = tuple(old for old in own if not isinstance(old, Gone))
+                job.frames, job.intact, job.replaces = spans, tuple(intact.values()), tuple(current)
                 return Work(source, job)
-        return self._for_spans(job, steps, intact, [r for r in own if not isinstance(r, Gone)])
+        return self._for_spans(job, steps, intact, current)
 
     def _in_seconds(self, spans: Spans, records: list[Record]) -> Spans:
-        """Convert spans in frames by a record's rate. Without one, they stand for the video."""
+        """Convert spans from frames to seconds. If no record gives a rate, return `(None,)`."""
         if not (counting := self._run.counting):
             return spans
         with suppress(VideoError):
@@ -109,7 +111,7 @@ class Resume:
         intact: dict[Span | None, Done],
         current: list[Record],
     ) -> Work:
-        """Narrow a job to the spans of which any output needs a step, and count the others."""
+        """Narrow a job to the spans that are not fully done, and count the skipped outputs."""
         layout, lacking, to_confirm = self._layout, [], []
         known = next((old for old in intact.values() if steps[old.span] != "make"), None)
         skipped: set[Span | None] = set()

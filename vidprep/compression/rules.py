@@ -11,13 +11,13 @@ from vidprep.media.description import VideoInfo
 from vidprep.sources.vanished import Fate
 
 Step = Literal["skip", "confirm", "make", "refuse"]
-"""What a source needs. To "confirm" is to make its file only if its hash has changed."""
+"""What a source needs. "confirm" means to hash the source, and remake its file if it changed."""
 Present = Literal["nothing", "ours", "edited", "foreign"]
-"""What OUT has under a name: a copy that the user has "edited", or a file that is "foreign"."""
+"""What OUT has under a name. "edited" is a copy that the user changed; "foreign" is not ours."""
 Fault = Literal["source", "machine"]
 """What made the work fail: the source's content, or anything else."""
 Verdict = Literal["publish", "keep", "delete", "fail"]
-"""What becomes of a file in OUT. To "fail" is to record a failure where there is no file."""
+"""What becomes of a file in OUT. "fail" means that there is no file, so a failure is recorded."""
 
 _FEW = 10
 _ROUNDING_SECONDS = 0.002
@@ -28,8 +28,8 @@ def plan(
 ) -> Step:
     """Decide what a recorded source needs.
 
-    Its file `is_current` if that is intact and has this run's settings. A source `holds_name` if
-    lists know it only by a name that it could pass to another video, such as a row's number.
+    `is_current` says that its file in OUT is intact and has this run's settings. `holds_name` says
+    that lists know the source by a name that could pass to another video, such as a row's number.
     """
     if change == "changed" and holds_name and not overwrite:
         return "refuse"
@@ -46,7 +46,7 @@ class Facts(NamedTuple):
     is_doubted: bool = False
     """Whether the source has changed, and is not provably whole."""
     partner_stays: bool = False
-    """Whether another file of its sample keeps an earlier version, which it must go on matching."""
+    """Whether another file of the sample keeps an earlier version, which this file must match."""
 
 
 def settle(facts: Facts, *, overwrite: bool) -> Verdict:
@@ -67,7 +67,7 @@ class Wholeness(NamedTuple):
     warnings: list[str]
     has_zeros: bool
     has_declared_length: bool
-    """Whether it states its own length and has that length, as a folder of frames never does."""
+    """Whether the file declares its length and reaches it. False for a folder of frames."""
 
 
 def doubt_of_video(before: VideoInfo, now: VideoInfo, signs: Wholeness) -> str | None:
@@ -100,7 +100,7 @@ def may_prune(deleted: int, outputs: int, max_delete: int | None) -> bool:
 
 
 def may_remove(fate: Fate, *, is_expected: bool) -> Literal["remove", "hold", "leave"]:
-    """Decide what `prune` does with a source's files. `is_expected` means that it has a limit."""
+    """Decide what `prune` does with a source's files. `is_expected`: `max_delete` is set."""
     if fate == "present":
         return "leave"
     return "remove" if fate == "gone" or (fate == "emptied" and is_expected) else "hold"

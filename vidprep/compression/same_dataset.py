@@ -28,7 +28,7 @@ from vidprep.storage.store import Store
 
 _SOURCES_TO_COMPARE = 32
 _SAMPLE = 400
-# Once so many more sources are unchanged than changed, most of them surely are unchanged.
+# Sampling stops once the unchanged sources outnumber the changed ones by this many.
 _CLEAR_LEAD = 20
 
 
@@ -103,7 +103,7 @@ def check_most_sources_are_unchanged(run: Run, finder: SourceFinder, index: Mani
     if not changed or drawn - 2 * changed >= _CLEAR_LEAD:
         return
     with open_index(run.out, warn=False) as whole:
-        if run.options.shard.total > 1:  # It has indexed only its share, which has left a doubt.
+        if run.options.shard.total > 1:  # A shard's index has only its share, so sample again.
             changed, drawn = _changed_in_sample(whole, finder)
         outputs = sum(1 for _ in only_done(whole.records()))
     if is_bulk_change(changed, drawn):

@@ -35,7 +35,7 @@ class Selection:
             self.discovery.is_wanted = videos.lists_exactly
         self._mine = self._elsewhere = 0
         self._doubts: dict[str, str] = {}
-        """One example of each kind."""
+        """One warning for each kind of doubt about a source."""
         self.on_found: Callable[[str], None] = lambda name: None
         """Callback for the name of each source, listed or not."""
         self.on_video: Callable[[str, bool, bool], None] | None = None
@@ -60,8 +60,8 @@ class Selection:
                 self.on_video(item.name, False, False)
             if videos:
                 yield from filter(self._take, videos.offer(item))
-            elif (isinstance(item, Problem) or item.is_video) and self._take(own := Selected(item)):
-                yield own
+            elif isinstance(item, Problem) or item.is_video:
+                yield from filter(self._take, [Selected(item)])
         yield from filter(self._take, videos.remaining() if videos else ())
         self._elsewhere += discovery.videos_elsewhere
         for message in (*discovery.unread.messages(), *self._doubts.values()):
@@ -69,7 +69,7 @@ class Selection:
         if not (self._mine or self._elsewhere or discovery.archives_elsewhere):
             others = f", only {counted(discovery.others, 'other file')}" if discovery.others else ""
             raise UsageError(f"no videos found in {self._root.whole}{others}")
-        self._root.check_reachable()  # If it went during the walk, the walk only ended early.
+        self._root.check_reachable()  # A root that vanishes mid-walk only ends the walk early.
 
     def _take(self, selected: Selected) -> bool:
         """Count a selected video, note its doubts, and tell whether it is this shard's."""

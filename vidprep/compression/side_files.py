@@ -94,16 +94,15 @@ class SideFiles:
         video, sides = job.source.name, []
         for side in self._waiting("sample = ? AND NOT is_video", name_bytes(sample_key(video))):
             stem, videos = self._videos_of(side.name)
-            if video in videos and (own := self._copy(side, stem, videos).job):
-                sides.append(replace(own, videos=dict.fromkeys(videos, "found")))
+            if video in videos and (side_job := self._copy(side, stem, videos).job):
+                sides.append(replace(side_job, videos=dict.fromkeys(videos, "found")))
         copies = self._index.side_files(sample_key(job.name))
         sources = {
             unescape(old.source) for old in copies if self._stored.size(unescape(old.side_file))
         }
-        gone = (name for name in sorted(sources) if not self._index.was_seen(name))
-        return replace(
-            job, sides=sides, gone_sides=[n for n in gone if video in self._videos_of(n)[1]]
-        )
+        unseen = (name for name in sorted(sources) if not self._index.was_seen(name))
+        gone = [name for name in unseen if video in self._videos_of(name)[1]]
+        return replace(job, sides=sides, gone_sides=gone)
 
     def _compressed(self, name: str) -> set[str]:
         """Return the videos of a file's sample that have outputs."""
@@ -118,16 +117,13 @@ class SideFiles:
         named = self._list.named_others() if self._list else set()
         for side in self._waiting("NOT is_video"):
             compressed = self._compressed(side.name) - {side.name}
-            for name in (
-                compressed - self._videos_of(side.name)[1].keys()
-            ):  # It may be excluded now.
-                self._database.execute(
-                    "INSERT OR IGNORE INTO videos VALUES (?, ?, 0, 0)", _key(name)
-                )
+            # A video that was compressed may have been excluded since.
+            rows = map(_key, compressed - self._videos_of(side.name)[1].keys())
+            self._database.executemany("INSERT OR IGNORE INTO videos VALUES (?, ?, 0, 0)", rows)
             stem, videos = self._videos_of(side.name)
             if self._list and stem and any(is_selected for is_selected, _ in videos.values()):
                 is_mine = any(is_mine for _, is_mine in videos.values())
-            else:  # With a list, any other would be an orphan.
+            else:  # With a list, a file with no selected video is copied only if the list names it.
                 is_wanted = not self._list or named & {side.name, posixpath.dirname(side.name)}
                 is_mine = bool(is_wanted) and selection.is_mine(side)
             if is_mine:
@@ -155,9 +151,8 @@ class SideFiles:
             names = list({side_file_name(source, index)} - {HEADER, SNAPSHOT})
         found, copies, warnings = Version(source.size, source.archive_mtime or source.mtime), {}, []
         earlier = {name: index.side_file(name) for name in names}
-        is_wanted = self._run.options.copy_other or any(
-            old and old.sha256 for old in earlier.values()
-        )
+        was_copied = any(old and old.sha256 for old in earlier.values())
+        is_wanted = self._run.options.copy_other or was_copied
         for name, old in earlier.items():
             holder, is_due = stored.names.twin_of_side_file(name, source.name), is_wanted
             if old and old.sha256 and stored.size(name) is not None:

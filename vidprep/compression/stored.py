@@ -27,10 +27,9 @@ class Stored:
         self._sizes = DiskMap(database, "sizes", self._list_sizes())
         """The size in bytes, as text, of each file in a remote OUT, listed at the first look-up."""
         self.has_copies = any(each.bytes is None for each in index.side_files())
-        self.ignores_case = cache(lambda: ignores_case(run.out))
-        """A function that tells whether OUT ignores letter case, once it has its header."""
+        case_test = cache(lambda: ignores_case(run.out))  # Lazy, since it needs OUT's header.
         self.names = NameRegistry(
-            database, index, keep_names=run.recipe.keep_names, ignores_case=self.ignores_case
+            database, index, keep_names=run.recipe.keep_names, ignores_case=case_test
         )
         self.has_tar = lru_cache(maxsize=1)(self._has_tar)
 

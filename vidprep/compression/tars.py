@@ -32,7 +32,7 @@ def _read_errors() -> Iterator[None]:
     try:
         yield
     except (*ARCHIVE_ERRORS, KeyError) as error:
-        raise VideoError("damaged-archive", f"it cannot be read again: {cause(error)}") from None
+        raise VideoError("damaged-archive", f"cannot read the tar: {cause(error)}") from None
 
 
 def members_of(fetcher: Fetcher, name: str) -> list[Member]:
@@ -52,13 +52,12 @@ def write_tar(path: Path, name: str, members: Iterable[Member]) -> tuple[dict[st
     """Write a tar to `path`, compressed as `name` says. Return its members' offsets and hash."""
     offsets = {}
     with ExitStack() as stack:
-        file: Any = stack.enter_context(
-            compressing(stack.enter_context(path.open("wb")), archive_kind(name))
-        )
+        raw = stack.enter_context(path.open("wb"))
+        file: Any = stack.enter_context(compressing(raw, archive_kind(name)))
         tar = stack.enter_context(tarfile.open(fileobj=file, mode="w", encoding="utf-8"))
         for member in members:
             info = copy.copy(member.info)
-            # A sparse member gets its zeros, and a link to a member that is left out its content.
+            # Sparse members, and hard links to members that are left out, become regular files.
             is_dangling = info.islnk() and f"{name}/{member_name(info.linkname)}" not in offsets
             if info.issparse() or is_dangling:
                 info.type, info.linkname, info.pax_headers = tarfile.REGTYPE, "", {}
@@ -75,6 +74,6 @@ def write_tar(path: Path, name: str, members: Iterable[Member]) -> tuple[dict[st
 
 
 def placed_in_tar(record: Done, name: str, offsets: dict[str, int]) -> Done:
-    """Return a record with its output's name and place in a new tar, from which a loader reads."""
+    """Return a record with its output's name and byte offset in a new tar."""
     output, written = spelled(name, record.source_name), time_after(record.written)
     return replace(record, output=output, output_offset=offsets[name], written=written)

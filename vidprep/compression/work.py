@@ -49,7 +49,7 @@ def _read(path: str, *, with_hash: bool) -> tuple[tuple[int, float, float], str 
 
 def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
     stat, sha256 = _read(path, with_hash=True)
-    if path == run.source.store.local_path(job.source.name):  # Its listing may be hours old.
+    if path == run.source.store.local_path(job.source.name):  # The listing may be hours old.
         job = replace(job, source=replace(job.source, size=stat[0], mtime=stat[1]))
     found = found_version(job.source, sha256)
     same = {old.span for old in job.intact if compare(recorded_version(old), found) == "same"}
@@ -59,15 +59,14 @@ def _compress(run: Run, job: Job, path: str, threads: int) -> Outcome:
     errors: Errors = {}
     try:
         if job.frames and run.counting:
-            job = replace(
-                job, spans=run.counting.spans(job.frames, clock_of_file(job.source, path))
-            )
+            clock = clock_of_file(job.source, path)
+            job = replace(job, spans=run.counting.spans(job.frames, clock))
         if job.spans:
             outputs, errors = encode(run, job, path, sha256, threads)
         changed = [old for old in job.intact if old.span not in same]
         doubt = _doubt(run, job, changed, [*outputs.values()], path)
         if settle(Facts("ours", is_doubted=bool(doubt)), overwrite=run.options.overwrite) == "keep":
-            advice = f"if it is meant to be so, add {option('overwrite', True)}"
+            advice = f"if that is intended, add {option('overwrite', True)}"
             raise VideoError("damaged", f"the file has changed, and {doubt}; {advice}")
         if _read(path, with_hash=False)[0] != stat:  # The file is opened several times.
             raise SourceChanged

@@ -184,7 +184,7 @@ class NameRegistry:
         stems = set(map(sample_key, names))
         return len(set(map(self._key, stems))) < len(stems)
 
-    def uncontested(self, source: Source, records: list[Record]) -> list[Record]:
+    def uncontested_records(self, source: Source, records: list[Record]) -> list[Record]:
         """Drop the records that name another source's output, which old releases could write."""
         if not _shares_its_folder(source) and not self._ignores_case():
             return records
