@@ -168,9 +168,8 @@ class NameRegistry:
     def holder(self, name: str, source: str) -> str:
         """Return the source that holds a name in OUT. If none does, `source` does from now on."""
         is_shared = self._ignores_case() or self._index.may_be_held_elsewhere(name)
-        return (self._in_corpus if is_shared else self._in_shard).setdefault(
-            self._key(name), source
-        )
+        holders = self._in_corpus if is_shared else self._in_shard
+        return holders.setdefault(self._key(name), source)
 
     def twin_of_side_file(self, name: str, source: str) -> str | None:
         """Return the source whose name clashes with this side file's if OUT ignores case."""

@@ -38,10 +38,8 @@ def download(url: str) -> bytes:
         except aiohttp.TooManyRedirects:
             why, is_transient = "too many redirects", False
         except aiohttp.ClientResponseError as error:
-            why, is_transient = (
-                f"{error.status} {error.message}",
-                error.status in TRANSIENT_STATUSES,
-            )
+            why = f"{error.status} {error.message}"
+            is_transient = error.status in TRANSIENT_STATUSES
         except ValueError:
             why, is_transient = "it is not a valid address", False
         except (aiohttp.ClientError, OSError) as error:
