@@ -78,9 +78,7 @@ class Resume:
                 overwrite=self._options.overwrite,
             )
             if steps[old.span] == "refuse":
-                why = (
-                    f"its row now holds another video; to renumber, add {option('overwrite', True)}"
-                )
+                why = f"its row's video has changed; to renumber, add {option('overwrite', True)}"
                 moved = Problem(source.name, "name-conflict", why)
                 return Work(source, None, self._problem(moved, spans, records, old.source_crc))
         if steps == {None: "skip"}:  # A fast path for the usual case in a rerun.
