@@ -71,13 +71,15 @@ class CoordinateColumns:
         if bool(fields.x) != bool(fields.y):
             raise UsageError(f"{option('x_columns')} and {option('y_columns')} go together")
         self._by_axis = [[Field(table, name) for name in names] for names in (fields.x, fields.y)]
-        self.fields = [field for own in self._by_axis for field in own]
+        self.fields = [field for axis_fields in self._by_axis for field in axis_fields]
         if len({field.name for field in self.fields}) < len(self.fields):
             raise UsageError("a field is named twice as a coordinate")
 
     def update(self, row: Row, record: Done) -> None:
-        for axis, own in zip(axes(record), self._by_axis, strict=True) if self.fields else ():
-            for field in own:
+        for axis, axis_fields in (
+            zip(axes(record), self._by_axis, strict=True) if self.fields else ()
+        ):
+            for field in axis_fields:
                 is_length = _LENGTH.fullmatch(column_key(field.name))
                 with errors_prefixed(field.name):
                     field.change(row, partial(_mapped, Axis(axis.scale) if is_length else axis))

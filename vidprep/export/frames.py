@@ -40,8 +40,8 @@ class Fields:
     @property
     def names(self) -> tuple[str, ...]:
         """The names of all these fields."""
-        own = *self.frames, *self.times, self.count, *self.properties.values(), *self.x, *self.y
-        return tuple(filter(None, own))
+        names = *self.frames, *self.times, self.count, *self.properties.values(), *self.x, *self.y
+        return tuple(filter(None, names))
 
 
 def _is_empty(value: Any) -> bool:
@@ -208,6 +208,6 @@ def _collapsed(changes: list[list[tuple[Any, Any]]]) -> int:
         for starts, ends in zip(changes[::2], changes[1::2], strict=False)
         for start, end in zip(starts, ends, strict=False)
     ]
-    values = (pair for own in changes for pair in own)
+    values = (pair for field_changes in changes for pair in field_changes)
     ranges += [(old, new) for old, new in values if isinstance(old, list) and len(old) == 2]
     return sum(old[0] != old[1] and new[0] == new[1] for old, new in ranges)

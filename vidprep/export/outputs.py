@@ -74,41 +74,46 @@ class RowOutputs:
         (source, match), layout = self._lookup.find(mention), self._layout
         if self._lookup.listed_part(mention):
             raise UsageError(f"it lists only a part of {source}, which no one file stands for")
-        own = self._records[source]
+        by_span = self._records[source]
         if segment and not (segment := self._lookup.in_seconds(segment, source)):
-            return match, [next(iter(own.values()))]  # All of its records are failures.
-        known = next((record for record in own.values() if record.before), None)
+            return match, [next(iter(by_span.values()))]  # All of its records are failures.
+        known = next((record for record in by_span.values() if record.before), None)
         if known and layout.is_one_stream:
             raise UsageError(f"{source} was split into chunks, so no one file stands for this row")
-        if layout.has_segments and segment is None and match.sources[source] and None not in own:
+        if (
+            layout.has_segments
+            and segment is None
+            and match.sources[source]
+            and None not in by_span
+        ):
             advice = f"give {option('start_column')} and {option('end_column')}"
             raise UsageError(f"{source} was cut into segments; {advice}")
         if known and known.span and segment and not layout.has_segments:
             raise UsageError(f"{source} was cut into clips as a whole, not by this row's times")
-        records = [own.get(span) for span in layout.due(segment, known)]
+        records = [by_span.get(span) for span in layout.due(segment, known)]
         if all(records):
             found = [record for record in records if record]
             return match, [record for record in found if not record.error] or found[:1]
         # Without its outputs, a row is dropped only if its failure, or its pruning, is recorded.
-        failure = own.get(segment) or own.get(None)
+        failure = by_span.get(segment) or by_span.get(None)
         if not match.sources[source] or (not known and not layout.has_segments):
-            failure = next(iter(own.values()))
+            failure = next(iter(by_span.values()))
         if failure and failure.error:
             return match, [failure]
         what = f"the segment {segment} of {source}" if segment else f"outputs of {source}"
         raise UsageError(f"the manifest lacks {what}; compress it first")
 
     def _read_seconds(self, source: str, span: Span | None) -> Sequence[float]:
-        own, out = self._records[source], self._corpus.out
-        (record,) = only_done([own[span]])
+        by_span, out = self._records[source], self._corpus.out
+        (record,) = only_done([by_span[span]])
         if frame_times.lacks_source_times(record):
             with suppress(VidprepError):
-                add_times = partial(frame_times.with_source_times, only_done(own.values()))
+                add_times = partial(frame_times.with_source_times, only_done(by_span.values()))
                 timed = _use_file(
                     self._corpus.source_root(), source, record.before.bytes, add_times
                 )
-                own.update((each.span, each) for each in timed)
-            if frame_times.lacks_source_times(record := next(only_done([own[span]]))):
+                by_span.update((each.span, each) for each in timed)
+            if frame_times.lacks_source_times(record := next(only_done([by_span[span]]))):
                 raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
         read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)
         return frame_times.frame_times(record).seconds(lambda: read(frame_times.read_timestamps))

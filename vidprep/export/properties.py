@@ -32,7 +32,7 @@ _NOT_FRAMES = (
     "label",
     "id",
     "key",
-    *(name for own in _HEADERS.values() for name in own),
+    *(name for headers in _HEADERS.values() for name in headers),
 )
 
 
@@ -100,7 +100,7 @@ class PropertyColumns:
     def update(self, row: Row, record: Done) -> bool:
         """Update a row, and tell whether that changed it."""
         old = {what: field.values(row) for what, field in self.fields.items()}
-        said = {what: _stated(own[0]) for what, own in old.items() if own}
+        said = {what: _stated(values[0]) for what, values in old.items() if values}
         sizes = Counter(said[what] for what in ("width", "height") if what in said)
         is_its_size = sizes <= Counter[float]((record.before.width, record.before.height))
         if sizes and is_its_size and not self._named >= {"width", "height"}:

@@ -51,9 +51,9 @@ def _in_step_with_rows(file: Location, rows: Sequence[Row], encoding: str | None
 
 def _warn_of_parallel_files(file: Location, rows: Sequence[Row]) -> None:
     """Warn of text files beside a list that have as many lines as it has rows."""
-    folder, own = open_store(file).parent_and_name()
+    folder, base = open_store(file).parent_and_name()
     beside = () if is_web(folder.root) else folder.list_root()
-    names = sorted(name for name in beside if name.endswith(".txt") and name != own)
+    names = sorted(name for name in beside if name.endswith(".txt") and name != base)
     for name in names[:_NEIGHBOURS_TO_TRY] if len(rows) > 1 else ():
         with suppress(UsageError):
             _in_step_with_rows(folder.child(name).root, rows, "latin-1")  # Any bytes are that.
@@ -117,12 +117,12 @@ def _parallel_file(
     spec: str, new: Location, table: Table, encoding: str | None, *, overwrite: bool
 ) -> tuple[ResultFile, bytes, Callable[[], bool]]:
     """Prepare `FILE=NEW`, or `FILE`, which then keeps its name and goes beside the new list."""
-    file, _, own = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
-    own = own or os.path.join(os.path.dirname(new), os.path.basename(file))
-    if any(is_same_place(open_store(own), open_store(other)) for other in (file, new)):
+    file, _, dest = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
+    dest = dest or os.path.join(os.path.dirname(new), os.path.basename(file))
+    if any(is_same_place(open_store(dest), open_store(other)) for other in (file, new)):
         advice = option("parallel_file", f"{list_name(file)}=NEW")
-        raise UsageError(f"{own} would replace a file of this run; give {advice}")
-    target = _target(file, own, overwrite=overwrite)
+        raise UsageError(f"{dest} would replace a file of this run; give {advice}")
+    target = _target(file, dest, overwrite=overwrite)
     data = _in_step_with_rows(file, table.rows, encoding)
     return target, data, lambda: target.sha256() == hashlib.sha256(read_bytes(file)).hexdigest()
 

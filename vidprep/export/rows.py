@@ -66,7 +66,7 @@ class RowRewriter:
         for row in table.rows:
             with self._dropping_if_bad(row):
                 self._mentions.append((row, reading.mentions(row)))
-        self._all = [mention for _, own in self._mentions for mention in own]
+        self._all = [mention for _, mentions in self._mentions for mention in mentions]
         if not self._all and not result.bad_rows:
             raise UsageError("it names no video")
         self._outputs = RowOutputs(
@@ -191,23 +191,23 @@ class RowRewriter:
 
     def _rename(self, row: Row, found: dict[Mention, tuple[Match[bool], Done]]) -> None:
         for video, mentions in [(each, each.mentions(row)) for each in self._reading.fields]:
-            own = [m for m in found if m in mentions or len(self._reading.fields) == 1]
-            names = {m: listed_output_name(*found[m], *self._roots) for m in own}
-            changed = [m for m in own if names[m] != found[m][0].reading]
+            in_field = [m for m in found if m in mentions or len(self._reading.fields) == 1]
+            names = {m: listed_output_name(*found[m], *self._roots) for m in in_field}
+            changed = [m for m in in_field if names[m] != found[m][0].reading]
             if not changed:
                 continue
             if video.template or (column := video.column) is None:
                 # A loader builds the name itself, so only the extension may differ.
-                name, old = names[own[0]], found[own[0]][0].reading
+                name, old = names[in_field[0]], found[in_field[0]][0].reading
                 if os.path.splitext(name)[0] != os.path.splitext(old)[0]:
                     raise UsageError(f"its video is now {name}, which its template cannot spell")
                 continue
             self._result.renamed += len(changed)
-            if isinstance(items := row.get(column), list) and not own[0].images:
+            if isinstance(items := row.get(column), list) and not in_field[0].images:
                 new = {mention.name: name for mention, name in names.items()}
                 row.set(column, [new.get(str(item).strip(), item) for item in items])
             else:
-                row.set(column, names[own[0]])
+                row.set(column, names[in_field[0]])
 
     def _has_whole_numbers(self, column: str) -> bool:
         values = [value for row in self._table.sample() if (value := str(row.get(column)))]
@@ -263,8 +263,8 @@ def _under_new_root(listed: str, depth: int, source_root: str, out_root: str) ->
     if os.path.dirname(source_root) != os.path.dirname(out_root):
         return out_root
     around, name = posixpath.split(root)
-    is_own_name = name == os.path.basename(source_root)
-    return posixpath.join(around, os.path.basename(out_root)) if is_own_name else out_root
+    is_source_name = name == os.path.basename(source_root)
+    return posixpath.join(around, os.path.basename(out_root)) if is_source_name else out_root
 
 
 def listed_output_name(match: Match[bool], record: Done, source_root: str, out_root: str) -> str:

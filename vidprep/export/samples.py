@@ -160,7 +160,7 @@ def _leaders(groups: list[list[Sample]]) -> list[list[Sample]]:
     """
     fields = [{name for view in views for name, _ in view.fields()} for views in groups]
     every = set[str]().union(*fields)
-    if whole := [views for views, own in zip(groups, fields, strict=True) if own == every]:
+    if whole := [views for views, names in zip(groups, fields, strict=True) if names == every]:
         return whole[:_FIRST_SAMPLES]
     text = {name for name in every if f".{name}".lower().endswith(_MAY_BE_EMPTY)}
     at = max(range(len(groups)), key=lambda at: (len(fields[at] - text), len(fields[at])))

@@ -168,8 +168,8 @@ def read_delimited(
         for line in lines:
             cells = (cell for cells in line.lines_within_quotes() for cell in cells)
             place = f"the quoted text that begins in {line.where}"
-            own = set(line.values) if '"' in line.text else set()
-            yield from ((place, cell) for cell in cells if cell not in own)
+            values = set(line.values) if '"' in line.text else set()
+            yield from ((place, cell) for cell in cells if cell not in values)
 
     def render() -> bytes:
         return encode(join_lines(row.render() for line in lines for row in line.written()))

@@ -21,10 +21,12 @@ class Videos(NamedTuple):
     """The compressed corpus, in which a copy of the list may lie."""
 
 
-def _is_rival(other: list[str | None], own: list[str | None]) -> bool:
+def _is_rival(other: list[str | None], chosen: list[str | None]) -> bool:
     """Tell whether another reading finds too many videos that this one does not to be chance."""
-    differing = [video for video, ours in zip(other, own, strict=False) if video and video != ours]
-    found = [video for video in own if video]
+    differing = [
+        video for video, ours in zip(other, chosen, strict=False) if video and video != ours
+    ]
+    found = [video for video in chosen if video]
     # A column of small numbers may fit in every row, but it names few different videos.
     return bool(differing) and (
         2 * len(differing) >= len(found) or len({*differing}) > len({*found})
@@ -56,9 +58,9 @@ def check_guesses(
             raise UsageError(message.replace("{video}", found[text,]))
     for unclear, ways in choices.items():
         finds = {flag: [*map(found.get, each)] for flag, each in ways.items()}
-        (taken, own), *others = finds.items()
-        if rivals := [flag for flag, other in others if _is_rival(other, own)]:
-            flags = [taken, *rivals] if any(own) else [*rivals, taken]
+        (taken, chosen), *others = finds.items()
+        if rivals := [flag for flag, other in others if _is_rival(other, chosen)]:
+            flags = [taken, *rivals] if any(chosen) else [*rivals, taken]
             said = (f"{flag} finds {next(filter(None, finds[flag]), 'none')}" for flag in flags)
             raise UsageError(f"{unclear}. Give one: {', and '.join(said)}")
     for text, is_video, message in assumptions:

@@ -32,7 +32,7 @@ def _name_fields(part: Any) -> frozenset[str]:
 
 def row_parts(document: dict[str, Any], columns: Collection[str]) -> list[str]:
     """Return the keys whose values hold the rows, or none if each key is itself a row's name."""
-    filled = {key: own for key, own in document.items() if own and isinstance(own, list | dict)}
+    filled = {key: part for key, part in document.items() if part and isinstance(part, list | dict)}
     if not filled or any(map(is_video, islice(document, _MOST_PARTS))):
         return []
     sure = [
@@ -56,9 +56,9 @@ def row_parts(document: dict[str, Any], columns: Collection[str]) -> list[str]:
 def possible_names(value: Any, key: str = "video") -> Iterator[str]:
     """Yield what may name a video in a JSON value: its keys, items of lists, and name fields."""
     if isinstance(value, dict):
-        for own, inner in value.items():
-            yield own
-            yield from () if isinstance(inner, int) else possible_names(inner, own)
+        for inner_key, inner in value.items():
+            yield inner_key
+            yield from () if isinstance(inner, int) else possible_names(inner, inner_key)
     elif isinstance(value, list):
         for inner in value:
             yield from possible_names(inner)

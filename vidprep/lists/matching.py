@@ -197,9 +197,11 @@ class NearMatches:
     def offer(self, source: str) -> None:
         if len(self._first_sources) < _SOURCES_TO_KEEP:
             self._first_sources.append(source)
-        own = _stem(source)
+        source_stem = _stem(source)
         for stem in self._stems:
-            if stem in own and len(own) < len(_stem(self._holding.get(stem, own + "-"))):
+            if stem in source_stem and len(source_stem) < len(
+                _stem(self._holding.get(stem, source_stem + "-"))
+            ):
                 self._holding[stem] = source
 
     def _flag(self, name: str, source: str) -> str:

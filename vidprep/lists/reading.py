@@ -129,16 +129,16 @@ class ListReading:
 
     def other_names(self) -> Iterator[tuple[str, str]]:
         """Yield each text outside the `fields` that may name another video, after its column."""
-        table, own = self.table, {field.column for field in self.fields}
+        table, name_columns = self.table, {field.column for field in self.fields}
         for row in table.rows if table.is_plain else ():
             paths = [(str(at), word) for at, word in enumerate(row.text.split()) if is_video(word)]
             yield from paths[1:]
-        others = [c for c in table.columns if c not in own]
+        others = [c for c in table.columns if c not in name_columns]
         for column in () if table.is_from_scan or table.is_plain else others:
             has_ids = not has_word(column, FIELD_WORDS)
             has_numbers = has_word(column, ("video", "videos"))
             for row in table.rows:
-                cell, names = parsed_cell(row.get(column)), [row.get(c) for c in own if c]
+                cell, names = parsed_cell(row.get(column)), [row.get(c) for c in name_columns if c]
                 # An id of the row's own video is a note, and its chat is rewritten with it.
                 same = {os.path.splitext(os.path.basename(n))[0] for n in texts_in(names)}
                 same |= {*texts_in(names)} if column in CHAT_COLUMNS else set()

@@ -118,17 +118,17 @@ class _Item(Row):
     def _chat_videos(self) -> list[tuple[dict[str, Any], str]]:
         return [*_video_parts([*map(self.fields.get, CHAT_COLUMNS)])]
 
-    def _own_spelling(self, column: str) -> str | None:
+    def _spelling_in_row(self, column: str) -> str | None:
         if column in self.fields:
             return column
         if self.shape is not dict and self.key is None and column_key(column) in KNOWN_COLUMNS:
             return next(iter(self.fields), None)  # A bare name, among rows that are objects.
         same = _same_column(column)
-        return next((own for own in self.fields if _same_column(own) == same), None)
+        return next((name for name in self.fields if _same_column(name) == same), None)
 
     def get(self, column: str) -> Any:
-        if (own := column if column in self.fields else self._own_spelling(column)) is not None:
-            return self.fields[own]
+        if (name := column if column in self.fields else self._spelling_in_row(column)) is not None:
+            return self.fields[name]
         if _same_column(column) == "video" and (parts := self._chat_videos()):
             return [part[key] for part, key in parts]
         return self.key if column == "key" else None
@@ -136,13 +136,13 @@ class _Item(Row):
     def set(self, column: str, value: Any) -> None:
         if value == self.get(column):
             return
-        self.is_changed, own = True, self._own_spelling(column)
+        self.is_changed, name = True, self._spelling_in_row(column)
         parts = self._chat_videos() if _same_column(column) == "video" else []
         renamed = dict(zip(texts_in(self.get(column)), texts_in(value), strict=False))
         for part, key in parts:  # They may repeat the names in a field of the row's own.
             part[key] = renamed.get(part[key].strip(), part[key])
-        if own is not None:
-            self.fields[own] = value
+        if name is not None:
+            self.fields[name] = value
         elif self.key is not None and column == "key":
             self.key = value
         elif not parts:
@@ -256,7 +256,7 @@ def _read_document(document: Any, dump: Callable[[], bytes], columns: Sequence[s
             if isinstance(part, dict | list) and name not in names:
                 yield from ((f"its part {name!r}", each) for each in possible_names(part))
 
-    rows = [item for own in items.values() for item in own]
+    rows = [item for part_items in items.values() for item in part_items]
     table = Table("JSON", _columns(rows), rows, render, parts=chosen or names, unread=unread)
     if names and not chosen:
         message = (

@@ -147,7 +147,7 @@ class SpanFields:
             for column in columns if segments and _place(segments[0].paths[0]) else ():
                 if isinstance(entries := parsed_cell(row.get(column)), list | tuple):
                     lengths[column].append((len(entries), len(segments)))
-        return [column for column, own in lengths.items() if own and _are_parallel(own)]
+        return [column for column, counts in lengths.items() if counts and _are_parallel(counts)]
 
     def parallel_entries(self, row: Row, count: int) -> dict[str, Sequence[Any]]:
         """Return a row's lists in the `parallel_columns`, which must have `count` entries each."""

@@ -57,7 +57,11 @@ class ClassFolders:
         # A listed name that was never found shows a class only if it is spelled like the sources.
         depths = {self._depth + 1, *map(len, found)}
         above = {folders[: self._depth] for folders in found}
-        found |= {own for own in others if len(own) in depths and own[: self._depth] in above}
+        found |= {
+            folders
+            for folders in others
+            if len(folders) in depths and folders[: self._depth] in above
+        }
         self.classes = sorted({folders[self._depth] for folders in found})
         self.class_to_idx = {name: at for at, name in enumerate(self.classes)}
 

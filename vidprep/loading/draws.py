@@ -66,8 +66,8 @@ class Draws:
 
     def read(self, outputs: Outputs, files: Files, item: Stretch, seed: str) -> dict[str, Any]:
         """Return an item's `frames`, `times` and any `mask`, each with a row for every clip."""
-        own = [outputs.times(each, files) for each in range(item.first, item.stop)]
-        times, edges = [*chain(*own)], [0, *accumulate(map(len, own))]
+        per_output = [outputs.times(each, files) for each in range(item.first, item.stop)]
+        times, edges = [*chain(*per_output)], [0, *accumulate(map(len, per_output))]
         seeds = [seed, *(f"{seed} clip {n}" for n in range(1, self.num_clips or 1))]
         clips = self._pick(outputs, item, times, seeds)
         stamps = np.array([[times[place] for place in clip] for clip in clips])
@@ -113,10 +113,10 @@ def _pixels(
         outputs.read(
             files,
             item.first + part,
-            [places[row] - edges[part] for row in own],
-            how if isinstance(how, Cropping) else [how[row] for row in own],
+            [places[row] - edges[part] for row in part_rows],
+            how if isinstance(how, Cropping) else [how[row] for row in part_rows],
         )
-        for part, own in rows.items()
+        for part, part_rows in rows.items()
     ]
     frames, order = parts[0] if len(parts) == 1 else np.concatenate(parts), [*chain(*rows.values())]
     return frames if order == sorted(order) else frames[np.argsort(order)]

@@ -64,10 +64,10 @@ class _Finder:
         (at,) = file.sources.values()
         return range(at, at + 1), file.reading
 
-    def spans(self, own: range) -> Spans:
-        if len(own) > 1 and own not in self._spans:
-            self._spans[own] = self._outputs.spans(own)
-        return self._spans.get(own) or self._outputs.spans(own)
+    def spans(self, numbers: range) -> Spans:
+        if len(numbers) > 1 and numbers not in self._spans:
+            self._spans[numbers] = self._outputs.spans(numbers)
+        return self._spans.get(numbers) or self._outputs.spans(numbers)
 
 
 class _Builder:
@@ -103,39 +103,39 @@ class _Builder:
         firsts = {} if needs_names else self._outputs.firsts
         for row in reading.table.rows:
             try:
-                if not (own := reading.mentions(row)):
+                if not (mentions := reading.mentions(row)):
                     raise UsageError("it names no video")
             except UsageError as error:
                 self.faults[row] = str(error)
                 continue
-            for each in own:
+            for each in mentions:
                 is_plain = len(each.readings) == 1 and not each.images
                 names.append(firsts.get(each.name, each) if is_plain else each)
                 rows.append(row)
         return rows, names
 
-    def _add_whole(self, row: Row, own: range, name: str | None = None) -> None:
+    def _add_whole(self, row: Row, numbers: range, name: str | None = None) -> None:
         """Add the items of a row that has no times."""
         self._parts.add(row.part)
-        if self._is_cut and len(own) > 1:
-            self._check_rows_are_apart(own)
+        if self._is_cut and len(numbers) > 1:
+            self._check_rows_are_apart(numbers)
         for number in range(len(captions(row) or [row])) if row.has_captions else (0,):
-            self._add_items(Origin(row, number, None, name), own)
+            self._add_items(Origin(row, number, None, name), numbers)
 
     def _add(self, row: Row, mention: Mention) -> None:
         """Add the items that one name in a row gives."""
         bounds = self._reading.bounds
         try:
-            own, name = self._finder.outputs_of(mention)
+            numbers, name = self._finder.outputs_of(mention)
             segments = bounds.segments(row) if bounds else ()
             if mention.images and not bounds and (part := self._lookup.listed_part(mention)):
-                self._add_items(Origin(row, 0, part), own)
+                self._add_items(Origin(row, 0, part), numbers)
                 return
         except UsageError as error:
             self.faults.setdefault(row, str(error))
             return
         if not bounds:
-            self._add_whole(row, own, name if len(mention.readings) > 1 else None)
+            self._add_whole(row, numbers, name if len(mention.readings) > 1 else None)
             return
         self._parts.add(row.part)
         for number, segment in enumerate(segments):
@@ -143,40 +143,40 @@ class _Builder:
             self._timed += is_filled
             try:
                 span = self._lookup.in_seconds(
-                    bounds.span(segment), self._outputs.names(own.start)[0]
+                    bounds.span(segment), self._outputs.names(numbers.start)[0]
                 )
-                self._add_items(Origin(row, number, span), own)
+                self._add_items(Origin(row, number, span), numbers)
             except UsageError as error:  # The row's other segments still count.
                 self.faults.setdefault(row, str(error))
                 self._misfits += [row] if is_filled else []
 
-    def _add_items(self, origin: Origin, own: range) -> None:
+    def _add_items(self, origin: Origin, numbers: range) -> None:
         outputs, span = self._outputs, origin.span
-        if len(own) == 1 and not span:
-            self.ranges.extend((own.start, own.stop))
+        if len(numbers) == 1 and not span:
+            self.ranges.extend((numbers.start, numbers.stop))
             self.spans += _WHOLE
             self.origins.append(origin)
             return
-        if not (items := outputs.stretches(own, self._finder.spans(own), span)) and span:
-            name = outputs.names(own.start)[0]
+        if not (items := outputs.stretches(numbers, self._finder.spans(numbers), span)) and span:
+            name = outputs.names(numbers.start)[0]
             raise UsageError(f"no output of {name} has {span[0]:g} to {span[1]:g} s")
         # Lists round their times, and some count a video's last second whole.
         bounds = self._reading.bounds
-        if span and bounds and bounds.is_unasked and span[1] > 1.05 * outputs.duration(own) + 1:
+        if span and bounds and bounds.is_unasked and span[1] > 1.05 * outputs.duration(numbers) + 1:
             raise UsageError(f"it ends at {span[1]:g} s, well after its video")
         for item in items:
             self.ranges.extend(item[:2])
             self.spans.extend(item[2:])
             self.origins.append(origin)
 
-    def _check_rows_are_apart(self, own: range) -> None:
+    def _check_rows_are_apart(self, numbers: range) -> None:
         """Refuse rows that could each mean any segment of one video, which would mix labels."""
-        if own in self._whole_sources:
+        if numbers in self._whole_sources:
             raise UsageError(
-                f"several rows name {self._outputs.names(own.start)[0]}, which the corpus holds in "
+                f"several rows name {self._outputs.names(numbers.start)[0]}, which the corpus holds in "
                 "several segments; tell them apart with start_column and end_column"
             )
-        self._whole_sources.add(own)
+        self._whole_sources.add(numbers)
 
     def check_reading(self) -> None:
         """Refuse a mixture of splits, and times that were not asked for and do not fit."""

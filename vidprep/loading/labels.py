@@ -58,7 +58,7 @@ def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any
         inner, later = cell[step.place], [s for s in path[depth + 1 :] if s.is_one_of_all]
         if isinstance(cell, dict) and not step.is_one_of_all:
             # An outer object's own times are not the segment's.
-            taken = {own[at].place for own in paths for at in (depth, -1) if depth < len(own)}
+            taken = {each[at].place for each in paths for at in (depth, -1) if depth < len(each)}
             entry = None if later else cell
             for key, value in cell.items():
                 if key not in taken and not (later and isinstance(value, list | dict)):
@@ -92,12 +92,12 @@ class ItemFields:
         table, bounds = reading.table, reading.bounds
         self._values = self._plain(count_error) if table.is_plain else self._cells()
         if bounds and not table.is_plain:
-            self._give_each_segment_its_own(bounds)
+            self._split_by_segment(bounds)
         self._kinds = {}
         for name, values in self._values.items():
             good = self.good()
-            own = values if len(good) == len(values) else [values[at] for at in good]
-            self._kinds[name], misfits = field_type(name, own, is_from_text=table.is_text)
+            good_values = values if len(good) == len(values) else [values[at] for at in good]
+            self._kinds[name], misfits = field_type(name, good_values, is_from_text=table.is_text)
             self.bad_rows |= {origins[good[at]].row: why for at, why in misfits.items()}
 
     def good(self) -> Sequence[int]:
@@ -108,8 +108,10 @@ class ItemFields:
     def flat(self, kept: Sequence[int]) -> dict[str, "array[Any] | Texts"]:
         """Return each field's values for the items with these indices, in flat arrays."""
         fields = {
-            name: flat_column(self._kinds[name], [own[at] for at in kept] if self.bad_rows else own)
-            for name, own in self._values.items()
+            name: flat_column(
+                self._kinds[name], [values[at] for at in kept] if self.bad_rows else values
+            )
+            for name, values in self._values.items()
         }
         for side, name in enumerate(("start", "end") if self._reading.bounds else ()):
             spans = (self._origins[at].span or (0, 0) for at in kept)
@@ -161,11 +163,11 @@ class ItemFields:
         for at, origin in enumerate(self._origins if "label" in fields else ()):
             if origin.row.has_captions and not reading.bounds:
                 if not origin.number:  # A row's items follow each other.
-                    own = captions(origin.row)
-                fields["label"][at] = own[origin.number] if own else fields["label"][at] or None
+                    texts = captions(origin.row)
+                fields["label"][at] = texts[origin.number] if texts else fields["label"][at] or None
         return fields
 
-    def _give_each_segment_its_own(self, bounds: SpanFields) -> None:
+    def _split_by_segment(self, bounds: SpanFields) -> None:
         """Replace the lists that have an entry for each segment, and add its nested fields."""
         columns = {*self._reading.table.columns} - ({"key"} & {self._reading.column})
         top_level = {*_OWN_KEYS, *columns, "start", "end"}
@@ -181,12 +183,16 @@ class ItemFields:
                 continue
             cell = parsed_cell(row.get(column))
             for at, origin in items:
-                own = {name: lists[name][origin.number] for name in lists if name in self._values}
+                item_values = {
+                    name: lists[name][origin.number] for name in lists if name in self._values
+                }
                 entry, nested = _nested_fields(cell, segments[origin.number].paths)
-                own |= {f"{column}.{k}" if k in top_level else k: v for k, v in nested.items()}
+                item_values |= {
+                    f"{column}.{k}" if k in top_level else k: v for k, v in nested.items()
+                }
                 if entry and column not in _OWN_KEYS:
-                    own[column] = entry
-                for name, value in own.items():
+                    item_values[column] = entry
+                for name, value in item_values.items():
                     if name not in self._values:
                         self._values[name] = [None] * len(self._origins)
                     self._values[name][at] = value

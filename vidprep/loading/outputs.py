@@ -137,16 +137,20 @@ class Outputs:
         """Return the numbers of a source's outputs, given one of the `firsts`."""
         return range(first, first + self._counts[first])
 
-    def spans(self, own: range) -> Spans:
+    def spans(self, numbers: range) -> Spans:
         """Return the spans of one source's outputs. A whole video has one, from 0 to its end."""
-        cuts = self._cuts[3 * own.start : 3 * own.stop]
-        return Spans(zip(cuts[::3], cuts[1::3], strict=True) if cuts else [(0, self.duration(own))])
+        cuts = self._cuts[3 * numbers.start : 3 * numbers.stop]
+        return Spans(
+            zip(cuts[::3], cuts[1::3], strict=True) if cuts else [(0, self.duration(numbers))]
+        )
 
-    def stretches(self, own: range, spans: Spans, segment: Span | None) -> list[Stretch]:
+    def stretches(self, numbers: range, spans: Spans, segment: Span | None) -> list[Stretch]:
         """Return the items that a row's segment means among one source's outputs, if any."""
-        offset = self._cuts[3 * own.start + 2] if self._cuts else 0
-        found = self._layout.stretches(segment, spans, self.duration(own), offset)
-        items = [Stretch(own[first], own.start + stop, *times) for first, stop, *times in found]
+        offset = self._cuts[3 * numbers.start + 2] if self._cuts else 0
+        found = self._layout.stretches(segment, spans, self.duration(numbers), offset)
+        items = [
+            Stretch(numbers[first], numbers.start + stop, *times) for first, stop, *times in found
+        ]
         if self._layout.recipe.spacing == "rate":
             return items
         # Frames that are chosen by number lie far apart, and the first may come after a segment.
@@ -158,9 +162,9 @@ class Outputs:
             times, item.end - LISTED_PRECISION
         )
 
-    def duration(self, own: range) -> float:
+    def duration(self, numbers: range) -> float:
         """Return the length in seconds of the source of these outputs."""
-        return self._durations[own.start]
+        return self._durations[numbers.start]
 
     def frame_count_error(self, at: int, count: int) -> float:
         """Return the factor by which a number is off its source's count of frames, from 1 up.
@@ -206,7 +210,7 @@ class Outputs:
         if not self._steps:
             return range(sum(self._frames[first:stop]))
         steps = (array("i", zlib.decompress(self._steps[at])) for at in range(first, stop))
-        return [number for own in steps for number in accumulate(own)]
+        return [number for output_steps in steps for number in accumulate(output_steps)]
 
     @contextmanager
     def fetching(self, wanted: Iterable[int], *more: Callable[[int], Any]) -> Iterator[None]:

@@ -138,8 +138,8 @@ def _divide(images: list[Image]) -> tuple[list[Image], list[Image]]:
     by_pattern: dict[str | None, list[Image]] = {}
     for image in images:
         by_pattern.setdefault(pattern_of(image[0]), []).append(image)
-    frames = [image for own in by_pattern.values() if len(own) > 1 for image in own]
-    return frames, [own[0] for own in by_pattern.values() if len(own) == 1]
+    frames = [image for group in by_pattern.values() if len(group) > 1 for image in group]
+    return frames, [group[0] for group in by_pattern.values() if len(group) == 1]
 
 
 def _video_of(frames: list[Image], prefix: str, like: Source, root: SourceRoot) -> Found:
@@ -221,16 +221,16 @@ class FrameGatherer:
         like, others = self._like, list[tuple[str, bytes]]()
         for prefix in dict.fromkeys(self._runs if listing is None else ended):
             images = [image for run in self._runs.pop(prefix, ()) for image in _unpacked(run)]
-            own = [
+            candidates = [
                 each
                 for each in images
                 if without_extension(prefix + each[0]) not in self.video_stems
             ]
-            frames, lone = _divide(own)
+            frames, lone = _divide(candidates)
             if like and frames:
                 yield _video_of(frames, prefix, like, self._root)
             if len(frames) < len(images):
-                others.append((prefix, _packed([*lone, *set(images).difference(own)])))
+                others.append((prefix, _packed([*lone, *set(images).difference(candidates)])))
         for prefix, packed in others:
             assert like
             yield from (_as_file(image, prefix, like) for image in _unpacked(packed))

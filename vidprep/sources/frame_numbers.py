@@ -47,10 +47,10 @@ class FrameCounting(NamedTuple):
     first: int = 0
     rates: Sequence[float] = ()
 
-    def rate(self, own: float) -> float:
-        """Return the listed rate that is a video's `own`, or else the first, or else its own."""
-        alike = (rate for rate in self.rates if abs(rate / own - 1) < _SAME_RATE)
-        return next(alike, (*self.rates, own)[0])
+    def rate(self, fps: float) -> float:
+        """Return the listed rate that matches a video's `fps`, or else the first, or else `fps`."""
+        alike = (rate for rate in self.rates if abs(rate / fps - 1) < _SAME_RATE)
+        return next(alike, (*self.rates, fps)[0])
 
     def seconds(self, frames: Span, clock: FrameClock) -> Span:
         """Return the times at which two frames begin, rounded as the outputs' names are."""

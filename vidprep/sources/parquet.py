@@ -95,7 +95,7 @@ class ParquetVideos:
                 heartbeat.beat()
                 yield from map(_innermost, rows.column(0).to_pylist())
 
-    def _own_path(self, column: int) -> int | None:
+    def _path_leaf(self, column: int) -> int | None:
         """Return the leaf with the `path` beside a leaf's `bytes`, or None."""
         path = [*self._steps(column), "path"]
         return self._paths.index(path) if path in self._paths else None
@@ -110,7 +110,7 @@ class ParquetVideos:
         feature = self._features_around(column).get(self._steps(column)[-1])
         if isinstance(feature, dict) and feature.get("_type") in ("Video", "Audio", "Image"):
             return bool(feature["_type"] == "Video")
-        path = "" if (at := self._own_path(column)) is None else str(next(self._cells(at), ""))
+        path = "" if (at := self._path_leaf(column)) is None else str(next(self._cells(at), ""))
         if self.field(column).lower() in ("video", "mp4") or is_video(path):
             return not is_image(path)
         if not all(self._is_small(column, group) for group in range(len(self._groups))):
@@ -126,7 +126,7 @@ class ParquetVideos:
         if self._leaves[column].max_repetition_level:
             raise OSError(f"each row of {self.field(column)} is a list; give each video a row")
         folder = f"{self.field(column)}/" if len(self.columns) > 1 else ""
-        if (leaf := self._own_path(column)) is None and ["path"] in self._paths:
+        if (leaf := self._path_leaf(column)) is None and ["path"] in self._paths:
             leaf = self._paths.index(["path"])
         cells = [None] * self._first_rows[-1] if leaf is None else self._cells(leaf, batch=1024)
         paths = [member_name(shown_url(each)) if type(each) is str else "" for each in cells]
@@ -144,7 +144,7 @@ class ParquetVideos:
         """Return the rows as a pyarrow Table, with a column of source names for each of videos."""
         import pyarrow
 
-        videos = {*self.columns, *map(self._own_path, self.columns)}
+        videos = {*self.columns, *map(self._path_leaf, self.columns)}
         others = [leaf for leaf in range(len(self._paths)) if leaf not in videos]
         with _arrow_errors():
             table = self.file.reader.read_all(others, use_threads=False)

@@ -72,12 +72,12 @@ class VanishedCheck:
             if stat or self._is_absent(archive):  # Parts may turn out to be whole, and the reverse.
                 return gone if all(map(self._is_sound, heirs)) else "cut off"
         if may_be_folder and not self._store.stat(name):
-            if (own := self._folder_state(name)) in ("empty", "unreadable"):
-                return "emptied" if own == "empty" else "present"
+            if (folder_state := self._folder_state(name)) in ("empty", "unreadable"):
+                return "emptied" if folder_state == "empty" else "present"
             # The root's own images go by its name.
             if any(map(is_image, self._store.child(name).list_root())) or frame_folder(root, name):
                 return "present"
-            if own == "filled":
+            if folder_state == "filled":
                 return gone
         if self._store.is_absent(name):
             return gone
