@@ -85,3 +85,14 @@ def test_the_size_beside_corners_and_a_box_in_a_cell_of_json(halved, tmp_path):
     named = {"x_columns": "xmin,at.x", "y_columns": "ymin,at.y"}
     new = remapped(halved, tmp_path / "a.csv", text, **named)
     assert new.endswith('a.mp4,96,64,-1,20,"{""x"": 5, ""y"": 10}"\n')
+
+
+def test_minus_one_stays_as_pandas_writes_it(halved, tmp_path):
+    text, file = "video,x,y,f,t\na.mp4,-1.0,-1.0,-1.0,2\n", tmp_path / "a.csv"
+    assert remapped(halved, file, text, x_columns="x", y_columns="y") == text
+    assert remapped(halved, file, text, frame_columns="f", time_columns="t") == text
+
+
+def test_a_length_stays_within_the_output_if_its_start_has_decimals(halved, tmp_path):
+    text, named = "video,f,n\na.mp4,96.0,24.0\n", {"frame_columns": "f", "count_column": "n"}
+    assert remapped(halved, tmp_path / "a.csv", text, **named).endswith("a.mp4,10.0,2.0\n")

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.export.frames import Fields
+from vidprep.export.frames import Fields, is_absent
 from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key
@@ -55,7 +55,7 @@ def _mapped(axis: Axis, value: Any) -> Any:
     """Map a coordinate, or each of a list. It keeps its type, and -1 stays, meaning none."""
     if isinstance(value, list | tuple):
         return [_mapped(axis, item) for item in value]
-    if value in (None, "", -1, "-1") or value != value or axis == Axis():
+    if value in (None, "") or value != value or is_absent(value) or axis == Axis():
         return value
     with suppress(ValueError, TypeError, OverflowError):
         exact = float(value) * axis.scale + axis.offset

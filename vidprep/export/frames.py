@@ -21,7 +21,8 @@ from vidprep.text import parse_seconds
 
 _TIME_WORDS = ("timestamp", "time", "timecode", "sec", "second", "seconds")
 _AGREEMENT_SECONDS = 0.15
-_NO_FRAME = -1
+_ABSENT, _ABSENT_TEXT = -1, re.compile(r"-1(\.0+)?")
+"""The frame number or the coordinate by which annotations say that there is none."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Fields:
 
 def _is_empty(value: Any) -> bool:
     return value is None or value == "" or value != value
+
+
+def is_absent(value: Any) -> bool:
+    """Tell whether a cell is -1, in any spelling. pandas writes -1.0 in a column with gaps."""
+    return value == _ABSENT or (type(value) is str and bool(_ABSENT_TEXT.fullmatch(value)))
 
 
 def _translated(value: Any, translate: Callable[[int], int]) -> Any:
@@ -105,7 +111,7 @@ class FrameColumns:
         return self._counting.rate(record.before.fps)
 
     def _output_frame(self, record: Done, number: int) -> int:
-        if number == _NO_FRAME:
+        if number == _ABSENT:
             return number
         frame, count, shown = number - self._first, record.before.frames, source_frames(record)
         if images := by_operation(record.transforms).get("images"):  # As the files are numbered.
@@ -145,7 +151,7 @@ class FrameColumns:
             if not (isinstance(old, list) and isinstance(time, list) and len(old) == len(time)):
                 raise UsageError(f"{time!r:.60} does not have one time for each of {old!r:.60}")
             return [self._frame_from_time(record, *pair) for pair in zip(old, time, strict=True)]
-        if (_is_empty(old) and _is_empty(time)) or str(old) == str(_NO_FRAME):
+        if (_is_empty(old) and _is_empty(time)) or is_absent(old):
             return old
         if (seconds := parse_seconds(time)) is None:
             raise UsageError(f"its time is {time!r:.60}, not seconds or HH:MM:SS.mmm")
@@ -195,6 +201,7 @@ class FrameColumns:
         if self._count:
             # Beside one frame number, a count is a length from there, as in mmaction2's lists.
             start = str(changes[0][0][1]) if [len(each) for each in changes] == [1] else ""
+            start = start.partition(".")[0]  # pandas writes 96.0 in a column with gaps.
             offset = int(start) - self._first if start.isdecimal() else 0
             translate = partial(self._output_length, record, offset)
             change(self._count, partial(_translated, translate=translate))
