@@ -64,7 +64,7 @@ def test_a_scene_list_need_not_name_its_only_video(compress, src, out):
             "a.jsonl",
             '{"id": "777", "start": 0, "end": 1}\n',
             '{"id": "\\ud800"}\n',
-            "half a character",
+            "unpaired surrogate",
         ),
     ],
     ids=range(6),

@@ -14,6 +14,7 @@ from vidprep.lists.table import (
     Row,
     Table,
     column_key,
+    commonest,
     join_lines,
     split_lines,
 )
@@ -22,9 +23,8 @@ from vidprep.sources.file_types import is_video
 
 def _value(cell: str) -> str:
     text = cell.strip()
-    if (
-        '"' in text and text.startswith('="') and text.endswith('"')
-    ):  # A spreadsheet's way to keep leading zeros.
+    # A spreadsheet writes ="007" to keep leading zeros.
+    if '"' in text and text.startswith('="') and text.endswith('"'):
         return text[2:-1].strip()
     return text
 
@@ -39,16 +39,13 @@ class Line(Row):
     def __init__(
         self, text: str, number: int, delimiter: str, cells: list[str] | None = None
     ) -> None:
-        """Without `cells`, the text has no quotes, and is split when needed, which saves memory."""
+        """Text with no quotes needs no `cells`: it is split on demand, to save memory."""
         self.text, self.number, self._delimiter, self._cells = text, number, delimiter, cells
 
     @property
     def cells(self) -> list[str]:
-        return (
-            self._cells
-            or self.text.split(None if self._delimiter == " " else self._delimiter)
-            or [""]
-        )
+        delimiter = self._delimiter
+        return self._cells or self.text.split(None if delimiter == " " else delimiter) or [""]
 
     @property
     def where(self) -> str:
@@ -60,7 +57,7 @@ class Line(Row):
 
     @property
     def is_blank(self) -> bool:
-        """Whether it is empty, has only empty cells, or is a comment."""
+        """Whether the line is empty, has only empty cells, or is a comment."""
         if self.text[0].isalnum():
             return False
         first = _value(self.cells[0])
@@ -73,8 +70,9 @@ class Line(Row):
         return _value(cells[at]) if at < len(cells) else ""
 
     def set(self, column: str, value: Any) -> None:
+        # A cell such as ['a'] keeps Python's spelling, and any other gets JSON's.
         if isinstance(value, list | dict) and "'" not in self.get(column)[:3]:
-            value = json.dumps(value, ensure_ascii=False)  # Unless the cell quotes as Python does.
+            value = json.dumps(value, ensure_ascii=False)
         if str(value) != self.get(column):
             *cells, last = self.cells
             cells += [last.rstrip("\r\n"), *[""] * (self.positions[column] - len(cells))]
@@ -127,12 +125,6 @@ def read_lines(lines: list[str], delimiter: str) -> Iterator[Line]:
         start += length
 
 
-def usual_width(lines: list[Line]) -> int:
-    """Return the commonest number of cells in these lines, the larger in a tie."""
-    widths = Counter(len(line.cells) for line in lines)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
 def read_delimited(
     text_lines: list[str],
     encode: Callable[[str], bytes],
@@ -144,11 +136,11 @@ def read_delimited(
     lines = list(read_lines(text_lines, delimiter))
     skipped = {line.number for line in (header, *titles) if line}
     rows = [line for line in lines if not line.is_blank and line.number not in skipped]
-    if header:  # Files that were joined repeat it.
+    if header:  # Concatenated files repeat the header.
         names = header.values
         rows = [row for row in rows if names[-1] not in row.text or row.values != names]
     else:
-        names = [""] * usual_width(rows)
+        names = [""] * commonest(len(row.cells) for row in rows)
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if clash := [name for name in repeated if column_key(name) in KNOWN_COLUMNS]:
         raise UsageError(f"it has more than one column {clash[0]!r}")

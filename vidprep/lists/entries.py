@@ -36,11 +36,11 @@ class Entry:
     rows: int = 0
     """The number of rows in which it is the first video named."""
     is_image: bool = False
-    """Whether the row names images. It counts only if their folder, or 1.png.mp4, is a video."""
+    """Whether the name is of images. Such an entry is never reported as missing."""
 
 
 def videos_in(root: SourceRoot, out: Store | None = None) -> Videos:
-    """Return the videos in SRC, apart from any in `out`, as what a list may name."""
+    """Return the videos in SRC, apart from any in `out`, which a list may name."""
 
     def names() -> Iterator[str]:
         with Fetcher(root) as fetcher:
@@ -50,7 +50,7 @@ def videos_in(root: SourceRoot, out: Store | None = None) -> Videos:
 
 
 class Entries:
-    """The entries of one list. Offer it every source, and then ask for the `remaining` matches."""
+    """The entries of one list. Offer every source, and then ask for the `remaining` matches."""
 
     def __init__(self, listed: Listed, videos: Videos, columns: Columns) -> None:
         self.file = file = list_name(listed)
@@ -65,7 +65,7 @@ class Entries:
             self._reading = reading = ListReading(listed, columns, videos)
             for row in reading.table.rows:
                 with self._noting_faults(row):
-                    self._take_in(row)
+                    self._add_row(row)
             if self.bad_rows and all(entry.is_image for entry in self._entries.values()):
                 first = self.bad_rows[0]
                 raise UsageError(f"{first.name.removeprefix(f'{self.name}, ')}: {first.message}")
@@ -76,12 +76,11 @@ class Entries:
         has_times = {"source", "start", "end"} <= set(reading.table.columns)
         if has_times and not (self.has_segments or columns.has_no_times):
             named = option("start_column"), option("end_column")
-            logger.warning("%s has times, which count only with %s and %s", self.name, *named)
-        self._new_matcher = reading.new_matcher
-        self._matcher: Matcher[Source | Problem] = self._new_matcher(self._entries)
+            logger.warning("%s has times, which are ignored without %s and %s", self.name, *named)
+        self._matcher: Matcher[Source | Problem] = reading.new_matcher(self._entries)
         self._near = NearMatches([entry.name for entry in self._entries.values()], reading.column)
 
-    def _take_in(self, row: Row) -> None:
+    def _add_row(self, row: Row) -> None:
         """Add the videos and the segments that a row names."""
         reading, bounds = self._reading, self._reading.bounds
         mentions = reading.mentions(row)
@@ -95,9 +94,10 @@ class Entries:
             self.broken += [Problem(each.name.removeprefix("./"), *problem) for each in mentions]
             return
         spans: list[Span | None] = [] if bounds else [None]
-        for segment in bounds.segments(row) if bounds and mentions else ():
-            with self._noting_faults(row):
-                spans.append(bounds.span(segment) if bounds else None)
+        if bounds and mentions:
+            for segment in bounds.segments(row):
+                with self._noting_faults(row):
+                    spans.append(bounds.span(segment))
         for mention in mentions if spans else ():
             entry = self._entries.setdefault(
                 mention.readings, Entry(mention.name, is_image=bool(mention.images))
@@ -120,7 +120,7 @@ class Entries:
 
     @cached_property
     def _not_videos(self) -> Matcher[None]:
-        return self._new_matcher([*self._entries, *self._images])
+        return self._reading.new_matcher([*self._entries, *self._images])
 
     def offer_other(self, name: str) -> None:
         """Take note of a folder of frames or an excluded video, which a list may name as well."""
@@ -134,7 +134,7 @@ class Entries:
         return self._matcher.lists_exactly(name) and not is_image(name)
 
     def offer(self, item: Source | Problem) -> list[Entry]:
-        """Match a video, and return the entries that mean it whatever is offered later."""
+        """Match a video, and return the entries that no later source could match better."""
         self._near.offer(item.name)
         return [self._entries[readings] for readings in self._matcher.offer(item.name, item)]
 
@@ -151,9 +151,8 @@ class Entries:
         why = "it is listed, but is not in the source"
         certain = sum(not entry.is_image for entry in self._entries.values())
         if missing and len(missing) >= NEARLY_ALL * certain and (hint := self._near.hint()):
-            why += (
-                f". Nearly all names are missing: {hint}; see {option('column')}, or {FROM_PYTHON}"
-            )
+            advice = f"see {option('column')}, or {FROM_PYTHON}"
+            why += f". Nearly all names are missing: {hint}; {advice}"
         used = 0
         for readings, entry in self._entries.items():
             match = self._matcher.match(readings)
@@ -185,7 +184,7 @@ class Entries:
             name = row.get(column or table.columns[0])
             yield f"{row.where} may be a title or a row, and {name} is no known video"
         places = {(text,): where for where, text in unread if text}
-        matcher: Matcher[None] = self._new_matcher(places)
+        matcher: Matcher[None] = self._reading.new_matcher(places)
         for source in left_out if places else ():
             matcher.offer(source, None)
         for readings, where in places.items():
@@ -204,7 +203,7 @@ class Selected(NamedTuple):
 
 
 class VideoList:
-    """The videos and the segments that `--list` names. Of several lists, it is their union."""
+    """The videos and the segments that `--list` names. Several lists give their union."""
 
     def __init__(self, listing: Listing, videos: Videos) -> None:
         self.lists = [Entries(each, videos, listing.columns) for each in listing.lists]
@@ -216,7 +215,7 @@ class VideoList:
         self.counting = self.lists[0].counting
         """How the lists count frames, if the spans that they select are in frames."""
         self.bad_rows = [row for each in self.lists for row in each.bad_rows]
-        self._given: dict[str, set[Span | None]] = {}
+        self._selected: dict[str, set[Span | None]] = {}
 
     def offer_other(self, name: str) -> None:
         """Take note of a folder of frames or an excluded video, which a list may name as well."""
@@ -231,10 +230,10 @@ class VideoList:
         return {name for each in self.lists for name in each.named_others()}
 
     def _select(self, item: Source | Problem, entries: list[Entry]) -> Iterator[Selected]:
-        given = self._given.get(item.name, ())
-        spans = {span: None for entry in entries for span in entry.spans if span not in given}
+        earlier = self._selected.get(item.name, ())
+        spans = {span: None for entry in entries for span in entry.spans if span not in earlier}
         if spans:
-            self._given.setdefault(item.name, set()).update(spans)
+            self._selected.setdefault(item.name, set()).update(spans)
             aliases = tuple({entry.name for entry in entries} - {item.name})
             yield Selected(item, tuple(spans), aliases)
 
@@ -244,16 +243,15 @@ class VideoList:
         yield from self.remaining()
 
     def offer(self, item: Source | Problem) -> Iterator[Selected]:
-        """Yield a source if it is surely listed. One listed by its id waits, as another may fit."""
+        """Yield a source that is surely listed. A match by id waits, as a later source may tie."""
         if isinstance(item, Source) and not item.is_video:
             for each in self.lists:
                 each.offer_side_file(item.name)
         elif isinstance(item, Problem) and item.kind in CONTAINER_FAULTS:
             yield Selected(item)
         else:
-            yield from self._select(
-                item, [entry for each in self.lists for entry in each.offer(item)]
-            )
+            entries = [entry for each in self.lists for entry in each.offer(item)]
+            yield from self._select(item, entries)
 
     def remaining(self) -> Iterator[Selected]:
         """Yield the other listed videos, once all sources have been offered."""
@@ -261,12 +259,12 @@ class VideoList:
         for each in self.lists:
             for item, entry in each.remaining():
                 waiting.setdefault(item.name, (item, []))[1].append(entry)
-        for item, entries in sorted(waiting.values(), key=lambda pair: _place(pair[0])):
+        for item, entries in sorted(waiting.values(), key=lambda pair: _order(pair[0])):
             yield from self._select(item, entries)
         broken = (problem for each in self.lists for problem in each.broken)
         yield from map(Selected, (*broken, *self.bad_rows))
 
 
-def _place(item: Source | Problem) -> tuple[str, int]:
+def _order(item: Source | Problem) -> tuple[str, int]:
     """Sort members in their archive's order, because gzip can only be read forwards."""
     return (item.archive, item.position) if isinstance(item, Source) else ("", 0)

@@ -30,7 +30,7 @@ _NO_CHOICES = Columns()
 
 @contextmanager
 def errors_prefixed(what: Location) -> Iterator[None]:
-    """Say which file a usage error is about, or which field."""
+    """Prefix a usage error with the name of the file or the field that it is about."""
     try:
         yield
     except UsageError as error:
@@ -78,7 +78,7 @@ def _stored_videos(file: Location, name: str) -> StoredVideos:
 
 
 def _name_as_source(file: Location, root: str | None) -> str:
-    """Return a file's path from the source root, or else its whole path, which no namesake fits."""
+    """Return a file's path from the source root. Outside the root, return its whole path."""
     place = open_store(list_name(file))
     if not root or not lies_in(place, open_store(root)):
         return name_of_path(place.root)
@@ -98,7 +98,7 @@ def parse_table(data: bytes, extension: str, choices: Columns = _NO_CHOICES) -> 
 def decode_text(data: bytes, name: str | None = None) -> tuple[str, Callable[[str], bytes]]:
     """Return a file's text, and a function that encodes new text in the same way.
 
-    A byte order mark decides the encoding. Without one it is the named one, or UTF-8.
+    A byte order mark decides the encoding. Without a mark, the encoding is `name` or UTF-8.
     """
     if data.startswith(_ZIP_GZIP_OR_XLS):
         raise UsageError("it is not text; unpack it, or save a spreadsheet as CSV in UTF-8")

@@ -8,7 +8,7 @@ from vidprep.lists.matching import Matcher, Readings, normalise_path
 from vidprep.lists.table import Assumption
 
 Ways = Mapping[str, Sequence[Readings]]
-"""What the same rows would name under each of several flags. The one that was taken is first."""
+"""What the same rows would name under each of several flags. The chosen flag is first."""
 
 
 class Videos(NamedTuple):
@@ -22,7 +22,7 @@ class Videos(NamedTuple):
 
 
 def _is_rival(other: list[str | None], chosen: list[str | None]) -> bool:
-    """Tell whether another reading finds too many videos that this one does not to be chance."""
+    """Tell whether another reading finds videos that the chosen one misses, and not by chance."""
     differing = [
         video for video, ours in zip(other, chosen, strict=False) if video and video != ours
     ]
@@ -41,7 +41,7 @@ def check_guesses(
 ) -> None:
     """Raise UsageError if another way fits as well as a choice, or an assumption is false.
 
-    Each of the `choices` goes by the sentence that says what is unclear.
+    The key of each of the `choices` is a sentence that says what is unclear.
     """
     names = {name for ways in choices.values() for each in ways.values() for name in each}
     names |= {(each.text,) for each in assumptions}

@@ -14,7 +14,7 @@ _MOST_PARTS = 50
 
 
 def is_split(name: str) -> bool:
-    """Tell whether a part is called as a split is, like `train` or `test_public`."""
+    """Tell whether a part is named like a split, such as `train` or `test_public`."""
     return has_word(name.rstrip("0123456789"), _SPLIT_WORDS)
 
 

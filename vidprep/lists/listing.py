@@ -121,8 +121,9 @@ def _rates(value: Any) -> tuple[float, ...]:
 
 
 def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    values = {name: as_column(keywords[name]) for name in COLUMNS if "column" in name}
-    values = {name: values.get(name, keywords[name]) for name in COLUMNS}
+    """Return the keywords that say how to read a list, apart from those that are empty."""
+    values = {name: keywords[name] for name in COLUMNS}
+    values |= {name: as_column(values[name]) for name in COLUMNS if "column" in name}
     return {name: value for name, value in values.items() if value or type(value) in (int, float)}
 
 

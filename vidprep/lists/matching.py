@@ -19,6 +19,7 @@ from vidprep.urls import shown_url
 
 T = TypeVar("T")
 Readings = tuple[str, ...]
+"""The spellings of one listed name to look for among the sources, best first."""
 Base = Literal["root", "list", "any"]
 """Where a listed path starts: with the source root, in the list's folder, or in any folder."""
 NEARLY_ALL = 0.9
@@ -59,20 +60,20 @@ class Match(msgspec.Struct, Generic[T], frozen=True):
 
 
 class _Rank(NamedTuple):
-    """How a listed name fits a source. By the fields before `base`, the lowest fits best."""
+    """How a listed name fits a source. The lowest rank fits best; `base` is not compared."""
 
     reading: int
     """The index of the reading that fits."""
     lacks_extension: int
-    """1 for a video's extension, and 2 for that of an archive of frames."""
+    """1 if the name lacks a video's extension, and 2 if it lacks an archive's."""
     distance: int
     """-1 from the list's folder, 0 from the source root, 1 with that root, 2 from any folder."""
     is_respelled: bool
-    """Whether they differ in Unicode form or in slashes, as the names of two files may."""
+    """Whether the name and the source's path differ in Unicode form or in slashes."""
     base: Base
 
 
-_rank = cache(_Rank)  # There are few different ones, so each is stored once.
+_rank = cache(_Rank)  # There are few different ranks, so each is stored once.
 
 
 class Matcher(Generic[T]):
@@ -92,7 +93,7 @@ class Matcher(Generic[T]):
         self._roots = tuple(f"{normalise_path(each).rstrip('/')}/" for each in roots)
         self._folder, self._root_name = folder, f"/{posixpath.basename(normalise_path(root))}/"
         self._certain = 0, 0, -1 if folder else 0, False
-        # A list may have millions of names. Most are one plain path, which needs no entry below.
+        # A list may have millions of names. Most are one plain path, and go in `_plain`.
         self._plain: dict[str, Readings] = {}
         self._others: dict[str, list[tuple[Readings, int, Base]]] = {}
         self._best: dict[Readings, tuple[_Rank, str, T]] = {}
@@ -140,7 +141,7 @@ class Matcher(Generic[T]):
         return found
 
     def offer(self, name: str, source: T) -> list[Readings]:
-        """Match a source, and return the listed names that mean it whatever is offered later."""
+        """Match a source, and return the listed names that no later source could match better."""
         variants, certain = {0: (path := normalise_path(name))}, []
         if is_video(path):
             variants[1] = path.rpartition(".")[0]
@@ -165,9 +166,9 @@ class Matcher(Generic[T]):
         if (best := self._best.get(readings)) is None:
             return None
         rank, name, source = best
-        sources = (
-            {name: source, **self._tied[readings]} if readings in self._tied else {name: source}
-        )
+        sources = {name: source}
+        if readings in self._tied:
+            sources |= self._tied[readings]
         return Match(readings[rank.reading], bool(rank.lacks_extension), rank.base, sources)
 
     def matched(self) -> set[str]:
@@ -192,16 +193,15 @@ class NearMatches:
         self._stems = {_stem(path): path for path in map(normalise_path, names[:_NAMES_TO_TRY])}
         self._column = column
         self._holding: dict[str, str] = {}
+        """For each listed stem, the source with the shortest stem that contains it."""
         self._first_sources: list[str] = []
 
     def offer(self, source: str) -> None:
         if len(self._first_sources) < _SOURCES_TO_KEEP:
             self._first_sources.append(source)
-        source_stem = _stem(source)
-        for stem in self._stems:
-            if stem in source_stem and len(source_stem) < len(
-                _stem(self._holding.get(stem, source_stem + "-"))
-            ):
+        offered = _stem(source)
+        for stem in filter(offered.__contains__, self._stems):
+            if stem not in self._holding or len(offered) < len(_stem(self._holding[stem])):
                 self._holding[stem] = source
 
     def _flag(self, name: str, source: str) -> str:

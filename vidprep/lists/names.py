@@ -57,7 +57,7 @@ def cell_text(value: Any) -> str:
     try:
         size = len(name_bytes(text))
     except UnicodeEncodeError:
-        raise UsageError(f"the name {text[:60]!a} holds half a character") from None
+        raise UsageError(f"the name {text[:60]!a} has an unpaired surrogate") from None
     if size > _MAX_NAME_BYTES:
         raise UsageError(f"the name {text[:40]!r}... is longer than {_MAX_NAME_BYTES:,} bytes")
     return text
@@ -81,13 +81,12 @@ class Mention(msgspec.Struct, frozen=True, gc=False):
 
     name: str
     readings: Readings
-    """The spellings of the name to look for among the sources, best first."""
     images: tuple[str, ...] = ()
-    """The images that the row lists, if it is those that name their folder."""
+    """The frames that the row lists, if `name` is the folder that holds them."""
 
 
 def _mention(name: str, readings: Readings) -> Mention:
-    """Return a name's Mention. A URL goes by its shown form, under which it is recorded."""
+    """Return a name's Mention. A URL is named without its secrets, as in the manifest."""
     if "://" not in name or (shown := shown_url(name)) == name:
         return Mention(name, readings)
     # The query of `watch?v=...` says which video is meant, and that of `a.mp4?...` only signs it.
@@ -105,10 +104,10 @@ class VideoField:
         self._is_from_scan = table.is_from_scan and "escaped" in table.columns
         self.column = None if "{" in column else table.column(column)
         self.template = None if self.column else column
-        self._takes_in_words = self.column == "path" and not is_segmented
+        self._name_may_span_words = self.column == "path" and not is_segmented
         is_kinetics = all(key in table.by_key for key in template_fields(_KINETICS))
         if is_kinetics and not (is_segmented or is_named) and column_key(column) == "youtube_id":
-            self.template = _KINETICS  # Its clips go by either name.
+            self.template = _KINETICS  # Kinetics names a clip by its id, with or without its times.
         fields = template_fields(self.template) if self.template else []
         self._columns = {field: table.column(field) for field in fields}
 
@@ -134,8 +133,8 @@ class VideoField:
 
     def mentions(self, row: Row) -> list[Mention]:
         """Return the videos that a row names. An image in a mixed set names none."""
-        # A segment's times are read by their positions, so its name cannot take in any of them.
-        if isinstance(row, PlainLine) and self._takes_in_words:
+        # A segment's times are read by position, so there a name has only one reading.
+        if isinstance(row, PlainLine) and self._name_may_span_words:
             readings = row.names()
             name = cell_text(readings[0] if len(readings) == 1 else row.get("path"))
             return [] if is_image(name) else [_mention(name, readings)]
@@ -201,11 +200,11 @@ def video_columns(table: Table, taken: Sequence[str]) -> list[str]:
             with_paths.add(column)
         if all(map(_NUMBERS.fullmatch, texts)):
             with_numbers.add(column)
-    # Flags and class numbers cannot stand in for the many names under a sure header.
+    # A column of flags or classes has too few different values to rival one like `video_id`.
     named = max((count for c, count in variety.items() if _tier(c) < _VAGUE_TIER), default=0)
 
     def is_likely(column: str) -> bool:
-        is_index = table.header and column == "0" and column in with_numbers  # As pandas writes.
+        is_index = table.header and column == "0" and column in with_numbers  # As from pandas.
         is_other = has_word(column, FIELD_WORDS) or 10 * variety[column] < named or is_index
         return not is_other or column_key(column) in KNOWN_COLUMNS
 

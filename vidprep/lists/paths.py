@@ -19,7 +19,7 @@ class Step(NamedTuple):
     """Whether the path takes every item here, as `*` does, and not just this one."""
 
 
-Path = tuple[Step, ...]
+FieldPath = tuple[Step, ...]
 
 
 def parsed_cell(value: Any) -> Any:
@@ -55,7 +55,9 @@ def _next_steps(value: Any, names: Sequence[str]) -> tuple[list[Step], Sequence[
     return [Step(at, True) for at in range(len(value))], rest if name == "*" else names
 
 
-def _found(value: Any, names: Sequence[str], path: Path = ()) -> Iterator[tuple[Any, Path]]:
+def _found(
+    value: Any, names: Sequence[str], path: FieldPath = ()
+) -> Iterator[tuple[Any, FieldPath]]:
     if not names:
         yield value, path
         return
@@ -79,7 +81,7 @@ def _changed(value: Any, names: Sequence[str], change: Callable[[Any], Any]) -> 
     return value
 
 
-def narrowed(value: Any, paths: Sequence[Path]) -> Any:
+def narrowed(value: Any, paths: Sequence[FieldPath]) -> Any:
     """Return a copy of a value in which each list on these paths holds only the item on them."""
     if not (paths := [path for path in paths if path]):
         return value
@@ -110,7 +112,7 @@ class Field:
             if not any(self.values(row) for row in table.rows):
                 raise UsageError(f"no row has the field {name!r}") from None
 
-    def found(self, row: Row) -> list[tuple[Any, Path]]:
+    def found(self, row: Row) -> list[tuple[Any, FieldPath]]:
         """Return each of the field's values in a row, with the path to it from the column."""
         value = row.get(self.column)
         return list(_found(parsed_cell(value), self._names)) if self._names else [(value, ())]

@@ -1,27 +1,26 @@
 """The reading of lines of a path and some numbers, such as `path label` or `ID 0.5 1.9`.
 
-A path may hold spaces. A caption after `##` is no field.
+A path may hold spaces. Text after `##` is a caption, and not a field.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 from vidprep.errors import UsageError
-from vidprep.lists.table import Row, Table, join_lines
+from vidprep.lists.table import Row, Table, commonest, join_lines
 from vidprep.sources.file_types import VIDEO_EXTENSIONS, is_video
 
 _EXTENSIONS = "|".join(VIDEO_EXTENSIONS)
-# A number such as 1.264 is no raw H.264 file, if more than a name comes before it.
+# After the first word, 1.264 is a number, and not the name of a raw H.264 file.
 _PATH = re.compile(
     rf'\s*(?:"[^"]+"|(?!.*\s[\d.]+\.26[45](?:\s|$)).*\.(?:{_EXTENSIONS})|\S+\.(?:{_EXTENSIONS}))(?=\s|$)',
     re.IGNORECASE,
 )
 _WORD, _NUMBER = re.compile(r"\S+"), re.compile(r"-?\d[\d.,:]*")
 _CAPTION = re.compile(rf"(?<=[\d\s])##(?!\S*\.(?:{_EXTENSIONS})(\s+\d+)*\s*$)", re.IGNORECASE)
-MAX_WORDS = 64
+_MAX_WORDS = 64
 """The most words at the start of a line that are read as its name or its fields."""
 _NAMED_COLUMNS = {2: ["path", "label"], 3: ["path", "frames", "label"]}
 
@@ -31,7 +30,7 @@ class PlainLine(Row):
 
     positions: dict[str, int]
     is_among_ids = False
-    """Whether the list's names have no extension, so that a word with one may be a label."""
+    """Whether the list's names have no extension, so that a word like `x.ts` may be a label."""
 
     def __init__(self, text: str, number: int, *, has_name: bool = True) -> None:
         self.text, self._number = text, number
@@ -89,14 +88,14 @@ class PlainLine(Row):
         name = self.text[: self._end].lstrip()
         if self.has_path and (name[-1] == '"' or " " not in name):
             return (name[1:-1] if name[0] == name[-1] == '"' else name,)
-        ends = [word.end() for word in islice(_WORD.finditer(self.text), MAX_WORDS)]
+        ends = [word.end() for word in islice(_WORD.finditer(self.text), _MAX_WORDS)]
         names = tuple(self.text[:end].strip() for end in reversed(ends))
         # A label may end like a file too, but a path is never cut anywhere else.
         is_path = self.has_path and not self.is_among_ids
         return (tuple(filter(is_video, names)) or (name,)) if is_path else names
 
     def choose_name(self, name: str) -> None:
-        """Take one of the `names` as the field `path`, before that is rewritten."""
+        """Make one of the `names` the field `path`, so that `set` replaces only that name."""
         if self.text[self._end - 1] != '"' and name in self.text:
             self._end = self.text.index(name) + len(name)
 
@@ -114,9 +113,8 @@ def read_plain(lines: list[str], encode: Callable[[str], bytes], *, has_names: b
         for number, line in enumerate(lines, start=1)
     ]
     rows = [part for part in parts if isinstance(part, PlainLine)]
-    widths = Counter(1 + min(len(row.words()), MAX_WORDS) for row in rows)
-    usual = max(widths, key=lambda width: (widths[width], width), default=1)
-    columns = _NAMED_COLUMNS.get(usual, ["path"])
+    widths = [1 + min(len(row.words()), _MAX_WORDS) for row in rows]
+    columns = _NAMED_COLUMNS.get(commonest(widths), ["path"])
     columns = [*columns, *map(str, range(len(columns), max(widths, default=1)))]
     positions = {name: at for at, name in enumerate(columns)}
     has_ids = not all(row.has_path for row in rows)

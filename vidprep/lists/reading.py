@@ -31,9 +31,9 @@ from vidprep.text import counted
 class ListReading:
     """A list, with the fields that name each row's videos and bound its segments.
 
-    The file and the user's `choices` alone decide it. If the `videos` show that another reading
-    fits as well, creating one raises UsageError. With `takes_times_unasked`, columns called `start`
-    and `end` bound segments even if the user did not name them.
+    Only the file and the user's `choices` decide the reading. If the `videos` show that another
+    fits as well, the constructor raises UsageError. With `takes_times_unasked`, columns called
+    `start` and `end` bound segments even if the user did not name them.
     """
 
     def __init__(
@@ -45,8 +45,8 @@ class ListReading:
         if not table.rows:
             raise UsageError("it names no video")
         self.bounds = span_fields(table, choices, unasked=takes_times_unasked)
-        self._only = choices.video or self._video_of_scene_list(choices)
-        self.fields, rivals = ([], []) if self._only else self._video_fields(choices)
+        self._sole_video = choices.video or self._video_of_scene_list(choices)
+        self.fields, rivals = ([], []) if self._sole_video else self._video_fields(choices)
         self.column = self.fields[0].column if self.fields else None
         """The first column that names videos, or None if a template or nothing does."""
         if self.fields:
@@ -112,8 +112,8 @@ class ListReading:
         """Return the videos that a row names, or raise UsageError if the row cannot be read."""
         if row.fault:
             raise UsageError(row.fault)
-        if not self.fields:
-            return [Mention(self._only or "", (self._only or "",))]
+        if self._sole_video:
+            return [Mention(self._sole_video, (self._sole_video,))]
         mentions = self.fields[0].mentions(row)
         for field in self.fields[1:]:
             mentions += field.mentions(row)
@@ -128,7 +128,7 @@ class ListReading:
         return (text for cell in cells for text in texts_in(cell) if is_image(text))
 
     def other_names(self) -> Iterator[tuple[str, str]]:
-        """Yield each text outside the `fields` that may name another video, after its column."""
+        """Yield (column, text) for each text outside the `fields` that may name another video."""
         table, name_columns = self.table, {field.column for field in self.fields}
         for row in table.rows if table.is_plain else ():
             paths = [(str(at), word) for at, word in enumerate(row.text.split()) if is_video(word)]
@@ -139,7 +139,7 @@ class ListReading:
             has_numbers = has_word(column, ("video", "videos"))
             for row in table.rows:
                 cell, names = parsed_cell(row.get(column)), [row.get(c) for c in name_columns if c]
-                # An id of the row's own video is a note, and its chat is rewritten with it.
+                # Skip the id of the row's video, and its name in a chat, which `remap` rewrites.
                 same = {os.path.splitext(os.path.basename(n))[0] for n in texts_in(names)}
                 same |= {*texts_in(names)} if column in CHAT_COLUMNS else set()
                 for text in {*texts_in(str(cell) if type(cell) is int else cell)} - same:
@@ -157,7 +157,7 @@ class ListReading:
             facts.append(f"rows under {' and '.join(table.parts[:4])}")
         if table.is_text:
             facts.append(f"header in {table.header}" if table.header else "no header")
-        facts.append(f"names from {names}" if names else f"all rows of {self._only}")
+        facts.append(f"names from {names}" if names else f"all rows of {self._sole_video}")
         facts.append(f"times from {self.bounds}" if self.bounds else "no times")
         counts = f"used {counted(used, 'row')}, left out {counted(left_out, 'row')}"
         counts += f" and part of {counted(in_part, 'row')}" if in_part else ""

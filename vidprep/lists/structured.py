@@ -48,7 +48,7 @@ def _video_parts(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 class _Repeating(dict[str, Any]):
-    """A JSON object in which some keys stand twice, with different values."""
+    """A JSON object that repeats some keys, with different values."""
 
     repeated: set[str]
 
@@ -92,7 +92,7 @@ class _Item(Row):
                 raise UsageError(f"{self.where} has over {MAX_CELLS:,} cells, which is the limit")
             self.fields = {str(at): cell for at, cell in enumerate(value)}
             self.width = len(value)
-        elif isinstance(value, tuple):  # In memory, it holds a path and then its label.
+        elif isinstance(value, tuple):  # A row from Python: a path, and then its label.
             names = ["path", *(["label"] if len(value) == 2 else map(str, range(1, len(value))))]
             self.fields, self.width = dict(zip(names, value, strict=False)), len(value)
         else:
@@ -139,7 +139,7 @@ class _Item(Row):
         self.is_changed, name = True, self._spelling_in_row(column)
         parts = self._chat_videos() if _same_column(column) == "video" else []
         renamed = dict(zip(texts_in(self.get(column)), texts_in(value), strict=False))
-        for part, key in parts:  # They may repeat the names in a field of the row's own.
+        for part, key in parts:  # A chat may repeat the names in the row's `video` field.
             part[key] = renamed.get(part[key].strip(), part[key])
         if name is not None:
             self.fields[name] = value
@@ -167,16 +167,16 @@ def _columns(rows: list[_Item]) -> list[str]:
     return list({_same_column(name): name for name in reversed(names)}.values())[::-1]
 
 
-def _dump(value: Any, original: str) -> str:
+def _dump(value: Any, is_ascii: bool) -> str:
     # An ASCII file stays ASCII, so that a loader reads it as before in any locale.
-    return json.dumps(value, ensure_ascii=original.isascii()) + "\n"
+    return json.dumps(value, ensure_ascii=is_ascii) + "\n"
 
 
 _decode_json = json.JSONDecoder(object_pairs_hook=_json_object).decode
 
 
 def _parse_line(line: str) -> Any:
-    with suppress(msgspec.DecodeError, UnicodeError):  # It is quicker, but blind to repeated keys.
+    with suppress(msgspec.DecodeError, UnicodeError):  # msgspec is fast, but hides repeated keys.
         if isinstance(value := msgspec.json.decode(line), dict) and len(value) == line.count(":"):
             return value
     return _parse(line)
@@ -201,8 +201,8 @@ def _is_json(text: str) -> bool:
 def read_json(
     text: str, encode: Callable[[str], bytes], columns: Sequence[str], *, is_declared_lines: bool
 ) -> Table:
-    """Read one JSON document, or JSON Lines. `is_declared_lines` means that the name says so."""
-    first = next(iter(re.findall(r"^\s*([^\r\n]*)", text)), "")
+    """Read one JSON document, or JSON Lines. `is_declared_lines` is for a name like *.jsonl."""
+    (first,) = re.findall(r"^\s*([^\r\n]*)", text)
     if is_declared_lines and first.startswith("{") and len(first.strip()) == len(text.strip()):
         return _read_json_lines(text, encode)
     try:
@@ -211,8 +211,8 @@ def read_json(
         if not is_declared_lines and not _is_json(first):
             raise UsageError(f"it is not valid JSON: {error}") from None
         return _read_json_lines(text, encode)
-    sample = "" if text.isascii() else "\u00e9"  # The text itself may be huge, so it is not kept.
-    return _read_document(document, lambda: encode(_dump(document, sample)), columns)
+    is_ascii = text.isascii()  # Outside the lambda, which would keep all the text in memory.
+    return _read_document(document, lambda: encode(_dump(document, is_ascii)), columns)
 
 
 def _items(group: Any, part: str) -> list[_Item]:
@@ -287,8 +287,8 @@ def _read_json_lines(text: str, encode: Callable[[str], bytes]) -> Table:
     def render() -> bytes:
         for item in rows:
             if item.dropped or item.is_changed or item.copies:
-                old = lines[item.number - 1]
-                lines[item.number - 1] = "".join(_dump(row.value, old) for row in item.written())
+                at = item.number - 1
+                lines[at] = "".join(_dump(row.value, lines[at].isascii()) for row in item.written())
         return encode("".join(lines))
 
     return Table("JSON Lines", _columns(rows), rows, render)

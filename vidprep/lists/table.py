@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -41,6 +42,12 @@ def are_exceptions(odd: int, usual: int) -> bool:
     return odd <= usual and odd <= max(1, usual // 10)
 
 
+def commonest(widths: Iterable[int]) -> int:
+    """Return the commonest of the rows' widths, the larger in a tie, or 0 if there is none."""
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
 @lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Return a header without its letter case and spacing, so that spellings of it match."""
@@ -66,7 +73,7 @@ class Row:
     has_captions = False
     """Whether it is a JSON entry whose value is a list, as in `"a.mp4": ["one", "two"]`."""
     part = ""
-    """In a JSON object that holds several lists of rows, the key of this row's."""
+    """In a JSON object that holds several lists of rows, the key of this row's list."""
     caption = ""
     """The text of a plain line from `##` on, which follows its fields."""
     copies: Sequence["Row"] = ()
@@ -96,12 +103,12 @@ class Row:
 
 
 class Assumption(NamedTuple):
-    """A text that must name a video, or must not, for a list to have been read rightly."""
+    """A text that must name a video, or must not, if a list was read correctly."""
 
     text: str
     is_video: bool
     message: str
-    """The error if it is false, in which `{video}` stands for the video that it names."""
+    """The error for a false assumption. `{video}` stands for the video that `text` names."""
 
 
 class StoredVideos(NamedTuple):
@@ -133,7 +140,7 @@ class Table:
     aliases: dict[str, str] = field(default_factory=dict)
     """Other names by which the user may ask for columns, each with the column that it means."""
     repeated: Collection[str] = ()
-    """Headers that several columns have, and that therefore name none."""
+    """Headers that several columns share, so that none can be chosen by its header."""
     titles_like_rows: Sequence[Row] = ()
     """Lines above the header that name no video, but have as many cells as a row."""
     video_columns: Sequence[str] = ()
@@ -188,7 +195,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def join_lines(lines: Iterable[str]) -> str:
-    """Join lines. A file's last one may lack its ending, and gets one if copies of it follow."""
+    """Join lines. A file's last line may lack an ending, and gets one if copies follow it."""
     *others, last = [line for line in lines if line] or [""]
     ending = "\r\n" if others and others[0].endswith("\r\n") else "\n"
     return "".join(line if line[-1] in "\r\n" else line + ending for line in others) + last

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice, takewhile
 
 from vidprep.errors import UsageError
-from vidprep.lists.delimited import Line, read_delimited, read_lines, usual_width
+from vidprep.lists.delimited import Line, read_delimited, read_lines
 from vidprep.lists.listing import Columns
 from vidprep.lists.names import template_fields
 from vidprep.lists.plain import PlainLine, read_plain
@@ -19,6 +19,7 @@ from vidprep.lists.table import (
     Table,
     are_exceptions,
     column_key,
+    commonest,
     split_lines,
 )
 from vidprep.settings import option
@@ -44,23 +45,25 @@ class _Split:
     def __init__(self, text_lines: list[str], delimiter: str, choices: Columns) -> None:
         filled = (line for line in read_lines(text_lines, delimiter) if not line.is_blank)
         self.delimiter, self.lines = delimiter, list(islice(filled, _FIRST_LINES))
-        self.width = usual_width(self.lines)
+        self.width = commonest(len(line.cells) for line in self.lines)
         fields = [field for column in choices.column for field in template_fields(column)]
         self._is_by_position = bool(fields) and all(map(str.isdecimal, fields))
         self._has_no_header = self._is_by_position and "{" in "".join(choices.column)
         self._named = {column_key(n) for n in (*fields, *choices.non_names) if not n.isdecimal()}
         self._named |= {name.partition(".")[0] for name in self._named}
         top = [line for line in self.lines[:_TITLE_LINES] if not any(map(is_video, line.values))]
-        # A title has fewer known headers, or is narrower.
-        self.top = max(top, key=lambda line: (self._known(line), self._is_full(line)), default=None)
-        self.known = self._known(self.top) if self.top else 0
+        # A title above the header has fewer known words, or fewer cells.
+        self.top = max(
+            top, key=lambda line: (self._count_known(line), self._is_full(line)), default=None
+        )
+        self.known = self._count_known(self.top) if self.top else 0
         has_paths = _most([len(line.cells) > 1 and is_video(line.values[0]) for line in self.lines])
         self.is_obvious = self.known > 1 or has_paths
 
-    def _known(self, line: Line) -> int:
-        return sum(
-            key in _HEADER_WORDS or key in self._named for key in map(column_key, line.values)
-        )
+    def _count_known(self, line: Line) -> int:
+        """Count a line's cells that are well-known headers, or that the user named."""
+        keys = map(column_key, line.values)
+        return sum(key in _HEADER_WORDS or key in self._named for key in keys)
 
     def _is_full(self, line: Line) -> bool:
         return len(line.cells) >= self.width and sum(map(bool, line.values)) >= min(2, self.width)
@@ -86,9 +89,8 @@ class _Split:
             return None, False
         above = [each for each in self.lines if each.number < line.number]
         is_first = not any(map(self._is_full, above))
-        signs = (
-            self._heads(line, _NUMBER.fullmatch) + self._heads(line, is_video) + (self.known > 1)
-        )
+        signs = sum(self._heads(line, test) for test in (_NUMBER.fullmatch, is_video))
+        signs += self.known > 1
         keys = {*map(column_key, line.values)}
         if keys & self._named or (signs > 1 and keys & KNOWN_COLUMNS):
             return line, True
@@ -99,17 +101,14 @@ class _Split:
         below = [each.values for each in self.lines if each.number > line.number]
         recurs = any(a and a == b for row in below for a, b in zip(line.values, row, strict=False))
         has_number = not self.known and any(map(_NUMBER.fullmatch, line.values))
-        is_likely = is_first and (
-            keys & KNOWN_COLUMNS if self._is_by_position else keys & _SURE_WORDS
-        )
+        is_likely = is_first and keys & (KNOWN_COLUMNS if self._is_by_position else _SURE_WORDS)
         is_shown = signs and (self.known or (is_first and self.width > 1))
-        is_header = (
-            (is_likely or is_shown) and not has_number and (line.values in below or not recurs)
-        )
+        has_data = has_number or (recurs and line.values not in below)
+        is_header = (is_likely or is_shown) and not has_data
         return line if is_header else None, False
 
     def assumptions(self, skipped: list[Line], *, has_header: bool) -> list[Assumption]:
-        """Return what must be true of the videos, if these lines are no rows and all others are."""
+        """Return what must be true of the videos, if every line but the `skipped` is a row."""
         if has_header:
             return [
                 Assumption(
@@ -137,10 +136,8 @@ class _Split:
 def _delimiter(lines: list[str], choices: Columns, is_csv: bool) -> tuple[str, bool]:
     """Return the lines' delimiter, which for plain lines is a space, and whether it is obvious."""
     first = [line for line in lines[:_FIRST_LINES] if line.strip()]
-    if not is_csv and _SEGMENT_WITH_CAPTION.match(
-        "".join(first[:1])
-    ):  # Its commas are the caption's.
-        return _PLAIN, True
+    if not is_csv and first and _SEGMENT_WITH_CAPTION.match(first[0]):
+        return _PLAIN, True  # Any commas belong to the caption.
     splits = [_Split(lines, delimiter, choices) for delimiter in _DELIMITERS]
     splits = [split for split in splits if split.width > 1 or split.known > 1]
     # With no header to go by, the delimiter is the one that ends the first cell soonest.
@@ -185,11 +182,11 @@ def read_text(
     if not delimiter:
         delimiter, is_obvious = _delimiter(lines, choices, is_csv)
     split = _Split(lines, delimiter, choices)
-    # Plain lines have their name first, and a header only of one word or of known ones.
+    # Spaces delimit cells only below a known header, or if a later column names the video.
     has_cells = any(column.isdecimal() and int(column) for column in choices.column)
     has_header = split.top in split.lines[:1] and split.known == len(split.lines[0].cells) > 1
     if delimiter == _PLAIN and not (has_cells or has_header):
-        split = _Split(lines, "\x1f", choices)
+        split = _Split(lines, "\x1f", choices)  # No text has this, so each line is one cell.
     header, is_sure = split.header()
     above = (line for line in split.lines if header and line.number < header.number)
     titles = [*takewhile(lambda line: not split.looks_like_row(line), above)]
@@ -200,8 +197,6 @@ def read_text(
     doubtful = [*titles, header] if header and not is_sure else titles
     table.assumptions = split.assumptions(doubtful, has_header=bool(header))
     if not is_obvious:
-        table.flag, table.other_ways = (
-            option("delimiter", delimiter),
-            _other_delimiters(table, delimiter),
-        )
+        table.flag = option("delimiter", delimiter)
+        table.other_ways = _other_delimiters(table, delimiter)
     return table

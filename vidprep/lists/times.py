@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from vidprep.errors import UsageError
 from vidprep.lists.listing import Columns
 from vidprep.lists.names import cell_text
-from vidprep.lists.paths import Field, Path, Step, narrowed, parsed_cell
+from vidprep.lists.paths import Field, FieldPath, Step, narrowed, parsed_cell
 from vidprep.lists.plain import PlainLine
 from vidprep.lists.table import FROM_PYTHON, Row, Table, are_exceptions, column_key, has_word
 from vidprep.media.description import Span
@@ -24,11 +24,11 @@ class Segment(NamedTuple):
     """One segment of a row: its start and end as they are written, and the paths to them."""
 
     times: Sequence[Any]
-    paths: Sequence[Path]
+    paths: Sequence[FieldPath]
     """The path to each time from its column, or just one to a [start, end] pair."""
 
 
-def _pairs(value: Any, path: Path) -> Iterator[Segment]:
+def _pairs(value: Any, path: FieldPath) -> Iterator[Segment]:
     """Yield a [start, end] pair, or each of the pairs in a list."""
     value = parsed_cell(value)
     if value is None or value == "":
@@ -39,12 +39,11 @@ def _pairs(value: Any, path: Path) -> Iterator[Segment]:
     elif isinstance(value, list | tuple) and len(value) == 2:
         yield Segment(value, [path])
     else:
-        raise UsageError(
-            f"{value!r:.60} is not a [start, end] pair, nor a list of them; {FROM_PYTHON}"
-        )
+        fault = f"{value!r:.60} is not a [start, end] pair, nor a list of them"
+        raise UsageError(f"{fault}; {FROM_PYTHON}")
 
 
-def _times(field: Field, row: Row) -> list[tuple[Any, Path]]:
+def _times(field: Field, row: Row) -> list[tuple[Any, FieldPath]]:
     """Return each time in a row's field with its path. A list of times gives each of them."""
     times = []
     for value, path in field.found(row):
@@ -55,7 +54,7 @@ def _times(field: Field, row: Row) -> list[tuple[Any, Path]]:
     return times
 
 
-def _place(path: Path) -> list[Any]:
+def _items_taken(path: FieldPath) -> list[Any]:
     """Return which item a path takes from each list, which a start and its end must share."""
     return [step.place for step in path if step.is_one_of_all]
 
@@ -64,7 +63,7 @@ def _are_parallel(lengths: list[tuple[int, int]]) -> bool:
     """Tell from each row's counts of entries and of segments whether a list has one for each."""
     equal = [entries for entries, segments in lengths if entries == segments]
     odd = len(lengths) - len(equal)
-    # Lists of one entry, and those of a fixed length such as a size, agree by chance.
+    # Lists of one entry, or of a fixed length such as [width, height], may agree by chance.
     is_telling = len({entries for entries, _ in lengths}) > 1 or are_exceptions(odd, len(equal))
     return not odd or (odd <= len(equal) and max(equal) > 1 and is_telling)
 
@@ -82,23 +81,19 @@ class SpanFields:
         self.fields = [Field(table, name) for name in names]
         self.columns = list(dict.fromkeys(field.column for field in self.fields))
         self.is_unasked = is_unasked
-        """Whether the fields were taken by their headers, and so must fit their videos."""
-
-        if not (choices.time_unit or table.is_plain) and (
-            unit := unit_in_header(self.fields[0].name)
-        ):
-            values = (value for row in table.sample() for value in self.fields[0].values(row))
+        """Whether their headers alone chose the fields, so that the times must fit the videos."""
+        start = self.fields[0]
+        if not (choices.time_unit or table.is_plain) and (unit := _unit_in_header(start.name)):
+            values = (value for row in table.sample() for value in start.values(row))
             if not any(re.search(r"\d\.0*[1-9]|\d:\d", str(value)) for value in values):
                 ways = f"{option('time_unit', unit)}, or {option('time_unit', 'seconds')}"
-                raise UsageError(
-                    f"{self.fields[0].name} has whole numbers that may be {unit}; give {ways}"
-                )
+                raise UsageError(f"{start.name} has whole numbers that may be {unit}; give {ways}")
 
     def __str__(self) -> str:
         return " and ".join(self._names) + (f" in {self.unit}" if self.unit != "seconds" else "")
 
     def problem(self, row: Row) -> tuple[str, str] | None:
-        """Return the kind and the message, if `scan` found no shots since the video is broken."""
+        """Return the failure's kind and message, if `scan` listed the row's video as broken."""
         if self._has_problems and cell_text(row.get("problem")) and not cell_text(row.get("end")):
             return cell_text(row.get("problem")), f"scan found: {row.get('message')}"
         return None
@@ -108,7 +103,7 @@ class SpanFields:
         if len(self.fields) == 1:
             return [each for found in self.fields[0].found(row) for each in _pairs(*found)]
         starts, ends = (_times(field, row) for field in self.fields)
-        if [_place(path) for _, path in starts] != [_place(path) for _, path in ends]:
+        if [_items_taken(path) for _, path in starts] != [_items_taken(path) for _, path in ends]:
             raise UsageError(f"its {self} do not come in pairs")
         return [Segment((a[0], b[0]), (a[1], b[1])) for a, b in zip(starts, ends, strict=True)]
 
@@ -144,7 +139,7 @@ class SpanFields:
                 segments = self.segments(row)
             except UsageError:
                 continue
-            for column in columns if segments and _place(segments[0].paths[0]) else ():
+            for column in columns if segments and _items_taken(segments[0].paths[0]) else ():
                 if isinstance(entries := parsed_cell(row.get(column)), list | tuple):
                     lengths[column].append((len(entries), len(segments)))
         return [column for column, counts in lengths.items() if counts and _are_parallel(counts)]
@@ -167,15 +162,14 @@ class SpanFields:
         for at, (twin, segment) in enumerate(zip(twins, segments, strict=True)):
             paths = list(zip(self.fields, segment.paths, strict=True))
             for column, cell in cells.items():
-                twin.set(
-                    column, narrowed(cell, [p for field, p in paths if field.column == column])
-                )
+                in_column = [path for field, path in paths if field.column == column]
+                twin.set(column, narrowed(cell, in_column))
             for column, entries in lists.items():
                 twin.set(column, [entries[at]])
         return twins
 
 
-def unit_in_header(name: str) -> str | None:
+def _unit_in_header(name: str) -> str | None:
     """Return "frames" or "ms", if the last part of a field's name says so."""
     last = name.strip(".*0123456789").rpartition(".")[2].strip(")").replace("(", " ")
     return "frames" if "frame" in last.lower() else "ms" if has_word(last, _MS_WORDS) else None
@@ -189,7 +183,7 @@ def time_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
 
 def as_times(start: str, end: str) -> str:
     """Spell the settings that name two columns as the times."""
-    unit = unit_in_header(start)
+    unit = _unit_in_header(start)
     ways = option("start_column", start), option("end_column", end)
     return ", ".join((*ways, option("time_unit", unit)) if unit else ways)
 
@@ -201,9 +195,10 @@ def _lines_have_times(table: Table) -> bool:
         times = [parse_seconds(word) for word in row.words()]
         if len(times) == 2 and times[0] is not None and times[0] < (times[1] or 0):
             timed.append(row)
-    has_captions = any(row.caption for row in timed)
-    if 2 * len(timed) < len(rows) or has_captions:
-        return 2 * len(timed) >= len(rows)
+    if 2 * len(timed) < len(rows):
+        return False
+    if any(row.caption for row in timed):
+        return True
     if all("".join(row.words()).isdecimal() for row in timed):  # They are a count and a label.
         return False
     raise UsageError(
@@ -223,9 +218,8 @@ def span_fields(table: Table, columns: Columns, *, unasked: bool) -> SpanFields 
     if columns.start_column and columns.end_column:
         return SpanFields(table, columns, columns.start_column, columns.end_column)
     if columns.time_unit:
-        raise UsageError(
-            f"{option('time_unit')} is for a list's times: add {option('start_column')}"
-        )
+        advice = f"add {option('start_column')}"
+        raise UsageError(f"{option('time_unit')} is for a list's times: {advice}")
     if columns.has_no_times or not (unasked or table.is_from_scan):
         return None
     if table.is_plain:
