@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vidprep.errors import UsageError
-from vidprep.export.frames import Fields, is_absent
+from vidprep.export.frames import NamedFields, is_absent
 from vidprep.lists.formats import errors_prefixed
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key
@@ -67,7 +67,7 @@ def _mapped(axis: Axis, value: Any) -> Any:
 class CoordinateColumns:
     """The fields that the user named as pixel coordinates. A width or a height is only scaled."""
 
-    def __init__(self, table: Table, fields: Fields) -> None:
+    def __init__(self, table: Table, fields: NamedFields) -> None:
         if bool(fields.x) != bool(fields.y):
             raise UsageError(f"{option('x_columns')} and {option('y_columns')} go together")
         self._by_axis = [[Field(table, name) for name in names] for names in (fields.x, fields.y)]

@@ -26,7 +26,7 @@ _ABSENT, _ABSENT_TEXT = -1, re.compile(r"-1(\.0+)?")
 
 
 @dataclass(frozen=True)
-class Fields:
+class NamedFields:
     """The keywords of `remap` that name the fields to translate, and say how they count frames."""
 
     frames: Sequence[str]
@@ -69,16 +69,6 @@ def _translated(value: Any, translate: Callable[[int], int]) -> Any:
     return f"{result}{number[2] or ''}" if isinstance(value, str) else type(value)(result)
 
 
-def _output_count(record: Done, offset: int, count: int) -> int:
-    """Return how many output frames `count` source frames become, from output frame `offset`."""
-    if count < 0:
-        raise UsageError(f"{count} is not a number of frames")
-    shown, left = source_frames(record), record.after.frames - offset
-    if (record.span and not offset) or count >= record.before.frames:
-        return left
-    return min(bisect_left(shown, shown[0] + count), left)
-
-
 def _time_column(table: Table, frame_column: str) -> str | None:
     """Return the column, such as `start_timestamp`, that goes with one such as `start_frame`."""
     key = column_key(frame_column)
@@ -89,7 +79,7 @@ def _time_column(table: Table, frame_column: str) -> str | None:
 class FrameColumns:
     """The fields that the user named as frame numbers or a count, and their renumbering."""
 
-    def __init__(self, outputs: RowOutputs, table: Table, fields: Fields) -> None:
+    def __init__(self, outputs: RowOutputs, table: Table, fields: NamedFields) -> None:
         self._outputs, self._counting = outputs, fields.counting
         self._first, self._rates = fields.counting
         found = (Field(table, name) for name in fields.frames)
@@ -119,11 +109,9 @@ class FrameColumns:
             return self._outputs.frame_at(record, seconds) + self._first
         if self._rates and frame >= 0:
             return self._outputs.frame_at(record, frame / self._rate(record)) + self._first
-        if not 0 <= frame <= count:  # One past the last is how many files end a range.
-            last = count - 1 + self._first
-            raise UsageError(
-                f"{record.source} has the frames {self._first} to {last}, not {number}"
-            )
+        if not 0 <= frame <= count:  # Many annotation files end a range one past the last frame.
+            frames = f"{self._first} to {count - 1 + self._first}"
+            raise UsageError(f"{record.source} has the frames {frames}, not {number}")
         if record.source_frames is None:
             return number
         slack = record.before.fps * (SLACK_SECONDS + 1 / record.after.fps)
@@ -132,7 +120,7 @@ class FrameColumns:
         return nearest(shown, min(frame, count - 1)) + self._first
 
     def place(self, row: Row, record: Done) -> tuple[int, float] | None:
-        """Return the output frame of a row about one frame, and the row's seconds from it."""
+        """For a row about one frame, return its output frame and its offset in seconds."""
         values = self.numbers[0].values(row) if len(self.numbers) == 1 else []
         if len(values) != 1 or (number := parse_seconds(values[0])) is None:
             return None
@@ -161,14 +149,20 @@ class FrameColumns:
     def _from_times(
         self, record: Done, row: Row, field: Field, times: Field
     ) -> Callable[[Any], Any]:
-        """Return a function that gives each value of a frame field in turn its time's frame."""
+        """Return a function that maps a field's values, in order, to the frames at `times`."""
         values = times.values(row)
         if len(values) != len(field.values(row)):
             raise UsageError(f"{times.name} does not have one time for each of {field.name}")
         return lambda old: self._frame_from_time(record, old, values.pop(0))
 
     def _output_length(self, record: Done, offset: int, count: int) -> int:
-        return _output_count(record, offset, round(count * record.before.fps / self._rate(record)))
+        """Return how many output frames `count` listed frames become, from the frame `offset`."""
+        if (count := round(count * record.before.fps / self._rate(record))) < 0:
+            raise UsageError(f"{count} is not a number of frames")
+        shown, left = source_frames(record), record.after.frames - offset
+        if (record.span and not offset) or count >= record.before.frames:
+            return left
+        return min(bisect_left(shown, shown[0] + count), left)
 
     def _note_contradiction(self, row: Row, record: Done) -> None:
         rate = self._rate(record)
@@ -209,7 +203,7 @@ class FrameColumns:
 
 
 def _collapsed(changes: list[list[tuple[Any, Any]]]) -> int:
-    """Count the ranges that shrink to one frame. A range is two fields in turn, or a pair."""
+    """Count the ranges that shrink to one frame. A range is two consecutive fields, or a pair."""
     ranges: list[tuple[Any, Any]] = [
         ((start[0], end[0]), (start[1], end[1]))
         for starts, ends in zip(changes[::2], changes[1::2], strict=False)

@@ -15,12 +15,8 @@ def read_info(data: bytes) -> dict[str, Any] | None:
     """Return the document if it is LeRobot's info.json."""
     with suppress(ValueError, RecursionError):
         info = json.loads(decode_text(data)[0]) if b"codebase_version" in data else None
-        if (
-            isinstance(info, dict)
-            and "video_path" in info
-            and isinstance(info.get("features"), dict)
-        ):
-            return info
+        if isinstance(info, dict) and "video_path" in info:
+            return info if isinstance(info.get("features"), dict) else None
     return None
 
 
@@ -28,9 +24,8 @@ def _check_usable(record: Record) -> None:
     if record.error:
         raise UsageError(f"{record.source} has no output, and LeRobot needs every video")
     if record.source_frames or record.span:
-        raise UsageError(
-            f"{record.output} lacks frames that LeRobot needs; use {option('fps', 'source')}"
-        )
+        advice = f"use {option('fps', 'source')}"
+        raise UsageError(f"{record.output} lacks frames that LeRobot needs; {advice}")
 
 
 def update_info(info: dict[str, Any], manifest: list[Record]) -> int:
@@ -45,17 +40,14 @@ def update_info(info: dict[str, Any], manifest: list[Record]) -> int:
         formats = {(r.after.height, r.after.width, r.after.codec) for r in records if r.after}
         if len(formats) > 1:
             raise UsageError(f"the videos of {key} differ in size or codec")
-        if not formats:  # It was excluded.
+        if not formats:  # The camera's videos were excluded.
             continue
         ((height, width, codec),) = formats
         names = feature.get("names") or ("height", "width", "channels")
-        sides = zip(names, feature["shape"], strict=False)
-        feature["shape"] = [
-            {"height": height, "width": width}.get(name, old) for name, old in sides
-        ]
-        encoding = by_operation(records[0].transforms).get(
-            "encode", {"op": "encode", "codec": codec}
-        )
+        sides, new = zip(names, feature["shape"], strict=False), {"height": height, "width": width}
+        feature["shape"] = [new.get(name, old) for name, old in sides]
+        steps = by_operation(records[0].transforms)
+        encoding = steps.get("encode", {"op": "encode", "codec": codec})
         facts = {
             "video.height": height,
             "video.width": width,
@@ -67,7 +59,7 @@ def update_info(info: dict[str, Any], manifest: list[Record]) -> int:
             "video.preset": encoding.get("preset"),
             "video.fast_decode": int(encoding.get("fast_decode", False)),
             "video.extra_options": {},
-            "has_audio": any(step["op"] == "audio" for step in records[0].transforms),
+            "has_audio": "audio" in steps,
         }
         for details in filter(None, (feature.get("info"), feature.get("video_info"))):
             details.update({name: value for name, value in facts.items() if name in details})

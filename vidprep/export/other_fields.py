@@ -38,10 +38,8 @@ def check_other_videos(recorded: Recorded, reading: ListReading) -> None:
             for name in videos_in(recorded.corpus.source_root(), recorded.corpus.out).names():
                 sources.offer(name, None)
     # A word may be a video's id by chance, but then most of its field's values are not.
-    values, ids = (
-        Counter(fields.values()),
-        Counter(c for n, c in fields.items() if sources.match(n)),
-    )
+    values = Counter(fields.values())
+    ids = Counter(column for name, column in fields.items() if sources.match(name))
     for (name,), column in fields.items():
         is_meant = is_video(name) or 2 * ids[column] > values[column]
         if (name,) in lacking and sources.match((name,)) and is_meant:
@@ -59,9 +57,8 @@ def warn_of_missing_images(out: Store, reading: ListReading) -> None:
     rows = ((row, {*reading.images(row)}) for row in reading.table.rows if not row.dropped)
     named = [(row, images) for row, images in rows if images]
     names = {name for _, images in named for name in images}
-    lacking = _lacking(
-        out, reading, {(n,) for n in names if "://" not in n and not posixpath.isabs(n)}
-    )
+    relative = (name for name in names if "://" not in name and not posixpath.isabs(name))
+    lacking = _lacking(out, reading, {(name,) for name in relative})
     if found := [(row, n) for row, images in named for n in sorted(images) if (n,) in lacking]:
         count, (row, name) = counted(len({row for row, _ in found}), "row"), found[0]
         message = "in %s an image is not in the corpus, such as %s in %s; compress with %s"

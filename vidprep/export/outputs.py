@@ -19,7 +19,8 @@ from vidprep.sources.source import SourceRoot
 
 T = TypeVar("T")
 SLACK_SECONDS = 1
-"""How far a listed time may lie outside its video, since datasets round times and frames apart."""
+"""How far a listed time may lie outside its video, since datasets round their times."""
+_NO_TIMES = "{} has a variable frame rate, and the file with its timestamps is gone or changed"
 
 
 def _use_file(root: SourceRoot, name: str, size: int, use: Callable[[str], T]) -> T:
@@ -27,7 +28,7 @@ def _use_file(root: SourceRoot, name: str, size: int, use: Callable[[str], T]) -
     with SourceFinder(root) as finder:
         file = finder.find(name)
         if file is None or file.size != size:
-            raise UsageError(f"the rate of {name} varies, and it is gone or changed")
+            raise UsageError(_NO_TIMES.format(name))
         with finder.local(file) as path:
             return use(path)
 
@@ -36,20 +37,17 @@ class RowOutputs:
     """A corpus's records, looked up by the names and times in one annotation file."""
 
     def __init__(self, recorded: Recorded, lookup: SourceLookup) -> None:
-        self._corpus = corpus = recorded.corpus
-        self._layout, self._lookup = corpus.layout, lookup
+        self._corpus, self._lookup = recorded.corpus, lookup
         self._records: dict[str, dict[Span | None, Record]] = {}
-        for record in (*recorded.pruned, *corpus.records()):
+        for record in (*recorded.pruned, *self._corpus.records()):
             self._records.setdefault(record.source_name, {})[record.span] = record
         self._seconds = lru_cache(maxsize=256)(self._read_seconds)
 
     @cached_property
     def _copied(self) -> Matcher[bool]:
         """The folders of images and the excluded videos that OUT holds as they were."""
-        header, matcher = (
-            self._corpus.header,
-            self._lookup.new_matcher(self._corpus.header.source_root),
-        )
+        header = self._corpus.header
+        matcher = self._lookup.new_matcher(header.source_root)
         for folder in self._corpus.out.walk():
             if any(map(is_image, folder.files)):
                 matcher.offer(folder.prefix[:-1], True)
@@ -59,7 +57,7 @@ class RowOutputs:
         return matcher
 
     def is_copied(self, mention: Mention) -> bool:
-        """Tell whether a name is that of no video, but of images or a file that OUT has too."""
+        """Tell whether a name means images or an excluded video that OUT has a copy of."""
         return not self._lookup.has_file(mention) and bool(self._copied.match(mention.readings))
 
     def hint(self, mentions: list[Mention], column: str | None) -> str | None:
@@ -70,8 +68,8 @@ class RowOutputs:
         return near.hint()
 
     def find(self, mention: Mention, segment: Span | None) -> tuple[Match[bool], list[Record]]:
-        """Return how a name matches, and the records of its row's outputs, or one of a failure."""
-        (source, match), layout = self._lookup.find(mention), self._layout
+        """Return how a name matches, and the records of the row's outputs or of its failure."""
+        (source, match), layout = self._lookup.find(mention), self._corpus.layout
         if self._lookup.listed_part(mention):
             raise UsageError(f"it lists only a part of {source}, which no one file stands for")
         by_span = self._records[source]
@@ -109,12 +107,11 @@ class RowOutputs:
         if frame_times.lacks_source_times(record):
             with suppress(VidprepError):
                 add_times = partial(frame_times.with_source_times, only_done(by_span.values()))
-                timed = _use_file(
-                    self._corpus.source_root(), source, record.before.bytes, add_times
-                )
+                root = self._corpus.source_root()
+                timed = _use_file(root, source, record.before.bytes, add_times)
                 by_span.update((each.span, each) for each in timed)
             if frame_times.lacks_source_times(record := next(only_done([by_span[span]]))):
-                raise UsageError(f"the rate of {record.source} varies, and it is gone or changed")
+                raise UsageError(_NO_TIMES.format(record.source))
         read = partial(_use_file, SourceRoot(out, out), record.output_name, record.after.bytes)
         return frame_times.frame_times(record).seconds(lambda: read(frame_times.read_timestamps))
 
@@ -125,8 +122,7 @@ class RowOutputs:
         """Return the output frame that is nearest to a listed time, the earlier in a tie."""
         start, end = record.span or (0, record.before.duration)
         if not start - SLACK_SECONDS <= seconds <= end + SLACK_SECONDS:
-            raise UsageError(
-                f"{seconds:.2f} s lies outside {record.output}, which ends at {end:g} s"
-            )
+            fault = f"{seconds:.2f} s lies outside {record.output}"
+            raise UsageError(f"{fault}, which ends at {end:g} s")
         moment = frame_times.picture_time(seconds, self._corpus.recipe, record.start_offset or 0)
         return frame_times.nearest(self._seconds(record.source_name, record.span), moment)

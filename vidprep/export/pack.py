@@ -22,16 +22,14 @@ from vidprep.manifest.merge import read_records
 from vidprep.media.description import has_signature
 from vidprep.progress import Progress
 from vidprep.settings import check_callback, option, unknown_name_error
-from vidprep.sources.file_types import (
-    enclosing_archives,
-)
+from vidprep.sources.file_types import enclosing_archives
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
 from vidprep.storage.own_files import remove_temporary_files
 from vidprep.storage.store import Store
 from vidprep.text import name_bytes
 
 _FORMATS = ("webdataset", "lmdb")
-_OURS = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
+_PACK_FILE = re.compile(r"shard-\d{6,}\.tar|data\.mdb|lock\.mdb")
 _TRANSACTION_BYTES = 64 << 20
 
 
@@ -54,12 +52,9 @@ def _write_shard(path: Path, out: Store, samples: Iterable[Sample]) -> None:
             for field, file in sample.fields():
                 if (name := f"{sample.key}.{field}") not in written:  # Views share their caption.
                     written.add(name)
-                    data = (
-                        sample.read(out)
-                        if file == sample.output
-                        else (file and out.read(file)) or b""
-                    )
-                    # Its defaults hold no time and no owner, so the bytes are reproducible.
+                    is_output = file == sample.output
+                    data = sample.read(out) if is_output else (file and out.read(file)) or b""
+                    # TarInfo's defaults hold no time and no owner, so the bytes are reproducible.
                     member = tarfile.TarInfo(name)
                     member.size = len(data)
                     tar.addfile(member, io.BytesIO(data))
@@ -82,7 +77,7 @@ def _write_lmdb(path: Path, out: Store, samples: Iterable[Sample], size: int) ->
 
 
 def _source_among(names: set[str], dest: Store, out: Store, source: Store) -> str | None:
-    """Return one of these files in `dest` that the corpus was made from, if there is one."""
+    """Return any of the `names` in `dest` that is a source of the corpus."""
     archives = {
         archive
         for record in read_records(out)
@@ -103,7 +98,7 @@ def _earlier_pack(dest: Store, out: Store, source: Store, *, overwrite: bool) ->
     if is_same_place(dest, source) or os.path.isfile(dest.root):
         raise UsageError(f"{dest} is the source or a file; name a new folder")
     present = {name for name in dest.list_root() if name[0] != "."}
-    if foreign := sorted(name for name in present if not _OURS.fullmatch(name)):
+    if foreign := sorted(name for name in present if not _PACK_FILE.fullmatch(name)):
         raise UsageError(f"{dest} holds other files, such as {foreign[0]}; name a new folder")
     if present and (name := _source_among(present, dest, out, source)):
         raise UsageError(f"{dest} holds sources of the corpus, such as {name}; name a new folder")
@@ -112,9 +107,8 @@ def _earlier_pack(dest: Store, out: Store, source: Store, *, overwrite: bool) ->
         if (start := dest.read(name, 1 << 20)) and not has_signature(start):
             raise UsageError(f"{dest} holds {name}, which vidprep did not pack; name a new folder")
     if present and not overwrite:
-        raise UsageError(
-            f"{dest} already holds a pack; name another, or add {option('overwrite', True)}"
-        )
+        advice = f"name another, or add {option('overwrite', True)}"
+        raise UsageError(f"{dest} already holds a pack; {advice}")
     return present
 
 
@@ -146,22 +140,22 @@ def pack(
         raise UsageError(
             f"{option('shard_size')} is for the format webdataset; an LMDB is one file"
         )
-    opened, target = Corpus(out), open_store(dest)
+    corpus, target = Corpus(out), open_store(dest)
     target.check_can_hold_a_corpus()
-    corpus, source = opened.out, open_store(opened.header.source_root)
-    if opened.layout.keeps_tars:
-        raise UsageError(f"{corpus} was made with {option('keep_archives')}: it has shards already")
-    opened.check_unmixed()
-    earlier = _earlier_pack(target, corpus, source, overwrite=overwrite)
-    samples, failed = read_samples(corpus, shuffle=shuffle, keeps_views=not is_lmdb)
+    store, source = corpus.out, open_store(corpus.header.source_root)
+    if corpus.layout.keeps_tars:
+        raise UsageError(f"{store} was made with {option('keep_archives')}: it has shards already")
+    corpus.check_unmixed()
+    earlier = _earlier_pack(target, store, source, overwrite=overwrite)
+    samples, failed = read_samples(store, shuffle=shuffle, keeps_views=not is_lmdb)
     if not samples:
-        raise UsageError(f"{corpus} holds no compressed video")
+        raise UsageError(f"{store} holds no compressed video")
     refuse_duplicates(samples, Sample.lmdb_key if is_lmdb else lambda s: f"{s.key}.{s.video_field}")
     if is_lmdb:
         extras.require("lmdb", extra="lmdb", purpose="an LMDB")
         parts = {"data.mdb": samples}
     else:
-        attach_side_files(corpus, samples)
+        attach_side_files(store, samples)
         shards = into_shards(samples, "1GB" if shard_size in (None, "") else str(shard_size))
         parts = {f"shard-{number:06d}.tar": shard for number, shard in enumerate(shards)}
     done = size = 0
@@ -178,11 +172,11 @@ def pack(
     remove_temporary_files(target.temporary_folder)
     for name, part in parts.items():
         with target.temporary_file() as path:
-            if is_lmdb:  # Its map is only address space, so it can be generous.
+            if is_lmdb:  # LMDB's map is only address space, so it can be generous.
                 room = (64 << 20) + sum(2 * sample.size + (32 << 10) for sample in part)
-                _write_lmdb(path, corpus, counting(part), room)
+                _write_lmdb(path, store, counting(part), room)
             else:
-                _write_shard(path, corpus, counting(part))
+                _write_shard(path, store, counting(part))
             size += path.stat().st_size
             target.publish(str(path), name)
     for name in earlier - parts.keys():

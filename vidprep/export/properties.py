@@ -6,10 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
-from vidprep.export.frames import Fields
+from vidprep.export.frames import NamedFields
 from vidprep.lists.paths import Field
 from vidprep.lists.table import Row, Table, column_key, has_word
 from vidprep.manifest.records import Done
@@ -26,14 +26,8 @@ _COORDINATE_WORDS = frozenset({
     "rect", "roi", "point", "points", "x", "y", "x1", "y1", "xmin", "ymin", "cx", "left", "top",
 })  # fmt: skip
 _COORDINATE_STEMS = re.compile("box|joint|keypoint|landmark|polygon|segmentation", re.IGNORECASE)
-# Numbers under these headers are no frame numbers.
-_NOT_FRAMES = (
-    "duration",
-    "label",
-    "id",
-    "key",
-    *(name for headers in _HEADERS.values() for name in headers),
-)
+# Numbers under these headers are not frame numbers.
+_NOT_FRAMES = ("duration", "label", "id", "key", *chain(*_HEADERS.values()))
 
 
 def spelled_like(old: Any, number: float) -> Any:
@@ -71,10 +65,10 @@ def _stated(value: Any) -> float:
 class PropertyColumns:
     """The fields that state a video's rate and size: named by the user, or with an obvious header.
 
-    One that was not named changes only where it states what is true of the source.
+    A field that the user did not name changes only in rows where it matches the source.
     """
 
-    def __init__(self, table: Table, fields: Fields, handled: Collection[str | None]) -> None:
+    def __init__(self, table: Table, fields: NamedFields, handled: Collection[str | None]) -> None:
         self._named = {what for what in _HEADERS if fields.properties[what]}
         self._rates = fields.counting.rates
         self.fields: dict[str, Field] = {}
@@ -93,7 +87,7 @@ class PropertyColumns:
             others = [
                 c for c in table.columns if c not in handled and column_key(c) not in _NOT_FRAMES
             ]
-            # Frame numbers that stay as they are go on needing the old rate.
+            # Frame numbers that are not translated still need the old rate.
             if any(_holds_whole_numbers(row.get(c)) for row in table.rows for c in others):
                 self.kept_rate = self.fields.pop("fps").name
 

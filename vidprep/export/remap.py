@@ -17,7 +17,7 @@ from vidprep.corpus.lookup import Recorded
 from vidprep.corpus.result_file import ResultFile, read_receipt, receipt_name
 from vidprep.errors import StorageError, UsageError, logger
 from vidprep.export import lerobot
-from vidprep.export.frames import Fields
+from vidprep.export.frames import NamedFields
 from vidprep.export.other_fields import check_other_videos, warn_of_missing_images
 from vidprep.export.rows import RemapResult, RowRewriter
 from vidprep.lists.formats import decode_text, errors_prefixed, read_bytes, read_table
@@ -28,12 +28,13 @@ from vidprep.settings import checked, comma_separated, option
 from vidprep.sources.file_types import is_video
 from vidprep.storage.hashing import sha256_in
 from vidprep.storage.locations import Location, is_same_place, lies_in, open_store
-from vidprep.storage.store import Store
 from vidprep.storage.web import is_web
 from vidprep.text import allowed_failures
 
 _BAD_ROWS_TO_SHOW = 3
 _NEIGHBOURS_TO_TRY = 20
+_NewFile = tuple[ResultFile, bytes, Callable[[], bool]]
+"""A file to write, its bytes, and a test of whether a file in its place is of the same kind."""
 
 
 def _in_step_with_rows(file: Location, rows: Sequence[Row], encoding: str | None) -> bytes:
@@ -56,13 +57,15 @@ def _warn_of_parallel_files(file: Location, rows: Sequence[Row]) -> None:
     names = sorted(name for name in beside if name.endswith(".txt") and name != base)
     for name in names[:_NEIGHBOURS_TO_TRY] if len(rows) > 1 else ():
         with suppress(UsageError):
-            _in_step_with_rows(folder.child(name).root, rows, "latin-1")  # Any bytes are that.
+            # Only the count of lines matters, and Latin-1 decodes any bytes.
+            _in_step_with_rows(folder.child(name).root, rows, "latin-1")
             advice = option("parallel_file", os.path.join(os.path.dirname(file), name))
             problem = f"rows were dropped or added, and {name} has a line for each row"
             logger.warning("%s; if they go together, add %s", problem, advice)
 
 
 def _is_list_like(table: Table, choices: Columns, target: ResultFile) -> bool:
+    """Tell whether `target` now holds a list of the same kind as `table`."""
     with suppress(UsageError), errors_prefixed(""):
         old = read_table(target.place.root, choices)
         if (old.is_plain, old.columns) != (table.is_plain, table.columns) or not old.rows:
@@ -81,13 +84,9 @@ def _target(file: Location, new: Location, *, overwrite: bool) -> ResultFile:
     return target
 
 
-def _write(
-    files: list[tuple[ResultFile, bytes, Callable[[], bool]]],
-    file: Location,
-    out: Store,
-    source: Store,
-) -> None:
-    """Write the files made from the list `file`, unless one would replace another's work."""
+def _write(files: list[_NewFile], file: Location, corpus: Corpus) -> None:
+    """Write the files made from the list `file`, unless any would replace an unrelated file."""
+    out, source = corpus.out, open_store(corpus.header.source_root)
     for target, data, is_same_kind in files:
         earlier, _ = read_receipt(out, target.place)
         is_own = target.sha256() in (hashlib.sha256(data).hexdigest(), earlier)
@@ -106,16 +105,15 @@ def _check_result(result: RemapResult, rewriter: RowRewriter, allowed: float) ->
         more = ", ..." if len(bad) > _BAD_ROWS_TO_SHOW else ""
         advice = f"to drop such rows, add {option('max_failures', len(bad))}"
         advice = rewriter.hint() or (advice if result.rows else "no row is left")
-        raise UsageError(
-            f"{'; '.join(bad[:_BAD_ROWS_TO_SHOW])}{more}. Nothing was written: {advice}"
-        )
+        shown = "; ".join(bad[:_BAD_ROWS_TO_SHOW])
+        raise UsageError(f"{shown}{more}. Nothing was written: {advice}")
     if not result.rows:
         raise UsageError(f"no row is left, since no video has an output. {rewriter.first_failure}")
 
 
 def _parallel_file(
     spec: str, new: Location, table: Table, encoding: str | None, *, overwrite: bool
-) -> tuple[ResultFile, bytes, Callable[[], bool]]:
+) -> _NewFile:
     """Prepare `FILE=NEW`, or `FILE`, which then keeps its name and goes beside the new list."""
     file, _, dest = (spec, "", "") if os.path.isfile(spec) else spec.partition("=")
     dest = dest or os.path.join(os.path.dirname(new), os.path.basename(file))
@@ -174,7 +172,8 @@ def remap(
         frame_columns: The fields that hold frame numbers. -1 means none, and stays.
         one_based: Whether those count from 1.
         count_column: The field that holds a number of frames.
-        frame_rate: The file counts frames at this rate, or at a later one that is the video's own.
+        frame_rate: The rate at which the file counts frames. Of several, a video takes the one
+            that matches its own rate, or else the first.
         time_columns: Each of `frame_columns` is set from one of these times.
         fps_column: The field that states the video's rate, if its name is not obvious.
         width_column: The same for its width.
@@ -182,12 +181,12 @@ def remap(
         x_columns: The fields that hold horizontal positions in pixels, or widths.
         y_columns: The same for vertical positions and heights.
         parallel_file: Files with a line for each row, to keep in step. Each may be "FILE=NEW".
-        max_failures: So many rows, or such a percentage, may be dropped as untranslatable.
+        max_failures: The number or percentage of rows that may be dropped as untranslatable.
         overwrite: Whether `new` may replace a file of another kind, or one in the source.
     """
     choices = columns_from(locals())
     properties = {"fps": fps_column, "width": width_column, "height": height_column}
-    fields = Fields(
+    fields = NamedFields(
         frames=_column_names("frame_columns", frame_columns),
         counting=choices.counting,
         count=as_column(count_column),
@@ -205,23 +204,19 @@ def remap(
     specs = [parallel_file] if isinstance(parallel_file, str | os.PathLike) else parallel_file
     parallel_files = [os.fspath(spec) for spec in specs or ()]
     corpus = Corpus(out)
-    store, source = corpus.out, open_store(corpus.header.source_root)
-    allowed_failures(max_failures, 0)
+    allowed_failures(max_failures, 0)  # A bad value raises before any work.
     target = _target(file, new, overwrite=overwrite)
     corpus.check_unmixed()
     suffixes = {os.path.splitext(list_name(name))[1].lower() for name in (file, new)}
     if len(suffixes) > 1 and suffixes & {".json", ".jsonl", ".parquet"}:
-        logger.warning(
-            "%s gets the format of %s, whatever its name", os.fspath(new), os.fspath(file)
-        )
+        message = "%s gets the format of %s, whatever its name"
+        logger.warning(message, os.fspath(new), os.fspath(file))
     result = RemapResult(list_name(new))
     with errors_prefixed(file):
         if list_name(file).endswith("info.json") and (info := lerobot.read_info(read_bytes(file))):
             result.rows = result.updated = lerobot.update_info(info, list(corpus.records()))
             data = f"{json.dumps(info, indent=4)}\n".encode()
-            _write(
-                [(target, data, lambda: b"codebase_version" in target.start)], file, store, source
-            )
+            _write([(target, data, lambda: b"codebase_version" in target.start)], file, corpus)
             return result
         recorded = Recorded.read(corpus)
         reading = ListReading(file, choices, recorded.videos())
@@ -237,14 +232,10 @@ def remap(
     if len({each.place for each, *_ in parallel}) < len(parallel):
         raise UsageError("two parallel files would get the same name; give each as FILE=NEW")
     rewriter.warn()
-    warn_of_missing_images(store, reading)
+    warn_of_missing_images(corpus.out, reading)
     if table.is_plain and not parallel and (result.dropped or result.bad_rows or result.added):
         _warn_of_parallel_files(file, table.rows)
-    _write(
-        [(target, data, partial(_is_list_like, table, choices, target)), *parallel],
-        file,
-        store,
-        source,
-    )
+    is_same_kind = partial(_is_list_like, table, choices, target)
+    _write([(target, data, is_same_kind), *parallel], file, corpus)
     result.parallel_files = [str(each.place) for each, *_ in parallel]
     return result

@@ -12,7 +12,7 @@ from vidprep.corpus.lookup import Recorded, SourceLookup, UnknownVideo
 from vidprep.corpus.naming import base_name
 from vidprep.errors import UsageError, logger
 from vidprep.export.coordinates import CoordinateColumns
-from vidprep.export.frames import Fields, FrameColumns
+from vidprep.export.frames import FrameColumns, NamedFields
 from vidprep.export.outputs import RowOutputs
 from vidprep.export.properties import PropertyColumns, spelled_like
 from vidprep.lists.matching import NEARLY_ALL, Match, normalise_path
@@ -51,10 +51,10 @@ class RemapResult:
 
 
 class RowRewriter:
-    """The translator of one table's rows from sources to outputs, in place. It drops the others."""
+    """Rewrites a table's rows in place to describe the outputs, and drops rows that have none."""
 
     def __init__(
-        self, recorded: Recorded, reading: ListReading, fields: Fields, result: RemapResult
+        self, recorded: Recorded, reading: ListReading, fields: NamedFields, result: RemapResult
     ) -> None:
         corpus = recorded.corpus
         self._roots = corpus.header.source_root, str(corpus.out)
@@ -66,12 +66,11 @@ class RowRewriter:
         for row in table.rows:
             with self._dropping_if_bad(row):
                 self._mentions.append((row, reading.mentions(row)))
-        self._all = [mention for _, mentions in self._mentions for mention in mentions]
-        if not self._all and not result.bad_rows:
+        self._all_mentions = [mention for _, mentions in self._mentions for mention in mentions]
+        if not self._all_mentions and not result.bad_rows:
             raise UsageError("it names no video")
-        self._outputs = RowOutputs(
-            recorded, SourceLookup(recorded, reading, [each.readings for each in self._all])
-        )
+        lookup = SourceLookup(recorded, reading, [each.readings for each in self._all_mentions])
+        self._outputs = RowOutputs(recorded, lookup)
         self._frames = FrameColumns(self._outputs, table, fields)
         self._coordinates = CoordinateColumns(table, fields)
         self._fields = [*self._frames.fields, *self._coordinates.fields]
@@ -111,7 +110,7 @@ class RowRewriter:
     def hint(self) -> str | None:
         """Return the flag that would make the names fit, if nearly none of them does."""
         if self._unknown >= NEARLY_ALL * len(self._table.rows):
-            hint = self._outputs.hint(self._all, self._reading.column)
+            hint = self._outputs.hint(self._all_mentions, self._reading.column)
             one_video = f"if every row is about one video, give {option('video', 'NAME')}"
             return "; ".join(filter(None, (hint, one_video, FROM_PYTHON)))
         return None
@@ -174,7 +173,7 @@ class RowRewriter:
         self._coordinates.update(row, record)
         unit = self._bounds and self._bounds.unit
         for bound in self._bounds.fields if self._bounds and record.span else ():
-            # qwen-vl-utils cuts by these, and the file is already cut.
+            # qwen-vl-utils would cut the output again by `video_start` and `video_end`.
             length = record.after.duration * (1000 if unit == "ms" else 1)
             times = {
                 "video_start": 0,
@@ -224,7 +223,7 @@ class RowRewriter:
             message = "%s stays the source's, as other fields may count frames by it; see %s"
             logger.warning(message, kept, option("fps_column"))
         if unmapped := self._properties.unmapped:
-            message = "rows with %s keep the source's width and height, which it goes by; see %s"
+            message = "rows with %s keep the source's width and height, as it is not mapped; see %s"
             logger.warning(message, unmapped, f"{option('x_columns')} and {option('y_columns')}")
         handled = {*self._handled, *(field.column for field in self._properties.fields.values())}
         others = [name for name in table.columns if name not in handled]
@@ -242,14 +241,10 @@ class RowRewriter:
 
 def _are_alike(one: list[Done], other: list[Done]) -> bool:
     """Tell whether two videos gave the same spans, and neither ends before a segment does."""
-    return len(one) == len(other) and all(
-        a.span == b.span
-        and (
-            not a.span
-            or abs(a.after.duration - b.after.duration) * min(a.after.fps, b.after.fps) < 0.99
-        )
-        for a, b in zip(one, other, strict=True)
-    )
+    if [record.span for record in one] != [record.span for record in other]:
+        return False
+    clips = ((a.after, b.after) for a, b in zip(one, other, strict=True) if a.span)
+    return all(abs(a.duration - b.duration) * min(a.fps, b.fps) < 0.99 for a, b in clips)
 
 
 def _geometry(record: Done) -> tuple[object, ...]:

@@ -17,7 +17,7 @@ from vidprep.storage.store import Store
 from vidprep.text import name_bytes, parse_bytes, unescape
 
 _FIRST_SAMPLES = 5
-"""Hugging Face's loader takes its columns from so many samples, which must have the same fields."""
+"""Hugging Face's loader takes its columns from this many samples, whose fields must agree."""
 _MAY_BE_EMPTY = (".txt", ".text", ".transcript", ".caption", ".vtt", ".srt")
 
 
@@ -33,13 +33,16 @@ class Sample:
     key: str
     """Its key in WebDataset, which ends at a name's first dot."""
     member: str | None = None
-    """For a video from a tar, its name in that."""
+    """For a video from a tar, its name in the tar."""
     video_field: str = "mp4"
     side_files: dict[str, str] = field(default_factory=dict)
     """The name in OUT of each side file, by its ending, such as `en.vtt`; "" for an empty one."""
 
     def lmdb_key(self) -> str:
         return without_extension(os.path.basename(self.output))
+
+    def shuffle_key(self) -> bytes:
+        return hashlib.sha256(name_bytes(self.key if self.member else self.output)).digest()
 
     def fields(self) -> Iterator[tuple[str, str]]:
         """Yield the WebDataset field, and the name in OUT, of the video and of each side file."""
@@ -75,13 +78,9 @@ def read_samples(out: Store, *, shuffle: bool, keeps_views: bool) -> tuple[list[
         for each in read_failed_redos(out)
         if keeps_views and is_video(each.failed_redo)
     }
-    samples_with_stale_view = set(map(sample_key, stale))
-    for record in read_records(out) if stale else ():
-        if (
-            record.source_name not in stale
-            and sample_key(record.source_name) in samples_with_stale_view
-        ):
-            incomplete.add(sample_key(record.source_name))
+    if stale_keys := set(map(sample_key, stale)):
+        renewed = (r.source_name for r in read_records(out) if r.source_name not in stale)
+        incomplete |= stale_keys.intersection(map(sample_key, renewed))
     for record in read_records(out):
         source, name = record.source_name, record.output_name
         is_in_tar = archive_kind(record.archive_name) in TARS and record.archive_name != source
@@ -94,17 +93,13 @@ def read_samples(out: Store, *, shuffle: bool, keeps_views: bool) -> tuple[list[
         facts = record.after.bytes, record.after.sha256, stem_in_out(record)
         samples.append(Sample(name, *facts, key, member))
     if shuffle:
-        samples.sort(
-            key=lambda each: hashlib.sha256(
-                name_bytes(each.key if each.member else each.output)
-            ).digest()
-        )
+        samples.sort(key=Sample.shuffle_key)
     _name_as_in_their_tars(samples)
     return samples, failed
 
 
 def _name_as_in_their_tars(samples: list[Sample]) -> None:
-    """Give each video from a tar its field there, and its key unless another sample has it."""
+    """Give each video from a tar the field and, if that is free, the key that it had there."""
     views = [(sample, sample.member) for sample in samples if sample.member]
     stems = Counter((sample.key, without_extension(member)) for sample, member in views)
     # With `K.gif` beside `K.mp4`, only its own extension tells which field a video is.
@@ -113,9 +108,8 @@ def _name_as_in_their_tars(samples: list[Sample]) -> None:
     claims |= {(sample.key, sample.key) for sample in samples}
     rivals = Counter(key for key, _ in claims)
     for sample, member in views:
-        sample.video_field = _field_of(
-            member if keeps_extensions else f"{without_extension(member)}.mp4"
-        )
+        name = member if keeps_extensions else f"{without_extension(member)}.mp4"
+        sample.video_field = _field_of(name)
         if rivals[sample_key(member)] == 1:
             sample.key = sample_key(member)
 
@@ -156,7 +150,7 @@ def refuse_duplicates(samples: list[Sample], key: Callable[[Sample], str]) -> No
 def _leaders(groups: list[list[Sample]]) -> list[list[Sample]]:
     """Return up to five of the samples that have every field, which must come first.
 
-    If none has them all, one gets empty text files for those that it lacks.
+    If none has them all, the fullest gets an empty file for each text field that it lacks.
     """
     fields = [{name for view in views for name, _ in view.fields()} for views in groups]
     every = set[str]().union(*fields)
