@@ -46,7 +46,7 @@ def _tar_members(stream: IO[bytes], fetcher: Fetcher, kind: str) -> Iterator[_Me
     last, held = None, list[_Member]()
     with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
         while info := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
+            tar.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every member.
             yield from held
             held = []
             if not info.isdir():
@@ -54,7 +54,7 @@ def _tar_members(stream: IO[bytes], fetcher: Fetcher, kind: str) -> Iterator[_Me
                 member = _Member(
                     info.name, info.isreg(), info.size, info.mtime, start, None, info.offset
                 )
-                # Only the next header shows that no part within this member is cut short.
+                # A member that spans parts waits: only the next header shows that it is whole.
                 if bisect_left(joints, start) < bisect_left(joints, tar.offset):
                     held = [member]
                 else:
@@ -73,9 +73,8 @@ def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) ->
     # Reading to the very end also reaches gzip's checksum.
     if stream.read(_MOST_BLOCKS * tarfile.BLOCKSIZE + _END_MARKER).strip(b"\0"):
         raise tarfile.ReadError("a header is damaged, or data follow its end marker")
-    blocks, padding = (
-        n // tarfile.BLOCKSIZE for n in (stream.tell(), stream.tell() - end - _END_MARKER)
-    )
+    blocks = stream.tell() // tarfile.BLOCKSIZE
+    padding = (stream.tell() - end - _END_MARKER) // tarfile.BLOCKSIZE
     if padding < _DEFAULT_BLOCKS:
         return False
     fits_record = any(not blocks % size for size in range(padding + 1, _MOST_BLOCKS + 1))
@@ -91,7 +90,7 @@ def _check_tar_end(stream: IO[bytes], end: int, last: tarfile.TarInfo | None) ->
 
 
 def _is_from_tar_program(stream: IO[bytes], member: tarfile.TarInfo) -> bool:
-    """Tell whether GNU tar or bsdtar wrote a member. Python's tarfile, for one, has no `-b`."""
+    """Tell whether GNU tar or bsdtar wrote a member. Unlike Python's tarfile, they have `-b`."""
     stream.seek(member.offset)
     header = stream.read(tarfile.BLOCKSIZE)
     is_bsd = header[106:108] == b" \0"
@@ -120,7 +119,7 @@ def archive_members(
 ) -> Iterator[Source | Problem | None]:
     """Yield for each member in order a Source, a Problem if unusable, or None if it is ignored.
 
-    Damage ends it with a Problem. `listed` is the archive's size and mtime from before this call.
+    Damage ends the listing with a Problem. `listed` is the archive's stat from before this call.
     """
     members = _files_in(fetcher, archive, listed, namesakes)
     return with_frame_folders(members, fetcher.root) if fetcher.root.frame_rate else members
@@ -170,7 +169,7 @@ def _files_in(
                     is_named_by_row=member.is_named_by_row,
                 )
             count += 1
-            if not is_frame(name, fetcher.root):  # There may be millions, and repeats show later.
+            if not is_frame(name, fetcher.root):  # Saves memory; repeated frames show later.
                 seen.add(inner)
         if fetcher.joints is not None and (split := fetcher.split(archive)) and split.has_gap:
             raise EOFError

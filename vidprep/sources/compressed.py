@@ -36,9 +36,8 @@ class _PaddedStreams(io.RawIOBase):
         while not content:
             data = b""
             if self._stream.eof:
-                blocks = chain(
-                    [self._stream.unused_data], iter(lambda: self._file.read(_BLOCK), b"")
-                )
+                unread = iter(lambda: self._file.read(_BLOCK), b"")
+                blocks = chain([self._stream.unused_data], unread)
                 if not (data := next(filter(None, (each.lstrip(b"\0") for each in blocks)), b"")):
                     return 0
                 self._stream = self._new()
@@ -70,7 +69,7 @@ def decompressed(file: Any) -> Any:
         options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _WINDOW_BITS}
         return io.BufferedReader(_PaddedStreams(file, lambda: zstd.ZstdDecompressor(None, options)))
     if kind == "tar.xz":
-        lzma.LZMADecompressor().decompress(start, 1)  # It raises for damage, whatever the window.
+        lzma.LZMADecompressor().decompress(start, 1)  # So damage is not blamed on the window.
         try:
             lzma.LZMADecompressor(memlimit=2**_WINDOW_BITS + 2**20).decompress(start, 1)
         except lzma.LZMAError:

@@ -14,7 +14,7 @@ from vidprep.errors import UsageError
 from vidprep.sources import file_types
 from vidprep.sources.archives import archive_members, lmdb_members
 from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
-from vidprep.sources.frame_folders import FrameGatherer, frames_among, gather
+from vidprep.sources.frame_folders import FrameGatherer, frames_among
 from vidprep.sources.shard import Shard
 from vidprep.sources.source import ArchiveEnd, Problem, Source
 from vidprep.sources.split_archives import Split, part_name
@@ -60,7 +60,7 @@ class _Namesakes:
 
 @dataclass
 class Discovery:
-    """An iterable over one shard's videos under the source root, which counts the other files."""
+    """An iterable over one shard's videos under the source root. It counts the other files."""
 
     fetcher: Fetcher
     out: Store | None = None
@@ -89,7 +89,7 @@ class Discovery:
     def with_archive_ends(self) -> Iterator[Found]:
         root = self.fetcher.root
         if root.is_lmdb:
-            yield from self._members(lmdb_members(self.fetcher, self._is_mine))
+            yield from self._members(lmdb_members(self.fetcher, self._claims))
             return
         folders = [Folder("", [root.only])] if root.only else root.store.walk(avoid=self.out)
         gatherer = FrameGatherer(root)
@@ -102,7 +102,7 @@ class Discovery:
                 self.others += len(folder.files)
             elif not folder.error:
                 frames = dict.fromkeys(frames_among(folder, root))
-                gather(gatherer, folder, frames, root.store)
+                gatherer.add_listed(folder, frames)
                 yield from self._files(folder, frames)
             elif self.shard.holds(name := folder.prefix[:-1]):
                 yield Problem(name, "unreadable-folder", f"cannot list it: {folder.error}")
@@ -114,12 +114,13 @@ class Discovery:
                 self.others += 1
                 if self.with_others and self.shard.holds(item.name):
                     yield item
-            elif self._is_mine(item.name):
+            elif self._claims(item.name):
                 if isinstance(item, Source):
                     item.namesakes = self._rivals.pop(item.name, ())
                 yield item
 
-    def _is_mine(self, name: str) -> bool:
+    def _claims(self, name: str) -> bool:
+        """Tell whether a video is this shard's, and count it if it is another's."""
         if self.shard.holds(name):
             return True
         self.videos_elsewhere += 1
@@ -172,11 +173,10 @@ class Discovery:
         if file_types.archive_kind(name) != "parquet" or not self.shard.holds(name):
             return True
         if not extras.installed("pyarrow"):
-            self.unread.add(
-                name, "file in Parquet", "if it holds videos, install the extra parquet"
-            )
+            advice = "if it holds videos, install the extra parquet"
+            self.unread.add(name, "file in Parquet", advice)
             return False
-        with suppress(*ARCHIVE_ERRORS):  # Its listing then reports the damage.
+        with suppress(*ARCHIVE_ERRORS):  # The listing of its members reports any damage.
             return bool(self.fetcher.archive(name, "parquet").columns)
         return True
 
@@ -207,11 +207,8 @@ class Discovery:
             return
         self._splits_seen.add(name)
         if not file_types.archive_kind(name):
-            self.unread.add(
-                part,
-                "set of numbered files",
-                f"if it is an archive, {split.missing} is missing or damaged",
-            )
+            advice = f"if it is an archive, {split.missing} is missing or damaged"
+            self.unread.add(part, "set of numbered files", advice)
         elif (joined := self.fetcher.root.store.stat(name)) is None or self.fetcher.root.only:
             yield from self._archive(name, None, namesakes.of(split.name))
         elif split.parts and joined.size != (self.fetcher.stat_of_parts(name) or joined).size:
@@ -234,9 +231,8 @@ class Discovery:
                 or (file_types.lacks_extension(base) and self._holds_video(name))
             )
             if not (wanted or is_hidden or file_types.is_excluded(name, self.exclude)):
-                if part_name(base) and (
-                    split := self.fetcher.splits_in(folder.prefix[:-1]).get(base)
-                ):
+                splits = self.fetcher.splits_in(folder.prefix[:-1]) if part_name(base) else {}
+                if split := splits.get(base):
                     yield from self._split_archive(split, name, folder.prefix, namesakes)
                     if file_types.archive_kind(split.name):
                         continue
@@ -254,7 +250,7 @@ class Discovery:
                     continue
             else:
                 self.unread.offer_video()
-                if not self._is_mine(name):
+                if not self._claims(name):
                     continue
             if stat := folder.stats.get(base) or store.stat(name):
                 yield Source(name, *stat, wanted, namesakes=namesakes.of(base))
@@ -267,7 +263,7 @@ def _unreachable(store: Store, name: str) -> Problem:
         return Problem(name, "missing", "it is a link that leads nowhere")
     if store.is_absent(name):
         return Problem(name, "missing", "it was removed after its folder was listed")
-    return Problem(name, "unreadable", "it cannot be reached; may its folder be entered?")
+    return Problem(name, "unreadable", "it cannot be reached; check the permissions of its folder")
 
 
 def _batches(folders: Iterable[Folder], size: int) -> Iterator[tuple[list[Folder], bool]]:

@@ -88,8 +88,8 @@ class Fetcher:
         splits = self.splits_in(folder).values() if archive_kind(base) else ()
         return next((split for split in splits if split.name == base), None)
 
-    def heirs(self, archive: str) -> set[str]:
-        """Return the archives in the files named like this one's parts, or the one it is in."""
+    def successors(self, archive: str) -> set[str]:
+        """Return the archives that this one's parts now form, or that it is now a part of."""
         folder, slash, base = archive.rpartition("/")
         stems = base, without_extension(base)
         parts = [
@@ -139,17 +139,15 @@ class Fetcher:
     def archive(self, name: str, kind: str) -> Any:
         if self._opened is None or self._opened[0] != name:
             self.close()
-            self._opened = (
-                name,
-                self._open_lmdb() if kind == "lmdb" else self._open_archive(name, kind),
-            )
+            handle = self._open_lmdb() if kind == "lmdb" else self._open_archive(name, kind)
+            self._opened = name, handle
         return self._opened[1]
 
     def _open_lmdb(self) -> Any:
         lmdb = extras.load("lmdb", extra="lmdb", purpose="an LMDB source")
         path, is_folder = self.root.whole.root, not self.root.only
         try:
-            # Its lock needs write access, and fails on NFS.
+            # LMDB's lock needs write access, and fails on NFS.
             database = lmdb.open(path, subdir=is_folder, readonly=True, lock=False)
         except lmdb.Error as error:
             self.root.check_reachable()
@@ -259,7 +257,7 @@ class Fetcher:
         may_fail_alone = bool(source.archive) or folder == scratch_folder()
         try:
             if may_fail_alone and source.size > shutil.disk_usage(folder).free:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # Without filling the disk.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # Before it fills the disk.
             with open(path, "wb") as file:
                 file.writelines(self._blocks(source))
         except BaseException as error:
@@ -286,10 +284,8 @@ class Fetcher:
                 path = self.copy(source, scratch_folder())
                 stack.callback(remove_file_or_folder, path)
             if source.images:
-                joined, path = (
-                    None if is_file else path,
-                    temporary_path(scratch_folder(), self._run_id),
-                )
+                joined = None if is_file else path
+                path = temporary_path(scratch_folder(), self._run_id)
                 stack.callback(remove_file_or_folder, path)
                 self._pack(source, joined and stack.enter_context(open(joined, "rb")), path, needed)
             assert path
@@ -328,7 +324,7 @@ def _is_named(source: Source, stored: str) -> bool:
 
 
 def zip_name(info: zipfile.ZipInfo) -> str:
-    """Return a member's name as `unzip` has it. zipfile takes any unmarked name for DOS's."""
+    """Return a member's name as `unzip` has it. zipfile reads any unmarked name as cp437."""
     name = info.filename
     if not info.flag_bits & _ZIP_UTF8 and not info.orig_filename.isascii():
         stored = info.orig_filename.encode("cp437")
@@ -353,7 +349,7 @@ def _tar_member(stream: IO[bytes], source: Source) -> IO[bytes]:
     """Return a stream at a member's data. Raise SourceChanged if its header no longer matches."""
     if stream.tell() == source.position != source.header_position:  # The listing has just read it.
         return stream
-    if source.is_read_in_order:  # It seeks by reading, which must not look like a stall.
+    if source.is_read_in_order:  # A seek decompresses, which must not look like a stall.
         start = stream.tell() if stream.tell() <= source.header_position else 0
         for step in range(start, source.header_position, _BLOCK):
             stream.seek(step)

@@ -1,4 +1,4 @@
-"""The telling of videos and archives from other files, by their names or their first bytes."""
+"""Recognition of videos and archives, by their names or their first bytes."""
 
 import os
 import re

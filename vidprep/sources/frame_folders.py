@@ -20,7 +20,7 @@ from vidprep.sources.file_types import (
     without_extension,
 )
 from vidprep.sources.source import Problem, Source, SourceRoot
-from vidprep.storage.store import Folder, Stat, Store
+from vidprep.storage.store import Folder, Stat
 
 _NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 _SPARSE_RATE = 2
@@ -49,7 +49,7 @@ def is_frame(name: str, root: SourceRoot) -> bool:
 
 
 def _numbers_in(texts: Sequence[str], rate: float) -> list[Sequence[int | Fraction]]:
-    """Read one place of each name: as a time with decimals, or as a number each side of a dot."""
+    """Parse the same number of each name: as a decimal time, or as two numbers around a dot."""
     before, _, after = zip(*(text.partition(".") for text in texts), strict=True)
     wholes, ends = [*map(int, before)], [*map(int, after)] if all(after) else [0]
     is_count = len(set(wholes)) == 1 and max(ends) - min(ends) == len(texts) - 1  # `shot1.001`
@@ -134,7 +134,7 @@ class ImageSequence:
 
 
 def _divide(images: list[Image]) -> tuple[list[Image], list[Image]]:
-    """Return a folder's frames, and its images that are the only ones with such a name."""
+    """Return a folder's frames, and the images whose pattern of name no other image shares."""
     by_pattern: dict[str | None, list[Image]] = {}
     for image in images:
         by_pattern.setdefault(pattern_of(image[0]), []).append(image)
@@ -163,7 +163,7 @@ def _video_of(frames: list[Image], prefix: str, like: Source, root: SourceRoot) 
         like,
         name=name,
         size=sum(image[1] for image in frames),
-        # The mean changes with any one image, where the latest would not.
+        # The mean mtime changes with any one image, whereas the latest may not.
         mtime=like.archive_mtime or math.fsum(image[2] for image in frames) / len(frames),
         is_video=True,
         position=min(image[3] for image in frames),
@@ -193,6 +193,13 @@ class FrameGatherer:
         self._prefix, self._like = prefix, file
         self._run.append(_as_image(file))
 
+    def add_listed(self, folder: Folder, names: Iterable[str]) -> None:
+        """Add these images of a listing. A deleted image counts as empty, and so as damaged."""
+        store = self._root.store
+        for name in names:
+            stat = folder.stats.get(name) or store.stat(folder.prefix + name) or Stat(0, 0)
+            self.add(Source(folder.prefix + name, *stat))
+
     def _end_run(self) -> None:
         if self._run:
             self._runs.setdefault(self._prefix, []).append(_packed(self._run))
@@ -202,19 +209,17 @@ class FrameGatherer:
         """Forget the folders that may have more images behind the damage in their archive."""
         self._end_run()
         is_mixed = any(len(runs) > 1 for runs in self._runs.values())
-        kept = (
-            () if is_mixed else (each for each in self._runs if not self._prefix.startswith(each))
-        )
-        self._runs = {prefix: self._runs[prefix] for prefix in kept}
+        for prefix in [*self._runs]:
+            if is_mixed or self._prefix.startswith(prefix):
+                del self._runs[prefix]
 
     def finish(self, listing: str | None = None) -> Iterator[Found]:
         """Yield the video of each folder, and then their other images.
 
         The folder `listing`, whose files come next, and those above it are left for later.
         """
-        ended = [
-            each for each in (*self._runs, self._prefix) if not (listing or "").startswith(each)
-        ]
+        prefixes = *self._runs, self._prefix
+        ended = [each for each in prefixes if not (listing or "").startswith(each)]
         if listing is not None and not ended:
             return
         self._end_run()
@@ -252,7 +257,7 @@ def with_frame_folders(members: Iterable[Found | None], root: SourceRoot) -> Ite
 
 
 def frames_among(folder: Folder, root: SourceRoot) -> Iterator[str]:
-    """Yield the files in a listing that may be frames, so not those named like a video there."""
+    """Yield the files in a listing that may be frames. A video's thumbnail is not a frame."""
     if not root.frame_rate:
         return
     stems = {without_extension(name) for name in folder.files if is_video(name)}
@@ -260,13 +265,6 @@ def frames_among(folder: Folder, root: SourceRoot) -> Iterator[str]:
         is_side_file = name.startswith(".") or (stems and without_extension(name) in stems)
         if not is_side_file and is_frame(folder.prefix + name, root):
             yield name
-
-
-def gather(gatherer: FrameGatherer, folder: Folder, names: Iterable[str], store: Store) -> None:
-    """Add these images of a listing. One that has gone since counts as empty, and so as damaged."""
-    for name in names:
-        stat = folder.stats.get(name) or store.stat(folder.prefix + name) or Stat(0, 0)
-        gatherer.add(Source(folder.prefix + name, *stat))
 
 
 def frame_folder(root: SourceRoot, name: str) -> Found | None:
@@ -280,7 +278,7 @@ def frame_folder(root: SourceRoot, name: str) -> Found | None:
                 break
             if not listing.prefix:
                 folder = replace(listing, prefix=prefix)
-                gather(gatherer, folder, frames_among(folder, root), root.store)
+                gatherer.add_listed(folder, frames_among(folder, root))
         for found in gatherer.finish():
             if found.name == name:
                 return found

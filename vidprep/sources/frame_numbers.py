@@ -24,7 +24,7 @@ class FrameClock(NamedTuple):
 
 
 def is_even(fps: float, times: Iterable[tuple[int, float]], frames: float = 0.5) -> bool:
-    """Tell whether frames, each a number with its time, keep to `fps` within so many `frames`."""
+    """Tell whether each (number, seconds) in `times` fits `fps`, with an error under `frames`."""
     return all(abs(seconds * fps - number) < frames for number, seconds in times)
 
 
@@ -59,7 +59,7 @@ class FrameCounting(NamedTuple):
             first, rate = self.first, self.rate(clock.fps)
         if not (clock.is_even or self.rates):
             advice = f"give seconds, or {option('frame_rate')} if the list counts at a fixed rate"
-            raise VideoError("bad-row", f"its rate varies, so frames tell no time; {advice}")
+            raise VideoError("bad-row", f"its rate varies, so frames give no times; {advice}")
         start, end = (round(max(0, number - first) / rate, 3) for number in frames)
         if start == end and frames[0] < frames[1]:
             raise VideoError("span-out-of-range", f"it has no frame before {frames[1]:g}")

@@ -63,10 +63,10 @@ class ParquetVideos:
         self._described: Any = {"info": {"features": {}}}
         """What Hugging Face's `datasets` has recorded of the columns."""
         with suppress(KeyError, ValueError, TypeError):
-            self._described["info"]["features"] |= json.loads(self._metadata[b"huggingface"])[
-                "info"
-            ]["features"]
+            recorded = json.loads(self._metadata[b"huggingface"])
+            self._described["info"]["features"] |= recorded["info"]["features"]
         self._place, self._value = (-1, -1, -1), b""
+        """The column, row group and row of the last value that was read, and that value."""
         self._rest: Iterator[Any] = iter(())
         self.columns = [at for at in range(len(schema)) if self._holds_videos(at)]
         """The indices of the leaves that hold videos' bytes."""
@@ -114,7 +114,7 @@ class ParquetVideos:
         if self.field(column).lower() in ("video", "mp4") or is_video(path):
             return not is_image(path)
         if not all(self._is_small(column, group) for group in range(len(self._groups))):
-            return not is_image(path)  # It cannot be looked into, and so is refused.
+            return not is_image(path)  # Too large to sniff, so `check_sizes` will refuse it.
         values = islice(filter(None, self._cells(column)), _VALUES_TO_SNIFF)
         return any(starts_like_video(each[:START_BYTES]) for each in values) and not is_image(path)
 
@@ -122,7 +122,7 @@ class ParquetVideos:
         return bool(self._groups[group].column(column).total_uncompressed_size <= MAX_ROW_GROUP)
 
     def names(self, column: int) -> Iterator[tuple[str, bool]]:
-        """Yield each row's `path`, or else its number, and whether that goes by the rows' order."""
+        """Yield each row's `path`, or else its number, and whether that depends on row order."""
         if self._leaves[column].max_repetition_level:
             raise OSError(f"each row of {self.field(column)} is a list; give each video a row")
         folder = f"{self.field(column)}/" if len(self.columns) > 1 else ""
@@ -141,7 +141,7 @@ class ParquetVideos:
             yield folder + name, stated[name] != 1
 
     def table(self, file_name: str) -> Any:
-        """Return the rows as a pyarrow Table, with a column of source names for each of videos."""
+        """Return the rows as a pyarrow Table, with source names in place of the videos."""
         import pyarrow
 
         videos = {*self.columns, *map(self._path_leaf, self.columns)}
@@ -149,11 +149,10 @@ class ParquetVideos:
         with _arrow_errors():
             table = self.file.reader.read_all(others, use_threads=False)
             for at, column in enumerate(self.columns):
-                names, field = (
-                    [f"{file_name}/{n}" for n, _ in self.names(column)],
-                    self.field(column),
-                )
-                if field in table.column_names:  # Its struct has further fields.
+                names = [f"{file_name}/{name}" for name, _ in self.names(column)]
+                if (
+                    field := self.field(column)
+                ) in table.column_names:  # Its struct has further fields.
                     rest = table.select([field]).flatten()
                     table = table.drop_columns(field)
                     for name in rest.column_names:
@@ -174,7 +173,7 @@ class ParquetVideos:
             )
 
     def value(self, column: int, row: int) -> bytes:
-        """Return a video's bytes, which are none for an empty cell."""
+        """Return a video's bytes, or b'' for an empty cell."""
         group = bisect_right(self._first_rows, row) - 1
         if self._place[:2] != (column, group) or self._place[2] > row:
             self._rest = self._cells(column, [group])

@@ -73,7 +73,7 @@ class Problem:
 
 
 class ArchiveEnd(NamedTuple):
-    """The mark, among the sources that are found, that all of an archive's members have been."""
+    """The marker that discovery yields after an archive's last member."""
 
     name: str
     stat: Stat
@@ -88,9 +88,9 @@ class SourceRoot:
     only: str | None = None
     is_lmdb: bool = False
     frame_rate: Fraction | None = None
-    """The images a second in a folder of frames, or None if such folders are no videos."""
+    """The images a second in a folder of frames, or None if such folders are not videos."""
     exclude: tuple[str, ...] = ()
-    """Globs of images that are no frames."""
+    """Globs of images that are not frames."""
 
     def with_frame_folders(self, rate: str | None, exclude: tuple[str, ...]) -> "SourceRoot":
         """Return this root with each folder of numbered images as a video, if there is a `rate`."""
@@ -129,7 +129,7 @@ def open_source(location: Location) -> SourceRoot:
         return SourceRoot(whole, around, name)
     if is_local:
         raise UsageError(
-            f"{whole} is no folder, video, archive or LMDB; a list goes in {option('list')}. "
+            f"{whole} is not a folder, video, archive or LMDB; a list goes in {option('list')}. "
             f"If it lists URLs, {DOWNLOAD_FIRST}"
         )
     return SourceRoot(whole, whole)

@@ -1,4 +1,4 @@
-"""The reading of a set from `zip -s`, which zipfile takes only with a directory made anew.
+"""The reading of a set from `zip -s`, whose directory must be rebuilt for zipfile.
 
 Such a set's directory gives each member's offset within one of the parts.
 """
@@ -16,7 +16,7 @@ _END, _END64 = struct.Struct("<4s4H2LH"), struct.Struct("<4sQ2H2L4Q")
 _LOCATOR, _ENTRY = struct.Struct("<4sLQL"), struct.Struct("<4s6H3L5H2L")
 _END_MARK, _END64_MARK, _LOCATOR_MARK = b"PK\5\6", b"PK\6\6", b"PK\6\7"
 _LARGE, _LARGE_COUNT = 0xFFFFFFFF, 0xFFFF
-"""The values that say that the true one is in a Zip64 field."""
+"""The placeholders for a value that is stored in a Zip64 field."""
 _ZIP64_FIELD = 1
 
 

@@ -52,12 +52,11 @@ class PartName(NamedTuple):
         return sum(ascii_lowercase.index(letter) * 26**place for place, letter in letters)
 
     def moved(self, steps: int) -> "PartName":
-        """Return the name of the part that is so many places further on."""
+        """Return the name of the part that is `steps` places further on."""
         at, width = self.ordinal + steps, len(self.number)
         letters = (ascii_lowercase[at // 26**place % 26] for place in reversed(range(width)))
-        return self._replace(
-            number=f"{at:0{width}}" if self.number.isdecimal() else "".join(letters)
-        )
+        number = f"{at:0{width}}" if self.number.isdecimal() else "".join(letters)
+        return self._replace(number=number)
 
 
 def part_name(name: str) -> PartName | None:
@@ -83,7 +82,7 @@ class Split(NamedTuple):
     parts: Sequence[str]
     """The files from the first up to any gap, which are all that can be read."""
     missing: str
-    """The first part that is not there or is of no use, which after a whole archive never was."""
+    """The first absent or unusable part. For a complete set, the name after its last part."""
     has_gap: bool = False
 
 
@@ -96,7 +95,7 @@ def _read(folder: Store, name: PartName, start: int) -> bytes:
 
 
 def _tar_goes_on(folder: Store, name: PartName) -> bool:
-    """Tell whether a file ends as a tar does that was cut between two blocks before its end."""
+    """Tell whether a file ends like a tar that was cut at a block boundary, before its end."""
     stat = folder.stat(str(name))
     return bool(stat and not stat.size % _TAR_BLOCK and any(_read(folder, name, -_TAR_BLOCK)))
 
@@ -138,7 +137,7 @@ def _follows(before: PartName, after: PartName) -> bool:
 def _splits_of(folder: Store, names: list[PartName]) -> Iterator[tuple[PartName, Split]]:
     """Yield each of one set's sorted files with the archive that it belongs to, if to any."""
     first = names[0]
-    if first.mark.lower() == ".z":  # The last part of these has the archive's own name.
+    if first.mark.lower() == ".z":  # `zip -s` names the last part like the whole archive.
         last = first.stem + (".zip" if first.mark.islower() else ".ZIP")
         yield from ((name, Split(last, (), last, has_gap=True)) for name in names)
         return

@@ -46,9 +46,7 @@ def _is_part_of(new: IO[bytes], old: IO[bytes], *, keeps_most: bool) -> bool:
                 return False
         if len(block) < len(earlier) and earlier.startswith(block):
             if old.tell() > len(earlier) or earlier.count(b"\n") > _FEW_LINES:
-                is_edit = (
-                    is_text and keeps_most and block.endswith(b"\n")
-                )  # It has lost whole rows.
+                is_edit = is_text and keeps_most and block.endswith(b"\n")  # Whole rows went.
             else:
                 is_edit = _is_edit(block, earlier)
             return has_holes or not (is_edit or earlier[len(block) :].isspace())

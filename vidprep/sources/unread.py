@@ -39,16 +39,16 @@ class Unread:
         self._lists_opened = 0
 
     def add(self, name: str, what: str, advice: str) -> None:
-        """Count a file or a folder, unless it was the last one. `what` begins with its noun."""
+        """Count a file or folder, unless it was just counted. `what` starts with a noun."""
         first, last = self._examples.get((what, advice), [name, ""])
         self._counts[what, advice] += name != last
         self._examples[what, advice] = [first, name]
 
     def offer_video(self) -> None:
-        self._last_image = None  # Images that take turns with videos are their thumbnails.
+        self._last_image = None  # Images that alternate with videos are their thumbnails.
 
     def offer_file(self, name: str, *, is_member: bool) -> None:
-        """Take note of a file that is no video, in the order of the listing."""
+        """Take note of a file that is not a video, in the order of the listing."""
         folder, _, base = name.rpartition("/")
         if pattern := pattern_of(base):
             advice = f"to take each as a video, give its rate, as in {option('frame_folders', 30)}"
@@ -63,14 +63,14 @@ class Unread:
             self.add(name, "file in parts or packed", "join or unpack it first")
 
     def offer_list(self, store: Store, name: str, namesakes: Callable[[], Iterable[str]]) -> None:
-        """Look for videos' URLs in the first few files that may be lists, and are no captions."""
+        """Look for videos' URLs in the first few files that may be lists, skipping captions."""
         if self._lists_opened == _LISTS_TO_OPEN or not name.lower().endswith(_LIST_ENDINGS):
             return
         if any(map(is_video, namesakes())):
             return
         self._lists_opened += 1
         with suppress(OSError), store.open(name, _BYTES_TO_READ) as file:
-            if name.endswith(".parquet"):  # Its end has each column's first and last value as text.
+            if name.endswith(".parquet"):  # Its footer has each column's minimum and maximum.
                 file.seek(max(0, file.seek(0, 2) - _BYTES_TO_READ))
             if len(_VIDEO_URL.findall(file.read(_BYTES_TO_READ))) > 1:
                 self.add(name, "list of URLs", f"unless their videos are here, {DOWNLOAD_FIRST}")

@@ -19,7 +19,7 @@ from vidprep.storage.store import FolderState, Stat, Store
 from vidprep.text import name_of_path
 
 Fate = Literal["present", "gone", "emptied", "cut off"]
-"""What has become of a source. One that only cannot be read is "present".
+"""What has become of a source. A source that is merely unreadable is "present".
 
 It is "emptied" if it is missing from an empty folder or from a tar that ends in many zeros, as
 after a mishap. It is "cut off" behind a link that leads nowhere, or if its archive lacks a part.
@@ -29,13 +29,13 @@ after a mishap. It is "cut off" behind a link that leads nowhere, or if its arch
 class VanishedCheck:
     """A test of whether sources are deleted. Ask about the members of one archive in a row.
 
-    `was_seen` tells of names that exist, which saves a look-up for each.
+    `was_seen` tells whether a listing showed a name, which saves a look-up for each.
     """
 
     def __init__(self, fetcher: Fetcher, was_seen: Callable[[str], bool] | None = None) -> None:
         self._fetcher, self._store, self._was_seen = fetcher, fetcher.root.store, was_seen
         self.stat = lru_cache(maxsize=4)(fetcher.stat)
-        self._heirs = lru_cache(maxsize=4)(fetcher.heirs)
+        self._successors = lru_cache(maxsize=4)(fetcher.successors)
         self._is_sound = lru_cache(maxsize=None)(self._lists_soundly)
         self._padded: set[str] = set()
         self._is_absent = lru_cache(maxsize=4)(self._store.is_absent)
@@ -63,18 +63,18 @@ class VanishedCheck:
         for archive in archives:
             stat = self.stat(archive)
             may_be_split = not stat or part_name(posixpath.basename(archive))
-            heirs = self._heirs(archive) if may_be_split else ()
-            if stat and (not heirs or archive in heirs):
+            successors = self._successors(archive) if may_be_split else ()
+            if stat and (not successors or archive in successors):
                 members = self._members(archive, stat)
                 if members is None or name in members:
                     return "present"
                 return "emptied" if archive in self._padded else "gone"
-            if stat or self._is_absent(archive):  # Parts may turn out to be whole, and the reverse.
-                return gone if all(map(self._is_sound, heirs)) else "cut off"
+            if stat or self._is_absent(archive):  # Its files may now form other archives.
+                return gone if all(map(self._is_sound, successors)) else "cut off"
         if may_be_folder and not self._store.stat(name):
             if (folder_state := self._folder_state(name)) in ("empty", "unreadable"):
                 return "emptied" if folder_state == "empty" else "present"
-            # The root's own images go by its name.
+            # Images directly in the root are a video with the root's name.
             if any(map(is_image, self._store.child(name).list_root())) or frame_folder(root, name):
                 return "present"
             if folder_state == "filled":
@@ -118,7 +118,7 @@ class VanishedCheck:
                 return None
             is_null_row = isinstance(member, Problem) and member.kind == "missing"
             names.add(member.name if member and not is_null_row else "")
-            if member and is_image(member.name):  # Its folder is there, though it is no video now.
+            if member and is_image(member.name):  # A folder that still has images is not gone.
                 names.add(posixpath.dirname(member.name))
         if self._fetcher.has_long_padding:
             self._padded.add(archive)
@@ -148,7 +148,7 @@ def open_vanished_check(fetcher: Fetcher) -> Iterator[VanishedCheck]:
 
 
 def _names_in(root: Store, folder: str) -> set[str]:
-    """Return the names in a folder, but for links that lead nowhere."""
+    """Return the names in a folder, except dangling links."""
     with suppress(StorageError, OSError):
         if not root.is_local:
             return set(root.child(folder).list_root())
