@@ -13,14 +13,14 @@ Folders = tuple[str, ...]
 
 
 def _folders(source: str, *, with_archives: bool) -> Folders:
-    """Return the folders that a source lies in. An archive with no folders inside is always one."""
+    """Return the folders that a source lies in. A flat archive always counts as a folder."""
     *outer, last = source.split("/")[:-1] or [""]
     parts = [*(part for part in outer if with_archives or not archive_kind(part)), last]
     return tuple(without_extension(part) if archive_kind(part) else part for part in parts if part)
 
 
 def _is_above_classes(tops: set[str]) -> bool:
-    """Tell whether some folders are a single one around all classes, or mostly splits."""
+    """Tell whether the classes lie deeper: `tops` is a single folder, or mostly splits."""
     splits = sum(map(is_split, tops))
     if (splits, len(tops)) == (1, 2):  # As `train` beside `bus`, or beside `novel`.
         raise UsageError(
@@ -39,9 +39,8 @@ class ClassFolders:
     def __init__(self, records: Iterable[Record]) -> None:
         names: dict[bool, set[str]] = {True: set(), False: set()}
         for record in records:
-            is_folder = (
-                record.error and record.error.kind in CONTAINER_FAULTS and not was_found(record)
-            )
+            is_container = record.error and record.error.kind in CONTAINER_FAULTS
+            is_folder = is_container and not was_found(record)
             folder = record.source_name if is_folder else record.source_name.rpartition("/")[0]
             names[was_found(record)].add(f"{folder}/")
         # Archives are shards of the classes inside them, unless all hold the same one folder.

@@ -17,6 +17,7 @@ from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.loading.class_folders import ClassFolders
 from vidprep.loading.draws import Draws
 from vidprep.loading.items import ListedItems
+from vidprep.loading.labels import ITEM_KEYS
 from vidprep.loading.outputs import Files, Outputs
 from vidprep.loading.side_files import SideFileTexts
 from vidprep.loading.sound import Sound
@@ -28,9 +29,10 @@ from vidprep.storage.locations import Location
 from vidprep.text import escape_if_needed
 
 _ON_ERROR = ("raise", "replace")
-# If so many in a row are bad, the fault is the storage's and not a file's.
+# If this many items in a row are bad, the storage is at fault, and not a file.
 _REPLACEMENTS = 32
-# So many items' files are fetched together, and held in memory. One of many chunks needs few.
+# The files of this many items are fetched together, and held in memory. An item with more files
+# is not fetched ahead, since its draw may need only a few of its chunks.
 _ITEMS_AHEAD, _FILES_OF_AN_ITEM = 32, 3
 
 
@@ -95,9 +97,9 @@ class Clips:
                 largest of that shape, at the "center" (the default) or at "random"; or one of a
                 random area and aspect, for "random-resized".
             crop_scale: The least and the most of the area that a "random-resized" box has.
-            max_frames: With "fps:R" or "all", at most so many of those frames, spread from first
+            max_frames: With "fps:R" or "all", at most this many of those frames, spread from first
                 to last. `frames` and `times` are padded with zeros, and `mask` marks the real ones.
-            num_clips: So many draws in one item, each with its own frames and box. `frames` is
+            num_clips: The draws in one item, each with its own frames and box. `frames` is
                 then `[K, N, H, W, 3]` and `times` `[K, N]`.
             views: Fixed clips times crops for evaluation, such as "10x3", or "1x1" for the centre.
                 `frames` is then `[views, N, H, W, 3]` and `times` `[views, N]`, clip by clip.
@@ -115,7 +117,7 @@ class Clips:
                 each row, with the row's other fields, and within its `start` and `end` in seconds.
                 With `start_column=False`, those two are plain fields.
         """
-        # Subclasses often have a `_transform` or `_labels` of their own, hence the two underscores.
+        # Subclasses often define `_transform` or `_labels`, hence the two underscores.
         frames, cropping = parse_sampler(sampler), Cropping.checked(size, crop, resize, crop_scale)
         fixed = None if views is None else parse_views(views, frames, cropping)
         self.__draws = Draws(frames, cropping, fixed, num_clips, max_frames)
@@ -139,7 +141,7 @@ class Clips:
         self._listed = ListedItems(corpus, self._outputs, listing) if listing else None
         self.__count = len(self._listed or self._outputs)
         added = [*["mask"] * bool(max_frames), *["audio", "audio_length"] * bool(audio)]
-        taken = ["frames", "source", "times", "replaced", *["label"] * bool(labels), *added]
+        taken = [*ITEM_KEYS, *["label"] * bool(labels), *added]
         if self.__sides:
             self.__sides.check([self._stretch(at).first for at in range(self.__count)])
             added += self.__sides.keys
@@ -181,7 +183,7 @@ class Clips:
     def __len__(self) -> int:
         return self.__count
 
-    def _place(self, index: SupportsIndex) -> int:
+    def _from_zero(self, index: SupportsIndex) -> int:
         """Return an index that may be negative as one from 0, or raise IndexError."""
         count = self.__count
         if not -count <= (at := operator.index(index)) < count:
@@ -194,22 +196,20 @@ class Clips:
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[dict[str, Any]]:
         """Return a batch's items. From an object store, their files are fetched together."""
         # Each goes through `self[...]`, which a subclass may override, even for other indices.
-        are_ours = len(self) == self.__count and all(
-            isinstance(at, SupportsIndex) for at in indices
-        )
-        if self._outputs.is_local or not are_ours:
+        are_numbers = (isinstance(at, SupportsIndex) for at in indices)
+        if self._outputs.is_local or len(self) != self.__count or not all(are_numbers):
             return [self[index] for index in indices]
         items = []
         for start in range(0, len(indices), _ITEMS_AHEAD):
             group = indices[start : start + _ITEMS_AHEAD]
-            files = (range(*self._stretch(self._place(index))[:2]) for index in group)
+            files = (range(*self._stretch(self._from_zero(index))[:2]) for index in group)
             few = chain(*(each for each in files if len(each) <= _FILES_OF_AN_ITEM))
             with self._outputs.fetching(few, *([self.__sides.read] if self.__sides else [])):
                 items += [self[index] for index in group]
         return items
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
-        at, count, replaced = self._place(index), self.__count, 0
+        at, count, replaced = self._from_zero(index), self.__count, 0
         seed = f"{self._seed} {self._epoch.value} {at}"
         if self._seed is None:  # A DataLoader seeds `random` for each worker and epoch.
             seed = str(random.getrandbits(64))

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from vidprep.corpus.layout import LISTED_PRECISION, Stretch
+from vidprep.corpus.layout import Stretch
 from vidprep.errors import UsageError
-from vidprep.loading.outputs import Files, Outputs
+from vidprep.loading.outputs import Files, Outputs, frames_within
 from vidprep.loading.views import Views
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Croppings, Pixels
 from vidprep.readers.samplers import Sampler
 from vidprep.settings import at_least
 
-_MOST = 100_000
+_MAX_COUNT = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,27 +31,24 @@ class Draws:
 
     def __post_init__(self) -> None:
         at_least(1, num_clips=self.num_clips, max_frames=self.max_frames)
-        if max(self.num_clips or 1, self.max_frames or 1) > _MOST:
-            raise UsageError(f"num_clips and max_frames may be up to {_MOST:,}")
+        if max(self.num_clips or 1, self.max_frames or 1) > _MAX_COUNT:
+            raise UsageError(f"num_clips and max_frames may be up to {_MAX_COUNT:,}")
         if self.views and self.num_clips:
             raise UsageError("views are fixed clips and num_clips are random ones; give only one")
-        is_random = self.sampler.kind in ("clip", "random") or "random" in (
-            self.cropping.crop or ""
-        )
+        has_random_crop = "random" in (self.cropping.crop or "")
+        is_random = has_random_crop or self.sampler.kind in ("clip", "random")
         if (self.num_clips or 1) > 1 and not is_random:
             raise UsageError(
                 "num_clips would repeat one clip; take clip:NxS, random:N or a random crop"
             )
         if self.max_frames and not self.sampler.reads_throughout:
-            raise UsageError(
-                f"max_frames is for fps:R and all, and {self.sampler.name} has a length"
-            )
+            raise UsageError(f"max_frames is for fps:R and all, not for {self.sampler.name}")
 
     def _pick(
         self, outputs: Outputs, item: Stretch, times: list[float], seeds: list[str]
     ) -> list[list[int]]:
         """Return each clip's frames, by their places among all frames of an item's outputs."""
-        first, stop = (bisect_left(times, t - LISTED_PRECISION) for t in (item.start, item.end))
+        first, stop = frames_within(times, item)
         if first == stop:  # No frame begins in so short a stretch, so take the one on screen.
             first, stop = max(0, first - 1), max(1, first)
         shown = outputs.source_frames(item.first, item.stop)[first:stop]

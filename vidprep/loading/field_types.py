@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from vidprep.lists.table import LABEL_WORDS, column_key
-from vidprep.loading.columns import Texts
+from vidprep.loading.flat_lists import Texts
 
 T = TypeVar("T")
 _KINDS = re.compile(
@@ -18,7 +18,7 @@ _KINDS = re.compile(
     r"|(?P<missing>|nan|na|#?n/a|null)",
     re.IGNORECASE | re.ASCII,
 )
-# With fewer rows than this, a value of another type does not show itself to be a mistake.
+# With fewer rows than this, a value of another type is not taken for a mistake.
 _ROWS_FOR_A_RULE = 4
 
 
@@ -48,9 +48,8 @@ def _numeral(value: Any) -> str:
 
 def _for_each(function: Callable[[Any], T], values: Sequence[Any]) -> list[T]:
     """Apply a function to values. Labels repeat, so each different one is tried once."""
-    if set(map(type, values)) not in ({str}, {int}) or 2 * len(set(values[:2000])) > len(
-        values[:2000]
-    ):
+    sample = values[:2000]
+    if set(map(type, values)) not in ({str}, {int}) or 2 * len(set(sample)) > len(sample):
         return [*map(function, values)]
     results = {value: function(value) for value in set(values)}
     return [*map(results.__getitem__, values)]
@@ -86,7 +85,7 @@ def field_type(name: str, values: Sequence[Any], *, is_from_text: bool) -> Field
         return FieldType(kinds[0], {})
     wholes, decimals, texts = map(kinds.count, ("whole", "decimal", "text"))
     is_label = column_key(name).removesuffix("_id") in LABEL_WORDS
-    # Words such as "null" stand for missing numbers only where they are the fewer.
+    # Words such as "null" stand for missing numbers only where numbers outnumber them.
     words = sum(
         kind == "missing" and bool(as_text(v)) for v, kind in zip(values, kinds, strict=True)
     )

@@ -53,9 +53,10 @@ class _Finder:
             if match.sources[source]:
                 raise UsageError(f"{source} failed to compress")
             fault = f"{source} was pruned"
-            # Another source's output may have taken its name since, but a namesake is no heir.
-            heir = self._files.match(mention.readings)
-            if not heir or source not in heir.sources:
+            # Another source's output may have taken this very path since. A mere namesake,
+            # as in another folder, does not count.
+            successor = self._files.match(mention.readings)
+            if not successor or source not in successor.sources:
                 raise UsageError(fault)
         if not (file := self._files.match(mention.readings)):
             raise UsageError(fault)
@@ -96,7 +97,7 @@ class _Builder:
     def _names(self) -> tuple[list[Row], list[Mention | int]]:
         """Return every name in the list, and the row of each.
 
-        To spare memory, a source's very path stands as the number of its first output.
+        To spare memory, a source's exact path is replaced by the number of its first output.
         """
         reading, rows, names = self._reading, [], list[Mention | int]()
         needs_names = reading.bounds or reading.folder or reading.table.stored_videos
@@ -142,9 +143,8 @@ class _Builder:
             is_filled = any(time not in (None, "") for time in segment.times)
             self._timed += is_filled
             try:
-                span = self._lookup.in_seconds(
-                    bounds.span(segment), self._outputs.names(numbers.start)[0]
-                )
+                source = self._outputs.names(numbers.start)[0]
+                span = self._lookup.in_seconds(bounds.span(segment), source)
                 self._add_items(Origin(row, number, span), numbers)
             except UsageError as error:  # The row's other segments still count.
                 self.faults.setdefault(row, str(error))
@@ -173,8 +173,8 @@ class _Builder:
         """Refuse rows that could each mean any segment of one video, which would mix labels."""
         if numbers in self._whole_sources:
             raise UsageError(
-                f"several rows name {self._outputs.names(numbers.start)[0]}, which the corpus holds in "
-                "several segments; tell them apart with start_column and end_column"
+                f"several rows name {self._outputs.names(numbers.start)[0]}, which the corpus "
+                "holds in several segments; tell them apart with start_column and end_column"
             )
         self._whole_sources.add(numbers)
 
@@ -196,7 +196,7 @@ class _Builder:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Pause Python's search for cycles, which would walk millions of new rows again and again."""
+    """Pause the garbage collector, which would walk millions of new rows again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -233,9 +233,7 @@ class ListedItems:
             )
             kept = fields.good()
             faults |= fields.bad_rows
-            first = (
-                next((row for row in reading.table.rows if row in faults), None) if faults else None
-            )
+            first = next(filter(faults.__contains__, reading.table.rows), None) if faults else None
             example = printable(f"{first.where}: {faults[first]}") if first else ""
             if not kept:
                 example = example.removesuffix(f"; {FROM_PYTHON}")

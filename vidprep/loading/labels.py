@@ -9,18 +9,19 @@ from typing import Any
 import msgspec
 
 from vidprep.errors import UsageError
-from vidprep.lists.paths import Path, parsed_cell
+from vidprep.lists.paths import FieldPath, parsed_cell
 from vidprep.lists.plain import PlainLine
 from vidprep.lists.reading import ListReading
 from vidprep.lists.table import Row, are_exceptions
 from vidprep.lists.times import SpanFields
-from vidprep.loading.columns import Texts
 from vidprep.loading.field_types import as_text, field_type, flat_column
+from vidprep.loading.flat_lists import Texts
 from vidprep.media.description import Span
 
 # Factors by which a listed count of frames may be off: in most lines, and in any one of them.
 _SAME_COUNT, _AT_ANOTHER_RATE = 1.05, 4
-_OWN_KEYS = ("frames", "source", "times", "replaced")
+ITEM_KEYS = ("frames", "source", "times", "replaced")
+"""The keys that `Clips` itself gives an item. A list's fields of these names are left out."""
 
 
 class Origin(msgspec.Struct, gc=False):
@@ -48,7 +49,7 @@ def _count_error(error: Callable[[int, int], float], at: int, words: list[str]) 
     return error(at, int(words[0][:18])) if len(words) > 1 and words[0].isdecimal() else math.inf
 
 
-def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
+def _nested_fields(cell: Any, paths: Sequence[FieldPath]) -> tuple[Any, dict[str, Any]]:
     """Return a segment's own object, if it has one, and the other fields on the way to its times.
 
     Lists beside a list of times give the segment's entry. Those around it are left out.
@@ -61,11 +62,11 @@ def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any
             taken = {each[at].place for each in paths for at in (depth, -1) if depth < len(each)}
             entry = None if later else cell
             for key, value in cell.items():
-                if key not in taken and not (later and isinstance(value, list | dict)):
+                if key in taken:
+                    continue
+                if not (later and isinstance(value, list | dict)):
                     fields[key] = value
-                elif (
-                    key not in taken and later == [*path[depth + 1 :]] and len(value) == len(inner)
-                ):
+                elif later == [*path[depth + 1 :]] and len(value) == len(inner):
                     fields[key] = value[later[0].place] if isinstance(value, list) else value
         elif isinstance(cell, dict):
             fields["key"] = step.place
@@ -74,10 +75,10 @@ def _nested_fields(cell: Any, paths: Sequence[Path]) -> tuple[Any, dict[str, Any
 
 
 class ItemFields:
-    """The fields of each item, and the rows that are bad since their fields do not fit the others'.
+    """The fields of each item, and the rows whose fields do not fit those of the other rows.
 
-    `count_error` takes an item's index and a number, and returns the factor by which that is off
-    the count of frames in the item's video.
+    `count_error` takes an item's index and a number, and returns the factor by which it differs
+    from the count of frames in the item's video.
     """
 
     def __init__(
@@ -130,9 +131,8 @@ class ItemFields:
             if times:
                 words = [word for at, word in enumerate(words, 1) if at not in times]
             if has_counts and _count_error(count_error, index, words) > _AT_ANOTHER_RATE:
-                self.bad_rows[origin.row] = (
-                    "the other lines have a count of frames and then a label"
-                )
+                fault = "the other lines have a count of frames and then a label"
+                self.bad_rows[origin.row] = fault
             labels.append(" ".join(words[1:] if has_counts else words))
         fields = {"label": labels, "caption": [r.caption and r.caption[2:].strip() for r in rows]}
         return {name: values for name, values in fields.items() if any(values)}
@@ -148,7 +148,7 @@ class ItemFields:
         """Return every column of a table but those with the name and the times."""
         reading, table = self._reading, self._reading.table
         rows = [origin.row for origin in self._origins]
-        used = (*_OWN_KEYS, reading.column, *(reading.bounds.columns if reading.bounds else ()))
+        used = (*ITEM_KEYS, reading.column, *(reading.bounds.columns if reading.bounds else ()))
         names = [name for name in table.columns if name not in used]
         if twice := [name for name in names if name in table.repeated]:
             raise UsageError(f"it has more than one column {twice[0]!r}; rename one")
@@ -170,7 +170,7 @@ class ItemFields:
     def _split_by_segment(self, bounds: SpanFields) -> None:
         """Replace the lists that have an entry for each segment, and add its nested fields."""
         columns = {*self._reading.table.columns} - ({"key"} & {self._reading.column})
-        top_level = {*_OWN_KEYS, *columns, "start", "end"}
+        top_level = {*ITEM_KEYS, *columns, "start", "end"}
         is_nested = any(field.name != field.column for field in bounds.fields)
         if not (is_nested or bounds.parallel_columns):
             return
@@ -190,7 +190,7 @@ class ItemFields:
                 item_values |= {
                     f"{column}.{k}" if k in top_level else k: v for k, v in nested.items()
                 }
-                if entry and column not in _OWN_KEYS:
+                if entry and column not in ITEM_KEYS:
                     item_values[column] = entry
                 for name, value in item_values.items():
                     if name not in self._values:

@@ -18,7 +18,7 @@ from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.frame_times import FrameTimes, frame_times, read_timestamps, source_frames
 from vidprep.corpus.layout import LISTED_PRECISION, Spans, Stretch
 from vidprep.errors import ReadError, UsageError, VideoError, cause
-from vidprep.loading.columns import Blobs, Texts
+from vidprep.loading.flat_lists import Blobs, Texts
 from vidprep.manifest.records import Done, Record
 from vidprep.media.container import Input
 from vidprep.media.description import Span
@@ -45,6 +45,12 @@ def _keeps_strides(steps: Sequence[int], stride: int, record: Done) -> bool:
     is_near = all(abs(step - usual) <= 1 for step in counts)
     is_rare = len(steps) - count <= len(steps) // _STEPS_FOR_AN_ODD_ONE
     return stride % usual == 0 and is_near and is_rare
+
+
+def frames_within(times: Sequence[float], item: Stretch) -> tuple[int, int]:
+    """Return the start and the stop of the indices of the frame `times` that lie within an item."""
+    first = bisect_left(times, item.start - LISTED_PRECISION)
+    return first, bisect_left(times, item.end - LISTED_PRECISION)
 
 
 def _packed_names(source: str, output: str) -> str:
@@ -154,22 +160,16 @@ class Outputs:
         if self._layout.recipe.spacing == "rate":
             return items
         # Frames that are chosen by number lie far apart, and the first may come after a segment.
-        return [each for each in items if self._has_frame_within(each)]
-
-    def _has_frame_within(self, item: Stretch) -> bool:
-        times = self.times(item.first)
-        return bisect_left(times, item.start - LISTED_PRECISION) < bisect_left(
-            times, item.end - LISTED_PRECISION
-        )
+        return [each for each in items if range(*frames_within(self.times(each.first), each))]
 
     def duration(self, numbers: range) -> float:
         """Return the length in seconds of the source of these outputs."""
         return self._durations[numbers.start]
 
     def frame_count_error(self, at: int, count: int) -> float:
-        """Return the factor by which a number is off its source's count of frames, from 1 up.
+        """Return the factor by which a number differs from a source's count of frames.
 
-        Two frames more or fewer are no error, nor is the output's own count.
+        It is 1 for a number within two frames of that count, and for the output's count.
         """
         total = self._source_counts[at]
         if count == self._frames[at] or abs(count - total) <= 2:
@@ -177,12 +177,12 @@ class Outputs:
         return max(count, total) / max(1, min(count, total))
 
     def check_kept(self, items: Iterable[Stretch]) -> None:
-        """Raise UsageError if an item's outputs lack source frames that its clips would step on."""
+        """Raise UsageError if an item's outputs lack source frames that its clips would take."""
         for item in items if 0 in self._keeps_strides else ():
             for at in range(item.first, item.stop):
                 if not self._keeps_strides[at]:
                     raise UsageError(
-                        f"clip:NxS steps on source frames, but at {self._rates[at]:.4g} fps the "
+                        f"clip:NxS counts source frames, but at {self._rates[at]:.4g} fps the "
                         f"corpus lacks some of those of {self.names(at)[0]}. Compress with "
                         "profile='action', which keeps every frame, or for chunks at the "
                         "sources' fps; or take uniform:N or random:N"
@@ -256,9 +256,8 @@ class Outputs:
             return self.out.read_range(file, offset + start, offset + end)
 
         if size > WHOLE_FILE:
-            return partial(
-                ranged_file, read_range, size, b"" if self.is_local else read_range(0, BLOCK)
-            )
+            head = b"" if self.is_local else read_range(0, BLOCK)
+            return partial(ranged_file, read_range, size, head)
         data = read_range(0, size)
         if int(hashlib.sha256(data).hexdigest()[:8], 16) != self._hashes[at]:
             raise VideoError("bad-output", "its hash differs from the manifest's")

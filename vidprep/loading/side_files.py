@@ -11,7 +11,7 @@ from vidprep.corpus.naming import base_name
 from vidprep.corpus.side_files import stem_in_out
 from vidprep.errors import UsageError, VideoError, cause, logger
 from vidprep.lists.formats import decode_text
-from vidprep.loading.columns import Texts
+from vidprep.loading.flat_lists import Texts
 from vidprep.manifest.records import Done
 from vidprep.settings import checked
 from vidprep.sources.file_types import archive_kind, is_video, member_name, sample_key
@@ -19,19 +19,16 @@ from vidprep.storage.store import REQUESTS_AT_ONCE
 from vidprep.text import counted
 
 Place = tuple[str, int, int]
-"""A file in OUT, and for a tar's member its offset and size in that."""
+"""A file in OUT, and for a tar's member its offset and size in the tar."""
 
 
 class SideFileTexts:
-    """The place in OUT of each output's side file with each of some endings."""
+    """Finds and reads each output's side files, one for each of the given endings."""
 
     def __init__(self, corpus: Corpus, endings: str | Sequence[str]) -> None:
         given = [endings] if isinstance(endings, str) else endings
-        self.keys = [
-            *dict.fromkeys(
-                e.lstrip(".") for e in checked("side_files", given, list[str], "endings")
-            )
-        ]
+        given = checked("side_files", given, list[str], "endings")
+        self.keys = [*dict.fromkeys(ending.lstrip(".") for ending in given)]
         self._out, self._files, self._bounds = corpus.out, Texts(), array("q")
         suffixes = tuple(f".{key}" for key in self.keys)
         names = [folder.prefix + name for folder in self._out.walk() for name in folder.files]

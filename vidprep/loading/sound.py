@@ -25,20 +25,15 @@ class Sound:
     """The settings for an item's `audio`, and the part of its source that each output covers."""
 
     def __init__(self, corpus: Corpus, rate: object, seconds: object) -> None:
-        hertz, length = (
-            Annotated[int, Meta(ge=1000, le=192_000)],
-            Annotated[float, Meta(gt=0, le=86400)],
-        )
+        hertz = Annotated[int, Meta(ge=1000, le=192_000)]
+        length = Annotated[float, Meta(gt=0, le=86400)]
         self._rate: int = checked("audio", rate, hertz, "a sample rate from 1000 to 192000")
         self._seconds = checked("audio_seconds", seconds, length | None, "above 0, and up to 86400")
         if not corpus.recipe.keep_audio:
             words = "vidprep", "compress", corpus.header.source_root, "-o", str(corpus.out)
-            raise UsageError(
-                f"{corpus.out} was made without sound. To add it, run {shlex.join(words)} "
-                "--keep-audio --overwrite"
-                + ", with its --list and columns"
-                * corpus.layout.has_segments
-            )
+            advice = f"run {shlex.join(words)} --keep-audio --overwrite"
+            advice += ", with its --list and columns" if corpus.layout.has_segments else ""
+            raise UsageError(f"{corpus.out} was made without sound. To add it, {advice}")
         self._starts, self._ends, self._rates = array("d"), array("d"), array("d")
         self._has_sound = array("b")
 
@@ -55,21 +50,18 @@ class Sound:
 
         A dense clip, which has a `stride`, has its own stretch. Any other has the whole item's.
         """
-        start, end = (
-            max(item.start, self._starts[item.first]),
-            min(item.end, self._ends[item.stop - 1]),
-        )
+        start = max(item.start, self._starts[item.first])
+        end = min(item.end, self._ends[item.stop - 1])
         stretches = [(start, end)] * len(times)
         if stride:
-            step = stride / self._rates[item.first]  # The last frame stands for so long.
+            step = stride / self._rates[item.first]  # The last frame lasts this long.
             stretches = [(float(row[0]), min(end, float(row.max()) + step)) for row in times]
         counts = [max(0, round((last - first) * self._rate)) for first, last in stretches]
         # At a constant rate, all dense clips then have one length, even those of a short video.
         usual = round(times.shape[1] * step * self._rate) if stride else 0
         width = usual if max(counts) <= usual + self._rate / 50 and stride else max(counts)
-        audio = np.zeros(
-            (len(times), round(self._seconds * self._rate) if self._seconds else width), np.float32
-        )
+        width = round(self._seconds * self._rate) if self._seconds else width
+        audio = np.zeros((len(times), width), np.float32)
         lengths = np.zeros(len(times), np.int64)
         for row, stretch in enumerate(stretches):
             if (earlier := stretches.index(stretch)) < row:

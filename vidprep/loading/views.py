@@ -12,7 +12,7 @@ from vidprep.readers.samplers import Sampler
 
 
 class Views(NamedTuple):
-    """So many `clips` that are spread over a video, each in so many `crops`."""
+    """The number of `clips` that are spread over a video, and of `crops` of each."""
 
     clips: int
     crops: int
