@@ -80,6 +80,22 @@ def test_it_resumes_and_shards_add_up(mixed, tmp_path):
     assert (again.videos, again.skipped, again.duplicates) == (9, 5, 0)
 
 
+def test_a_second_scan_counts_frames_as_it_is_told(mixed, tmp_path):
+    listed, table = tmp_path / "list.csv", tmp_path / "t.csv"
+    listed.write_text("video,s,e\ntrain/a.mp4,15,45\n")
+
+    def span_and_skipped(**counting):
+        columns = {"start_column": "s", "end_column": "e", "time_unit": "frames"}
+        result = scan(mixed, table, list=listed, sample=0, **columns, **counting)
+        (row,) = read_rows(table)
+        return row.start, row.end, result.skipped
+
+    assert span_and_skipped() == (0.5, 1.5, 0)
+    assert span_and_skipped(frame_rate=60) == (0.25, 0.75, 0)
+    assert span_and_skipped(one_based=True) == (0.467, 1.467, 0)
+    assert span_and_skipped(one_based=True) == (0.467, 1.467, 1)
+
+
 def test_a_scan_that_is_stopped_keeps_what_it_has_found(mixed, tmp_path):
     def stop(progress):
         if progress.done - progress.failed == 3:

@@ -29,6 +29,8 @@ class ScanSettings(msgspec.Struct, frozen=True):
 
     def digest(self, *more: object) -> str:
         settings = self.recipe.digest, self.content, self.detector, *more
+        if self.counting:  # Only if set, so that findings saved for other lists stay valid.
+            settings += (self.counting,)
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:16]
 
 
