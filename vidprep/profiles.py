@@ -47,8 +47,8 @@ def resolve_profile(profile: str | os.PathLike[str], made_with: str | None = Non
     A bare name means the revision that an existing corpus was `made_with`, or else the newest.
     """
     name: str = checked("profile", profile, str, "a profile's name or a TOML file")
-    if own := [revision for revision in revisions() if revision.partition("@")[0] == name]:
-        return _revision_like(made_with, own) if made_with else own[-1]
+    if named := [revision for revision in revisions() if revision.partition("@")[0] == name]:
+        return _revision_like(made_with, named) if made_with else named[-1]
     if name in revisions() or name.lower().endswith(".toml") or os.path.isfile(name):
         return name
     choices = revisions() if "@" in name else [*profile_names(), "FILE.toml"]

@@ -24,8 +24,6 @@ from vidprep.text import escape_if_needed
 from vidprep.workers.child import Child
 from vidprep.workers.pool import Pool
 
-DEFAULT_SAMPLE = 24
-DEFAULT_SECONDS = 45
 _ROUNDS = 5
 _STALL_SECONDS = 120
 _BUILT_IN_READERS = ("pyav", "vidprep")
@@ -103,8 +101,8 @@ class _SampledClips:
                 self._stack.enter_context(corpus.local_source(source)),
                 self._stack.enter_context(corpus.local_output(output)),
             )
-            if record and (after := record.after):
-                numbers = source_frames(record)
+            if record:
+                numbers, after = source_frames(record), record.after
                 fps, size = after.fps, (after.width, after.height)
             else:
                 numbers, fps, size = child.call(match_by_time, *paths, timeout=timeout)
@@ -159,9 +157,8 @@ class _Trial:
     def warm_up(self, clips: _SampledClips, seed: int) -> None:
         """Read clips once, untimed, for up to 40% of the time. Only those read are timed later."""
         for pair in clips.pairs:
-            if (self._clips or self._unreadable) and self._left < (
-                0.6 * self._seconds if self._clips else 0
-            ):
+            reserve = 0.6 * self._seconds if self._clips else 0
+            if (self._clips or self._unreadable) and self._left < reserve:
                 break
             try:
                 self._add(clips.fetch(pair, self._pools[0].children[0], self._timeout), seed)
@@ -268,8 +265,8 @@ def bench(
     sampler: str | Sequence[str] = DEFAULT_SAMPLER,
     workers: int | Sequence[int] = 1,
     threads: int = 1,
-    sample: int = DEFAULT_SAMPLE,
-    seconds: float = DEFAULT_SECONDS,
+    sample: int = 24,
+    seconds: float = 45,
     seed: int = 0,
 ) -> BenchResult:
     """Time the reading of sources and outputs, for each reader, sampler and number of workers.

@@ -39,10 +39,10 @@ def command(
         result = vidprep.compress(**keywords(context), progress=progress)
     dry_run = settings["dry_run"]
     show(result, _describe_plan if dry_run else describe, as_json=as_json)
-    if not as_json and not dry_run and (result.failed or result.compressed or result.skipped):
+    if not as_json and not dry_run:
         if result.failed:
             suggest("status", result.out, "--failed")
-        elif result.compressed or not _is_verified(result.out):
+        elif result.compressed or (result.skipped and not _is_verified(result.out)):
             suggest("verify", result.out)
     raise typer.Exit(0 if result.ok else 1)
 

@@ -92,10 +92,8 @@ def _describe(result: "vidprep.ScanResult") -> None:
     }
     table(fact for fact in facts.items() if fact[1])
     say(f"Broken: {result.broken:,}")
-    kinds = (Counter(result.failures) - Counter({"too-short": result.too_short})).most_common(
-        _KINDS
-    )
-    examples = result.failure_examples
+    broken = Counter(result.failures) - Counter({"too-short": result.too_short})
+    kinds, examples = broken.most_common(_KINDS), result.failure_examples
     table(((f"{n:,}", kind, shorten(examples[kind], _MESSAGE_LETTERS)) for kind, n in kinds), "r")
     if rest := result.broken - sum(count for _, count in kinds):
         say(f"  and {rest:,} of other kinds")

@@ -74,12 +74,7 @@ def flags_of(frames: Greys) -> list[str]:
 
 def _shrunk(pixels: Greys, side: int) -> bytes:
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="gray")
-    return (
-        convertible(frame)
-        .reformat(side, side, interpolation="AREA", threads=1)
-        .to_ndarray()
-        .tobytes()
-    )
+    return frame.reformat(side, side, interpolation="AREA", threads=1).to_ndarray().tobytes()
 
 
 def thumbnails_of(frames: Greys) -> str:

@@ -56,10 +56,11 @@ class Duplicates:
 
     def _match(self) -> None:
         execute, near = self._database.execute, None
-        query = "SELECT source, fingerprint, duration, thumbnails FROM ranked"
-        for source, fingerprint, duration, thumbnails in execute(
-            f"{query} ORDER BY is_dropped, has_bars, pixels DESC, source"
-        ):
+        best_first = execute(
+            "SELECT source, fingerprint, duration, thumbnails FROM ranked"
+            " ORDER BY is_dropped, has_bars, pixels DESC, source"
+        )
+        for source, fingerprint, duration, thumbnails in best_first:
             query = "SELECT source, kind FROM originals WHERE fingerprint = ?"
             if not (original := execute(query, (fingerprint,)).fetchone()):
                 if thumbnails and near is None:

@@ -95,11 +95,10 @@ def add_row(result: ScanResult, row: ScanRow, reasons_to_drop: list[str]) -> Non
     if row.end is not None:
         result.parts = (result.parts or 0) + 1
     if row.problem:
-        is_sound = row.problem == "too-short" and bool(row.duration)
-        result.too_short, result.broken = (
-            result.too_short + is_sound,
-            result.broken + (not is_sound),
-        )
+        if row.problem == "too-short" and row.duration:
+            result.too_short += 1
+        else:
+            result.broken += 1
         _count(result.failures, row.problem)
         result.failure_examples.setdefault(row.problem, f"{row.source}: {row.message}")
     _count(result.warnings, *row.warnings)

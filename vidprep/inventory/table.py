@@ -81,8 +81,9 @@ def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> ScanRo
     if video := finding.video:
         row.codec, row.fps = video.codec, video.fps
         row.width, row.height = video.width, video.height
-    for flag in CONTENT_FLAGS if part.flags is not None else ():
-        setattr(row, flag, flag in (part.flags or ()))
+    if part.flags is not None:
+        for flag in CONTENT_FLAGS:
+            setattr(row, flag, flag in part.flags)
     return row
 
 

@@ -7,7 +7,8 @@ miss frames whose timestamps are only nearly even.
 from collections.abc import Sequence
 from fractions import Fraction
 
-_JITTER_SECONDS = Fraction(1, 500)
+JITTER_SECONDS = Fraction(1, 500)
+"""How far a container's rounding may move a timestamp."""
 # A cut by stream copy loses B-frames from its first and last GOP, which leaves gaps there.
 _RAGGED_FRAMES = 8
 # A longer gap is a real pause. One at the start moves every later frame, so it must be shorter.
@@ -23,7 +24,7 @@ def _fits(ticks: Sequence[int], step: Fraction, tolerance: Fraction) -> bool:
 def _exact_rate(ticks: Sequence[int], time_base: Fraction) -> Fraction | None:
     """Return a simple fps that matches `ticks` within a container's rounding, or None."""
     measured = (len(ticks) - 1) / ((ticks[-1] - ticks[0]) * time_base)
-    tolerance = min(_JITTER_SECONDS, 1 / measured / 4) / time_base
+    tolerance = min(JITTER_SECONDS, 1 / measured / 4) / time_base
     usual = Fraction(round(measured)), round(measured * Fraction(1001, 1000)) * Fraction(1000, 1001)
     nearest_first = sorted(filter(None, usual), key=lambda rate: abs(rate - measured))
     for rate in (*nearest_first, measured.limit_denominator(1000)):

@@ -139,7 +139,11 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
         if len(re.findall(rb"^0,", listing, re.MULTILINE)) != _TRIAL_FRAMES:
             raise UsageError(f"the filters {vf!r} add or drop frames; set the rate with fps")
     if hwaccel:
-        _check_hwaccel(path, hwaccel, trial("-init_hw_device", hwaccel)[1])
+        methods = ["auto", *_run(path, "-hwaccels")[0].decode(errors="replace").split()[3:]]
+        if hwaccel not in methods:
+            raise UsageError(f"unknown hwaccel {hwaccel!r}; {path} offers: {', '.join(methods)}")
+        if hwaccel != "auto" and (complaint := trial("-init_hw_device", hwaccel)[1]):
+            raise UsageError(f"hwaccel {hwaccel!r} does not work on this machine: {complaint}")
     script_flag = "-/filter_complex" if is_modern else "-filter_complex_script"
     return Binary(
         path,
@@ -148,11 +152,3 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
         passthrough,
         b"-apply_cropping" in manual,
     )
-
-
-def _check_hwaccel(path: str, hwaccel: str, complaint: str | None) -> None:
-    methods = ["auto", *_run(path, "-hwaccels")[0].decode(errors="replace").split()[3:]]
-    if hwaccel not in methods:
-        raise UsageError(f"unknown hwaccel {hwaccel!r}; {path} offers: {', '.join(methods)}")
-    if complaint and hwaccel != "auto":
-        raise UsageError(f"hwaccel {hwaccel!r} does not work on this machine: {complaint}")

@@ -50,16 +50,16 @@ class SourceFormat:
 
     width: int
     height: int
-    pixel_format: str = "yuv420p"
-    model: Literal["yuv", "rgb", "grey"] = "yuv"
-    bits: int = 8
-    full_range: bool = False
-    matrix: int = _UNSPECIFIED
-    primaries: int = _UNSPECIFIED
-    transfer: int = _UNSPECIFIED
-    pixel_aspect: Fraction = Fraction(1)
-    orientation: Orientation = Orientation()  # noqa: RUF009 (immutable)
-    interlaced: bool = False
+    pixel_format: str
+    model: Literal["yuv", "rgb", "grey"]
+    bits: int
+    full_range: bool
+    matrix: int
+    primaries: int
+    transfer: int
+    pixel_aspect: Fraction
+    orientation: Orientation
+    interlaced: bool
 
     def has_shape(self, width: int, height: int) -> bool:
         """Tell whether a frame of this size has this format's aspect ratio, within 3%."""
@@ -241,7 +241,7 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
         transforms.append({"op": "format", "from": source_format.pixel_format, "to": "yuv420p"})
 
     pixel_aspect = source_format.pixel_aspect / aspect
-    if source_format.orientation.transpose:
+    if is_turned:
         filters.append(("transpose", {"dir": "cclock_flip"}))
         size, pixel_aspect = (size[1], size[0]), 1 / pixel_aspect
     filters += [

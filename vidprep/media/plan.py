@@ -289,9 +289,7 @@ def _even_rate(
     """Return the fps if these times are nearly even, or the mean if `fps` is "even"; else None."""
     rate = timeline.constant_rate or constant_rate(ticks[:-1], Fraction(1, timescale))
     if rate is None and recipe.fps == "even":
-        # MP4 needs a small numerator, which becomes its timescale.
-        step = Fraction(ticks[-1], timescale * (len(ticks) - 1))
-        return 1 / (step.limit_denominator(100_000) or step)
+        return spacing.rate_of_step(Fraction(ticks[-1], timescale * (len(ticks) - 1)))
     return rate
 
 

@@ -61,8 +61,8 @@ class Probe:
     """Whether decoding may skip packets and resume at a keyframe."""
     can_skip_frames: bool
     """Whether frames that no other depends on may be skipped."""
-    has_audio: bool = False
-    is_output: bool = False
+    has_audio: bool
+    is_output: bool
     """Whether vidprep wrote the stream."""
 
     @property
@@ -72,7 +72,7 @@ class Probe:
         return (height, width) if self.format.orientation.transpose else (width, height)
 
 
-def orientation_of(frame: av.VideoFrame) -> Orientation:
+def _orientation(frame: av.VideoFrame) -> Orientation:
     a, b, c, d = display_matrix(frame)
     if abs(b) > abs(a):
         return Orientation(transpose=True, hflip=c < 0, vflip=b < 0)
@@ -96,7 +96,7 @@ def _source_format(frame: av.VideoFrame, stream: av.VideoStream) -> SourceFormat
         pixel_aspect=fraction(stream.sample_aspect_ratio)
         or fraction(stream.codec_context.sample_aspect_ratio)
         or Fraction(1),
-        orientation=orientation_of(frame),
+        orientation=_orientation(frame),
         interlaced=bool(frame.interlaced_frame),
     )
 

@@ -60,7 +60,7 @@ def _frame_count(total: int, length: Fraction, recipe: Recipe) -> int:
     return count - count % recipe.frame_multiple
 
 
-def _rate(step: Fraction) -> Fraction:
+def rate_of_step(step: Fraction) -> Fraction:
     """Return `1 / step` with a small numerator, since that becomes an MP4's timescale."""
     return 1 / (step.limit_denominator(100_000) or step)
 
@@ -75,14 +75,14 @@ def choose(frames: range, length: Fraction, recipe: Recipe) -> tuple[list[int], 
     if recipe.spacing != "first-to-last":
         is_torch = recipe.loader == QWEN2_VL and recipe.spacing == "starts"
         numbers = _torch_arange(total, count) if is_torch else spaced(total, count, recipe.spacing)
-        return [first + number for number in numbers], _rate(length / count)
+        return [first + number for number in numbers], rate_of_step(length / count)
     if recipe.loader == QWEN3_VL:
         numbers = [first + round(point) for point in _numpy_linspace(0, total - 1, count)]
     else:
         numbers = torch_linspace(first, frames[-1], count)
     if recipe.keep_duration or 1 in (count, total):
-        return numbers, _rate(length / count)
-    return numbers, _rate(length * (total - 1) / total / (count - 1))
+        return numbers, rate_of_step(length / count)
+    return numbers, rate_of_step(length * (total - 1) / total / (count - 1))
 
 
 def _smolvlm_takes(total: int, seconds: float, recipe: Recipe) -> dict[int, int]:
@@ -91,9 +91,8 @@ def _smolvlm_takes(total: int, seconds: float, recipe: Recipe) -> dict[int, int]
     fps, wanted_fps, most = total / seconds, float(recipe.rate), recipe.max_frames or total
     count = max(1, min(round(wanted_fps * seconds), most))
     first, last = int(fps), min(int(total - fps), total - 1)
-    if (
-        seconds - 2 <= most * wanted_fps or first >= last
-    ):  # A long video loses a second at each end.
+    # Only a long video loses a second at each end.
+    if seconds - 2 <= most * wanted_fps or first >= last:
         first, last = 0, total - 1
     return {int(point): int(int(point) / fps) for point in _numpy_linspace(first, last, count)}
 
@@ -110,7 +109,7 @@ def _held_for_smolvlm(total: int, length: Fraction, recipe: Recipe) -> tuple[lis
     fewest = min(int(length), total) if length > 2 * len(taken) else len(taken)
     for count in range(fewest, total + 1):
         heartbeat.beat()
-        rate = _rate(length / count)
+        rate = rate_of_step(length / count)
         places = _smolvlm_takes(count, float(count / rate), recipe)
         if (int(count / rate), list(places.values())) == prompt:
             break

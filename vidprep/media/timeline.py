@@ -11,7 +11,7 @@ from operator import sub
 from typing import NamedTuple
 
 from vidprep.errors import VideoError
-from vidprep.media.even_timing import constant_rate
+from vidprep.media.even_timing import JITTER_SECONDS, constant_rate
 from vidprep.media.packets import NO_STAMP, Packets, is_increasing
 
 ROUNDING = Fraction(1, 2000)
@@ -20,7 +20,6 @@ JUMP_SECONDS = 10
 """Gap in seconds above which an MPEG-TS or MPEG-PS stream counts as spliced."""
 # No codec holds back more frames than this to reorder them.
 _MAX_REORDER = 16
-_JITTER_SECONDS = Fraction(1, 500)
 
 
 @dataclass(frozen=True)
@@ -278,4 +277,4 @@ def is_constant(ticks: Sequence[int], time_base: Fraction) -> bool:
     if not steps:
         return True
     shortest = min(steps)
-    return max(steps) - shortest <= min(_JITTER_SECONDS / time_base, Fraction(shortest, 4))
+    return max(steps) - shortest <= min(JITTER_SECONDS / time_base, Fraction(shortest, 4))

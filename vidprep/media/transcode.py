@@ -160,12 +160,12 @@ def _encode(
         warnings = {*source.warnings, *timeline.warnings}
         for writer in writers:
             numbers = list(writer.plan.frames)
-            is_same = numbers == list(range(len(numbers))) and len(numbers) == before.frames
+            keeps_all = len(numbers) == before.frames and numbers == list(range(len(numbers)))
             outcomes[writer.plan.span] = Encoded(
                 writer.path,
                 before,
                 writer.check(),
-                None if is_same else numbers,
+                None if keeps_all else numbers,
                 uneven_times(writer.plan, timeline),
                 writer.transforms,
                 sorted(warnings.union(writer.plan.warnings, writer.picture.warnings)),

@@ -55,11 +55,13 @@ class Writer:
 
     def _open(self, frame: av.VideoFrame) -> None:
         encoder, plan = self.encoder, self.plan
+        # H.264's headers cannot hold a larger denominator.
+        rate = plan.fps.limit_denominator(100_000) or Fraction(1, 100_000)
         self._size = frame.width, frame.height
         options = {"movflags": "+faststart", "fflags": "+bitexact"}
         self._container = av.open(file_url(self.path), "w", format="mp4", options=options)
         stream = self._container.add_stream(
-            encoder.implementation, rate=_encoder_rate(plan.fps), options=encoder.options()
+            encoder.implementation, rate=rate, options=encoder.options()
         )
         assert isinstance(stream, av.VideoStream)
         self._stream = stream
@@ -147,8 +149,3 @@ class Writer:
         return VideoInfo(
             self.encoder.codec, *found[:2], fps, found[2], duration, size, digest.hexdigest()
         )
-
-
-def _encoder_rate(fps: Fraction) -> Fraction:
-    """Return `fps` with a denominator of at most 100,000, so that it fits H.264's headers."""
-    return fps.limit_denominator(100_000) or Fraction(1, 100_000)

@@ -125,8 +125,8 @@ class Predicted:
     compress_seconds: float
     cores: int
     speedup: float | None
-    bytes_range: tuple[int, int] = (0, 0)
-    compress_seconds_range: tuple[float, float] = (0, 0)
+    bytes_range: tuple[int, int]
+    compress_seconds_range: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,6 @@ class Search:
         self, runner: TrialRunner, corpus: CorpusSample, start: Recipe, limits: Limits
     ) -> None:
         self._runner, self._corpus, self._start, self._limits = runner, corpus, start, limits
-        self._max_bytes = limits.max_bytes
         self._baseline = runner.encode(start, runner.clips)
         # With a floor on the cosine, PSNR need only satisfy verify.
         own = DEFAULT_MIN_PSNR if limits.min_cosine else worst_psnr(self._baseline)
@@ -215,7 +214,7 @@ class Search:
             cosine, is_h264 = self._cosine(recipe, clips), recipe.codec == "h264"
             self._spare[recipe] = spare_steps(worst, self.floor, cosine, self._limits.min_cosine)
             misses = ["below the floor"] if self._spare[recipe] < 0 else []
-            if self._max_bytes and size > self._max_bytes:
+            if self._limits.max_bytes and size > self._limits.max_bytes:
                 misses.append("too large")
             self.found[recipe] = Candidate(
                 codec=recipe.codec,
@@ -237,7 +236,7 @@ class Search:
     def _rank(self, recipe: Recipe) -> tuple[float, float, float]:
         found = self.found[recipe]
         shortfall = max(0, -self._spare[recipe])
-        excess = max(1, found.bytes / self._max_bytes) if self._max_bytes else 1
+        excess = max(1, found.bytes / (self._limits.max_bytes or math.inf))
         return shortfall, excess, found.cpu_ms_per_clip
 
     def _best(self, count: int) -> list[Recipe]:
@@ -280,7 +279,7 @@ class Search:
         ranked = [recipe.gop for recipe in self._best(len(self.found)) if recipe.codec == "h264"]
         near = list(dict.fromkeys(ranked[:3]))[:2]
         encoders = list(X264_SETTINGS[1:])
-        if self._max_bytes:
+        if self._limits.max_bytes:
             encoders += _SLOW_X264_SETTINGS
             if near and near[0] > 1:  # A better encoder may fit with a shorter GOP.
                 near = list(dict.fromkeys([*near, near[0] // 2]))

@@ -101,9 +101,8 @@ class TrialRunner:
         self, corpus: CorpusSample, recipe: Recipe, fetcher: Fetcher, files: ExitStack
     ) -> None:
         def left_out(source: Source, error: VideoError) -> None:
-            logger.warning(
-                "%s is left out: %s", escape_if_needed(source.name), short_message(error)
-            )
+            name = escape_if_needed(source.name)
+            logger.warning("%s is left out: %s", name, short_message(error))
 
         def decode_one(child: Child, item: tuple[Source, str, str]) -> SampledVideo | None:
             source, path, target = item
@@ -123,9 +122,8 @@ class TrialRunner:
         items = []
         for source in sorted(corpus.sample, key=lambda source: (source.archive, source.position)):
             try:
-                items.append(
-                    (source, files.enter_context(fetcher.local(source)), next(self._paths))
-                )
+                path = files.enter_context(fetcher.local(source))
+                items.append((source, path, next(self._paths)))
             except VideoError as error:
                 left_out(source, error)
         self.clips = [clip for clip in self._pool.map(decode_one, items) if clip]
@@ -144,16 +142,13 @@ class TrialRunner:
     def cosines(self, recipe: Recipe, clips: Sequence[SampledVideo]) -> list[list[float]]:
         """Return, per clip, the cosines of a few frames' embeddings before and after encoding."""
         assert self.embedder
+        embed = self.embedder.frame_embeddings
         for clip, encoding in zip(clips, self.encode(recipe, clips), strict=True):
             if clip not in self._source_vectors:
-                self._source_vectors[clip] = self.embedder.frame_embeddings(
-                    clip.decoded.source_frames()
-                )
+                self._source_vectors[clip] = embed(clip.decoded.source_frames())
             if (recipe, clip) not in self._cosines:
-                ours = self.embedder.frame_embeddings(
-                    list(read_video(encoding.path, clip.decoded.embedded))
-                )
-                self._cosines[recipe, clip] = (ours * self._source_vectors[clip]).sum(1).tolist()
+                vectors = embed(list(read_video(encoding.path, clip.decoded.embedded)))
+                self._cosines[recipe, clip] = (vectors * self._source_vectors[clip]).sum(1).tolist()
         return [self._cosines[recipe, clip] for clip in clips]
 
     def _read(self, child: Child, clip: SampledVideo, path: str | None, draw: int) -> float:

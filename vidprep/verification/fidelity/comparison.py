@@ -99,9 +99,11 @@ class Comparison:
         fitted = self._fitted(pixels, self._crop, self._nudge)
         for k in self.wanted[index]:
             self._measure(k, index, fitted)
-            if index == self._expected[k] and self._is_misshapen and not self._case.recipe:
+            if index != self._expected[k]:
+                continue
+            if self._is_misshapen and not recipe:
                 self._try_crops(pixels, k)
-            if self._case.keep_frames and index == self._expected[k]:
+            if self._case.keep_frames:
                 self._originals[index] = framing.at_kept_size(pixels)
 
     def turns_out_cropped(self) -> bool:

@@ -15,7 +15,7 @@ _TURNS: dict[str, Callable[[Pixels], Pixels]] = {
     "mirrored top to bottom": lambda pixels: pixels[::-1],
     "rotated by 180 degrees": lambda pixels: pixels[::-1, ::-1],
     "rotated by 90 degrees clockwise": lambda pixels: np.rot90(pixels, -1),
-    "rotated by 90 degrees anticlockwise": lambda pixels: np.rot90(pixels),
+    "rotated by 90 degrees anticlockwise": np.rot90,
     "mirrored and rotated": lambda pixels: pixels.swapaxes(0, 1),
     "mirrored and rotated back": lambda pixels: pixels[::-1, ::-1].swapaxes(0, 1),
 }

@@ -88,14 +88,11 @@ def sound_problem(source: str, record: Done, excerpts: Excerpts) -> str | None:
         moment = (record.start_offset or 0) + start + place - _SEARCH_SECONDS
         if (around := _sound(source, moment, len(excerpt) / _RATE + 2 * _SEARCH_SECONDS)) is None:
             around = np.zeros(len(excerpt) + 2 * reach, np.float32)
-        loudest, likeness = (
-            max(excerpt.std(), around[reach:-reach].std()),
-            _likeness(excerpt, around),
-        )
-        if loudest < _SILENT:
+        if max(excerpt.std(), around[reach:-reach].std()) < _SILENT:
             continue
         if not excerpt.any():
             return f"its sound at {place:g} s is missing"
+        likeness = _likeness(excerpt, around)
         if likeness[max(0, reach - near) : reach + near + 1].max() <= _ALIKE < likeness.max():
             shift = (int(likeness.argmax()) - reach) / _RATE * 1000
             return f"its sound is {abs(shift):.0f} ms {'early' if shift > 0 else 'late'}"

@@ -43,9 +43,7 @@ class DueFrames:
             self._length += min(0, self._start)
             self._start = self.times[self._first]
         # Frames that do not decode have numbers in a record, but no place in a reader's times.
-        self._counts_agree = bool(
-            record and record.before and record.before.frames == len(self.times)
-        )
+        self._counts_agree = bool(record and record.before.frames == len(self.times))
         self._is_retimed = "retime" in steps
         self._snap = recipe.snap if recipe and "snap" in steps and self._counts_agree else 0
 
@@ -125,7 +123,7 @@ class DueFrames:
     def due_before(self, count: int) -> list[int]:
         """Return the source frames of up to `count` output frames before this chunk, or []."""
         record = self._case.record
-        if not (self._case.is_chunk and record and record.after):
+        if not (self._case.is_chunk and record):
             return []
         moments = (self._start - n / record.after.fps for n in range(1, count + 1))
         return [self.frame_at(moment) for moment in moments if moment > -_ROUNDING]
@@ -147,16 +145,12 @@ class DueFrames:
             return f"it has {len(sampled.times)} frames, and the recipe keeps {recipe.num_frames}"
         if self._is_spaced and (len(sampled.times) == 1 or (recipe and recipe.num_frames)):
             return None
-        if (
-            recipe
-            and self._is_spaced
-            and (recipe.spacing != "first-to-last" or recipe.holds_frames)
-        ):
-            last = self._start + sampled.times[-1]  # It lasts as long as the source.
+        if recipe and (recipe.spacing in ("middles", "starts") or recipe.holds_frames):
+            last = self._start + sampled.times[-1]  # Such an output lasts as long as its source.
         if self._keeps_every_frame:
             following = self.due(len(sampled.times) - 1) + 1
             step = times[following] - last if following < len(times) else math.inf
-        elif record and record.after:
+        elif record:
             step = 1 / record.after.fps
         else:  # Other tools round the count either way.
             step = max(sampled.step or 1, *(b - a for a, b in pairwise(sampled.times)), 0) * 1.75
@@ -169,20 +163,17 @@ class DueFrames:
 
     def _wrong_times(self) -> str | None:
         sampled, recipe = self._case.sampled, self._case.recipe
-        if not (recipe and recipe.fps == "source" and sampled.step):
+        if not (recipe and recipe.fps == "source" and sampled.step and self._counts_agree):
             return None
         allowed = _RAGGED_SECONDS if self._is_retimed else 2 * _JITTER
         for k, time in enumerate(sampled.times):
-            if (
-                abs(self._start + time - (due := self.times[self.due(k)])) > allowed
-                and self._counts_agree
-            ):
+            if abs(self._start + time - (due := self.times[self.due(k)])) > allowed:
                 return f"frame {k} is at {self._start + time:.3f} s, and in the source at {due:.3f}"
         return None
 
     def _wrong_count(self) -> str | None:
         record = self._case.record
-        if not record or not record.before or self._counts_agree:
+        if not record or self._counts_agree:
             return None
         # MPEG-4 has packets that only repeat a frame, and they keep their numbers as lost ones do.
         may_lose = record.before.codec == "mpeg4" or not DAMAGE_WARNINGS.isdisjoint(record.warnings)
