@@ -190,8 +190,8 @@ class Recipe:
     @property
     def digest(self) -> str:
         defaults = Recipe().as_dict()
-        own = {key: value for key, value in self.as_dict().items() if value != defaults[key]}
-        return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:16]
+        changed = {key: value for key, value in self.as_dict().items() if value != defaults[key]}
+        return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:16]
 
     def as_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -209,8 +209,8 @@ CODEC_KEYS = {codec: [key for key in KEYS if KEYS[key].codec == codec] for codec
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return recipe settings without None values, and without keys that the others make idle."""
-    own = settings.get("codec", Recipe().codec)
-    unused = {key for codec, keys in CODEC_KEYS.items() if codec != own for key in keys}
+    chosen = settings.get("codec", Recipe().codec)
+    unused = {key for codec, keys in CODEC_KEYS.items() if codec != chosen for key in keys}
     if not settings.get("shape"):
         unused.add("fit")
     if settings.get("num_frames"):

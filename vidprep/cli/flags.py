@@ -95,13 +95,13 @@ def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., 
 
     def extend(command: Callable[..., None]) -> Callable[..., None]:
         signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
+        *declared, _ = signature.parameters.values()
         added = (
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
             for group in groups
             for name, kind in group.items()
         )
-        vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+        vars(command)["__signature__"] = signature.replace(parameters=[*declared, *added])
         command.__annotations__ |= {name: kind for group in groups for name, kind in group.items()}
         return command
 

@@ -106,10 +106,10 @@ def _describe(result: "vidprep.ScanResult") -> None:
     table((copy, "=", original) for copy, original in result.across_folders_examples[:_PAIRS])
     if result.dropped:
         say(f"Dropped: {_counts(result.dropped)}")
-    if future := result.predicted:
-        size = with_range(future.bytes, future.bytes_range, show_bytes)
-        cpu = with_range(future.cpu_seconds, future.cpu_seconds_range, show_seconds)
-        say(f"Predicted from {future.sampled:,}: {size}, in {cpu} of CPU")
+    if predicted := result.predicted:
+        size = with_range(predicted.bytes, predicted.bytes_range, show_bytes)
+        cpu = with_range(predicted.cpu_seconds, predicted.cpu_seconds_range, show_seconds)
+        say(f"Predicted from {predicted.sampled:,}: {size}, in {cpu} of CPU")
         say(f"That is for {result.profile}: {recipe_in_words(result.recipe)}")
     if result.table:
         say(f"Wrote {counted(result.rows, 'row')} to {result.table}")

@@ -95,15 +95,17 @@ def _describe(result: "vidprep.TuneResult") -> None:
     table(rows, "llrrrrr")
     if not result.ok:
         say(f"Nothing meets the limits. The nearest is {' and '.join(result.pick.misses)}.")
-    future = result.predicted
-    size = with_range(future.bytes, future.bytes_range, show_bytes)
-    seconds = with_range(future.compress_seconds, future.compress_seconds_range, show_seconds)
+    predicted = result.predicted
+    size = with_range(predicted.bytes, predicted.bytes_range, show_bytes)
+    seconds = with_range(predicted.compress_seconds, predicted.compress_seconds_range, show_seconds)
     say("Predicted for the whole corpus:")
-    speedup = f"{future.speedup:.1f} times" if future.speedup else "the sources cannot be read"
+    speedup = (
+        f"{predicted.speedup:.1f} times" if predicted.speedup else "the sources cannot be read"
+    )
     table(
         [
             ("Size", f"{show_bytes(result.source_bytes)} -> {size}"),
-            ("Compressing", f"{seconds} on {counted(future.cores, 'core')}"),
+            ("Compressing", f"{seconds} on {counted(predicted.cores, 'core')}"),
             ("Speed-up", speedup),
         ]
     )

@@ -88,25 +88,25 @@ def thumbnails_of(frames: Greys) -> str:
 
 
 def judge_content(
-    source: Probe, timeline: Timeline, stretches: Sequence[tuple[Fraction, Fraction]]
+    source: Probe, timeline: Timeline, ranges: Sequence[tuple[Fraction, Fraction]]
 ) -> tuple[list[list[str]], str | None]:
     """Return content flags for each time range, and the video's thumbnails unless it is black."""
     whole = Fraction(0), timeline.duration
-    picks = [frames_to_judge(timeline, *each) for each in (*stretches, whole)]
-    users: dict[int, list[int]] = {}
+    picks = [frames_to_judge(timeline, *each) for each in (*ranges, whole)]
+    ranges_of_frame: dict[int, list[int]] = {}
     for at, numbers in enumerate(picks):
         for number in numbers:
-            users.setdefault(number, []).append(at)
+            ranges_of_frame.setdefault(number, []).append(at)
     flags: list[list[str]] = [[] for _ in picks]
     gathered: dict[int, list[Greys]] = {}
     converter, thumbnails = VideoReformatter(), None
-    for number, frame in wanted_frames(source, timeline, sorted(users)):
+    for number, frame in wanted_frames(source, timeline, sorted(ranges_of_frame)):
         grey = _grey(converter, frame, source)
-        for at in users[number]:
+        for at in ranges_of_frame[number]:
             gathered.setdefault(at, []).append(grey)
             if len(gathered[at]) == THUMBNAILS:  # Judged at once, so that memory stays small.
                 frames = np.stack(gathered.pop(at))
                 flags[at] = flags_of(frames)
-                if at == len(stretches) and flags[at] != ["black"]:
+                if at == len(ranges) and flags[at] != ["black"]:
                     thumbnails = thumbnails_of(frames)
     return flags[:-1], thumbnails

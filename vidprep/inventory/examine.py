@@ -68,15 +68,17 @@ def examine(
     run_id: str,
     source: Source,
     spans: Spans,
-    request: ScanSettings,
+    settings: ScanSettings,
     earlier: Finding | None,
 ) -> Finding:
     """Return a source's properties for `scan`, reusing shots and content flags from `earlier`."""
     with shared_fetcher(root, run_id).local(source) as path:
-        if request.counting:
-            spans = request.counting.spans(spans, clock_of_file(source, path))
-        job = libav_request(path, request.recipe, spans)
-        return transcode.with_true_timeline(job, partial(_describe, source, job, request, earlier))
+        if settings.counting:
+            spans = settings.counting.spans(spans, clock_of_file(source, path))
+        request = libav_request(path, settings.recipe, spans)
+        return transcode.with_true_timeline(
+            request, partial(_describe, source, request, settings, earlier)
+        )
 
 
 def _longest_keyframe_gap(source: Probe, timeline: Timeline) -> float:
@@ -85,21 +87,22 @@ def _longest_keyframe_gap(source: Probe, timeline: Timeline) -> float:
     return round(float(max(b - a for a, b in pairwise(edges)) / timeline.fps), 3)
 
 
-def _part(job: transcode.Request, source: Probe, timeline: Timeline, span: Span | None) -> Part:
+def _part(request: transcode.Request, source: Probe, timeline: Timeline, span: Span | None) -> Part:
     """Plan a span as `compress` would, to learn its outputs, its warnings or its failure."""
     part = Part(span=span, frames=len(timeline.ticks), duration=round(float(timeline.duration), 6))
     warnings = {*source.warnings, *timeline.warnings}
     if span:
         try:
-            every = Recipe(fps="source", clock=job.recipe.clock)
-            own = plan_segment(timeline, every, span, source.start_offset)
-            part.frames, part.duration = len(own.frames), round(float(own.end - own.start), 6)
+            every_frame = Recipe(fps="source", clock=request.recipe.clock)
+            segment = plan_segment(timeline, every_frame, span, source.start_offset)
+            part.frames = len(segment.frames)
+            part.duration = round(float(segment.end - segment.start), 6)
         except VideoError:
             part.frames = part.duration = None
-    only = libav_request(job.path, job.recipe, [span])
-    for _, plan in transcode.plan_outputs(only, source, timeline):
+    one_span = libav_request(request.path, request.recipe, [span])
+    for _, plan in transcode.plan_outputs(one_span, source, timeline):
         if isinstance(plan, Plan):
-            picture = plan_picture(source.format, job.recipe, len(plan.frames))
+            picture = plan_picture(source.format, request.recipe, len(plan.frames))
             warnings.update(plan.warnings, picture.warnings)
             part.outputs += 1
             part.output_pixels += len(plan.frames) * picture.width * picture.height
@@ -114,44 +117,47 @@ def _add_content(finding: Finding, source: Probe, timeline: Timeline) -> None:
 
     parts = [part for part in finding.parts if part.frames]
     spans = (part.span or (0, timeline.duration) for part in parts)
-    stretches = [(Fraction(start), min(Fraction(end), timeline.duration)) for start, end in spans]
-    flags, finding.thumbnails = judge_content(source, timeline, stretches)
-    for part, own in zip(parts, flags, strict=True):
-        part.flags = own
+    ranges = [(Fraction(start), min(Fraction(end), timeline.duration)) for start, end in spans]
+    flags, finding.thumbnails = judge_content(source, timeline, ranges)
+    for part, part_flags in zip(parts, flags, strict=True):
+        part.flags = part_flags
 
 
 def _describe(
     file: Source,
-    job: transcode.Request,
-    request: ScanSettings,
+    request: transcode.Request,
+    settings: ScanSettings,
     earlier: Finding | None,
     source: Probe,
     timeline: Timeline,
 ) -> Finding:
-    spans, earlier_spans = list(job.spans), [part.span for part in earlier.parts] if earlier else []
-    if request.detector and earlier and earlier.detector == request.detector:
+    spans, earlier_spans = (
+        list(request.spans),
+        [part.span for part in earlier.parts] if earlier else [],
+    )
+    if settings.detector and earlier and earlier.detector == settings.detector:
         spans = earlier_spans
-    elif request.detector:
+    elif settings.detector:
         from vidprep.inventory.shots import find_shots  # Late, since it needs an extra.
 
-        spans = [*find_shots(source, timeline, request.detector.split()[0])]
-    facts = read_packet_facts(job.path)
+        spans = [*find_shots(source, timeline, settings.detector.split()[0])]
+    facts = read_packet_facts(request.path)
     finding = Finding(
         source=escape(file.name),
-        parts=[_part(job, source, timeline, span) for span in spans],
+        parts=[_part(request, source, timeline, span) for span in spans],
         video=transcode.describe_source(source, timeline, file.size),
         keyframe_seconds=_longest_keyframe_gap(source, timeline),
         audio=facts.audio,
-        detector=request.detector,
+        detector=settings.detector,
         detail=facts.keyframe_bytes / (source.format.width * source.format.height),
         fingerprint=facts.fingerprint,
     )
     for part in finding.parts:
         part.warnings = sorted({*part.warnings, *(file.doubts or ())})
-    if request.content and earlier and earlier.thumbnails and spans == earlier_spans:
+    if settings.content and earlier and earlier.thumbnails and spans == earlier_spans:
         finding.thumbnails = earlier.thumbnails
         for part, old in zip(finding.parts, earlier.parts, strict=True):
             part.flags = old.flags
-    elif request.content:
+    elif settings.content:
         _add_content(finding, source, timeline)
     return finding

@@ -22,7 +22,7 @@ _NOISE = 0.4
 Vector = NDArray[np.float32]
 
 
-class _Look(NamedTuple):
+class _Features(NamedTuple):
     """A video's thumbnails and their deviation from the mean frame, as unit vectors."""
 
     picture: Vector
@@ -36,20 +36,20 @@ def _unit(values: Vector) -> Vector:
     return values.ravel() / max(float(np.linalg.norm(values)), 1e-6)
 
 
-def _look(thumbnails: bytes) -> _Look:
+def _features(thumbnails: bytes) -> _Features:
     levels = np.frombuffer(thumbnails, np.uint8).astype(np.float32)
     frames, still = np.split(levels, [THUMBNAILS * THUMBNAIL_SIDE**2])
     frames = frames.reshape(THUMBNAILS, -1)
     frames -= frames.mean()
     motion = frames - frames.mean(axis=0)
-    return _Look(_unit(frames), _unit(motion), float(motion.std()), still)
+    return _Features(_unit(frames), _unit(motion), float(motion.std()), still)
 
 
 def hardly_moves(thumbnails: bytes) -> bool:
-    return _look(thumbnails).movement < 2 * _NOISE
+    return _features(thumbnails).movement < 2 * _NOISE
 
 
-def _are_alike(one: _Look, other: _Look) -> bool:
+def _are_alike(one: _Features, other: _Features) -> bool:
     """Tell whether two videos' thumbnails match in picture and, unless both are still, motion."""
     if one.picture @ other.picture < _SAME_PICTURE:
         return False
@@ -72,9 +72,11 @@ class NearDuplicates:
         shape = _BANDS * _BITS, THUMBNAILS * THUMBNAIL_SIDE**2
         self._planes = np.random.default_rng(0).standard_normal(shape, np.float32)
 
-    def _keys(self, look: _Look) -> list[int]:
+    def _keys(self, features: _Features) -> list[int]:
         # Motion spreads the videos of one camera over the buckets, unless it is only noise.
-        vector = look.picture + look.motion * min(0.7, (look.movement / (4 * _NOISE)) ** 2)
+        vector = features.picture + features.motion * min(
+            0.7, (features.movement / (4 * _NOISE)) ** 2
+        )
         bits = (self._planes @ vector > 0).reshape(_BANDS, _BITS)
         keys: list[int] = (bits @ (1 << np.arange(_BITS)) + (np.arange(_BANDS) << _BITS)).tolist()
         return keys
@@ -82,8 +84,8 @@ class NearDuplicates:
     def add(self, source: str, duration: float, thumbnails: str) -> str | None:
         """Return the name of an earlier video that `source` copies, or index it and return None."""
         data = base64.b64decode(thumbnails)
-        look, slack = _look(data), 0.35 + duration / 100
-        keys = self._keys(look)
+        features, slack = _features(data), 0.35 + duration / 100
+        keys = self._keys(features)
         query = f"""
             SELECT source, thumbnails FROM looks JOIN (
                 SELECT video, count(*) AS shared FROM (
@@ -92,8 +94,8 @@ class NearDuplicates:
                 ) GROUP BY video ORDER BY shared DESC LIMIT {_CANDIDATES}
             ) USING (video) ORDER BY shared DESC"""
         candidates = self._database.execute(query, (*keys, duration - slack, duration + slack))
-        for other, its_thumbnails in candidates.fetchall():
-            if _are_alike(look, _look(its_thumbnails)):
+        for other, other_thumbnails in candidates.fetchall():
+            if _are_alike(features, _features(other_thumbnails)):
                 return str(other)
         insert = "INSERT INTO looks (source, thumbnails) VALUES (?, ?)"
         video = self._database.execute(insert, (source, data)).lastrowid

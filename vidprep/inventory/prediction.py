@@ -14,7 +14,7 @@ from vidprep.media.description import Span
 # Scaling and encoding a pixel takes about as long as decoding this many.
 _ENCODING_WEIGHT = 10
 # The rest of a video may cost this much more or less than its excerpt suggests.
-_EXCERPT_DOUBT = 0.5
+_EXCERPT_UNCERTAINTY = 0.5
 
 
 class Cost(NamedTuple):
@@ -43,7 +43,7 @@ def estimate_total(
     """Estimate a quantity's sum over all `units` of a corpus, from its `values` in a random sample.
 
     `hints` are the sample's values of a covariate, such as file size, whose sum over the corpus is
-    `hint_total`. A regression on them corrects for a sample that is not typical.
+    `hint_total`. A regression on the covariate corrects for a sample that is not typical.
     """
     count, mean, mean_hint = len(values), statistics.fmean(values), statistics.fmean(hints)
     slope = proportional = mean / mean_hint if mean_hint else 0
@@ -54,8 +54,8 @@ def estimate_total(
     spread = statistics.stdev(errors) if count > 1 else mean
     # This is near Student's t for 95%, with one degree of freedom spent on the slope.
     factor = 1.96 + 3 / max(1, count - 2)
-    reach = factor * units * spread * math.sqrt(max(0, 1 - sampled_share) / count)
-    return Estimate(total, max(0, total - reach), total + reach)
+    margin = factor * units * spread * math.sqrt(max(0, 1 - sampled_share) / count)
+    return Estimate(total, max(0, total - margin), total + margin)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +140,8 @@ class Predictor:
             if len(costs) == rows:
                 whole = sum(cost[which] for cost in costs.values())
                 unseen = (cost[which] * (1 - cost.share) for cost in costs.values())
-                reach = _EXCERPT_DOUBT * math.hypot(*unseen)
-                return whole, whole - reach, whole + reach
+                margin = _EXCERPT_UNCERTAINTY * math.hypot(*unseen)
+                return whole, whole - margin, whole + margin
             values = [costs[pick][which] / pick.pixels for pick in picks]
             return estimate_total(values, hints, pixels, hint_total, share)
 

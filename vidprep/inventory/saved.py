@@ -22,8 +22,8 @@ _SNAPSHOT, _ROOT = "shard-", "source"
 
 
 def _folder_of(table: Store) -> Store:
-    around, name = table.parent_and_name()
-    return around.child(f"{PREFIX}scan-{name}")
+    parent, name = table.parent_and_name()
+    return parent.child(f"{PREFIX}scan-{name}")
 
 
 def scanned_root(table: Store) -> str | None:
@@ -44,9 +44,9 @@ class SavedFindings:
     ) -> None:
         """Open the folder. `digest` hashes the settings that all shards of a table must share."""
         self._folder, self._shard = _folder_of(table), shard
-        self._start = f"{_SNAPSHOT}{shard.number}-of-{shard.total}-"
-        self._ending = f"-of-{shard.total}-{digest}.jsonl"
-        self._own = f"{self._start}{digest}.jsonl"
+        self._prefix = f"{_SNAPSHOT}{shard.number}-of-{shard.total}-"
+        self._suffix = f"-of-{shard.total}-{digest}.jsonl"
+        self._snapshot = f"{self._prefix}{digest}.jsonl"
         self._journals = self._folder.child(f"journals-{shard.number}-of-{shard.total}")
         self._journals.create()
         self.journal = Journal(self._journals, new_run_id())
@@ -54,7 +54,7 @@ class SavedFindings:
 
     def _read_earlier(self) -> Iterator[tuple[str, str]]:
         files = [(self._folder, name) for name in sorted(self._folder.list_root(_SNAPSHOT))]
-        files.sort(key=lambda file: file[1] == self._own)  # Read last, so that it wins.
+        files.sort(key=lambda file: file[1] == self._snapshot)  # Read last, so that it wins.
         files += [(self._journals, each.name) for each in list_journals(self._journals)]
         return ((found.source, line.decode()) for file in files for found, line in _read(*file))
 
@@ -68,21 +68,21 @@ class SavedFindings:
         with self._folder.temporary_file() as path:
             with path.open("wb") as file:
                 file.writelines(msgspec.json.encode(each) + b"\n" for each in findings)
-            self._folder.publish(str(path), self._own)
+            self._folder.publish(str(path), self._snapshot)
         self._folder.write(_ROOT, os.fsencode(root))
         for journal in list_journals(self._journals):
             if journal.is_closed(self._journals):
                 self._journals.tidy_away(journal.name)
-        is_whole = len(self.other_shards()) == self._shard.total - 1
+        all_finished = len(self.other_shards()) == self._shard.total - 1
         for name in list(self._folder.list_root(_SNAPSHOT)):
-            if not name.endswith(self._ending) and (is_whole or name.startswith(self._start)):
+            if not name.endswith(self._suffix) and (all_finished or name.startswith(self._prefix)):
                 self._folder.tidy_away(name)
         remove_temporary_files(self._folder.temporary_folder)
 
     def other_shards(self) -> dict[str, object]:
         """Return the size and mtime of each other finished shard's result file, by file name."""
         names = self._folder.list_root(_SNAPSHOT)
-        others = sorted(n for n in names if n.endswith(self._ending) and n != self._own)
+        others = sorted(n for n in names if n.endswith(self._suffix) and n != self._snapshot)
         return {name: self._folder.stat(name) for name in others}
 
     def findings_in(self, snapshots: Iterable[str]) -> Iterator[Finding]:

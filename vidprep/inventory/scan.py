@@ -100,39 +100,39 @@ def scan(
     at_least(0, sample=sample)
     check_seed(seed)
     check_callback("progress", progress)
-    settled = load_recipe(profile or DEFAULT_PROFILE, **recipe)
-    request = ScanSettings(settled, bool(content), _detector(scenes, detector))
+    full_recipe = load_recipe(profile or DEFAULT_PROFILE, **recipe)
+    settings = ScanSettings(full_recipe, bool(content), _detector(scenes, detector))
     root = open_source(src).with_frame_folders(options.frame_folders, options.exclude)
     run_id = new_run_id()
     videos = VideoList(listing, videos_in(root)) if listing else None
     has_segments = bool(videos and videos.has_segments)
     if scenes and has_segments:
         raise UsageError(f"{option('scenes')} and the list's times both cut videos; give only one")
-    check_clock(request.recipe, videos)
-    request = msgspec.structs.replace(request, counting=videos.counting if videos else None)
+    check_clock(settings.recipe, videos)
+    settings = msgspec.structs.replace(settings, counting=videos.counting if videos else None)
     lists = [open_store(each.file) for each in videos.lists] if videos else []
     table = None if out is None else TableFile(out, root.whole, lists, overwrite=overwrite)
     with ExitStack() as stack:
         stack.callback(remove_temporary_files, scratch_folder(), run_id)
-        fetcher = stack.enter_context(SourceFinder(root, run_id))
+        finder = stack.enter_context(SourceFinder(root, run_id))
         database = stack.enter_context(scratch_database())
-        selection, saved = Selection(fetcher, None, options, videos), None
+        selection, saved = Selection(finder, None, options, videos), None
         executor = stack.enter_context(
             open_executor(options, scheduler, run_id, WORKER_MODULE, root.whole)
         )
         if table:
             columns = listing.columns if listing else Columns()
             list_name = os.path.basename(videos.lists[0].file if videos else "")
-            digest = request.digest(columns, list_name)
+            digest = settings.digest(columns, list_name)
             saved = SavedFindings(table.place, options.shard, digest, database)
             stack.callback(saved.journal.close)
         scanner = Scanner(
-            fetcher, executor, database, saved, request, run_id, options.stall_timeout
+            finder, executor, database, saved, settings, run_id, options.stall_timeout
         )
         scanner.examine(selection.find(), progress)
         if saved:
             saved.finish(scanner.findings(), str(root.whole))
-        scanner.take_in_other_shards()
+        scanner.load_other_shards()
         while True:
             tabulation = _Tabulation(stack.enter_context(scratch_database()), filters)
             rows = tabulation.rows(scanner.findings)
@@ -140,14 +140,17 @@ def scan(
                 table.write(rows, has_spans=bool(scenes) or has_segments)
             deque(rows, maxlen=0)  # Without a table, they are only counted.
             # A shard that has ended meanwhile may have written a table that ours replaced.
-            if not scanner.take_in_other_shards():
+            if not scanner.load_other_shards():
                 break
         result = tabulation.result
         result.predicted = tabulation.predictor.predict(sample, seed, scanner.measure)
     result.table, result.skipped = str(table.place) if table else None, scanner.skipped
     result.missing_shards = options.shard.total - 1 - len(scanner.other_shards)
-    result.profile, result.recipe = resolve_profile(profile or DEFAULT_PROFILE), settled.as_dict()
-    result.detector = request.detector
+    result.profile, result.recipe = (
+        resolve_profile(profile or DEFAULT_PROFILE),
+        full_recipe.as_dict(),
+    )
+    result.detector = settings.detector
     result.seconds = round(time.monotonic() - started, 3)
     return result
 

@@ -40,11 +40,11 @@ def _failed(name: str, spans: Iterable[Span | None], error: Problem | VideoError
 class Scanner:
     """One scan run, which gathers the workers' findings in a scratch database and saves them."""
 
-    fetcher: SourceFinder
+    finder: SourceFinder
     executor: Executor
     database: sqlite3.Connection
     saved: SavedFindings | None
-    request: ScanSettings
+    settings: ScanSettings
     run_id: str
     timeout: float
     skipped: int = 0
@@ -53,48 +53,48 @@ class Scanner:
     _is_searching: bool = True
 
     def __post_init__(self) -> None:
-        self.database.execute("CREATE TABLE findings (source, line, is_own)")
+        self.database.execute("CREATE TABLE findings (source, line, in_this_shard)")
 
     def findings(self) -> Iterator[Finding]:
         """Yield the findings, sorted by source name."""
         rows = self.database.execute("SELECT line FROM findings ORDER BY source")
         return (decode_finding(line) for (line,) in rows)
 
-    def _keep(self, finding: Finding, *, is_own: bool = True) -> None:
-        row = finding.source, msgspec.json.encode(finding), is_own
+    def _keep(self, finding: Finding, *, in_this_shard: bool = True) -> None:
+        row = finding.source, msgspec.json.encode(finding), in_this_shard
         self.database.execute("INSERT INTO findings VALUES (?, ?, ?)", row)
 
-    def take_in_other_shards(self) -> bool:
+    def load_other_shards(self) -> bool:
         """Load the findings of other finished shards, and tell whether any are new or changed."""
         if not self.saved or (ended := self.saved.other_shards()) == self.other_shards:
             return False
         self.other_shards = ended
-        self.database.execute("DELETE FROM findings WHERE NOT is_own")
+        self.database.execute("DELETE FROM findings WHERE NOT in_this_shard")
         for finding in self.saved.findings_in(ended):
-            self._keep(finding, is_own=False)
+            self._keep(finding, in_this_shard=False)
         return True
 
-    def _in_seconds(self, spans: tuple[Span | None, ...]) -> tuple[Span | None, ...]:
+    def _spans_of_failure(self, spans: tuple[Span | None, ...]) -> tuple[Span | None, ...]:
         """Return a failed source's spans, unless they are frames, which only it could convert."""
-        return (None,) if self.request.counting else spans
+        return (None,) if self.settings.counting else spans
 
     def _task(self, source: Source, spans: tuple[Span | None, ...]) -> Call | None:
         earlier = self.saved.earlier(escape(source.name)) if self.saved else None
         # A source that could not be read is tried again, since the cause may have passed.
         if earlier and not (earlier.video and is_current(earlier, source)):
             earlier = None
-        if earlier and earlier.request == self.request.digest(spans):
+        if earlier and earlier.request == self.settings.digest(spans):
             self._keep(earlier)
             self.skipped += 1
             return None
         self._started += 1
-        arguments = self.fetcher.root, self.run_id, source, spans, self.request, earlier
+        arguments = self.finder.root, self.run_id, source, spans, self.settings, earlier
         return Call(f"{WORKER_MODULE}:examine", arguments, self.timeout, (source, spans))
 
     def _tasks(self, selected: Iterable[Selected | ArchiveEnd]) -> Iterator[Call | None]:
         for item, spans, _ in (each for each in selected if isinstance(each, Selected)):
             if isinstance(item, Problem):
-                self._keep(_failed(item.name, self._in_seconds(spans), item))
+                self._keep(_failed(item.name, self._spans_of_failure(spans), item))
             else:
                 yield self._task(item, spans)
         self._is_searching = False
@@ -102,10 +102,10 @@ class Scanner:
     def _add(self, task: Call, result: Finding | VideoError) -> None:
         source, spans = task.subject
         if isinstance(result, VideoError):
-            self.fetcher.root.check_after(result)
-            result = _failed(source.name, self._in_seconds(spans), result)
+            self.finder.root.check_after(result)
+            result = _failed(source.name, self._spans_of_failure(spans), result)
         result.bytes, result.version = source.size, version_of(source)
-        result.request = self.request.digest(spans)
+        result.request = self.settings.digest(spans)
         self._keep(result)
         if self.saved:
             self.saved.journal.add([result])
@@ -128,18 +128,18 @@ class Scanner:
 
     def measure(self, sample: list[SampleableRow]) -> Iterator[tuple[SampleableRow, Cost]]:
         """Test-compress an excerpt of each video, and yield it with its Cost. Skip failures."""
-        recipe = replace(self.request.recipe, vf=None, tonemap=False)
-        if recipe != self.request.recipe:
+        recipe = replace(self.settings.recipe, vf=None, tonemap=False)
+        if recipe != self.settings.recipe:
             logger.warning("the prediction is made without vf and tonemap")
         tasks = (
             Call(
                 "vidprep.inventory.excerpt:measure_cost",
-                (self.fetcher.root, self.run_id, source, each.span, recipe),
+                (self.finder.root, self.run_id, source, each.span, recipe),
                 timeout=self.timeout,
                 subject=each,
             )
             for each in sorted(sample, key=lambda each: each.source)
-            if (source := self.fetcher.find(unescape(each.source)))
+            if (source := self.finder.find(unescape(each.source)))
         )
         for task, cost in filter(None, self.executor.results(tasks)):
             assert isinstance(task, Call)

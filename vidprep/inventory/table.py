@@ -22,8 +22,8 @@ from vidprep.text import is_utf8, unescape
 
 EXTENSIONS = (".jsonl", ".csv", ".parquet")
 _PARQUET_ROWS = 50_000
-_OF_SPANS = ("start", "end", "detector")
-_NAMES = ("source", "duplicate_of")
+_SPAN_COLUMNS = ("start", "end", "detector")
+_NAME_COLUMNS = ("source", "duplicate_of")
 
 
 class ScanRow(msgspec.Struct, kw_only=True):
@@ -94,7 +94,7 @@ def _cell(column: str, value: Any) -> Any:
         return str(value).lower()
     # A spreadsheet would take such text for a formula. With "./" a name is still the same path.
     if isinstance(value, str) and not (value[0].isalnum() or value[0] in "_."):
-        return f"./{value}" if column in _NAMES else f"'{value}"
+        return f"./{value}" if column in _NAME_COLUMNS else f"'{value}"
     return value
 
 
@@ -117,9 +117,9 @@ def _write_parquet(path: Path, columns: list[str], rows: Iterable[ScanRow]) -> N
 
     types = {str: "string", int: "int64", float: "float64", bool: "bool"}
     kinds = {
-        name: next((types[each] for each in types if own in (each, each | None)), None)
+        name: next((types[each] for each in types if hint in (each, each | None)), None)
         or pyarrow.list_(pyarrow.string())
-        for name, own in ScanRow.__annotations__.items()
+        for name, hint in ScanRow.__annotations__.items()
     }
     schema, remaining = pyarrow.schema({name: kinds[name] for name in columns}), iter(rows)
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
@@ -141,9 +141,10 @@ class TableFile:
             extras.require("pyarrow", extra="parquet", purpose="a Parquet file")
         if any(map(target.is_same_as, lists)):
             raise UsageError(f"{self.place} is the list itself, which is never overwritten")
-        target.check_replaceable(source, None, is_own=bool(target.start) and self._is_own())
+        is_scan_table = bool(target.start) and self._is_scan_table()
+        target.check_replaceable(source, None, is_own=is_scan_table)
 
-    def _is_own(self) -> bool:
+    def _is_scan_table(self) -> bool:
         """Tell whether the file is a scan's table, with no column that a user has added."""
         with suppress(UsageError), errors_prefixed(""):
             if self._extension == ".parquet":
@@ -154,7 +155,7 @@ class TableFile:
         return False
 
     def write(self, rows: Iterable[ScanRow], *, has_spans: bool) -> None:
-        columns = [c for c in ScanRow.__struct_fields__ if has_spans or c not in _OF_SPANS]
+        columns = [c for c in ScanRow.__struct_fields__ if has_spans or c not in _SPAN_COLUMNS]
         writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}
         with self._target.replacement() as path:
             writers[self._extension](path, columns, rows)

@@ -100,7 +100,7 @@ def _resampled(
     timed: Iterator[tuple[float, av.AudioFrame]], rate: int, layout: str, length: float
 ) -> Iterator[av.AudioFrame]:
     """Yield `length` seconds at most of gapless audio from time 0, with silence in the gaps."""
-    uniform, source_format = None, None
+    resampler, source_format = None, None
     graph = av.filter.Graph()
     graph.threads = 1
     graph.link_nodes(
@@ -120,12 +120,12 @@ def _resampled(
         for time, frame in timed:
             if time > length:
                 break
-            own_format = (frame.format.name, frame.layout.name, frame.sample_rate)
-            if uniform is None or own_format != source_format:
-                uniform, source_format = av.AudioResampler("fltp", layout, rate), own_format
+            frame_format = (frame.format.name, frame.layout.name, frame.sample_rate)
+            if resampler is None or frame_format != source_format:
+                resampler, source_format = av.AudioResampler("fltp", layout, rate), frame_format
             frame.pts = None
             position = round(time * rate)
-            for piece in uniform.resample(frame):
+            for piece in resampler.resample(frame):
                 piece.pts, piece.time_base = position, Fraction(1, rate)
                 position += piece.samples
                 graph.push(piece)

@@ -24,7 +24,7 @@ _MOST_PACKETS, _MOST_BYTES = 512, 8 << 20
 """How far to read ahead for the frames that depend on one."""
 
 
-class _Unusual(Exception):
+class _Unsupported(Exception):
     """Error for a stream with features whose dependencies are not followed here."""
 
 
@@ -49,14 +49,14 @@ class _Frame(NamedTuple):
 def _sequence(payload: bytes) -> _Sequence:
     bits = Bits(payload, is_nal_unit=False)
     bits.read(3)  # The profile. Still pictures and timing information are not expected.
-    is_unusual, has_delay = bits.read(3), bits.read(1)
-    if is_unusual or bits.read(5) or bits.read(12):  # The last two are for layers.
-        raise _Unusual
+    is_still_or_timed, has_delay = bits.read(3), bits.read(1)
+    if is_still_or_timed or bits.read(5) or bits.read(12):  # The last two are for layers.
+        raise _Unsupported
     bits.read(bits.read(5) > 7)  # The level, and its tier.
     bits.read(4 * bits.read(has_delay))
     bits.read(bits.read(4) + bits.read(4) + 2)  # The largest size.
     if bits.read(1):  # Frames have ids, which the decoder checks for every slot.
-        raise _Unusual
+        raise _Unsupported
     bits.read(7)  # Coding tools.
     has_order = bits.read(1)
     bits.read(2 * has_order)
@@ -74,7 +74,7 @@ def _slots(payload: bytes, sequence: _Sequence) -> tuple[bool, int, int]:
     if kind == _KEY and is_shown:
         return True, 0, _ALL_SLOTS
     if kind in (_KEY, _SWITCH):  # A hidden keyframe fills every slot once it is shown.
-        raise _Unusual
+        raise _Unsupported
     bits.read(not is_shown)
     is_resilient, _ = bits.read(1), bits.read(1)
     screen_content = (
@@ -95,7 +95,7 @@ def _units(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
     start = 0
     while start < len(data):
         if data[start] & 0x86 != 2:  # It belongs to a layer, or does not state its size.
-            raise _Unusual
+            raise _Unsupported
         payload, size, shift = start + 1, 0, 0
         while True:
             byte, payload = data[payload], payload + 1
@@ -103,7 +103,7 @@ def _units(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
             if byte < 0x80:
                 break
         if payload + size > len(data):
-            raise _Unusual
+            raise _Unsupported
         yield data[start] >> 3, start, payload, payload + size
         start = payload + size
 
@@ -126,11 +126,11 @@ class _Parser:
                     frames.append(_Frame(start, end, *_slots(header, self._sequence)))
                 elif kind in (_TILE_GROUP, _REPEATED_HEADER):
                     if frames[-1].end != start:
-                        raise _Unusual
+                        raise _Unsupported
                     frames[-1] = frames[-1]._replace(end=end)
             if sum(frame.is_shown for frame in frames) != 1:
-                raise _Unusual
-        except (_Unusual, IndexError):
+                raise _Unsupported
+        except (_Unsupported, IndexError):
             self._sequence = None
             return None
         return frames
@@ -149,7 +149,7 @@ def _without(packet: av.Packet[Any], frames: list[_Frame]) -> av.Packet[Any]:
 Parsed = list[tuple["av.Packet[Any]", list[_Frame] | None]]
 
 
-def _thinned(parsed: Parsed, wanted: Container[int], needed: int) -> Iterator[av.Packet[Any]]:
+def _drop_unneeded(parsed: Parsed, wanted: Container[int], needed: int) -> Iterator[av.Packet[Any]]:
     """Return the packets with only their necessary frames. Later ones read the slots `needed`."""
     kept = []
     for packet, frames in reversed(parsed):
@@ -178,6 +178,6 @@ def needed_packets(
         parsed.append((packet, parser.frames(packet)))
         size += packet.size
         if packet.is_keyframe or len(parsed) == _MOST_PACKETS or size > _MOST_BYTES:
-            yield from _thinned(parsed, wanted, _ALL_SLOTS)
+            yield from _drop_unneeded(parsed, wanted, _ALL_SLOTS)
             parsed, size = [], 0
-    yield from _thinned(parsed, wanted, 0)
+    yield from _drop_unneeded(parsed, wanted, 0)

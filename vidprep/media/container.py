@@ -81,7 +81,7 @@ def display_matrix(frame: av.VideoFrame) -> list[int]:
     return list(struct.unpack_from("=2i4x2i", bytes(data))) if data else [1, 0, 0, 1]
 
 
-def is_own_stream(stream: av.VideoStream) -> bool:
+def is_vidprep_stream(stream: av.VideoStream) -> bool:
     """Tell whether vidprep wrote a stream."""
     return stream.metadata.get("handler_name") == SIGNATURE
 

@@ -18,7 +18,7 @@ from vidprep.media.container import (
     check_memory,
     is_cut_jpeg,
     is_damage,
-    is_own_stream,
+    is_vidprep_stream,
     logged_errors,
     open_video,
     packets_of,
@@ -199,7 +199,9 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
             if slots and packet:  # So that a frame tells which packet it came from.
                 packet.pts = next(stamps, None)
             frames: Sequence[av.VideoFrame | None] = [None]
-            if not (packet and is_own_stream(stream) and is_cut_jpeg(probe.clock.codec, packet)):
+            if not (
+                packet and is_vidprep_stream(stream) and is_cut_jpeg(probe.clock.codec, packet)
+            ):
                 with suppress(av.FFmpegError):
                     frames = stream.codec_context.decode(packet)
             if any(frame is None or frame.is_corrupt for frame in frames):

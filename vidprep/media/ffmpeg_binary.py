@@ -45,10 +45,10 @@ class Log:
             elif _NO_HARDWARE in line:
                 if not self.stamps:  # It goes on in software, and the errors so far say why.
                     self.errors, self.damaged_at_start = [], False
-            elif (said := _LEVEL.match(line)) and is_damage(said[2]):
-                if said[1] == "warning" and "corrupt decoded frame" not in said[2]:
+            elif (message := _LEVEL.match(line)) and is_damage(message[2]):
+                if message[1] == "warning" and "corrupt decoded frame" not in message[2]:
                     continue
-                self.errors = [*self.errors, said[2]][:3]
+                self.errors = [*self.errors, message[2]][:3]
                 self.damaged_later |= bool(self.stamps)
                 self.damaged_at_start |= not self.stamps
 
@@ -103,8 +103,8 @@ def _run(path: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, str | N
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UsageError(f"cannot run {path}: {cause(error)}") from None
     lines = done.stderr.decode(errors="replace").strip().splitlines()[:3]
-    complaint = re.sub(r"\[[^\]]* @ \w+\] ", "", "; ".join(lines)) or f"exit {done.returncode}"
-    return done.stdout, complaint if done.returncode else None
+    failure = re.sub(r"\[[^\]]* @ \w+\] ", "", "; ".join(lines)) or f"exit {done.returncode}"
+    return done.stdout, failure if done.returncode else None
 
 
 def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str | None) -> Binary:
@@ -133,17 +133,17 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
     if tonemap and trial("-vf", "zscale=w=64:h=64")[1]:
         raise UsageError(f"tonemap needs the zscale filter, which {path} was built without")
     if vf:
-        listing, complaint = trial("-vf", vf)
-        if complaint:
-            raise UsageError(f"ffmpeg refuses the filters {vf!r}: {complaint}")
+        listing, failure = trial("-vf", vf)
+        if failure:
+            raise UsageError(f"ffmpeg refuses the filters {vf!r}: {failure}")
         if len(re.findall(rb"^0,", listing, re.MULTILINE)) != _TRIAL_FRAMES:
             raise UsageError(f"the filters {vf!r} add or drop frames; set the rate with fps")
     if hwaccel:
         methods = ["auto", *_run(path, "-hwaccels")[0].decode(errors="replace").split()[3:]]
         if hwaccel not in methods:
             raise UsageError(f"unknown hwaccel {hwaccel!r}; {path} offers: {', '.join(methods)}")
-        if hwaccel != "auto" and (complaint := trial("-init_hw_device", hwaccel)[1]):
-            raise UsageError(f"hwaccel {hwaccel!r} does not work on this machine: {complaint}")
+        if hwaccel != "auto" and (failure := trial("-init_hw_device", hwaccel)[1]):
+            raise UsageError(f"hwaccel {hwaccel!r} does not work on this machine: {failure}")
     script_flag = "-/filter_complex" if is_modern else "-filter_complex_script"
     return Binary(
         path,

@@ -104,14 +104,14 @@ class FfmpegEngine(Engine):
             with running([self.binary.path, *flags, *arguments], script) as (process, log):
                 yield process, log
         if process.returncode:
-            said = "; ".join(log.errors) or f"exit status {process.returncode}"
-            if "Resource temporarily unavailable" in said:
-                raise ProcessRefused(said)
-            if "Cannot allocate memory" in said:
-                raise VideoError("out-of-memory", f"ffmpeg ran out of memory: {said}")
+            reason = "; ".join(log.errors) or f"exit status {process.returncode}"
+            if "Resource temporarily unavailable" in reason:
+                raise ProcessRefused(reason)
+            if "Cannot allocate memory" in reason:
+                raise VideoError("out-of-memory", f"ffmpeg ran out of memory: {reason}")
             if -process.returncode in (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT):
                 raise VideoError("crashed", f"ffmpeg died of signal {-process.returncode}")
-            raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {said}")
+            raise VideoError("ffmpeg-failed", f"ffmpeg {self.binary.version} failed: {reason}")
 
     def pictures(self, decoding: Decoding, wanted: Sequence[int]) -> NumberedFrames:
         probe, timeline = decoding.probe, decoding.timeline

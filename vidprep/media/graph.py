@@ -46,7 +46,7 @@ def filtered(
     A frame whose aspect ratio differs from that of the format `first` is letterboxed beforehand.
     """
     numbers: list[int] = []
-    graph, layout = None, None
+    graph, graph_layout = None, None
 
     def results(graph: Graph) -> NumberedFrames:
         for result in islice(drain(graph), len(numbers)):  # Asking in vain is slow.
@@ -54,12 +54,18 @@ def filtered(
             yield numbers.pop(0), result
 
     for number, frame in frames:
-        own = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
-        if graph is None or own != layout:
+        frame_layout = (
+            frame.width,
+            frame.height,
+            frame.format.name,
+            frame.colorspace,
+            frame.color_range,
+        )
+        if graph is None or frame_layout != graph_layout:
             if graph is not None:
                 graph.push(None)
                 yield from results(graph)
-            graph, layout = _build(frame, filters, first), own
+            graph, graph_layout = _build(frame, filters, first), frame_layout
         numbers.append(number)
         frame.pts = number
         graph.push(frame)

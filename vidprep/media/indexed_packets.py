@@ -41,8 +41,9 @@ def _inside(file: BinaryIO, box: range, *path: bytes) -> Iterator[range]:
 def _composition_offsets(file: BinaryIO, track: int) -> Iterator[int]:
     """Yield how far each PTS of the track at this index lies from its DTS, but for a constant."""
     tracks = _inside(file, range(file.seek(0, io.SEEK_END)), b"moov", b"trak")
-    own = next(islice(tracks, track, None), range(0))
-    if (box := next(_inside(file, own, b"mdia", b"minf", b"stbl", b"ctts"), None)) is None:
+    track_box = next(islice(tracks, track, None), range(0))
+    box = next(_inside(file, track_box, b"mdia", b"minf", b"stbl", b"ctts"), None)
+    if box is None:
         return repeat(0)
     file.seek(box.start + 8)
     runs = struct.iter_unpack(">Ii", file.read(max(0, len(box) - 8) // 8 * 8))

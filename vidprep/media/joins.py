@@ -31,28 +31,28 @@ def _reorders_more_than(depth: int, stamps: Sequence[int]) -> bool:
     return given != sorted(given)
 
 
-def _carries_on(key: OpenKeyframe, frames_later: int) -> bool:
+def _continues_numbering(key: OpenKeyframe, frames_later: int) -> bool:
     """Tell whether a keyframe's POC and frame_num continue from the packet before it."""
-    own, previous = key.own, key.previous
-    if own is None or previous is None:
+    current, previous = key.numbers, key.previous
+    if current is None or previous is None:
         return False
-    frame, before = own.frame, previous.frame
+    frame, before = current.frame, previous.frame
     if frame and before and (frame.value - before.value) % frame.modulus > 1:
         return False
-    if own.order is None or previous.order is None:
+    if current.order is None or previous.order is None:
         return True
     # An encoder counts each frame once, or twice for its two fields.
-    steps = (1, 2) if own.frame else (1,)
-    distance = own.order.value - previous.order.value
-    return any((distance - step * frames_later) % own.order.modulus == 0 for step in steps)
+    steps = (1, 2) if current.frame else (1,)
+    distance = current.order.value - previous.order.value
+    return any((distance - step * frames_later) % current.order.modulus == 0 for step in steps)
 
 
 def _breaks_an_open_gop(packets: Packets, shown: Sequence[int]) -> bool:
     for key in packets.open_keyframes:
         before = bisect_left(shown, packets.pts[key.position - 1])
-        own = bisect_left(shown, packets.pts[key.position])
+        at_key = bisect_left(shown, packets.pts[key.position])
         # What precedes the first keyframe is not decoded, so it cannot be referred to.
-        if key.position != packets.keyframes[0] and not _carries_on(key, own - before):
+        if key.position != packets.keyframes[0] and not _continues_numbering(key, at_key - before):
             return True
     return False
 
@@ -60,13 +60,13 @@ def _breaks_an_open_gop(packets: Packets, shown: Sequence[int]) -> bool:
 def _has_part_starting_mid_gop(packets: Packets, shown: Sequence[int], step: int) -> bool:
     """Tell whether a part that starts mid-GOP was appended, which HEVC's decoder drops silently."""
 
-    def fits(ends: GopEnds, counts_a_frame: int) -> bool:
+    def fits(ends: GopEnds, poc_step: int) -> bool:
         first, last = packets.pts[ends.first], packets.pts[ends.last]
         # A cut leaves frames out at its end, and a variable rate leaves time out.
         by_count = bisect_left(shown, last) - bisect_left(shown, first)
         distances = by_count, round((last - first) / step)
         value, modulus = ends.distance
-        return any((value - counts_a_frame * frames) % modulus == 0 for frames in distances)
+        return any((value - poc_step * frames) % modulus == 0 for frames in distances)
 
     return not any(all(fits(ends, count) for ends in packets.gop_ends) for count in (1, 2))
 

@@ -18,7 +18,7 @@ from vidprep.media.container import (
     fraction,
     is_cut_jpeg,
     is_damage,
-    is_own_stream,
+    is_vidprep_stream,
     logged_errors,
     packets_of,
 )
@@ -33,7 +33,7 @@ class OpenKeyframe(NamedTuple):
     """A non-IDR keyframe's packet index, with its POC and frame_num and the previous packet's."""
 
     position: int
-    own: PictureNumbers | None
+    numbers: PictureNumbers | None
     previous: PictureNumbers | None
 
 
@@ -67,7 +67,7 @@ class Packets:
     x264_builds: frozenset[int] = frozenset()
     repeats: frozenset[int] = frozenset()
     """Indices of MPEG-4 packets that give no frame, and leave the previous one on screen."""
-    has_own_dts: bool = True
+    stores_dts: bool = True
     """Whether the container stores DTS. For Matroska, FFmpeg guesses it from the reorder depth."""
 
     def shown(self, stamps: Sequence[int]) -> Sequence[int]:
@@ -82,7 +82,7 @@ class Packets:
 
     def is_appended(self) -> bool:
         """Tell whether the stored DTS steps back, as where two files were concatenated."""
-        return self.has_own_dts and self.steps_back()
+        return self.stores_dts and self.steps_back()
 
     def reliable_pts(self) -> Sequence[int] | None:
         """Return the shown packets' sorted PTS, or None if they are missing, repeat or restart."""
@@ -114,23 +114,23 @@ class _KeyframeReader:
         self._gop: tuple[int, PictureNumbers | None] = 0, None
 
     def end_gop(self, index: int, last: av.Packet[Any] | None) -> None:
-        first, own = self._gop
-        if own and own.order and last is not None:
-            numbers = self.nal.picture_numbers(memoryview(last))
-            if numbers and numbers.order:
-                distance = own.order._replace(value=numbers.order.value - own.order.value)
+        first, opening = self._gop
+        if opening and opening.order and last is not None:
+            closing = self.nal.picture_numbers(memoryview(last))
+            if closing and closing.order:
+                distance = opening.order._replace(value=closing.order.value - opening.order.value)
                 self.gop_ends.append(GopEnds(first, index, distance))
 
     def confirm(self, index: int, packet: av.Packet[Any], previous: av.Packet[Any] | None) -> bool:
         """Note a flagged keyframe's headers, and tell whether it is really an intra picture."""
         self.end_gop(index - 1, previous)
-        entry, own = self.nal.read_keyframe(memoryview(packet)), None
+        entry, numbers = self.nal.read_keyframe(memoryview(packet)), None
         if self._is_hevc or entry == "open":
-            own = self.nal.picture_numbers(memoryview(packet))
+            numbers = self.nal.picture_numbers(memoryview(packet))
         if entry == "open" and previous is not None:
             before = self.nal.picture_numbers(memoryview(previous))
-            self.open_keyframes.append(OpenKeyframe(index, own, before))
-        self._gop = index, own if self._is_hevc else None
+            self.open_keyframes.append(OpenKeyframe(index, numbers, before))
+        self._gop = index, numbers if self._is_hevc else None
         return entry != "gradual"
 
 
@@ -144,7 +144,7 @@ def scan(
     repeats: set[int] = set()
     reader = _KeyframeReader(codec, extradata) if codec in ("h264", "hevc") else None
     first = previous = None
-    has_flags, is_output = False, is_own_stream(stream)
+    has_flags, is_output = False, is_vidprep_stream(stream)
     errors: list[str] = []
     new_extradata = False
     last_corrupt = None
@@ -195,6 +195,6 @@ def scan(
         gop_ends=tuple(reader.gop_ends) if reader else (),
         x264_builds=frozenset(reader.nal.x264_builds if reader else ()),
         repeats=frozenset(repeats),
-        has_own_dts=not container.format.name.startswith("matroska"),
+        stores_dts=not container.format.name.startswith("matroska"),
     )
     return packets, first

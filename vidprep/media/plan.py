@@ -148,11 +148,11 @@ def plan_segment(
 
     if recipe.clock == "player" or not start_offset:
         return plan(start_offset)
-    own = plan(0)
+    from_first_frame = plan(0)
     with suppress(VideoError):
-        if plan(start_offset).frames == own.frames:
-            return own
-    return replace(own, warnings=(*own.warnings, "late-start"))
+        if plan(start_offset).frames == from_first_frame.frames:
+            return from_first_frame
+    return replace(from_first_frame, warnings=(*from_first_frame.warnings, "late-start"))
 
 
 def _clip_bounds(
@@ -221,7 +221,7 @@ def plan_frames(
     if recipe.rate is None:
         numbers = frames_of_span(timeline, start, end) if span else range(len(timeline.ticks))
         start = timeline.ticks[numbers[0]] * timeline.time_base
-        ticks, timescale = _own_timing(timeline, numbers)
+        ticks, timescale = _source_timing(timeline, numbers)
         if even := _even_rate(timeline, recipe, ticks, timescale):
             if any(
                 tick * even.numerator != n * even.denominator * timescale
@@ -301,7 +301,7 @@ def _numbers_at_rate(timeline: Timeline, start: Fraction, rate: Fraction, count:
     return [bisect_right(timeline.ticks, (begin + k * stride) // unit) - 1 for k in range(count)]
 
 
-def _own_timing(timeline: Timeline, numbers: range) -> tuple[Sequence[int], int]:
+def _source_timing(timeline: Timeline, numbers: range) -> tuple[Sequence[int], int]:
     origin, scale = timeline.ticks[numbers.start], timeline.time_base.numerator
     ticks = array("q", ((timeline.ticks[number] - origin) * scale for number in numbers))
     if numbers.stop < len(timeline.ticks):

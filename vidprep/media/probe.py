@@ -19,7 +19,7 @@ from vidprep.media.container import (
     check_size,
     display_matrix,
     fraction,
-    is_own_stream,
+    is_vidprep_stream,
     open_bytes,
     open_video,
     packets_of,
@@ -191,7 +191,7 @@ def probe(video: Input, *, threads: int = 1) -> Probe:
         clock = Clock(packets, rate, closes_gaps, codec, delay, joined)
         needs_first_packet = _needs_first_packet(packets, decoder.profile or "")
         index, container_start = stream.index, container.start_time
-        has_audio, is_output = bool(container.streams.audio), is_own_stream(stream)
+        has_audio, is_output = bool(container.streams.audio), is_vidprep_stream(stream)
     with open_bytes(video) as file:
         truncated = packets.ended_early or sniff.is_cut_short(file)
     warnings = []

@@ -41,8 +41,8 @@ def _size_between(
 ) -> Size:
     """Round both sides to `multiple`, rescaling unless `frames` have `least` to `most` pixels."""
 
-    def sides(scale: float, whole: Callable[[float], int]) -> Size:
-        across, down = whole(width * scale / multiple), whole(height * scale / multiple)
+    def sides(scale: float, to_int: Callable[[float], int]) -> Size:
+        across, down = to_int(width * scale / multiple), to_int(height * scale / multiple)
         return max(1, across) * multiple, max(1, down) * multiple
 
     nearest = sides(1, round)
@@ -77,15 +77,17 @@ def _size_for_qwen(width: float, height: float, recipe: Recipe, frames: int) -> 
 
     That size itself does not always do: it may be rounded to beyond a budget, and be scaled again.
     """
-    due = _size_in_qwen(width, height, recipe, frames)
+    target = _size_in_qwen(width, height, recipe, frames)
     short = min(width, height)
-    is_shrunk = min(due) <= short - recipe.multiple
+    is_shrunk = min(target) <= short - recipe.multiple
     # transformers is often given a smaller budget, which a source's own size serves as well.
-    candidates = [due] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
-    for side in range(min(due) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
+    candidates = [target] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
+    for side in range(min(target) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
         across, down = (max(1, int(each * side / short / 2)) * 2 for each in (width, height))
         candidates += product((across, across + 2), (down, down + 2))
-    return next((each for each in candidates if _size_in_qwen(*each, recipe, frames) == due), due)
+    return next(
+        (each for each in candidates if _size_in_qwen(*each, recipe, frames) == target), target
+    )
 
 
 def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> Size:

@@ -13,11 +13,12 @@ from vidprep.media.timeline import ROUNDING, Timeline
 
 def usable_keyframes(source: Probe, timeline: Timeline) -> list[int]:
     """Return the frame numbers of the keyframes, or [] if the source cannot be sought safely."""
-    own, packets = source.timeline, source.clock.packets
-    if not (own and own.pts and source.can_restart and own.ticks == timeline.ticks):
+    predicted, packets = source.timeline, source.clock.packets
+    is_confirmed = predicted and predicted.ticks == timeline.ticks
+    if not (predicted and predicted.pts and is_confirmed and source.can_restart):
         return []
     stamps = {packets.pts[key] for key in packets.keyframes}
-    return [number for number, stamp in enumerate(own.pts) if stamp in stamps]
+    return [number for number, stamp in enumerate(predicted.pts) if stamp in stamps]
 
 
 def snapped(plan: Plan, timeline: Timeline, keyframes: Sequence[int], seconds: float) -> Plan:

@@ -138,7 +138,7 @@ class Clock:
             warnings = ("out-of-order",)
         if expected and is_increasing(stamps) and set(stamps) <= set(expected):
             repeats = {self.packets.pts[at] for at in self.packets.repeats}
-            kept = self._keeps_number(survey, expected, repeats)
+            kept = self._stamps_to_number(survey, expected, repeats)
             timeline = self._with_losses(stamps, kept, time_base)
         else:
             ticks, jumped = self._repair_stamps(stamps, survey.durations)
@@ -159,7 +159,7 @@ class Clock:
             # Leading pictures that never decode come before the first frame, not after it.
             stamps = [slots[bisect_left(slots, stamps[1]) - 1], *stamps[1:]]
         repeats = {slots[at] for at in self.packets.repeats if at < len(slots)}
-        return self._with_losses(stamps, self._keeps_number(survey, slots, repeats), time_base)
+        return self._with_losses(stamps, self._stamps_to_number(survey, slots, repeats), time_base)
 
     def _sort_each_part(self, survey: Survey) -> list[int]:
         """Sort decoded timestamps within each concatenated part, unless the DTS steps back."""
@@ -175,7 +175,7 @@ class Clock:
         parts = (survey.stamps[a:b] for a, b in pairwise([*starts, len(survey.stamps)]))
         return [stamp for part in parts for stamp in _sort_known(part)]
 
-    def _keeps_number(
+    def _stamps_to_number(
         self, survey: Survey, expected: Sequence[int], repeats: set[int]
     ) -> Iterable[int]:
         """Return stamps to number even if undecoded: all if damaged and unjoined, or `repeats`."""
@@ -231,17 +231,18 @@ class Clock:
 
     def _duration(self, ticks: Sequence[int], time_base: Fraction) -> Fraction:
         count, last = len(ticks), ticks[-1] * time_base
-        own = self.packets.last_duration * self.packets.time_base
+        stated = self.packets.last_duration * self.packets.time_base
         if count == 1:
-            return own if ROUNDING * 2 < own <= JUMP_SECONDS else 1 / self.declared_rate
+            return stated if ROUNDING * 2 < stated <= JUMP_SECONDS else 1 / self.declared_rate
         if is_constant(ticks, time_base):
             # The exact rate is free of the last stamp's rounding, which could add a frame.
             if abs((count - 1) / self.declared_rate - last) <= ROUNDING * 2:
                 return max(count / self.declared_rate, last + time_base)
             return last * count / (count - 1)
         steps = _steps(ticks)
-        is_plausible = max(min(steps) * time_base / 2, ROUNDING * 2) < own <= max(steps) * time_base
-        return last + (own if is_plausible else _typical_step(ticks) * time_base)
+        shortest = max(min(steps) * time_base / 2, ROUNDING * 2)
+        is_plausible = shortest < stated <= max(steps) * time_base
+        return last + (stated if is_plausible else _typical_step(ticks) * time_base)
 
 
 def _sort_known(stamps: Sequence[int]) -> list[int]:

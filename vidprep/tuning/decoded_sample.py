@@ -83,21 +83,21 @@ def _decode(
     embedded = references[:: math.ceil(len(references) / _EMBEDDED)] if keeps_frames else []
     kept: dict[int, metrics.Pixels] = {}
     lumas: dict[int, metrics.Plane] = {}
-    aside = -time.process_time()
+    reference_cpu = -time.process_time()
     frame_format = reference_readers.read_frame_format(str(source.video))
-    aside += time.process_time()
+    reference_cpu += time.process_time()
 
     def noting_references(frames: NumberedFrames) -> NumberedFrames:
-        nonlocal aside
+        nonlocal reference_cpu
         for number, frame in frames:
             if number in numbers:
-                aside -= time.process_time()
+                reference_cpu -= time.process_time()
                 whole = reference_readers.as_shown(frame, display_matrix(frame))
                 fitted = as_framed(whole, frame_format, recipe, (picture.width, picture.height))
                 if any(plan.frames[k] == number for k in embedded):
                     kept[number] = at_kept_size(whole)
                 lumas[number] = metrics.luma(fitted, frame_format.matrix)
-                aside += time.process_time()
+                reference_cpu += time.process_time()
             yield number, frame
 
     frames = request.engine.decoded(Decoding(source, timeline, picture), wanted)
@@ -105,7 +105,7 @@ def _decode(
         with open(target, "wb") as file:
             for _, frame in filtered(noting_references(frames), picture.filters, source.format):
                 file.write(frame.to_ndarray().tobytes())
-        cpu = time.process_time() - started - aside
+        cpu = time.process_time() - started - reference_cpu
         np.save(f"{target}.npy", np.stack([lumas[plan.frames[k]] for k in references]))
         np.savez(f"{target}.npz", *(kept[plan.frames[k]] for k in embedded))
     except OSError as error:
@@ -139,6 +139,8 @@ def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
         writer.offer(number, frame)
     cpu = time.process_time() - started
     pairs = zip(read_video(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True)
-    errors = (metrics.squared_error(metrics.luma(ours, decoded.matrix), due) for ours, due in pairs)
+    errors = (
+        metrics.squared_error(metrics.luma(frame, decoded.matrix), luma) for frame, luma in pairs
+    )
     psnrs = [metrics.psnr(error) for error in errors]
     return Encoding(target, os.path.getsize(target) / decoded.share, cpu / decoded.share, psnrs)

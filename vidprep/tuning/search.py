@@ -50,7 +50,7 @@ def worst_psnr(encodings: Sequence[Encoding]) -> float:
 
 def safe_cosine(cosines: Sequence[Sequence[float]]) -> float:
     """Return the mean cosine similarity, less a margin for `verify` sampling other frames."""
-    spread = statistics.fmean(statistics.variance(own) if len(own) > 1 else 0 for own in cosines)
+    spread = statistics.fmean(statistics.variance(clip) if len(clip) > 1 else 0 for clip in cosines)
     error = math.sqrt(spread / sum(map(len, cosines)))
     return statistics.fmean(map(statistics.fmean, cosines)) - 2 * error
 
@@ -152,8 +152,8 @@ class Search:
         self._runner, self._corpus, self._start, self._limits = runner, corpus, start, limits
         self._baseline = runner.encode(start, runner.clips)
         # With a floor on the cosine, PSNR need only satisfy verify.
-        own = DEFAULT_MIN_PSNR if limits.min_cosine else worst_psnr(self._baseline)
-        self.floor = own if limits.min_psnr is None else limits.min_psnr
+        default_floor = DEFAULT_MIN_PSNR if limits.min_cosine else worst_psnr(self._baseline)
+        self.floor = default_floor if limits.min_psnr is None else limits.min_psnr
         self._hardest = hardest_clips(runner, start, runner.clips, 2)
         encoded = zip(self._baseline, runner.clips, strict=True)
         by_size = sorted(encoded, key=lambda pair: pair[0].bytes)
@@ -205,7 +205,7 @@ class Search:
             sizes = [e.bytes for e in encodings]
             if is_estimate:
                 sizes = [e.bytes * growth for e in self._baseline]
-            own, starts, all_starts = (
+            psnr, start_psnr, baseline_psnr = (
                 statistics.fmean(statistics.fmean(e.psnrs) for e in each)
                 for each in (encodings, start, self._baseline)
             )
@@ -226,7 +226,7 @@ class Search:
                 cosine=None if cosine is None else round(cosine, 4),
                 cpu_ms_per_clip=round(1000 * self._baseline_cpu * cpu / times[0], 2),
                 bytes=round(size),
-                psnr=round(own - starts + all_starts, 2),
+                psnr=round(psnr - start_psnr + baseline_psnr, 2),
                 worst_psnr=round(worst, 2),
                 misses=misses,
                 is_start=recipe == self._start,
@@ -296,8 +296,8 @@ class Search:
             if not self.found[first].misses or self.found[self._best(1)[0]].misses:
                 break
         *limits, cpu = self._rank(first)
-        level = [r for r in tested if self._rank(r) <= (*limits, cpu * _NOISE)]
-        return min(level, key=lambda recipe: self.found[recipe].bytes)
+        tied = [r for r in tested if self._rank(r) <= (*limits, cpu * _NOISE)]
+        return min(tied, key=lambda recipe: self.found[recipe].bytes)
 
     def predict(self, recipe: Recipe) -> Predicted:
         runner, cores = self._runner, usable_cores()

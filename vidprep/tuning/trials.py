@@ -39,7 +39,7 @@ class CorpusSample:
         self, fetcher: Fetcher, count: int, seed: int, listed: VideoList | None = None
     ) -> None:
         self.videos = self.bytes = 0
-        chosen = random_sample(self._counting(fetcher, listed), count, seed)
+        chosen = random_sample(self._count_videos(fetcher, listed), count, seed)
         if not chosen:
             what = "none of the listed videos is" if listed else "no videos found"
             raise UsageError(f"{what} in {fetcher.root.whole}")
@@ -47,7 +47,7 @@ class CorpusSample:
         self.counting = listed.counting if listed else None
         self.spans = {source.name: spans for source, spans in chosen}
 
-    def _counting(
+    def _count_videos(
         self, fetcher: Fetcher, listed: VideoList | None
     ) -> Iterator[tuple[Source, Sequence[Span | None]]]:
         found = Discovery(fetcher)
@@ -177,7 +177,7 @@ class TrialRunner:
             for which in range(len(recipes))[:: -1 if draw % 2 else 1]:
                 cpu = self._read(self._pool.children[0], clip, encodings[which][at].path, draw)
                 samples[which][at].append(cpu)
-        return [[statistics.median(times) for times in own] for own in samples]
+        return [[statistics.median(times) for times in by_clip] for by_clip in samples]
 
     def time_sources(self, clips: Sequence[SampledVideo]) -> list[float | None]:
         def read_one(child: Child, clip: SampledVideo) -> float | None:

@@ -66,8 +66,8 @@ def _profile_file(file: Location, src: Location, overwrite: bool) -> ResultFile:
         return False
 
     target = ResultFile(file, "a profile", overwrite=overwrite)
-    is_own = target.start.startswith(_MARK.encode())
-    target.check_replaceable(open_store(src), None, is_own=is_own, is_same_kind=is_profile)
+    is_from_tune = target.start.startswith(_MARK.encode())
+    target.check_replaceable(open_store(src), None, is_own=is_from_tune, is_same_kind=is_profile)
     return target
 
 

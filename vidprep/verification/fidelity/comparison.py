@@ -126,9 +126,9 @@ class Comparison:
             ]
             if not distance or len(found) < _FEW_FRAMES:
                 break
-            _, opposite, own, shifted = map(sum, zip(*found, strict=True))
+            _, opposite, unshifted, shifted = map(sum, zip(*found, strict=True))
             votes = [due for due, _, one, other in found if other < one]
-            if len(votes) >= 0.75 * len(found) and 1.03 * shifted < own < opposite:
+            if len(votes) >= 0.75 * len(found) and 1.03 * shifted < unshifted < opposite:
                 return [self._times[due + distance] - self._times[due] for due in votes]
         return []
 

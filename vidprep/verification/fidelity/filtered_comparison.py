@@ -48,8 +48,8 @@ class FilteredComparison(Comparison):
         self._is_misshapen = not self._crop and not keeps_proportions(
             *self._size, frame_format, case.recipe
         )
-        own = map(self._timing.due, range(len(case.sampled.times)))
-        self._due = sorted({*self._timing.due_before(_LEAD_IN_FRAMES), *own})
+        in_output = map(self._timing.due, range(len(case.sampled.times)))
+        self._due = sorted({*self._timing.due_before(_LEAD_IN_FRAMES), *in_output})
         self._files = {shift: tempfile.TemporaryFile() for shift in _SHIFTS}  # noqa: SIM115
         self.wanted = {}
         for shift, due in itertools.product(_SHIFTS, self._due):
@@ -97,7 +97,7 @@ class FilteredComparison(Comparison):
     def result(self) -> ComparisonResult:
         for shift in _SHIFTS:
             for due, pixels in zip(self._due, self._filtered(shift), strict=False):
-                for k in (k for k, own in self._expected.items() if own == due):
+                for k in (k for k, expected in self._expected.items() if expected == due):
                     if shift == 0 or self._shifted(due, shift) != due:
                         self._measure(k, due + shift, pixels)
                         self._originals[due + shift] = pixels

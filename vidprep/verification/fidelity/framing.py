@@ -78,17 +78,17 @@ def as_framed(
 def keeps_proportions(
     width: int, height: int, frame_format: FrameFormat, recipe: Recipe | None
 ) -> bool:
-    theirs = frame_format.width / frame_format.height
+    source_aspect = frame_format.width / frame_format.height
     if recipe and recipe.square_pixels:
-        theirs *= frame_format.pixel_aspect
+        source_aspect *= frame_format.pixel_aspect
     if recipe and recipe.shape:  # The output must have the listed shape nearest to the source's.
-        gaps = {(w, h): abs(math.log(w / h / theirs)) for w, h in recipe.shapes}
+        gaps = {(w, h): abs(math.log(w / h / source_aspect)) for w, h in recipe.shapes}
         return gaps.get((width, height), math.inf) < min(gaps.values()) + 1e-6
     if recipe:
-        slack, aspects = recipe.multiple, [theirs]
+        slack, aspects = recipe.multiple, [source_aspect]
     else:  # Models with patches need sides that are rounded to a multiple.
         slack = next((step for step in (32, 28, 16) if not (width % step or height % step)), 2)
-        aspects = [theirs, theirs * frame_format.pixel_aspect]
+        aspects = [source_aspect, source_aspect * frame_format.pixel_aspect]
     narrowest = (width - slack) / (height + slack)
     widest = (width + slack) / max(height - slack, 1e-9)
     if not recipe:

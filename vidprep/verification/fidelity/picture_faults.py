@@ -31,22 +31,22 @@ FramePair = tuple[Pixels, Pixels]
 """An output frame, and the source frame of the same moment at the same size."""
 
 
-def mean_error(pairs: Sequence[FramePair], matrix: str) -> float:
+def _mean_error(pairs: Sequence[FramePair], matrix: str) -> float:
     return statistics.fmean(
-        metrics.squared_error(metrics.luma(ours, matrix), metrics.luma(theirs, matrix))
-        for ours, theirs in pairs
+        metrics.squared_error(metrics.luma(output, matrix), metrics.luma(source, matrix))
+        for output, source in pairs
     )
 
 
 def wrong_orientation(pairs: Sequence[FramePair], matrix: str) -> str | None:
-    error = mean_error(pairs, matrix)
+    error = _mean_error(pairs, matrix)
     if error < 8:
         return None
     height, width = pairs[0][0].shape[:2]
 
     def turned(name: str) -> float:
         turn = _TURNS[name]
-        return mean_error([(a, metrics.resize(turn(b), width, height)) for a, b in pairs], matrix)
+        return _mean_error([(a, metrics.resize(turn(b), width, height)) for a, b in pairs], matrix)
 
     best = min(_TURNS, key=turned)
     return f"the picture is {best}" if turned(best) < error / 3 else None
@@ -60,45 +60,45 @@ def another_video(lumas: Sequence[tuple[Plane, Plane]]) -> str | None:
     return None
 
 
-def _wrong_saturation(ours: Plane, theirs: Plane) -> str | None:
-    chroma, due = (blocks @ metrics.to_yuv("BT.601")[1:].T for blocks in (ours, theirs))
-    strength = float(np.sqrt(np.square(due).sum(axis=1).mean()))
+def _wrong_saturation(output: Plane, source: Plane) -> str | None:
+    chroma, source_chroma = (blocks @ metrics.to_yuv("BT.601")[1:].T for blocks in (output, source))
+    strength = float(np.sqrt(np.square(source_chroma).sum(axis=1).mean()))
     if strength < _VISIBLE_COLOUR_ERROR:
         return None
-    gain = float((chroma * due).sum() / np.square(due).sum())
+    gain = float((chroma * source_chroma).sum() / np.square(source_chroma).sum())
     if abs(gain - 1) <= _SATURATION_TOLERANCE + _VISIBLE_COLOUR_ERROR / strength:
         return None
     return f"wrong saturation: the colours have {gain:.0%} of the source's strength"
 
 
 def wrong_colours(pairs: Sequence[FramePair]) -> str | None:
-    ours, theirs = (
+    output, source = (
         np.concatenate([metrics.block_means(pair[side], 8).reshape(-1, 3) for pair in pairs])
         for side in (0, 1)
     )
 
-    def distance(guess: Plane, truth: Plane = ours) -> float:
+    def distance(guess: Plane, truth: Plane = output) -> float:
         difference = np.clip(guess, 0, 255) - truth
         # Converters round differently, which moves a whole picture by a level or so.
         difference -= np.clip(difference.mean(axis=0), -1.5, 1.5)
         return float(np.sqrt(np.mean(np.square(difference))))
 
-    if saturation := _wrong_saturation(ours, theirs):
+    if saturation := _wrong_saturation(output, source):
         return saturation
-    error = distance(theirs)
+    error = distance(source)
     if error < _VISIBLE_COLOUR_ERROR:
         return None
     mistakes = {
-        f"wrong colour matrix: {coded} read as {read}": theirs
+        f"wrong colour matrix: {coded} read as {read}": source
         @ (np.linalg.inv(metrics.to_yuv(read)) @ metrics.to_yuv(coded)).T
         for coded, read in permutations(metrics.MATRICES, 2)
     }
-    mistakes["wrong colour range: limited read as full"] = theirs * 219 / 255 + 16
-    mistakes["wrong colour range: full read as limited"] = (theirs - 16) * 255 / 219
+    mistakes["wrong colour range: limited read as full"] = source * 219 / 255 + 16
+    mistakes["wrong colour range: full read as limited"] = (source - 16) * 255 / 219
     best = min(mistakes, key=lambda name: distance(mistakes[name]))
     if distance(mistakes[best]) < 0.7 * error:
         return f"{best} (colours are {error:.1f} levels off)"
-    tint = (ours - theirs) - (ours - theirs).mean(axis=1, keepdims=True)
+    tint = (output - source) - (output - source).mean(axis=1, keepdims=True)
     if np.sqrt(np.mean(np.square(tint))) > _GROSS_COLOUR_ERROR:
         return f"the colours are {error:.1f} levels off"
     return None

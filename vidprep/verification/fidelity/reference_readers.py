@@ -144,7 +144,7 @@ class SequentialReader:
             unit = float(fraction(stream.time_base) or 0)
             delay = stream.codec_context.reorder_depth
             is_broadcast = container.format.name in ("mpegts", "mpeg")
-            has_own_dts = not container.format.name.startswith("matroska")
+            stores_dts = not container.format.name.startswith("matroska")
             rates = [stream.guessed_rate, stream.average_rate]
             if container.format.name in ("h264", "hevc"):
                 rates.insert(0, stream.codec_context.framerate)
@@ -170,7 +170,7 @@ class SequentialReader:
                 arrivals = sorted(dts * unit for dts in order)
                 stamps = [*_leaving_times(sorted(known), arrivals, delay)]
         durations = [(duration or 0) * unit for _, duration, _ in seen]
-        if order == sorted(order) or not has_own_dts:
+        if order == sorted(order) or not stores_dts:
             stamps = _sorted_between_joins(stamps, [is_key for *_, is_key in seen], 16 * nominal)
         self.times = _times(stamps, durations, nominal, unit, is_broadcast)
         self.last_duration = (seen[-1][1] or 0) * unit or nominal
@@ -234,8 +234,8 @@ def _times(
     last: tuple[float, float] | None = None
     for ordinal, stamp in enumerate(stamps):
         # Frames of a soft telecine often lack a stamp, and say how long they last.
-        own = durations[ordinal - 1]
-        lasted = own if stamp is None and step / 2 <= own <= step * 2 else step
+        duration = durations[ordinal - 1]
+        lasted = duration if stamp is None and step / 2 <= duration <= step * 2 else step
         time = times[-1] + lasted if times else 0.0
         if stamp is not None and last is not None:
             gap = stamp - last[0]
@@ -257,8 +257,8 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
             layout = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}"
             colour = f"colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
             source = graph.add("buffer", f"{layout}:{colour}:time_base=1/1")
-            weave = graph.add("bwdif", "mode=send_frame:deint=interlaced")
-            graph.link_nodes(source, weave, graph.add("buffersink")).configure()
+            deinterlacer = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+            graph.link_nodes(source, deinterlacer, graph.add("buffersink")).configure()
         assert graph
         graph.vpush(frame)
         with suppress(av.BlockingIOError, av.EOFError):

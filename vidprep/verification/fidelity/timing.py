@@ -29,11 +29,11 @@ class DueFrames:
             offset = start_offset if recipe and recipe.clock == "player" else 0
             self._start, end = (time - offset for time in record.span)
             # A listed time may stand for the start of a frame that is very near.
-            said = steps["trim"]["start"] if "trim" in steps else math.inf
+            recorded = steps["trim"]["start"] if "trim" in steps else math.inf
             # A clip's span is rounded to milliseconds as well.
-            if abs(said - self._start) <= _LISTED_PRECISION + _ROUNDING * ("clip" in steps):
-                exact = self.times[self.frame_at(said)]  # The record has only six decimals.
-                self._start = exact if abs(exact - said) < 1e-6 else said
+            if abs(recorded - self._start) <= _LISTED_PRECISION + _ROUNDING * ("clip" in steps):
+                exact = self.times[self.frame_at(recorded)]  # The record has only six decimals.
+                self._start = exact if abs(exact - recorded) < 1e-6 else recorded
             self._length = end - self._start
         self._keeps_every_frame = bool(recipe and recipe.rate is None)
         self._first = self.frame_at(self._start) if record and record.span else 0
@@ -67,18 +67,18 @@ class DueFrames:
         frames = (record.source_frames or [])[:count] if record and self._snap else []
         uses = Counter(frames)
         return {
-            k: said
-            for k, said in enumerate(frames)
-            if said != self._exact(k)
-            and uses[said] == 1
-            and self._first <= said < len(self.times)
-            and self.times[said] < self._start + self._length
-            and abs(self.times[said] - self.moment(k)) <= self._snap + 1e-6
+            k: recorded
+            for k, recorded in enumerate(frames)
+            if recorded != self._exact(k)
+            and uses[recorded] == 1
+            and self._first <= recorded < len(self.times)
+            and self.times[recorded] < self._start + self._length
+            and abs(self.times[recorded] - self.moment(k)) <= self._snap + 1e-6
         }
 
     @property
     def largest_snap(self) -> float:
-        offsets = (self.times[said] - self.moment(k) for k, said in self._snapped.items())
+        offsets = (self.times[recorded] - self.moment(k) for k, recorded in self._snapped.items())
         return max(offsets, key=abs, default=0.0)
 
     def _spaced(self, k: int) -> int:
@@ -87,9 +87,9 @@ class DueFrames:
         assert record and recipe
         stop = bisect_left(self.times, self._start + self._length - _LISTED_PRECISION)
         total, frames = max(1, stop - self._first), record.source_frames or ()
-        said = frames[k] if k < len(frames) else k
+        recorded = frames[k] if k < len(frames) else k
         if not self._counts_agree:  # Lost frames have numbers, so only the frame's time can tell.
-            return self.frame_at(said / record.before.fps)
+            return self.frame_at(recorded / record.before.fps)
         if recipe.spacing == "middles":
             return self._first + (2 * k + 1) * total // (2 * count)
         if recipe.spacing == "starts":
@@ -97,20 +97,20 @@ class DueFrames:
                 return self._first + k * total // count
             ideal = self._first + k * total / count - 0.5 + 1e-9
         elif recipe.holds_frames:
-            return self._held(k, said, total)
+            return self._held(k, recorded, total)
         else:
             ideal = self._first + k * (total - 1) / max(1, count - 1)
         # Loaders round in 32 bits, so a frame that is nearly halfway may go either way.
-        return said if abs(said - ideal) < 0.5 + abs(ideal) / 2**21 else round(ideal)
+        return recorded if abs(recorded - ideal) < 0.5 + abs(ideal) / 2**21 else round(ideal)
 
-    def _held(self, k: int, said: int, total: int) -> int:
-        """Return `said` if a slideshow of the output's pictures may show it as frame `k`."""
+    def _held(self, k: int, recorded: int, total: int) -> int:
+        """Return `recorded` if a slideshow of the output's pictures may show it as frame `k`."""
         record, count = self._case.record, len(self._case.sampled.times)
         assert record
         here, second = self._first + k * total / count, record.before.fps + 1
         hold = total / max(1, len(set(record.source_frames or range(count))) - 1)
-        is_near = -2 * second - hold <= said - here <= 2 * second
-        return said if is_near and said < len(self.times) else int(here)
+        is_near = -2 * second - hold <= recorded - here <= 2 * second
+        return recorded if is_near and recorded < len(self.times) else int(here)
 
     def _exact(self, k: int) -> int:
         if self._is_spaced:
@@ -136,7 +136,7 @@ class DueFrames:
         sampled, record, times = self._case.sampled, self._case.record, self.times
         last_duration = self._reader.last_duration
         gaps = [after - before for before, after in pairwise(times)] or [last_duration]
-        # How long the last frame lasts is open to doubt, so allow for either reading.
+        # How long the last frame lasts is open to error, so allow for either reading.
         ends = [times[-1] + min(gaps), times[-1] + max(*gaps, last_duration)]
         ends = [min(end, self._start + self._length) for end in ends]
         last = self.moment(len(sampled.times) - 1)
@@ -179,20 +179,20 @@ class DueFrames:
         may_lose = record.before.codec == "mpeg4" or not DAMAGE_WARNINGS.isdisjoint(record.warnings)
         if may_lose and record.before.frames > len(self.times):
             return None
-        said, found = record.before.frames, len(self.times)
-        return f"the manifest counts {said} source frames, but {found} decode"
+        recorded, found = record.before.frames, len(self.times)
+        return f"the manifest counts {recorded} source frames, but {found} decode"
 
     def _wrong_map(self) -> str | None:
         record, count = self._case.record, len(self._case.sampled.times)
         if not record or not self._counts_agree:
             return None
-        for k, said in enumerate((record.source_frames or range(count))[:count]):
+        for k, recorded in enumerate((record.source_frames or range(count))[:count]):
             # Two accounts of a time may differ in their last digits.
-            earliest, latest = (self.frame_at(self.moment(k) + doubt) for doubt in (-1e-4, 1e-4))
-            if said != (due := self.due(k)) and not earliest <= said <= latest:
+            earliest, latest = (self.frame_at(self.moment(k) + error) for error in (-1e-4, 1e-4))
+            if recorded != (due := self.due(k)) and not earliest <= recorded <= latest:
                 unless = f", or once a keyframe within {self._snap:g} s" if self._snap else ""
                 return (
-                    f"the manifest maps frame {k} to source frame {said}, "
+                    f"the manifest maps frame {k} to source frame {recorded}, "
                     f"but {due} is due then{unless}"
                 )
         if record.source_frames and len(record.source_frames) != count:
