@@ -1,4 +1,4 @@
-"""The errors that vidprep raises, and the logger for everything less than an error."""
+"""The errors that vidprep raises, and its logger."""
 
 import logging
 import threading
@@ -51,7 +51,7 @@ class VideoError(VidprepError):
 
 
 class ReadError(VideoError):
-    """The storage failed to give a video's bytes, which says nothing of the video itself."""
+    """The storage failed to return a video's bytes. The video itself may be intact."""
 
     @classmethod
     def of(cls, error: OSError, what: str) -> Self:
@@ -64,11 +64,14 @@ class SourceChanged(ReadError):
     """Error for a source file that has changed since this run listed it."""
 
     def __init__(self, kind: str = "changed", message: str | None = None) -> None:
-        super().__init__(kind, message or "it changed during the run; run again to take it anew")
+        super().__init__(
+            kind,
+            message or "the file changed during the run; run again to compress the new version",
+        )
 
 
 def cause(error: BaseException) -> str:
-    """Return an error's own words, without the number and the path that OSError adds."""
+    """Return an error's message, without the errno and the path that OSError adds."""
     return str(getattr(error, "strerror", None) or error) or type(error).__name__
 
 
@@ -77,8 +80,8 @@ class ProcessRefused(VidprepError):
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Tell whether an error means that the system grants no further process or thread."""
-    # Python has no class for a refused thread, so the place where it was raised has to tell.
+    """Tell whether an error means that the system refused to start a process or thread."""
+    # A refused thread raises a plain RuntimeError, so only the traceback identifies it.
     places = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     is_thread = isinstance(error, RuntimeError) and places[-1:] == [threading.Thread.start.__code__]
     return is_thread or isinstance(error, BlockingIOError)

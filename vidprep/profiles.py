@@ -1,4 +1,4 @@
-"""Profiles: recipes in TOML files. A built-in one has numbered revisions, which never change."""
+"""Profiles: recipes in TOML files. A built-in profile has numbered, unchanging revisions."""
 
 import os
 import tomllib
@@ -33,7 +33,11 @@ def profile_names() -> list[str]:
 
 
 def _revision_like(made_with: str, choices: list[str]) -> str:
-    """Return the choice with the revision number of an outdated `made_with`, else the newest."""
+    """Choose among one profile's revisions for a corpus that was `made_with` a given revision.
+
+    The corpus keeps its revision number if it was made with this profile, or with an outdated
+    revision of any other. Otherwise it gets the newest revision.
+    """
     name, _, number = made_with.partition("@")
     is_older = number.isdecimal() and f"{name}@{int(number) + 1}" in revisions()
     if made_with in choices or made_with == FIRST_RELEASE or is_older:
@@ -67,7 +71,7 @@ def _read(name: str) -> dict[str, Any]:
     try:
         text, _ = webencodings.decode(path.read_bytes(), "utf-8")
         settings = tomllib.loads("\n".join(text.splitlines()))
-        repr(settings)  # A message may quote any value, and dotted keys nest without a limit.
+        repr(settings)  # Raises RecursionError here, and not later in a message that quotes it.
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the profile {shown_url(name)}: {cause(error)}") from None
     except RecursionError:

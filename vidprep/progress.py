@@ -1,4 +1,4 @@
-"""The value with which long commands report how far they are."""
+"""The progress that long commands report to a callback."""
 
 from dataclasses import dataclass
 

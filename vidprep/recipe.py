@@ -97,17 +97,19 @@ class Recipe:
     """
 
     size: int | str | None = _picture(224, _SIZE, "The short side, in pixels.")
-    max_pixels: int | None = _picture(None, _PIXELS, "Width x height, in place of size.")
-    multiple: int = _picture(2, whole(2, 512, even=True), "Make both sides multiples.")
+    max_pixels: int | None = _picture(
+        None, _PIXELS, "The largest width x height, in place of size."
+    )
+    multiple: int = _picture(2, whole(2, 512, even=True), "Round both sides to a multiple of N.")
     crop: bool = _picture(False, SWITCH, "Keep only the centre square.")
     fps: int | float | str = _frames(
         3, _RATE, "A rate; or keep every frame, timed as in the source or evenly."
     )
     min_frames: int | None = _frames(
-        None, whole(1, 10_000), "Raise a short video's rate to give so many frames."
+        None, whole(1, 10_000), "Raise a short video's rate to give N frames."
     )
     max_frames: int | None = _frames(
-        None, whole(1, 10**7), "Lower a long video's rate to give so many frames."
+        None, whole(1, 10**7), "Lower a long video's rate to give N frames."
     )
     gop: int = _h264(1, whole(1, 100_000), "Frames from one keyframe to the next.")
     # Below 1, x264 turns lossless, in a profile that many decoders lack.
@@ -115,16 +117,18 @@ class Recipe:
     preset: str = _h264("auto", _PRESET, "x264's preset: auto, ultrafast ... veryslow.")
     fast_decode: bool = _h264(True, SWITCH, "Write larger files that decode faster.")
     keep_audio: bool = _encoding(False, SWITCH, "Keep the sound, as AAC.")
-    keep_names: bool = _encoding(False, SWITCH, "Keep .avi and so on; content is MP4.")
+    keep_names: bool = _encoding(
+        False, SWITCH, "Keep extensions such as .avi; the content is still MP4."
+    )
     square_pixels: bool = _picture(False, SWITCH, "Correct non-square pixels.")
-    deinterlace: bool = _picture(False, SWITCH, "Deinterlace frames flagged so.")
+    deinterlace: bool = _picture(False, SWITCH, "Deinterlace frames flagged as interlaced.")
     tonemap: bool = _picture(False, SWITCH, "Map HDR to SDR. Needs the ffmpeg engine.")
     vf: str | None = _picture(None, _FILTERS, "Extra filters. Needs the ffmpeg engine.")
     clock: str = _frames(
         "video", one_of("video", "player"), "Listed times count from frame 0, or as players do."
     )
     snap: int | float = _frames(
-        0, number(0, 3600, "SECONDS"), "Take a keyframe if one is this near."
+        0, number(0, 3600, "SECONDS"), "Use a keyframe that is within this time of a frame."
     )
     codec: str = _encoding("h264", one_of(*CODECS), "mjpeg is larger, and reads faster.")
     tune_for: str = _h264("psnr", one_of("psnr", "model"), "What x264 spends bits on.")
@@ -147,10 +151,10 @@ class Recipe:
     shape: str | None = _picture(None, _SHAPE, "An exact size; of several, the nearest in aspect.")
     fit: str = _picture("cover", one_of("cover", "pad"), "Crop to the shape, or add black bars.")
     clip_frames: int | None = _frames(
-        None, whole(1, 100_000), "Cut into clips of exactly so many frames."
+        None, whole(1, 100_000), "Cut into clips of exactly N frames."
     )
     num_frames: int | None = _frames(
-        None, whole(1, 10_000), "Keep exactly so many frames, in place of a rate."
+        None, whole(1, 10_000), "Keep exactly N frames, in place of a rate."
     )
     loader: str | None = _frames(None, _LOADER, "Round frames and sizes as this loader does.")
     b_frames: int = _h264(0, whole(0, 16), "B-frames in a row, which Clips can skip.")
@@ -184,7 +188,7 @@ class Recipe:
     def x264_preset(self) -> str:
         if self.preset != "auto":
             return self.preset
-        # With only keyframes it costs a sixth more bytes than veryfast; with a GOP, twice as many.
+        # ultrafast takes a sixth more bytes than veryfast at GOP 1, but twice as many otherwise.
         return "ultrafast" if self.gop == 1 else "veryfast"
 
     @property
@@ -208,7 +212,7 @@ CODEC_KEYS = {codec: [key for key in KEYS if KEYS[key].codec == codec] for codec
 
 
 def keys_in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return recipe settings without None values, and without keys that the others make idle."""
+    """Return recipe settings without None values, and without the keys that have no effect."""
     chosen = settings.get("codec", Recipe().codec)
     unused = {key for codec, keys in CODEC_KEYS.items() if codec != chosen for key in keys}
     if not settings.get("shape"):
@@ -241,7 +245,7 @@ def with_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     changes = {key: KEYS[key].checked(key, value) for key, value in settings.items()}
     if len(sizes := [key for key in _SIZE_KEYS if key in changes]) > 1:
         raise UsageError(f"{sizes[0]} and {sizes[1]} both set the picture's size; give only one")
-    if sizes:  # It replaces the profile's way of setting the size, with all that goes with that.
+    if sizes:  # A new size key replaces the profile's size key, and resets the related keys.
         changes = dict.fromkeys(_SIZE_KEYS) | _defaults(*_SIZE_KEYS[sizes[0]]) | changes
     if changes.get("shape"):
         changes["shape"] = ",".join(f"{w}x{h}" for w, h in _shapes(changes["shape"]))
@@ -276,9 +280,9 @@ def for_its_codec(recipe: Recipe) -> Recipe:
 def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
     """Raise UsageError if keys conflict, or if a key that the user gave (`flags`) has no effect."""
     for codec, keys in CODEC_KEYS.items():
-        if codec != recipe.codec and (idle := [key for key in keys if key in flags]):
+        if codec != recipe.codec and (unused := [key for key in keys if key in flags]):
             raise UsageError(
-                f"{idle[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
+                f"{unused[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
                 f"{', '.join(CODEC_KEYS[recipe.codec])}; or add {option('codec', codec)}"
             )
     if "b_frames" in flags and recipe.b_frames and recipe.gop < 3:

@@ -18,7 +18,7 @@ names_flags = False
 def option(name: str, value: object = None) -> str:
     """Spell a setting for a message, as the caller would type it: `--fps 3` or `fps=3`."""
     flag = f"--{name.replace('_', '-')}"
-    if value is ...:  # Any count.
+    if value is ...:  # A placeholder for any number.
         return f"{flag} N" if names_flags else f"{name}=N"
     if not names_flags:
         return f"`{name}`" if value is None else f"{name}={value!r}"
@@ -81,7 +81,7 @@ def one_of(*names: str) -> Values:
 
 
 def whole(low: int, high: int, *, even: bool = False) -> Values:
-    """Return the Values of a setting that takes (`even`) integers in [`low`, `high`]."""
+    """Return the Values of a setting that takes integers, or even ones, in [`low`, `high`]."""
     return Values(
         lambda value: type(value) is int and low <= value <= high and not (even and value % 2),
         f"{'an even' if even else 'a whole'} number from {low} to {high}",

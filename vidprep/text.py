@@ -1,4 +1,4 @@
-"""Text for people: file names that are safe to store or print, sizes, times and counts."""
+"""Parsing and formatting of file names, sizes, times and counts."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def name_of_bytes(data: bytes) -> str:
 
 
 def path_of_name(name: str) -> str:
-    """Spell a name as Python spells paths, which differs in a locale other than UTF-8."""
+    """Convert a UTF-8 name to a path in the locale's file system encoding."""
     return name if name.isascii() or "://" in name else os.fsdecode(name_bytes(name))
 
 

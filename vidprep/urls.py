@@ -7,7 +7,7 @@ _WORD = re.compile(r"[^\s:/@?&=#]+")
 
 
 def shown_url(location: str) -> str:
-    """Return a URL, or a chain such as `simplecache::s3://b`, without secrets. A path stays."""
+    """Strip the secrets from a URL or a chain such as `simplecache::s3://b`. Keep a plain path."""
     if "://" not in location:
         return location
     return "::".join(map(_shown_link, re.split(r"::(?=\w{1,20}://)", location)))
@@ -17,7 +17,7 @@ def _shown_link(url: str) -> str:
     start, mark, rest = url.partition("://")
     scheme = re.split(r"\W", start)[-1].lower()
     user, _, host = re.split(r"[/?#]", rest, maxsplit=1)[0].rpartition("@")
-    if re.search(r"^[^\[:]*:(?!\d*$)", host):  # No port follows, so a password goes on.
+    if re.search(r"^[^\[:]*:(?!\d*$)", host):  # Not a port, so a password with a / ? or #.
         rest = rest.rpartition("@")[2]
     elif user and not (scheme in _AZURE and ":" not in user):  # Azure's `name@` is a container.
         rest = rest[len(user) + 1 :]

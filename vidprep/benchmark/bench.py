@@ -134,7 +134,10 @@ def _side(rounds: list[Round], warm_up: list[Timing], workers: int, size: int) -
 
 
 class _Trial:
-    """The timing of one reader, sampler and worker count, on the sources and on the outputs."""
+    """The timing of one reader, sampler and worker count, on the sources and on the outputs.
+
+    In every pair here, side 0 is for the sources and side 1 for the outputs.
+    """
 
     def __init__(
         self, pools: Sequence[Pool], reader: str, sampler: Sampler, threads: int, seconds: float
@@ -155,7 +158,7 @@ class _Trial:
         return self._seconds - (time.monotonic() - self._started)
 
     def warm_up(self, clips: _SampledClips, seed: int) -> None:
-        """Read clips once, untimed, for up to 40% of the time. Only those read are timed later."""
+        """Read clips once, untimed, for up to 40% of the time. Only these clips are timed later."""
         for pair in clips.pairs:
             reserve = 0.6 * self._seconds if self._clips else 0
             if (self._clips or self._unreadable) and self._left < reserve:
@@ -275,12 +278,13 @@ def bench(
         out: The compressed corpus. The default is the one in the current folder.
         source: The sources, if they have moved or if `out` is another tool's work.
         reader: One or more of "decord" (the default), "pyav", "opencv", "torchcodec" and "vidprep".
-        sampler: One or more of "uniform:N", "random:N", "fps:R", "clip:NxS" and "all".
+        sampler: One or more of "uniform:N", "starts:N", "first-to-last:N", "random:N", "fps:R",
+            "clip:NxS" and "all".
         workers: One or more numbers of reading processes.
         threads: The threads of each reader. With 0, the reader chooses.
         sample: At most this many videos are read.
         seconds: Each combination takes at most about this long.
-        seed: It fixes which videos and frames are read.
+        seed: The seed for choosing the videos and frames.
     """
     readers = [check_reader(name) for name in _as_list("reader", reader or default_reader(), str)]
     samplers = [parse_sampler(name) for name in _as_list("sampler", sampler, str)]

@@ -29,7 +29,7 @@ def command(
         list[str] | None, flag(f"{flags.SAMPLER_FORMS}. Repeats. Default: uniform:8.", "SPEC")
     ] = None,
     workers: Annotated[str, flag("Reading processes, as a DataLoader has.", "N,N...")] = "1",
-    threads: Annotated[int, flag("Each reader's threads; 0 lets it choose.", "N")] = 1,
+    threads: Annotated[int, flag("Threads for each reader; 0 for its default.", "N")] = 1,
     sample: Annotated[int, flag("Read at most this many videos.", "N")] = 24,
     seconds: Annotated[float, flag("The time allowed for each combination.", "SECONDS")] = 45,
     seed: flags.Seed = 0,

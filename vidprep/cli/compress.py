@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Re-encode a corpus so that it reads fast.
 
-    Run it again to resume. A flag beats the profile; with neither, OUT keeps its recipe.
+    Run it again to resume. A flag overrides the profile; with neither, OUT keeps its recipe.
 
     \b
     Examples:

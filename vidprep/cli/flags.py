@@ -48,7 +48,7 @@ Json = Annotated[bool, switch("--json", "Print one JSON document.")]
 ReplaceFile = Annotated[
     bool, switch("--overwrite", "Let -o replace a file of another kind, or one in the source.")
 ]
-Seed = Annotated[int, flag("Fixes the random sample.", "N")]
+Seed = Annotated[int, flag("The seed for the random sample.", "N")]
 MinCosine = Annotated[float | None, flag("The floor for the mean cosine. Needs --embed.", "COSINE")]
 Reader = Annotated[str | None, flag(f"{READER_NAMES}.", "NAME")]
 
@@ -109,7 +109,7 @@ def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., 
 
 
 def keywords(context: typer.Context, **replaced: Any) -> dict[str, Any]:
-    """Return a command's arguments and flags as keywords for its function, but for unset ones."""
+    """Return a command's arguments and flags as keywords for its function, omitting unset ones."""
     given = (context.params | replaced).items()
     return {name: value for name, value in given if value not in (None, ()) and name != "as_json"}
 

@@ -1,4 +1,4 @@
-"""The entry point registers the commands, handles signals and turns errors into exit statuses."""
+"""The entry point, which registers commands, handles signals and sets the exit status."""
 
 import gc
 import os
@@ -109,7 +109,9 @@ def main() -> None:
         _exit_stopped(stopped)
     except (VidprepError, OSError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not is_refusal(error):
-            if isinstance(error.__context__, _Signalled):  # It came while a library held a lock.
+            if isinstance(
+                error.__context__, _Signalled
+            ):  # The signal interrupted a library's lock.
                 _exit_stopped(error.__context__)
             raise
         log(f"error: {error}")

@@ -17,7 +17,7 @@ def command(
     source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
     max_delete: Annotated[
         int | None,
-        flag("Up to N outputs may go, even most of them or those of an empty folder.", "N"),
+        flag("Allow removing up to N outputs, even most of OUT or an empty folder's.", "N"),
     ] = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,
@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Remove the outputs of sources that are gone.
 
-    Their side files and records go too. With --list, so do the videos that it does not name.
-    It refuses if the source is unreachable or empty, or if half of the outputs would go.
+    It also removes their side files and records, and with --list any video that is not listed.
+    It refuses if the source is unreachable or empty, or if half of the outputs would be removed.
     It exits 1 if it holds back the outputs of missing sources.
 
     \b
@@ -43,7 +43,7 @@ def _describe(result: "vidprep.PruneResult") -> None:
     say_list("Missing from the source, but NOT removed", result.held)
     if result.held:
         say(
-            "An unmounted disk or an unfinished download looks the same. If they are to go, delete "
+            "An unmounted disk or an unfinished download looks the same. To remove them, delete "
             "any broken link or leftover part in the source, and add --max-delete N"
         )
     if not result.sources and not result.side_files:

@@ -27,20 +27,20 @@ def command(
         list[str] | None, flag("Derive each frame field from one of these times.", "NAME,NAME...")
     ] = None,
     fps_column: Annotated[str | None, flag("The field with the video's rate.", "NAME")] = None,
-    width_column: Annotated[str | None, flag("The field with its width.", "NAME")] = None,
-    height_column: Annotated[str | None, flag("The field with its height.", "NAME")] = None,
+    width_column: Annotated[str | None, flag("The field with the width.", "NAME")] = None,
+    height_column: Annotated[str | None, flag("The field with the height.", "NAME")] = None,
     x_columns: Annotated[
         list[str] | None, flag("The fields with horizontal pixel coordinates.", "NAME,NAME...")
     ] = None,
     y_columns: Annotated[
-        list[str] | None, flag("The fields with vertical ones.", "NAME,NAME...")
+        list[str] | None, flag("The fields with vertical pixel coordinates.", "NAME,NAME...")
     ] = None,
     parallel_file: Annotated[
         list[str] | None,
-        flag("Keep a file with a line for each row in step. Repeats.", "FILE[=NEW]"),
+        flag("Also rewrite a file that has one line for each row. Repeats.", "FILE[=NEW]"),
     ] = None,
     max_failures: Annotated[
-        str, flag("Drop so many rows that cannot be translated.", "N|N%")
+        str, flag("Drop up to N rows that cannot be translated.", "N|N%")
     ] = "0",
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
@@ -49,7 +49,7 @@ def command(
     """Rewrite a list or an annotation file for the output.
 
     Paths and frame numbers are translated, and rows of failed or pruned videos are dropped.
-    A field is named by its header, or by its position from 0. Dots lead into it, as in
+    A field is named by its header, or by its position from 0. Dots select nested fields, as in
     clips.start_frame or action.0.
 
     \b

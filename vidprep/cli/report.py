@@ -14,7 +14,7 @@ def command(
         flags.argument("[OUT]", "A corpus, or a table from scan. Default: the corpus here."),
     ] = None,
     file: Annotated[
-        str, flags.flag("The page.", "FILE.html", "--out", "-o")
+        str, flags.flag("The file to write.", "FILE.html", "--out", "-o")
     ] = "vidprep-report.html",
     source: flags.Source = None,
     overwrite: flags.ReplaceFile = False,

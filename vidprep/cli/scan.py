@@ -128,7 +128,7 @@ def _default_corpus(src: str) -> "vidprep.StatusResult | None":
 
 
 def _is_compressed(result: "vidprep.ScanResult", settings: dict[str, Any]) -> bool:
-    """Tell whether `compress` has nothing to do but to fail the broken files again."""
+    """Tell whether `compress` would only retry the broken files."""
     shared = {"src", *LIST, "frame_folders", "exclude", "shard"}
     with suppress(vidprep.VidprepError):
         plan = vidprep.compress(**{k: settings[k] for k in shared & settings.keys()}, dry_run=True)

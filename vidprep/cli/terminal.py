@@ -59,7 +59,7 @@ def show(result: Any, describe: Callable[[Any], None], *, as_json: bool) -> None
 
     import msgspec
 
-    # The standard encoder, because it can spell a name that is not UTF-8.
+    # Unlike msgspec, the json module can encode a file name that is not UTF-8.
     say(json.dumps(msgspec.to_builtins(result)))
 
 
@@ -110,7 +110,7 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
 
     from tqdm import tqdm
 
-    # Its defaults are a thread and a semaphore, which a strained machine may refuse.
+    # By default tqdm creates a thread and a semaphore, which an overloaded machine may refuse.
     tqdm.monitor_interval = 0
     tqdm.set_lock(threading.RLock())
     # A smoothed rate would leave out the time between updates in which no video ends.

@@ -30,13 +30,13 @@ def command(
         flag("The floor for each video's mean luma PSNR. Default: the profile's own.", "DB"),
     ] = None,
     embed: Annotated[
-        str | None, flag("Also ask an image model, as verify does.", "[MODEL]")
+        str | None, flag("Also compare an image model's embeddings.", "[MODEL]")
     ] = None,
     min_cosine: flags.MinCosine = None,
     max_size: Annotated[
         str | None, flag("A share of the source, such as 20%, or a size.", "N%|SIZE")
     ] = None,
-    sample: Annotated[int, flag("Try it on this many videos.", "N")] = 24,
+    sample: Annotated[int, flag("Try the encodings on this many videos.", "N")] = 24,
     seed: flags.Seed = 0,
     overwrite: flags.ReplaceFile = False,
     as_json: flags.Json = False,
@@ -44,7 +44,7 @@ def command(
 ) -> None:
     """Find the fastest recipe for your loader.
 
-    It tries codecs, GOPs and encoder settings on a sample. Whatever a flag sets stays as it is.
+    It tries codecs, GOPs and encoder settings on a sample. It does not vary what a flag sets.
     If nothing meets the limits, it shows the nearest, writes no profile and exits 1.
 
     \b

@@ -19,7 +19,7 @@ Greys = NDArray[np.uint8]
 """Upright greyscale frames `[N, H, W]`, from 0 for black to 255 for white."""
 
 _SIDE = 192
-# These are levels of 255. Scaling down has averaged grain and compression's noise away.
+# Grey levels, from 0 to 255. Scaling down has averaged grain and compression's noise away.
 _BLACK_BELOW, _BAR_BELOW, _STILL_WITHIN = 20, 6, 10
 _OUTLIERS_PERCENT = 0.1
 _THINNEST_BAR = 0.03
@@ -44,7 +44,7 @@ def _grey(converter: VideoReformatter, frame: av.VideoFrame, source: Probe) -> G
 
 def _bar(brightest: Greys) -> int:
     """Return how many rows are black at both top and bottom of an image of per-pixel maxima."""
-    # A logo or a subtitle may lie in a bar, and a dark picture may seem to thicken one.
+    # A logo or a subtitle may lie in a bar, and a dark picture may make a bar seem thicker.
     lit = (brightest >= _BAR_BELOW).mean(axis=1)
     for rows in (lit, lit[::-1]):
         thickness = int((rows > 0.2).argmax())

@@ -17,8 +17,9 @@ class Duplicate(NamedTuple):
 class Duplicates:
     """An index from each duplicate video to its original.
 
-    Of a set of copies, the original is one that the filters keep, so that dropping the others never
-    loses a video. Ties go to one without black bars, then the largest frame, then the first name.
+    Among copies, a video that the filters keep is preferred as the original, so that dropping
+    duplicates never loses a video. Ties go to a video without black bars, then to the largest
+    frame, then to the first name.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Duplicates:
                 execute("INSERT INTO copies VALUES (?, ?, ?)", (source, *original))
 
     def of(self, finding: Finding, part: Part) -> Duplicate | None:
-        """Return a copy's original, or None. For a listed segment, one there must cover it."""
+        """Return a copy's original, or None. A listed segment must lie in one of the original's."""
         execute = self._database.execute
         query = "SELECT original, kind FROM copies WHERE source = ?"
         row = execute(query, (finding.source,)).fetchone()

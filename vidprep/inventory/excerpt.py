@@ -1,4 +1,4 @@
-"""An excerpt of bounded length stands for a sampled video, however long that is."""
+"""Test-compresses a short excerpt of a sampled video, to estimate the cost of the whole."""
 
 import os
 import time

@@ -44,7 +44,7 @@ class Filters:
                 raise unknown_name_error("reason to drop", name, DROPS)
             if name in CONTENT_FLAGS and not content:
                 raise UsageError(
-                    f"to drop {name} videos needs their frames: add {option('content', True)}"
+                    f"finding {name} videos needs decoded frames: add {option('content', True)}"
                 )
         return cls(shortest, longest, min_size, frozenset(names))
 

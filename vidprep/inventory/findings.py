@@ -23,7 +23,7 @@ class ScanSettings(msgspec.Struct, frozen=True):
     recipe: Recipe
     content: bool
     detector: str | None
-    """The detector that finds shots with PySceneDetect's version, as "hash 0.7.2"; or None."""
+    """The shot detector's name and PySceneDetect's version, such as "hash 0.7.2"; or None."""
     counting: FrameCounting | None = None
     """How the list counts frames, if its spans are in frames."""
 
@@ -57,6 +57,7 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     version: str = ""
     """The source's size, mtime and checksum as one string, which changes when the source does."""
     request: str = ""
+    """Digest of the scan's settings and the source's spans, to tell whether a rerun can skip it."""
     bytes: int | None = None
     parts: list[Part]
     video: VideoInfo | None = None

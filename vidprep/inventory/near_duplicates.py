@@ -1,7 +1,7 @@
 """Detection of re-encoded or resized copies of a video, without comparing all pairs.
 
 Each video is hashed by random hyperplanes into several buckets, and is compared only with a few
-videos of about its length that share one.
+videos of about its length that share a bucket.
 """
 
 import base64
@@ -16,7 +16,7 @@ _BANDS, _BITS = 32, 22
 _CANDIDATES = 32
 _SAME_PICTURE, _SAME_MOTION = 0.97, 0.7
 _SAME_STILL_LEVELS = 30
-# Below this spread over time, in levels of 255, a change may be mere noise of the encoder.
+# Variation over time below this many grey levels (of 255) may be only encoder noise.
 _NOISE = 0.4
 
 Vector = NDArray[np.float32]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vidprep.inventory.findings import Finding, Part
 from vidprep.media.description import Span
 
-# Scaling and encoding a pixel takes about as long as decoding this many.
+# Scaling and encoding a pixel takes about as long as decoding this many pixels.
 _ENCODING_WEIGHT = 10
 # The rest of a video may cost this much more or less than its excerpt suggests.
 _EXCERPT_UNCERTAINTY = 0.5
@@ -93,7 +93,7 @@ Measure = Callable[[list[SampleableRow]], Iterable[tuple[SampleableRow, Cost]]]
 class Predictor:
     """A predictor of the size and CPU time of compressing scanned videos, from a sample of them.
 
-    A video's chance is its share of the output pixels, since long videos make up most of a corpus.
+    Videos are sampled in proportion to their output pixels, since long videos dominate a corpus.
     The picks are spread evenly from the plainest pictures to the most detailed.
     """
 

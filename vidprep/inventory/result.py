@@ -31,9 +31,9 @@ class ScanResult:
     parts: int | None = None
     """Number of shots or listed segments, or None if the rows are whole videos."""
     broken: int = 0
-    """Number of videos, shots or segments that would fail to compress, but for the `too_short`."""
+    """Number of videos, shots or segments that would fail to compress, excluding `too_short`."""
     too_short: int = 0
-    """Number of those that are sound, but shorter than one clip of `clip_frames`."""
+    """Number of videos, shots or segments that are intact, but shorter than `clip_frames`."""
     failures: dict[str, int] = field(default_factory=dict)
     failure_examples: dict[str, str] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)

@@ -91,7 +91,7 @@ def scan(
             "letterboxed".
         profile: The profile that warnings, failures and the prediction are for.
         sample: The prediction compresses excerpts of this many rows. With 0, there is none.
-        seed: It fixes which rows those are.
+        seed: The seed for choosing the sampled rows.
         overwrite: Whether `out` may replace a file that is not a table from `scan`.
         recipe: Any of the recipe's keys, as for `compress`.
     """
@@ -138,8 +138,8 @@ def scan(
             rows = tabulation.rows(scanner.findings)
             if table:
                 table.write(rows, has_spans=bool(scenes) or has_segments)
-            deque(rows, maxlen=0)  # Without a table, they are only counted.
-            # A shard that has ended meanwhile may have written a table that ours replaced.
+            deque(rows, maxlen=0)  # Without a table, the rows are only counted.
+            # If another shard has finished meanwhile, write the table again with its rows.
             if not scanner.load_other_shards():
                 break
         result = tabulation.result

@@ -75,7 +75,7 @@ class Scanner:
         return True
 
     def _spans_of_failure(self, spans: tuple[Span | None, ...]) -> tuple[Span | None, ...]:
-        """Return a failed source's spans, unless they are frames, which only it could convert."""
+        """Return a failed source's spans. Spans in frames need its rate, so they are left out."""
         return (None,) if self.settings.counting else spans
 
     def _task(self, source: Source, spans: tuple[Span | None, ...]) -> Call | None:

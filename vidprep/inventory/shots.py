@@ -12,13 +12,13 @@ from vidprep.media.picture import convertible
 from vidprep.media.probe import Probe
 from vidprep.media.timeline import Timeline
 
-_LONG_SIDE = 256  # As PySceneDetect scales them.
+_LONG_SIDE = 256  # The size to which PySceneDetect itself scales frames.
 
 
 def find_shots(source: Probe, timeline: Timeline, detector_name: str) -> list[Span]:
     """Return each shot's span, from the start of its first frame to the end of its last."""
     cv2.setNumThreads(0)
-    # By default it hides a cut that comes soon after another, and a clip would then cross that cut.
+    # The default min_scene_len hides a cut soon after another, and a clip would then cross it.
     detector = getattr(detectors, f"{detector_name.title()}Detector")(min_scene_len=1)
     whole = source.format.width, source.format.height
     width, height = (max(2, round(side * min(1, _LONG_SIDE / max(whole)))) for side in whole)

@@ -74,7 +74,7 @@ def new_row(finding: Finding, part: Part, duplicate: Duplicate | None) -> ScanRo
     row.escaped = not is_utf8(unescape(row.source + (row.duplicate_of or "")))
     if not row.escaped:
         row.source, row.duplicate_of = finding.name, duplicate and unescape(duplicate.original)
-    if row.source[0].isspace():  # A list's reader would strip that.
+    if row.source[0].isspace():  # The list reader would strip leading spaces.
         row.source = f"./{row.source}"
     if part.error:
         row.problem, row.message = part.error.kind, part.error.message

@@ -82,7 +82,7 @@ def _timed_frames(
             if splices and _reaches(splices[0], stamp, has_jumped, offset + start):
                 offset = splices[0].time - splices.popleft().stamp - start
             elif has_jumped and due is not None and probe.clock.closes_gaps:
-                offset += due - stamp  # The sound alone has jumped.
+                offset += due - stamp  # Only the audio's timestamps have jumped.
             due = stamp + frame.samples / frame.sample_rate
             if due + offset > 0:
                 yield stamp + offset, frame
@@ -116,7 +116,7 @@ def _resampled(
     def results() -> Iterator[av.AudioFrame]:
         return (frame for frame in drain(graph) if isinstance(frame, av.AudioFrame))
 
-    with suppress(av.EOFError):  # The trim closes the graph.
+    with suppress(av.EOFError):  # atrim closes the graph once it has enough samples.
         for time, frame in timed:
             if time > length:
                 break

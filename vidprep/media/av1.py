@@ -18,10 +18,10 @@ _SEQUENCE_HEADER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _REPEATED_HEADER = 1, 3, 4
 _KEY, _INTRA_ONLY, _SWITCH = 0, 2, 3
 _ALL_SLOTS = 0xFF
 _PER_FRAME = 2
-"""The value of a sequence's setting that says that each frame has its own."""
+"""The value of a sequence header's field that defers the choice to each frame header."""
 _HEADER_BYTES = 32
 _MOST_PACKETS, _MOST_BYTES = 512, 8 << 20
-"""How far to read ahead for the frames that depend on one."""
+"""How far to read ahead to learn whether a frame is referenced."""
 
 
 class _Unsupported(Exception):
@@ -50,7 +50,7 @@ def _sequence(payload: bytes) -> _Sequence:
     bits = Bits(payload, is_nal_unit=False)
     bits.read(3)  # The profile. Still pictures and timing information are not expected.
     is_still_or_timed, has_delay = bits.read(3), bits.read(1)
-    if is_still_or_timed or bits.read(5) or bits.read(12):  # The last two are for layers.
+    if is_still_or_timed or bits.read(5) or bits.read(12):  # Or it has several layers.
         raise _Unsupported
     bits.read(bits.read(5) > 7)  # The level, and its tier.
     bits.read(4 * bits.read(has_delay))
@@ -68,7 +68,7 @@ def _sequence(payload: bytes) -> _Sequence:
 def _slots(payload: bytes, sequence: _Sequence) -> tuple[bool, int, int]:
     """Return whether a frame is shown, and the slots that it reads and fills, from its header."""
     bits = Bits(payload, is_nal_unit=False)
-    if bits.read(1):  # It only shows the frame in a slot.
+    if bits.read(1):  # show_existing_frame: the header only shows the frame in a slot.
         return True, 1 << bits.read(3), 0
     kind, is_shown = bits.read(2), bool(bits.read(1))
     if kind == _KEY and is_shown:
@@ -81,7 +81,7 @@ def _slots(payload: bytes, sequence: _Sequence) -> tuple[bool, int, int]:
         bits.read(1) if sequence.screen_content == _PER_FRAME else sequence.screen_content
     )
     bits.read(bool(screen_content) and sequence.integer_motion == _PER_FRAME)
-    bits.read(1 + sequence.order_bits)  # Whether it has its own size, and its place in time.
+    bits.read(1 + sequence.order_bits)  # frame_size_override_flag and order_hint.
     if is_resilient or kind == _INTRA_ONLY:
         return is_shown, _ALL_SLOTS, bits.read(8)
     _, fills = bits.read(3), bits.read(8)
@@ -94,7 +94,7 @@ def _units(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
     """Yield each OBU's type, and the offsets of its start, its payload and its end."""
     start = 0
     while start < len(data):
-        if data[start] & 0x86 != 2:  # It belongs to a layer, or does not state its size.
+        if data[start] & 0x86 != 2:  # The OBU belongs to a layer, or does not state its size.
             raise _Unsupported
         payload, size, shift = start + 1, 0, 0
         while True:
@@ -137,7 +137,7 @@ class _Parser:
 
 
 def _without(packet: av.Packet[Any], frames: list[_Frame]) -> av.Packet[Any]:
-    """Return a packet less these frames, which are in reverse order."""
+    """Return a copy of a packet without `frames`, which must be in reverse order."""
     data = bytearray(memoryview(packet))
     for frame in frames:
         del data[frame.start : frame.end]
@@ -150,7 +150,7 @@ Parsed = list[tuple["av.Packet[Any]", list[_Frame] | None]]
 
 
 def _drop_unneeded(parsed: Parsed, wanted: Container[int], needed: int) -> Iterator[av.Packet[Any]]:
-    """Return the packets with only their necessary frames. Later ones read the slots `needed`."""
+    """Drop the unneeded frames. `needed` is the mask of the slots that later packets read."""
     kept = []
     for packet, frames in reversed(parsed):
         if frames is None or packet.is_keyframe:
@@ -171,7 +171,7 @@ def _drop_unneeded(parsed: Parsed, wanted: Container[int], needed: int) -> Itera
 def needed_packets(
     packets: Iterable[av.Packet[Any]], wanted: Container[int]
 ) -> Iterator[av.Packet[Any]]:
-    """Yield consecutive packets from a keyframe on, less what no frame of a `wanted` PTS needs."""
+    """Yield `packets`, which start at a keyframe, without frames that no `wanted` PTS needs."""
     parser, size = _Parser(), 0
     parsed: Parsed = []
     for packet in packets:

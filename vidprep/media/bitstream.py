@@ -72,7 +72,7 @@ def _h264_numbers(unit: bytes, sps: bytes) -> PictureNumbers:
         chroma = bits.golomb()
         has_planes = chroma == 3 and bool(bits.read(1))
         bits.golomb(), bits.golomb(), bits.read(1)  # Bit depths, and the lossless flag.
-        if bits.read(1):  # It has scaling matrices.
+        if bits.read(1):  # The SPS has scaling matrices.
             for number in range(12 if chroma == 3 else 8):
                 if bits.read(1):
                     _skip_scaling_list(bits, 16 if number < 6 else 64)
@@ -131,7 +131,7 @@ class NalStream:
 
     @property
     def keyframes_stand_alone(self) -> bool:
-        """Whether each keyframe has its parameter sets, or none has and the header's hold."""
+        """Whether every keyframe carries parameter sets, or all rely on the container's."""
         return b"" not in self.in_band or len(self.in_band) == 1
 
     def _type(self, unit: bytes) -> int:

@@ -29,7 +29,7 @@ def reaches_declared_end(video: Input) -> bool:
 
 def _mp4_is_complete(file: BinaryIO, size: int) -> bool:
     names = {name for name, box in sniff.mp4_boxes(file, range(size)) if box.stop <= size}
-    # Nothing counts the fragments of a fragmented file, but their index comes after the last.
+    # A fragmented file states no fragment count, but its mfra index follows the last fragment.
     return {b"moov", b"mdat"} <= names and (b"moof" not in names or b"mfra" in names)
 
 
@@ -42,7 +42,7 @@ def _avi_ends_with_its_index(file: BinaryIO, size: int) -> bool:
             return False
         names.append(name)
         position += 8 + length + length % 2
-    # Beyond a gigabyte, further RIFF parts follow the first index, and nothing counts them.
+    # Beyond a gigabyte, an unstated number of further RIFF parts follows the first index.
     return position == size and b"idx1" in names and b"RIFF" not in names
 
 

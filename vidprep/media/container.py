@@ -87,7 +87,10 @@ def is_vidprep_stream(stream: av.VideoStream) -> bool:
 
 
 def is_cut_jpeg(codec: str, packet: av.Packet[Any]) -> bool:
-    """Tell whether an output's JPEG picture has zeros for its end. A camera's may be so padded."""
+    """Tell whether a JPEG packet ends in zeros and lacks its end marker.
+
+    Use it only on vidprep's outputs, since cameras may pad intact pictures in this way.
+    """
     ends_in_zero = codec == "mjpeg" and not memoryview(packet)[-1]
     return ends_in_zero and not sniff.is_whole_jpeg(bytes(packet))
 
@@ -128,9 +131,9 @@ def open_container(video: Input, *, quick: bool = True) -> InputContainer:
         raise ReadError.of(error, "cannot open the file") from None
     if found := sniff.diagnose(head := start[:64]):
         raise VideoError(*found)
-    if head.startswith(b"GIF8") and len(head) > 10:  # FFmpeg gives a larger one no size at all.
+    if head.startswith(b"GIF8") and len(head) > 10:  # FFmpeg reports no size for a huge GIF.
         check_size(*struct.unpack_from("<2H", head, 6))
-    # On opening, FFmpeg decodes a few frames. An MP4's header says all that it would learn.
+    # On opening, FFmpeg decodes a few frames. An MP4's header makes that unnecessary.
     trial_decode = {"skip_frame" if quick and sniff.is_mp4(head) else "skip_loop_filter": "all"}
     allowed = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
     if quick and _WEBM_VIDEO.match(start):  # `probe` takes the rest from the first frame.

@@ -81,7 +81,7 @@ class _Cursor:
     def _seek(self, index: int) -> av.Packet[Any] | None:
         """Seek to the keyframe at packet `index` and return it, or None if the seek misses."""
         pts, dts = self._packets.pts[index], self._packets.dts[index]
-        # Some demuxers seek by DTS, and some by PTS. MP4's would take the DTS for the GOP before.
+        # Some demuxers seek by DTS, and some by PTS. Given the DTS, MP4's lands a GOP too early.
         targets = [pts if dts == NO_STAMP else dts]
         for target in [pts, *targets] if self._probe.demuxer == "mov" else targets:
             with suppress(av.FFmpegError):
@@ -194,9 +194,11 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
     with open_video(probe.video) as (container, stream):
         for packet in chain(packets_of(container, stream), [None]):
             if packet is None and left:
-                raise ReadError("unreadable", "the file gave other packets when it was read again")
+                raise ReadError(
+                    "unreadable", "the file had different packets when it was read again"
+                )
             left -= 1
-            if slots and packet:  # So that a frame tells which packet it came from.
+            if slots and packet:  # The stand-in PTS links each frame to its packet.
                 packet.pts = next(stamps, None)
             frames: Sequence[av.VideoFrame | None] = [None]
             if not (

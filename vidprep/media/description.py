@@ -25,11 +25,11 @@ class VideoInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 SIGNATURE = "vidprep"
-"""The handler name of every output's track, by which a file is known to be vidprep's."""
+"""The handler name of every output's track, which marks a file as written by vidprep."""
 
 
 def has_gaps(frames: int, mean_rate: float, rate: float) -> bool:
-    """Tell whether counting at a source's mean rate, and at `rate`, ends over a frame apart."""
+    """Tell whether `rate` drifts from `mean_rate` by more than one frame over `frames` frames."""
     return abs(rate / mean_rate - 1) * frames > 1
 
 

@@ -34,7 +34,7 @@ _SKIPPABLE = {
     "deadzone-inter": 10,
 }
 _SKIPPABLE_CRF_SHIFT = 2.1
-"""With these settings, a CRF that is so much higher gives about the same bytes and quality."""
+"""With these settings, raising the CRF by this much keeps size and quality about the same."""
 _FAST_DECODE = {"cabac": 0, "weightp": 0}
 
 
@@ -96,7 +96,7 @@ class X264:
 
     def transform(self) -> Encode:
         step = cast(Encode, {"op": "encode", "codec": self.codec, **asdict(self)})
-        if self.tune_for == "psnr":  # The first release's records have no such field.
+        if self.tune_for == "psnr":  # Records omit the default, so that old and new ones match.
             del step["tune_for"]
         if not self.b_frames:
             del step["b_frames"]

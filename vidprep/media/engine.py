@@ -20,7 +20,7 @@ class Decoding(NamedTuple):
 
 
 class Engine:
-    """The default engine, which decodes and filters frames in this process with PyAV (libav)."""
+    """The libav engine. FfmpegEngine overrides `pictures` to use the ffmpeg program."""
 
     def pictures(self, decoding: Decoding, wanted: Sequence[int]) -> decode.NumberedFrames:
         """Yield (number, frame) for the `wanted` source frames, filtered and ready to encode.

@@ -11,7 +11,7 @@ JITTER_SECONDS = Fraction(1, 500)
 """How far a container's rounding may move a timestamp."""
 # A cut by stream copy loses B-frames from its first and last GOP, which leaves gaps there.
 _RAGGED_FRAMES = 8
-# A longer gap is a real pause. One at the start moves every later frame, so it must be shorter.
+# Longer gaps are real pauses. A gap at the start moves every later frame, so its limit is lower.
 _START_SECONDS, _END_SECONDS = Fraction(1, 10), Fraction(1, 3)
 
 

@@ -1,4 +1,4 @@
-"""The running of the user's ffmpeg program, the reading of its log, and its trial before a run."""
+"""Runs the user's ffmpeg program, parses its log, and tests its features before a run."""
 
 import re
 import shutil
@@ -43,7 +43,7 @@ class Log:
                 self.stamps.append(NO_STAMP if frame[1] == "NOPTS" else int(frame[1]))
                 self.sizes.add((int(frame[2]), int(frame[3])))
             elif _NO_HARDWARE in line:
-                if not self.stamps:  # It goes on in software, and the errors so far say why.
+                if not self.stamps:  # ffmpeg falls back to software, so these errors are harmless.
                     self.errors, self.damaged_at_start = [], False
             elif (message := _LEVEL.match(line)) and is_damage(message[2]):
                 if message[1] == "warning" and "corrupt decoded frame" not in message[2]:
@@ -115,7 +115,7 @@ def find_binary(name: str | None, *, vf: str | None, tonemap: bool, hwaccel: str
         raise UsageError(f"the ffmpeg engine needs a binary, but {where}; see {option('ffmpeg')}")
     version = re.match(rb"ffmpeg version (\S+)", _run(path, "-version")[0])
     if not version:
-        raise UsageError(f"{path} does not answer as ffmpeg does")
+        raise UsageError(f"{path} is not ffmpeg: `-version` printed no ffmpeg version")
     manual = _run(path, "-h", "long")[0]
     passthrough = "-fps_mode" if b"-fps_mode" in manual else "-vsync"
     clip = b"YUV4MPEG2 W640 H480 F3:1\n" + (b"FRAME\n" + bytes(460800)) * _TRIAL_FRAMES

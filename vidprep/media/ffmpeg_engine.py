@@ -29,7 +29,7 @@ from vidprep.media.timeline import Timeline
 
 # Placeholders, since ffmpeg-python would escape the user's filters and takes only UTF-8 paths.
 _EXTRA_FILTERS, _INPUT = "extra_filters_go_here", "the_input_goes_here"
-_KEEP_FRAMES_ON_THE_GPU = ("qsv", "cuvid", "mediacodec")  # Unless they are given a format.
+_KEEP_FRAMES_ON_THE_GPU = ("qsv", "cuvid", "mediacodec")  # Unless hwaccel_output_format is set.
 
 
 def _is_one_of(variable: str, values: Sequence[int]) -> str:

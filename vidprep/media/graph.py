@@ -49,7 +49,7 @@ def filtered(
     graph, graph_layout = None, None
 
     def results(graph: Graph) -> NumberedFrames:
-        for result in islice(drain(graph), len(numbers)):  # Asking in vain is slow.
+        for result in islice(drain(graph), len(numbers)):  # Pulling from an empty graph is slow.
             assert isinstance(result, av.VideoFrame)
             yield numbers.pop(0), result
 

@@ -1,4 +1,4 @@
-"""The packing of numbered images into a video file, so that every reader takes them as one.
+"""Packs numbered images into a video file, so that later stages can treat them as a video.
 
 JPEG and PNG images go in as they are. An image that is left out, or damaged, becomes a packet that
 does not decode, and so keeps its place in time as a damaged frame of any video does.
@@ -26,7 +26,7 @@ _CONVERSIONS = {
     "png": ("rgb24", {"compression_level": "1"}),
 }
 _NO_PICTURE = b"\1"
-_MOST_TICKS, _LONGEST_GAP = 2**31, 100_000  # What a MOV file holds; the gap is in seconds.
+_MOST_TICKS, _LONGEST_GAP = 2**31, 100_000  # Limits of a MOV file; the gap is in seconds.
 _FINE_TIMESCALE, _HIGHEST_RATE = 90_000, 1000
 
 
@@ -78,7 +78,7 @@ class ImagePacker:
             raise VideoError(
                 "too-long" if is_long else "too-short",
                 f"its {len(numbers):,} images would last {self._ticks[-1] / self._timescale:g} s; "
-                f"{option('frame_folders')} says how far their numbers count in a second",
+                f"{option('frame_folders')} says how many image numbers make one second",
             )
         for self.first in range(len(numbers)):
             if frame := _decoded(data := read(self.first)):
@@ -91,7 +91,7 @@ class ImagePacker:
         self._opening = _as_codec(data, self._codec)
 
     def _packet(self, index: int, wanted: Container[int] | None) -> "av.Packet[Any]":
-        if index in (0, self.first):  # Time must start with the folder's, even if that is damaged.
+        if index in (0, self.first):  # The first good image stands in for a damaged first one.
             return av.Packet(self._opening)
         is_wanted = index > self.first and (wanted is None or index in wanted)
         return av.Packet(_as_codec(self._read(index), self._codec) if is_wanted else _NO_PICTURE)

@@ -1,4 +1,4 @@
-"""A listing of a long MP4's packets from its index, for which most of them need not be read.
+"""Lists a long MP4's packets from its index, without reading most of them.
 
 Every keyframe and the whole first and last GOP are still read, and must agree with the index. So
 must each packet that is decoded later.
@@ -32,14 +32,14 @@ def _inside(file: BinaryIO, box: range, *path: bytes) -> Iterator[range]:
         yield box
         return
     for kind, inner in mp4_boxes(file, box):
-        if inner.stop < inner.start:  # It is shorter than its own header.
+        if inner.stop < inner.start:  # The box is shorter than its header.
             return
         if kind == path[0]:
             yield from _inside(file, range(inner.start, min(inner.stop, box.stop)), *path[1:])
 
 
 def _composition_offsets(file: BinaryIO, track: int) -> Iterator[int]:
-    """Yield how far each PTS of the track at this index lies from its DTS, but for a constant."""
+    """Yield PTS minus DTS, up to a constant, for each packet of the track at this index."""
     tracks = _inside(file, range(file.seek(0, io.SEEK_END)), b"moov", b"trak")
     track_box = next(islice(tracks, track, None), range(0))
     box = next(_inside(file, track_box, b"mdia", b"minf", b"stbl", b"ctts"), None)

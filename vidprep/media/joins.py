@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 
 from vidprep.media.packets import NO_STAMP, GopEnds, OpenKeyframe, Packets
 
-# With more ticks than this to a frame, two frames are never one tick apart by design.
+# If a frame lasts more ticks than this, a step of one tick can only be a muxer's repair.
 _FINE_TIME_BASE = 250
 
 

@@ -14,8 +14,8 @@ Pictures = Callable[[Sequence[int]], NumberedFrames]
 
 # Overlapping segments share one decode, but each needs an encoder's memory.
 _ENCODERS_AT_ONCE = 4
-# In source frames. Each part decodes from the keyframe before it, so a short one wastes work.
-# Threads are added only between parts, so a long one leaves idle cores unused.
+# In source frames. Each part decodes from the keyframe before it, so a short part wastes work.
+# Threads are added only between parts, so a long part leaves idle cores unused.
 _SHORTEST_PART, _LONGEST_PART = 400, 9000
 
 
@@ -80,7 +80,7 @@ class Feeder:
             self._errors.append(error)
 
     def _add_helpers(self) -> None:
-        with self._lock:  # Part sizes depend on the thread count, so new threads wait for it.
+        with self._lock:  # Part sizes depend on the thread count, so start all threads first.
             parts = min(sum(map(len, self._waiting)), self._left // _SHORTEST_PART)
             while self._threads < parts and heartbeat.may_use_cores(self._threads + 1):
                 helper = threading.Thread(target=self._work, daemon=True)

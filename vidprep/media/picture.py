@@ -19,7 +19,7 @@ _HDR_TRANSFERS = {16: "smpte2084", 18: "arib-std-b67"}
 _MATRICES = {1: "bt709", 2: "bt601", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m", 9: "bt2020"}
 _RESERVED, _LOG_TRANSFERS = (0, 3), (9, 10)
 _YCGCO, _BT2020, _BT2020_CONSTANT_LUMINANCE = 8, 9, 10
-# Without the last two, the result depends on the processor.
+# Without accurate_rnd and bitexact, the result depends on the processor.
 _SCALER = "bicubic+accurate_rnd+bitexact"
 
 
@@ -31,7 +31,7 @@ class Orientation(NamedTuple):
     vflip: bool = False
 
 
-# The same eight as a clockwise turn followed, or not, by a left-right mirror.
+# Each orientation as (clockwise degrees, whether a left-right mirror follows).
 _TURNS = {
     Orientation(False, False, False): (0, False),
     Orientation(True, True, False): (90, False),
@@ -92,7 +92,7 @@ class Picture:
 
 
 def readable_matrix(matrix: int) -> int:
-    """Return the matrix by which older readers show a picture. Newer ones refuse any other."""
+    """Replace a colour matrix that newer readers refuse with the one that older readers use."""
     if matrix == _BT2020_CONSTANT_LUMINANCE:
         return _BT2020
     return matrix if matrix in _MATRICES else _UNSPECIFIED
@@ -108,14 +108,14 @@ def convertible(frame: "av.VideoFrame") -> "av.VideoFrame":
 
 
 def _colour(source_format: SourceFormat) -> Colour:
-    """Return a source's colour tags, less those that would make a reader refuse its output."""
+    """Return a source's colour tags, without any that would make a reader refuse the output."""
     primaries, transfer = source_format.primaries, source_format.transfer
     primaries = _UNSPECIFIED if primaries in _RESERVED else primaries
     transfer = _UNSPECIFIED if transfer in _RESERVED + _LOG_TRANSFERS else transfer
     if source_format.model == "yuv":
         matrix = readable_matrix(source_format.matrix)
         return Colour(source_format.full_range, matrix, primaries, transfer)
-    # BT.601 is what a reader assumes if it ignores tags, so every reader gets these right.
+    # BT.601 is what a reader assumes if it ignores tags, so RGB and grey sources get it.
     return Colour(False, _BT601, primaries, transfer)
 
 
@@ -139,7 +139,7 @@ def _scaling(size: tuple[int, int], before: Colour, after: Colour) -> list[Filte
     result = {"out_range": "pc" if after.full_range else "tv", "out_color_matrix": new}
     if old == new:
         return [("scale", scale | result)]
-    # Another matrix is reached through RGB, which is planar so that it has colour for each pixel.
+    # A change of matrix goes through planar RGB, which keeps full colour resolution.
     return [
         ("scale", scale),
         ("format", {"pix_fmts": "gbrp"}),
@@ -194,7 +194,7 @@ def _centred(op: Literal["crop", "pad"], inner: Size, outer: Size) -> tuple[Filt
 
 
 def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -> Picture:
-    """Choose an output's size, colours and filters. `frames`, its count, divides `total_pixels`."""
+    """Choose an output's size, colours and filters. Its `frames` frames share `total_pixels`."""
     filters: list[Filter] = []
     transforms: list[Transform] = []
     deinterlace: Filter | None = None
@@ -235,7 +235,7 @@ def plan_picture(source_format: SourceFormat, recipe: Recipe, frames: int = 1) -
         colour = scaled_colour
         transforms.append({"op": "colour", "matrix": "bt601", "range": "full"})
     filters.append(("format", {"pix_fmts": "yuv420p"}))
-    if recipe.codec == "mjpeg":  # Its encoder would write a source's ICC profile into each frame.
+    if recipe.codec == "mjpeg":  # The encoder would copy an ICC profile into each frame.
         filters.append(("sidedata", {"mode": "delete", "type": "ICC_PROFILE"}))
     if source_format.pixel_format not in ("yuv420p", "yuvj420p"):
         transforms.append({"op": "format", "from": source_format.pixel_format, "to": "yuv420p"})

@@ -78,7 +78,7 @@ def _adapt(rate: Fraction, length: Fraction, recipe: Recipe) -> tuple[Fraction, 
     else:
         return rate, None
     exact = target / length
-    if _frame_count(length, exact) != target:  # Frames closer together than the rounding allowed.
+    if _frame_count(length, exact) != target:  # The frames are less than ROUNDING apart.
         exact = target / max(length - ROUNDING, ROUNDING)
     # MP4 needs a small numerator, which becomes its timescale.
     for limit in (10**3, 10**4, 10**5, 10**6, 10**7):
@@ -105,7 +105,7 @@ def _check_count(count: int, timeline: Timeline, what: str = "frames") -> None:
 def plan_spans(
     timeline: Timeline, layout: Division, segment: Span | None, start_offset: float
 ) -> list[Plan]:
-    """Return the Plan of each output (such as a chunk) of a segment, or with None of the video."""
+    """Return a Plan for each output of `segment`, or of the whole video if `segment` is None."""
     recipe = layout.recipe
     if recipe.rate and recipe.has_fixed_rate and (segment is None or recipe.clip_frames):
         _check_count(_frame_count(timeline.duration, recipe.rate), timeline)
@@ -227,7 +227,7 @@ def plan_frames(
                 tick * even.numerator != n * even.denominator * timescale
                 for n, tick in enumerate(ticks)
             ):
-                if timeline.constant_rate:  # The sound follows the frames after a ragged start.
+                if timeline.constant_rate:  # Keep the audio in sync after an uneven start.
                     middle = len(numbers) // 2
                     start += Fraction(ticks[middle], timescale) - middle / even
                 ticks, timescale = _ticks_at(even, len(numbers)), even.numerator

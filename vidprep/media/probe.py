@@ -122,7 +122,7 @@ def _opening_frame(
 
 def _first_frame(container: InputContainer, stream: av.VideoStream) -> av.VideoFrame:
     decoder = stream.codec_context
-    decoder.options = {"skip_loop_filter": "all"}  # Only its description is used.
+    decoder.options = {"skip_loop_filter": "all"}  # Only the frame's format is used.
     for packet in packets_of(container, stream):
         try:
             frames = decoder.decode(packet)

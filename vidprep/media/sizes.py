@@ -19,7 +19,7 @@ def _nearest_shape(aspect: float, shapes: Sequence[Size]) -> Size:
 def _largest_inside(outer: Size, aspect: float) -> Size:
     """Return the largest size with about this aspect that can be centred in `outer`.
 
-    Both margins are equal, so that a flip leaves it in place, and even, as 4:2:0 colour needs.
+    The margins are equal, so that a flip does not move the box, and even, as 4:2:0 needs.
     """
 
     def side(whole: int, ideal: float) -> int:
@@ -59,7 +59,7 @@ def _size_in_qwen(width: float, height: float, recipe: Recipe, frames: int) -> S
     """Return the size that a Qwen loader gives these frames, if it has the recipe's budgets."""
     assert recipe.min_pixels and recipe.max_pixels
     least, total, multiple = recipe.min_pixels, recipe.total_pixels or math.inf, recipe.multiple
-    if recipe.loader == QWEN3_VL:  # Its budgets are for all frames together, in whole pairs.
+    if recipe.loader == QWEN3_VL:  # Qwen3 budgets all frames together, counted in pairs.
         if (scale := multiple / min(width, height)) > 1:
             width, height = int(width * scale), int(height * scale)
         frames += frames % 2
@@ -75,12 +75,12 @@ def _size_in_qwen(width: float, height: float, recipe: Recipe, frames: int) -> S
 def _size_for_qwen(width: float, height: float, recipe: Recipe, frames: int) -> Size:
     """Return a size to store, which a Qwen loader scales to the size that it gives the source.
 
-    That size itself does not always do: it may be rounded to beyond a budget, and be scaled again.
+    Storing that target size can fail: if rounding took it past a budget, Qwen scales it again.
     """
     target = _size_in_qwen(width, height, recipe, frames)
     short = min(width, height)
     is_shrunk = min(target) <= short - recipe.multiple
-    # transformers is often given a smaller budget, which a source's own size serves as well.
+    # transformers often gets a smaller budget, so a source that needs no shrinking keeps its size.
     candidates = [target] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
     for side in range(min(target) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
         across, down = (max(1, int(each * side / short / 2)) * 2 for each in (width, height))

@@ -1,4 +1,4 @@
-"""The swapping of planned frames for nearby keyframes, which decode without any other frame."""
+"""Replaces planned frames with nearby keyframes, which decode without any other frame."""
 
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -22,8 +22,8 @@ def is_mp4(head: bytes) -> bool:
 
 
 def is_whole_jpeg(data: bytes) -> bool:
-    """Tell whether a JPEG picture has its end marker. FFmpeg decodes half of one with no error."""
-    at = 2  # Its headers are passed over, since one may hold a thumbnail with its own end.
+    """Tell whether a JPEG picture has its end marker. FFmpeg accepts a truncated JPEG."""
+    at = 2  # Skip the header segments, since a thumbnail in them has its own end marker.
     while (at := data.find(b"\xff", at)) >= 0 and (marker := data[at + 1 : at + 2]) != b"\xda":
         at += 1 if marker == b"\xff" else 2 + int.from_bytes(data[at + 2 : at + 4])
     return at >= 0 and data.find(b"\xff\xd9", at) >= 0
@@ -58,7 +58,7 @@ def is_cut_short(file: BinaryIO) -> bool:
 
 
 def mp4_boxes(file: BinaryIO, within: range) -> Iterator[tuple[bytes, range]]:
-    """Yield the type and declared content of each MP4 box in a byte range, until one has none."""
+    """Yield the type and content range of each MP4 box `within`. Stop at an invalid length."""
     position = within.start
     while position + 16 <= within.stop:
         file.seek(position)

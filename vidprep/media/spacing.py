@@ -1,4 +1,4 @@
-"""The choice of frames by their numbers, with the arithmetic of the loaders that choose so."""
+"""Evenly spaced frame numbers, computed exactly as the loaders of each model compute them."""
 
 import math
 from array import array
@@ -98,14 +98,14 @@ def _smolvlm_takes(total: int, seconds: float, recipe: Recipe) -> dict[int, int]
 
 
 def _held_for_smolvlm(total: int, length: Fraction, recipe: Recipe) -> tuple[list[int], Fraction]:
-    """Return few frames, and their rate, from which SmolVLM gets the source's prompt.
+    """Return the fewest frames, and their rate, that give SmolVLM the same prompt as the source.
 
     The prompt states the duration and each frame's time, which the processor works out from the
     rate. The taken frames alone cannot get both right, so each is repeated until the next is due.
     """
     taken = _smolvlm_takes(total, float(length), recipe)
     prompt = int(length), list(taken.values())
-    # Frames that are seconds apart need at least one place a second to fall on the right ones.
+    # If the taken frames are seconds apart, it takes at least 1 fps to get their times right.
     fewest = min(int(length), total) if length > 2 * len(taken) else len(taken)
     for count in range(fewest, total + 1):
         heartbeat.beat()

@@ -178,15 +178,15 @@ class Clock:
     def _stamps_to_number(
         self, survey: Survey, expected: Sequence[int], repeats: set[int]
     ) -> Iterable[int]:
-        """Return stamps to number even if undecoded: all if damaged and unjoined, or `repeats`."""
-        # Without damage, any other packet with no frame is a second field.
-        # At a join it is a picture whose references were cut away, and was never part of the video.
+        """Return the timestamps that get a frame number even if no frame decodes for them."""
+        # In an undamaged stream, a packet that gives no frame is a repeat or a second field. At a
+        # join, it is a picture whose references were cut away, and was never part of the video.
         return expected if survey.damaged and not self.is_joined else repeats
 
     def _with_losses(
         self, stamps: Sequence[int], kept: Iterable[int], time_base: Fraction
     ) -> Timeline:
-        """Return a timeline of decoded `stamps`, with other `kept` ones in their range as lost."""
+        """Return a timeline of the decoded `stamps`. Any `kept` between them are lost frames."""
         known = {*stamps, *(stamp for stamp in kept if stamps[0] < stamp < stamps[-1])}
         ordered = array("q", sorted(known))
         numbers = array("q", (bisect_left(ordered, stamp) for stamp in stamps))

@@ -1,4 +1,4 @@
-"""The making of one source's outputs: probe, plan, decode with an engine, encode and check."""
+"""Makes one source's outputs: probe, plan, decode with an engine, encode and check."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -68,7 +68,8 @@ def transcode(request: Request, new_path: Callable[[], str]) -> Outcomes:
 def with_true_timeline(request: Request, use: Callable[[Probe, Timeline], T]) -> T:
     """Return `use(probe, timeline)`, with the timeline predicted from the source's packets.
 
-    If there is none, if it proves wrong or if `strict`, call `use` with one from a full decode.
+    A full decode gives the timeline instead if the packets give none, if theirs proves wrong, or
+    if the request is `strict`.
     """
     try:
         source = probe(request.path, threads=request.threads)
@@ -123,7 +124,7 @@ def describe_source(source: Probe, timeline: Timeline, size: int) -> VideoInfo:
 def _feed(
     request: Request, source: Probe, timeline: Timeline, picture: Picture, writers: list[Writer]
 ) -> None:
-    # A filter may remember earlier frames. Chunks follow on, but no segment may depend on another.
+    # A `vf` filter may keep state between frames. Chunks share that state, but segments must not.
     are_one_stream = request.recipe.vf and request.layout.is_one_stream
     is_each_alone = request.recipe.vf and not are_one_stream
     can_start_anywhere = bool(timeline.pts and source.can_restart and not picture.deinterlace)

@@ -1,4 +1,4 @@
-"""The encoding of one output file, and its check afterwards."""
+"""Encodes one output file, and checks the result."""
 
 import hashlib
 import os
@@ -103,7 +103,7 @@ class Writer:
                 if self._sent == 0:
                     self._open(frame)
                 frame.pts, frame.time_base = self.plan.ticks[self._sent], self._time_base
-                # It is always set, or the source's keyframes would become ours.
+                # Always set pict_type, or the encoder would copy the source's keyframes.
                 is_key = self.plan.holds_frames and self._sent == before
                 frame.pict_type = PictureType.I if is_key else PictureType.NONE
                 self._encode(frame)

@@ -22,14 +22,14 @@ from vidprep.workers.limits import usable_cores
 GOPS = (1, 2, 4, 8, 16, 32, 64)
 X264_SETTINGS = (("veryfast", True), ("ultrafast", True), ("veryfast", False))
 """The x264 settings to try, as (preset, whether to tune for fast decoding)."""
-# Slow to try and no faster to read, so these are tried only under a size limit.
+# Slow to encode and no faster to read, so these are tried only under a size limit.
 _SLOW_X264_SETTINGS = (("medium", True), ("medium", False))
-# The first rounds use as many clips as hold about so many pixels, but no fewer than this.
+# The first rounds use clips with about _FEW_PIXELS pixels in all, but at least _FEW_CLIPS clips.
 _FEW_CLIPS, _FEW_PIXELS = 6, 150e6
 _FINALISTS = 3
-# Within this, timings cannot be told apart, and the smaller files win.
+# Timings within this ratio count as equal, and the recipe with smaller files wins.
 _NOISE = 1.03
-# One step of the CRF costs about so many dB, and adds about this share to 1 - cosine.
+# Raising the CRF by 1 costs about this many dB, and raises 1 - cosine by about this fraction.
 _DB_FOR_A_STEP, _COSINE_LOSS_FOR_A_STEP = 0.7, 0.12
 _STEPS_TO_DOUBLE_THE_QUANTISER = 6
 _ATTEMPTS = 6
@@ -121,6 +121,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Predicted:
+    """The size, compression time and reading speed-up that the pick would give the whole corpus."""
+
     bytes: int
     compress_seconds: float
     cores: int
@@ -286,7 +288,7 @@ class Search:
         self._try([_x264(gop, preset, fast) for preset, fast in encoders for gop in near])
         logger.info("confirming the best on the whole sample")
         tested = {self._start}
-        for _ in range(2):  # Once more if the estimates were wrong, and none of them holds.
+        for _ in range(2):  # Try further finalists if all of the first miss the limits.
             best = [recipe for recipe in self._best(len(self.found)) if recipe not in tested]
             for recipe in best[:_FINALISTS]:
                 del self.found[recipe]

@@ -78,7 +78,7 @@ class SampledVideo:
 
 
 class TrialRunner:
-    """The encoder of the sample's clips under any recipe, and the timer of reading them."""
+    """Encodes the sample's clips with any recipe, and times the reading of the results."""
 
     def __init__(
         self,

@@ -49,7 +49,7 @@ class TuneResult:
 
 
 def _size_limit(max_size: int | str | None) -> tuple[float, float]:
-    """Return the limit as bytes and as a share of the source. One of them, or both, are 0."""
+    """Return the limit as (bytes, share of the source's size), with 0 for a form not given."""
     if max_size is None:
         return 0, 0
     if not (share := re.fullmatch(r"(\d+(?:\.\d+)?)%|(0?\.\d+)", str(max_size).strip())):
@@ -114,9 +114,9 @@ def tune(
         min_cosine: With `embed`, the floor for the mean cosine of all compared frames.
         max_size: The limit for the whole output: bytes, a size such as "500GB", or "20%".
         sample: The number of videos to try encodings on.
-        seed: It fixes which videos those are.
+        seed: The seed for choosing the sampled videos.
         overwrite: Whether `out` may replace a file that is not a profile.
-        recipe: Any of the recipe's keys, as for `compress`. Those that are given stay as they are.
+        recipe: Any of the recipe's keys, as for `compress`. The search does not vary these keys.
     """
     start = load_recipe(profile or DEFAULT_PROFILE, **recipe)
     if start.holds_frames:

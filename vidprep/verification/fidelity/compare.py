@@ -18,10 +18,10 @@ from vidprep.verification.fidelity.reference_readers import (
 
 
 def sample_output(path: str, count: int, seed: str, with_decord: bool) -> OutputSample:
-    read_frame_format(path)  # decord would follow a playlist.
+    read_frame_format(path)  # Raises for a playlist, whose entries decord would open.
     reader: ReferenceReader = DecordReader(path) if with_decord else SequentialReader(path)
     total, chance = len(reader.times), random.Random(seed)
-    # One from each stretch, so that no part goes unseen.
+    # One frame from each equal stretch, so that the sample covers the whole output.
     edges = [total * n // min(count, total) for n in range(min(count, total) + 1)]
     indices = [chance.randrange(start, stop) for start, stop in pairwise(edges)]
     if with_decord:
@@ -64,7 +64,7 @@ def compare_with_decord(
     """Compare outputs with decord's source frames. None if deinterlaced; raise if mirrored."""
     frame_format = read_frame_format(source)
     if frame_format.is_mirrored:
-        raise VideoError("misread", "it ignores the mirror")
+        raise VideoError("misread", "it ignores the source's mirror flag")
     if _deinterlaces(cases, frame_format):
         return None
     return _compare(DecordReader(source), frame_format, cases, search=False)

@@ -166,7 +166,7 @@ class Comparison:
         psnrs: list[float],
     ) -> str | None:
         floor = self._case.min_psnr
-        if self._is_tone_mapped and floor is None:  # Its colours are meant to differ.
+        if self._is_tone_mapped and floor is None:  # Tone mapping changes the colours on purpose.
             return None
         problem = None if self._is_tone_mapped else picture_faults.wrong_colours(pairs)
         problem = problem or picture_faults.low_quality(lumas, statistics.fmean(psnrs), floor)
@@ -182,7 +182,7 @@ class Comparison:
         lumas = [(self._lumas[k], self._luma_like(self._references[k], k)) for k in self._expected]
         psnrs = [metrics.psnr(self._errors[k][due]) for k, due in self._expected.items()]
         result = ComparisonResult(psnrs, [metrics.ssim(*pair) for pair in lumas])
-        # So few pixels match any frame by chance.
+        # A tiny picture would match other frames by chance.
         offsets = self._shift() if self._width * self._height >= _FEW_PIXELS else []
         shifted = [offset for offset in offsets if not self._is_nearest_frame(offset)]
         result.offset = statistics.median_low(shifted or offsets or [self._timing.largest_snap])
@@ -198,7 +198,7 @@ class Comparison:
                 f"time shift: the picture {how} by {abs(result.offset) * 1000:.0f} ms "
                 f"({len(shifted)} of {len(psnrs)} frames)"
             )
-        # Each of these explains the symptoms of those after it.
+        # Only the first picture fault is reported, since it would cause the later symptoms too.
         picture = picture_faults.wrong_orientation(pairs, frame_format.matrix)
         if not picture:
             picture = shift or picture_faults.another_video(lumas)

@@ -1,4 +1,4 @@
-"""An output that was made with `vf` is compared with the source's frames after the same filters."""
+"""Comparison of an output made with `vf` against source frames that pass the same filters."""
 
 import itertools
 import math
@@ -18,7 +18,7 @@ from vidprep.verification.fidelity.metrics import Pixels
 from vidprep.verification.fidelity.reference_readers import FrameFormat, ReferenceReader
 
 _SHIFTS = (0, -1, 1)
-# A filter runs on through a video's chunks, so it is first given frames of the earlier ones.
+# A filter keeps its state across a video's chunks, so it first gets frames of earlier chunks.
 _LEAD_IN_FRAMES = 64
 _MATRIX_NAMES = {"BT.601": "bt601", "BT.709": "bt709", "BT.2020": "bt2020"}
 

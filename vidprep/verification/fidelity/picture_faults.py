@@ -19,7 +19,7 @@ _TURNS: dict[str, Callable[[Pixels], Pixels]] = {
     "mirrored and rotated": lambda pixels: pixels.swapaxes(0, 1),
     "mirrored and rotated back": lambda pixels: pixels[::-1, ::-1].swapaxes(0, 1),
 }
-# In levels of 255, averaged over blocks of 8x8, where compression's own noise cancels out.
+# In levels from 0 to 255, averaged over 8x8 blocks so that compression noise cancels out.
 _VISIBLE_COLOUR_ERROR = 1.5
 _GROSS_COLOUR_ERROR = 10
 # A wrong matrix or range changes the saturation by up to this share, and has its own message.

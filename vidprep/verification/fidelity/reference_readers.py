@@ -112,14 +112,14 @@ class DecordReader:
     def __init__(self, path: str) -> None:
         self._video = decord_video(path)
         spans = self._video.get_frame_timestamp(range(len(self._video))).astype(float)
-        # Its own times are 32-bit floats, too coarse late in a long video.
+        # decord's times are 32-bit floats, too coarse late in a long video.
         times = stated_times(path)
         if times is None or len(times) != len(spans):
             times = (spans[:, 0] - spans[0, 0]).tolist()
         self.times = times
         self.last_duration = float(spans[-1, 1] - spans[-1, 0])
         if not all(before < after for before, after in pairwise(self.times)):
-            # As in many AVI files. A loader goes by the rate then.
+            # Many AVI files have no rising timestamps, and a loader then uses the mean rate.
             self.last_duration = 1 / self._video.get_avg_fps()
             self.times = [index * self.last_duration for index in range(len(spans))]
 

@@ -12,13 +12,13 @@ from vidprep.media.description import by_operation
 
 Samples = NDArray[np.float32]
 Excerpts = dict[float, Samples]
-"""Short stretches of an output's sound, by their start in it."""
+"""Short stretches of an output's sound, by their start time in seconds."""
 _RATE, _SECONDS, _SEARCH_SECONDS, _SEEK_MARGIN = 8000, 1.0, 1.0, 3.0
 _ALIKE, _SILENT, _LOUDER, _LEAST_TOLERANCE = 0.6, 0.002, 8, 0.03
 
 
 def _sound(path: str, start: float, seconds: float) -> Samples | None:
-    """Return a file's sound from so many seconds after its container starts, or None if mute."""
+    """Return mono samples from `start` seconds into the container, or None if it has no audio."""
     samples = np.zeros(round(seconds * _RATE), np.float32)
     with open_container(path, quick=False) as container:
         stream = container.streams.best("audio")
@@ -51,7 +51,7 @@ def _span(record: Done) -> tuple[float, float]:
 
 
 def sample_sound(path: str, record: Done) -> Excerpts:
-    """Return the first, the middle and the last second of an output's sound, or of its silence."""
+    """Return the first, middle and last second of an output's sound, as zeros if it has none."""
     start, end = _span(record)
     seconds = min(_SECONDS, end - start)
     places = {round(share * (end - start - seconds), 3) for share in (0, 0.5, 1)}

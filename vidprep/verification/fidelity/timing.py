@@ -1,4 +1,4 @@
-"""verify's own account of which source frame each frame of an output should show."""
+"""verify's independent calculation of the source frame that each output frame should show."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -104,7 +104,7 @@ class DueFrames:
         return recorded if abs(recorded - ideal) < 0.5 + abs(ideal) / 2**21 else round(ideal)
 
     def _held(self, k: int, recorded: int, total: int) -> int:
-        """Return `recorded` if a slideshow of the output's pictures may show it as frame `k`."""
+        """For an output that repeats frames, return `recorded` if it is plausible as frame `k`."""
         record, count = self._case.record, len(self._case.sampled.times)
         assert record
         here, second = self._first + k * total / count, record.before.fps + 1
@@ -136,7 +136,7 @@ class DueFrames:
         sampled, record, times = self._case.sampled, self._case.record, self.times
         last_duration = self._reader.last_duration
         gaps = [after - before for before, after in pairwise(times)] or [last_duration]
-        # How long the last frame lasts is open to error, so allow for either reading.
+        # How long the last frame lasts is uncertain, so allow for either reading.
         ends = [times[-1] + min(gaps), times[-1] + max(*gaps, last_duration)]
         ends = [min(end, self._start + self._length) for end in ends]
         last = self.moment(len(sampled.times) - 1)
@@ -187,7 +187,7 @@ class DueFrames:
         if not record or not self._counts_agree:
             return None
         for k, recorded in enumerate((record.source_frames or range(count))[:count]):
-            # Two accounts of a time may differ in their last digits.
+            # compress and verify may round a time differently in its last digits.
             earliest, latest = (self.frame_at(self.moment(k) + error) for error in (-1e-4, 1e-4))
             if recorded != (due := self.due(k)) and not earliest <= recorded <= latest:
                 unless = f", or once a keyframe within {self._snap:g} s" if self._snap else ""
