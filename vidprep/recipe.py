@@ -280,9 +280,9 @@ def for_its_codec(recipe: Recipe) -> Recipe:
 def check_keys_agree(recipe: Recipe, flags: Collection[str]) -> None:
     """Raise UsageError if keys conflict, or if a key that the user gave (`flags`) has no effect."""
     for codec, keys in CODEC_KEYS.items():
-        if codec != recipe.codec and (unused := [key for key in keys if key in flags]):
+        if codec != recipe.codec and (stray := [key for key in keys if key in flags]):
             raise UsageError(
-                f"{unused[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
+                f"{stray[0]} is a setting of {codec}, but the codec is {recipe.codec}, which takes "
                 f"{', '.join(CODEC_KEYS[recipe.codec])}; or add {option('codec', codec)}"
             )
     if "b_frames" in flags and recipe.b_frames and recipe.gop < 3:

@@ -76,9 +76,8 @@ def examine(
         if settings.counting:
             spans = settings.counting.spans(spans, clock_of_file(source, path))
         request = libav_request(path, settings.recipe, spans)
-        return transcode.with_true_timeline(
-            request, partial(_describe, source, request, settings, earlier)
-        )
+        describe = partial(_describe, source, request, settings, earlier)
+        return transcode.with_true_timeline(request, describe)
 
 
 def _longest_keyframe_gap(source: Probe, timeline: Timeline) -> float:
@@ -131,10 +130,8 @@ def _describe(
     source: Probe,
     timeline: Timeline,
 ) -> Finding:
-    spans, earlier_spans = (
-        list(request.spans),
-        [part.span for part in earlier.parts] if earlier else [],
-    )
+    spans = list(request.spans)
+    earlier_spans = [part.span for part in earlier.parts] if earlier else []
     if settings.detector and earlier and earlier.detector == settings.detector:
         spans = earlier_spans
     elif settings.detector:

@@ -74,9 +74,8 @@ class NearDuplicates:
 
     def _keys(self, features: _Features) -> list[int]:
         # Motion spreads the videos of one camera over the buckets, unless it is only noise.
-        vector = features.picture + features.motion * min(
-            0.7, (features.movement / (4 * _NOISE)) ** 2
-        )
+        weight = min(0.7, (features.movement / (4 * _NOISE)) ** 2)
+        vector = features.picture + features.motion * weight
         bits = (self._planes @ vector > 0).reshape(_BANDS, _BITS)
         keys: list[int] = (bits @ (1 << np.arange(_BITS)) + (np.arange(_BANDS) << _BITS)).tolist()
         return keys

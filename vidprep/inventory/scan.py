@@ -146,11 +146,8 @@ def scan(
         result.predicted = tabulation.predictor.predict(sample, seed, scanner.measure)
     result.table, result.skipped = str(table.place) if table else None, scanner.skipped
     result.missing_shards = options.shard.total - 1 - len(scanner.other_shards)
-    result.profile, result.recipe = (
-        resolve_profile(profile or DEFAULT_PROFILE),
-        full_recipe.as_dict(),
-    )
-    result.detector = settings.detector
+    result.profile = resolve_profile(profile or DEFAULT_PROFILE)
+    result.recipe, result.detector = full_recipe.as_dict(), settings.detector
     result.seconds = round(time.monotonic() - started, 3)
     return result
 

@@ -54,18 +54,12 @@ def filtered(
             yield numbers.pop(0), result
 
     for number, frame in frames:
-        frame_layout = (
-            frame.width,
-            frame.height,
-            frame.format.name,
-            frame.colorspace,
-            frame.color_range,
-        )
-        if graph is None or frame_layout != graph_layout:
+        layout = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
+        if graph is None or layout != graph_layout:
             if graph is not None:
                 graph.push(None)
                 yield from results(graph)
-            graph, graph_layout = _build(frame, filters, first), frame_layout
+            graph, graph_layout = _build(frame, filters, first), layout
         numbers.append(number)
         frame.pts = number
         graph.push(frame)
