@@ -64,10 +64,7 @@ class SourceChanged(ReadError):
     """Error for a source file that has changed since this run listed it."""
 
     def __init__(self, kind: str = "changed", message: str | None = None) -> None:
-        super().__init__(
-            kind,
-            message or "the file changed during the run; run again to compress the new version",
-        )
+        super().__init__(kind, message or "the file changed during the run; run again to redo it")
 
 
 def cause(error: BaseException) -> str:

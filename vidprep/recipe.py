@@ -97,9 +97,7 @@ class Recipe:
     """
 
     size: int | str | None = _picture(224, _SIZE, "The short side, in pixels.")
-    max_pixels: int | None = _picture(
-        None, _PIXELS, "The largest width x height, in place of size."
-    )
+    max_pixels: int | None = _picture(None, _PIXELS, "Limit width x height, in place of size.")
     multiple: int = _picture(2, whole(2, 512, even=True), "Round both sides to a multiple of N.")
     crop: bool = _picture(False, SWITCH, "Keep only the centre square.")
     fps: int | float | str = _frames(
@@ -117,9 +115,7 @@ class Recipe:
     preset: str = _h264("auto", _PRESET, "x264's preset: auto, ultrafast ... veryslow.")
     fast_decode: bool = _h264(True, SWITCH, "Write larger files that decode faster.")
     keep_audio: bool = _encoding(False, SWITCH, "Keep the sound, as AAC.")
-    keep_names: bool = _encoding(
-        False, SWITCH, "Keep extensions such as .avi; the content is still MP4."
-    )
+    keep_names: bool = _encoding(False, SWITCH, "Keep extensions like .avi; content is MP4.")
     square_pixels: bool = _picture(False, SWITCH, "Correct non-square pixels.")
     deinterlace: bool = _picture(False, SWITCH, "Deinterlace frames flagged as interlaced.")
     tonemap: bool = _picture(False, SWITCH, "Map HDR to SDR. Needs the ffmpeg engine.")

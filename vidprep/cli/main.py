@@ -109,9 +109,7 @@ def main() -> None:
         _exit_stopped(stopped)
     except (VidprepError, OSError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not is_refusal(error):
-            if isinstance(
-                error.__context__, _Signalled
-            ):  # The signal interrupted a library's lock.
+            if isinstance(error.__context__, _Signalled):  # A signal came while a lock was held.
                 _exit_stopped(error.__context__)
             raise
         log(f"error: {error}")

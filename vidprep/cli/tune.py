@@ -99,9 +99,8 @@ def _describe(result: "vidprep.TuneResult") -> None:
     size = with_range(predicted.bytes, predicted.bytes_range, show_bytes)
     seconds = with_range(predicted.compress_seconds, predicted.compress_seconds_range, show_seconds)
     say("Predicted for the whole corpus:")
-    speedup = (
-        f"{predicted.speedup:.1f} times" if predicted.speedup else "the sources cannot be read"
-    )
+    ratio = predicted.speedup
+    speedup = f"{ratio:.1f} times" if ratio else "the sources cannot be read"
     table(
         [
             ("Size", f"{show_bytes(result.source_bytes)} -> {size}"),

@@ -18,7 +18,6 @@ from vidprep.media.container import (
     check_memory,
     is_cut_jpeg,
     is_damage,
-    is_vidprep_stream,
     logged_errors,
     open_video,
     packets_of,
@@ -194,16 +193,12 @@ def _decode_tolerantly(probe: Probe) -> Iterator[av.VideoFrame | None]:
     with open_video(probe.video) as (container, stream):
         for packet in chain(packets_of(container, stream), [None]):
             if packet is None and left:
-                raise ReadError(
-                    "unreadable", "the file had different packets when it was read again"
-                )
+                raise ReadError("unreadable", "the file's packets changed between two reads")
             left -= 1
             if slots and packet:  # The stand-in PTS links each frame to its packet.
                 packet.pts = next(stamps, None)
             frames: Sequence[av.VideoFrame | None] = [None]
-            if not (
-                packet and is_vidprep_stream(stream) and is_cut_jpeg(probe.clock.codec, packet)
-            ):
+            if not (packet and probe.is_output and is_cut_jpeg(probe.clock.codec, packet)):
                 with suppress(av.FFmpegError):
                     frames = stream.codec_context.decode(packet)
             if any(frame is None or frame.is_corrupt for frame in frames):

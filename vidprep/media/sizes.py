@@ -75,19 +75,17 @@ def _size_in_qwen(width: float, height: float, recipe: Recipe, frames: int) -> S
 def _size_for_qwen(width: float, height: float, recipe: Recipe, frames: int) -> Size:
     """Return a size to store, which a Qwen loader scales to the size that it gives the source.
 
-    Storing that target size can fail: if rounding took it past a budget, Qwen scales it again.
+    Storing that size itself can fail: if rounding took it past a budget, Qwen scales it again.
     """
-    target = _size_in_qwen(width, height, recipe, frames)
+    goal = _size_in_qwen(width, height, recipe, frames)
     short = min(width, height)
-    is_shrunk = min(target) <= short - recipe.multiple
+    is_shrunk = min(goal) <= short - recipe.multiple
     # transformers often gets a smaller budget, so a source that needs no shrinking keeps its size.
-    candidates = [target] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
-    for side in range(min(target) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
+    candidates = [goal] if is_shrunk or recipe.loader == QWEN_VL_UTILS else []
+    for side in range(min(goal) if is_shrunk else int(short), int(short) + 2 * recipe.multiple):
         across, down = (max(1, int(each * side / short / 2)) * 2 for each in (width, height))
         candidates += product((across, across + 2), (down, down + 2))
-    return next(
-        (each for each in candidates if _size_in_qwen(*each, recipe, frames) == target), target
-    )
+    return next((each for each in candidates if _size_in_qwen(*each, recipe, frames) == goal), goal)
 
 
 def output_size(width: float, height: float, recipe: Recipe, frames: int = 1) -> Size:

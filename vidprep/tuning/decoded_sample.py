@@ -139,8 +139,6 @@ def encode(decoded: DecodedSample, recipe: Recipe, target: str) -> Encoding:
         writer.offer(number, frame)
     cpu = time.process_time() - started
     pairs = zip(read_video(target, decoded.references), np.load(f"{decoded.path}.npy"), strict=True)
-    errors = (
-        metrics.squared_error(metrics.luma(frame, decoded.matrix), luma) for frame, luma in pairs
-    )
+    errors = (metrics.squared_error(metrics.luma(rgb, decoded.matrix), luma) for rgb, luma in pairs)
     psnrs = [metrics.psnr(error) for error in errors]
     return Encoding(target, os.path.getsize(target) / decoded.share, cpu / decoded.share, psnrs)
