@@ -128,8 +128,8 @@ class SampleLife(RuleBasedStateMachine):
 
     @rule(sample=st.sampled_from([LOOSE, FRAMES, *MEMBERS[1:]]))
     def remove(self, sample):
-        is_own = re.compile(rf"{sample}(\.|/\d)").match
-        self.files = {name: data for name, data in self.files.items() if not is_own(name)}
+        is_ours = re.compile(rf"{sample}(\.|/\d)").match
+        self.files = {name: data for name, data in self.files.items() if not is_ours(name)}
         self.gone.add(sample)
         self._compress()
 

@@ -93,10 +93,12 @@ def load_recipe(profile: str | os.PathLike[str] = DEFAULT_PROFILE, **settings: A
         recipe = with_settings(Recipe(), stored)
     except UsageError as error:
         raise UsageError(f"in the profile {name}: {error}") from None
-    return with_flags(recipe, {key: value for key, value in settings.items() if value is not None})
+    return with_given_keys(
+        recipe, {key: value for key, value in settings.items() if value is not None}
+    )
 
 
-def with_flags(recipe: Recipe, flags: dict[str, Any]) -> Recipe:
+def with_given_keys(recipe: Recipe, flags: dict[str, Any]) -> Recipe:
     """Return a recipe with the keys that the user gave, checked as a whole."""
     recipe = with_settings(recipe, flags)
     check_keys_agree(recipe, flags)

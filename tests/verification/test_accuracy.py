@@ -13,8 +13,10 @@ from videos import H264, decoded, ffmpeg, make
 import vidprep
 from vidprep.corpus.pairing import PairedCorpus
 from vidprep.lists.listing import Columns, Listing
-from vidprep.verification.accuracy import Difference, conclude, paired_interval, recall_hits
+from vidprep.verification.accuracy import recall_hits
+from vidprep.verification.embed import Sides
 from vidprep.verification.items import Items
+from vidprep.verification.verdict import Metric, judge, paired_interval
 from vidprep.workers.child import Child
 
 QUICKLY = {"frames": 1, "reader": "pyav", "min_psnr": 0}
@@ -61,15 +63,15 @@ def test_a_probe_finds_no_loss_in_action_and_chance_in_shuffled_labels(shaking, 
         1,
     )
     # Each video has three segments, so a probe that saw one of them would know the others.
-    videos = sorted(str(path.relative_to(shaking)) for path in shaking.rglob("*.mp4"))[:32]
-    labels = random.Random(0).sample([0, 1] * 16, 32)
+    videos = sorted(str(path.relative_to(shaking)) for path in shaking.rglob("*.mp4"))
+    labels = random.Random(0).sample([0, 1] * 32, 64)
     rows = [
         {"video": video, "start": start, "end": start + 0.33, "kind": label}
         for video, label in zip(videos, labels, strict=True)
         for start in (0, 0.333, 0.667)
     ]
     probe = vidprep.verify(out, list=rows, probe="kind", **settings).probe
-    assert (probe.verdict, probe.videos, probe.queries, probe.chance) == ("chance", 32, 96, 0.5)
+    assert (probe.verdict, probe.videos, probe.queries, probe.chance) == ("chance", 64, 192, 0.5)
 
 
 @needs_models
@@ -120,7 +122,7 @@ def test_what_a_model_cannot_do_is_refused(corpus, models):
     rows = [{"video": name, "text": name} for name in ("a", "b")]
     with pytest.raises(vidprep.UsageError, match="needs a model with a text side"):
         vidprep.verify(corpus / "out", embed=models / "videomae", list=rows, captions="text")
-    with pytest.raises(vidprep.UsageError, match="cannot run on 'abacus'"):
+    with pytest.raises(vidprep.UsageError, match="cannot use the device 'abacus'"):
         vidprep.verify(corpus / "out", embed=models / "siglip", device="abacus")
 
 
@@ -131,6 +133,7 @@ def test_what_a_model_cannot_do_is_refused(corpus, models):
         ({"captions": "text", "list": None}, "add `list`"),
         ({"captions": "txt"}, "did you mean 'text'"),
         ({"captions": "blank"}, "two videos or more"),
+        ({"captions": "nested"}, "a text or a list of texts"),
         ({"probe": "text"}, "a.mp4 has several labels"),
         ({"probe": "kind"}, "two classes or more"),
         ({"outputs_only": True}, "needs the sources"),
@@ -141,7 +144,7 @@ def test_a_task_that_cannot_be_measured_is_refused_before_any_model_loads(
     corpus, settings, message
 ):
     rows = [
-        {"video": name, "text": f"text {at}", "kind": name, "blank": ""}
+        {"video": name, "text": f"text {at}", "kind": name, "blank": "", "nested": [{"a": "b"}]}
         for at, name in enumerate("aab")
     ]
     with pytest.raises(vidprep.UsageError, match=message):
@@ -169,7 +172,8 @@ def test_a_list_chooses_what_is_checked(corpus):
 
 
 def test_a_tie_counts_as_chance():
-    assert recall_hits(np.ones((20, 1)), [3], [0]).ravel().tolist() == [0.05, 0.25, 0.5]
+    assert recall_hits(np.ones(20), [3]) == pytest.approx([0.05, 0.25, 0.5])
+    assert recall_hits(np.array([2, 1, 1, 1, 1, 1, 1]), [1, 2]) == pytest.approx([0, 14 / 15, 1])
 
 
 def test_an_interval_resamples_videos_and_covers_the_truth():
@@ -182,8 +186,29 @@ def test_an_interval_resamples_videos_and_covers_the_truth():
     assert paired_interval(changes[0].repeat(20), videos.repeat(20), 0) == intervals[0]
 
 
-@pytest.mark.parametrize(("videos", "verdict"), [(2, "too-few"), (40, "too-few"), (80, "no-loss")])
-def test_a_small_sample_that_agrees_is_no_pass(videos, verdict):
-    interval = paired_interval(np.zeros(videos), np.arange(videos), 0)
-    same = Difference(metric="Accuracy", source=1, output=1, interval=interval, yardstick=0)
-    assert conclude(same, videos, True, "")[0] == verdict
+@pytest.mark.parametrize(
+    ("videos", "source", "output", "chance", "said"),
+    [
+        (4, 4, 4, 0.5, "there are 4, and about 100 would do"),
+        (40, 40, 40, 0.5, "about 100 would do"),
+        (80, 80, 80, 0.5, "no loss larger than 3.7 points"),
+        (20, 10, 20, 0.1, "Too few"),
+        (300, 150, 240, 0.1, "no loss larger than 0.1 points"),
+        (100, 94, 60, 0.9, "worse by 34.0 points"),
+        (30, 20, 20, 0.5, "Too few"),
+        (300, 150, 150, 0.5, "near chance"),
+    ],
+)
+def test_the_verdict(videos, source, output, chance, said):
+    before, after = ((np.arange(videos) < count).astype(float) for count in (source, output))
+    metric = Metric("Accuracy", Sides(before, before, before, after), chance)
+    assert said in judge([metric], [*map(str, range(videos))], lambda **_: "", 0).summary
+
+
+@needs_models
+def test_any_clip_of_a_captions_video_is_a_right_answer(corpus, models, out):
+    vidprep.compress(corpus / "src", out, clip_frames=3)
+    rows = [{"video": name, "text": f"{name}."} for name in "ab"]
+    settings = {"list": rows, "captions": "text", "sampler": "fps:1", **QUICKLY}
+    found = vidprep.verify(out, embed=models / "siglip", **settings).retrieval
+    assert (found.videos, found.queries, found.chance, found.output.r5) == (2, 2, 0.5, 1)

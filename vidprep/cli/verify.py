@@ -160,7 +160,7 @@ def _describe_embeddings(embed: "EmbedResult") -> None:
             ("Clips", f"mean {embed.clip_cosine:.3f}, worst {embed.worst_clip_cosine:.3f}"),
             ("Yardstick", f"{embed.yardstick:.3f} between a source frame and its own next frame"),
             (
-                "Retrieval",
+                "Matches",
                 f"{embed.retrieval:.0%} of {counted(embed.clips, 'clip')} find their source",
             ),
         ]

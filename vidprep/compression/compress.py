@@ -32,7 +32,7 @@ from vidprep.profiles import (
     FIRST_RELEASE,
     load_recipe,
     resolve_profile,
-    with_flags,
+    with_given_keys,
 )
 from vidprep.progress import Progress
 from vidprep.recipe import FIXED_RATE, KEYS, Recipe, stored_recipe
@@ -209,7 +209,7 @@ def _settle_recipe(
             )
     if recipe.vf or recipe.tonemap:
         options = replace(options, engine="ffmpeg")
-    return with_flags(recipe, keys), options, stored.profile
+    return with_given_keys(recipe, keys), options, stored.profile
 
 
 def _check_together(options: Options, recipe: Recipe, videos: VideoList | None) -> None:

@@ -78,15 +78,15 @@ class ResultFile:
         source: Store,
         out: Store | None,
         *,
-        is_own: bool,
+        is_ours: bool,
         is_same_kind: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Raise UsageError if the file has content, unless `overwrite` or `is_own` is set.
+        """Raise UsageError if the file has content, unless `overwrite` or `is_ours` is set.
 
-        `is_own` says that the same command wrote the file. A file outside `source` may also be
+        `is_ours` says that the same command wrote the file. A file outside `source` may also be
         replaced if `is_same_kind()`.
         """
-        if is_own or self._overwrite or not self.start:
+        if is_ours or self._overwrite or not self.start:
             return
         advice = f"choose another name, or add {option('overwrite', True)}"
         if self.is_in(source, out):

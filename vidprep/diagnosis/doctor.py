@@ -59,8 +59,8 @@ def _user_tasks() -> TaskLimit | None:
     if limit == resource.RLIM_INFINITY:
         return None
     found = (process.info for process in psutil.process_iter(["uids", "num_threads"]))
-    own = (info for info in found if info["uids"] and info["uids"].real == os.getuid())
-    return TaskLimit(limit, sum(info["num_threads"] or 1 for info in own))
+    mine = (info for info in found if info["uids"] and info["uids"].real == os.getuid())
+    return TaskLimit(limit, sum(info["num_threads"] or 1 for info in mine))
 
 
 def _file_system(path: str) -> str:

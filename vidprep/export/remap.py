@@ -89,8 +89,8 @@ def _write(files: list[_NewFile], file: Location, corpus: Corpus) -> None:
     out, source = corpus.out, open_store(corpus.header.source_root)
     for target, data, is_same_kind in files:
         earlier, _ = read_receipt(out, target.place)
-        is_own = target.sha256() in (hashlib.sha256(data).hexdigest(), earlier)
-        target.check_replaceable(source, out, is_own=is_own, is_same_kind=is_same_kind)
+        is_ours = target.sha256() in (hashlib.sha256(data).hexdigest(), earlier)
+        target.check_replaceable(source, out, is_ours=is_ours, is_same_kind=is_same_kind)
     for at, (target, data, _) in enumerate(files):
         target.write(data)
         is_in_out = not at and lies_in(target.place, out)

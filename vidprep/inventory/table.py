@@ -142,7 +142,7 @@ class TableFile:
         if any(map(target.is_same_as, lists)):
             raise UsageError(f"{self.place} is the list itself, which is never overwritten")
         is_scan_table = bool(target.start) and self._is_scan_table()
-        target.check_replaceable(source, None, is_own=is_scan_table)
+        target.check_replaceable(source, None, is_ours=is_scan_table)
 
     def _is_scan_table(self) -> bool:
         """Tell whether the file is a scan's table, with no column that a user has added."""

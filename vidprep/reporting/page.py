@@ -44,16 +44,16 @@ def report(
     for module in ("jinja2", "matplotlib", "PIL"):
         extras.require(module, extra="report", purpose="a report")
     target = ResultFile(file, "a report", overwrite=overwrite)
-    is_own = b"<title>vidprep report: " in target.start
+    is_ours = b"<title>vidprep report: " in target.start
     place = None if out is None else open_store(out)
     if place and place.root.lower().endswith(EXTENSIONS) and not os.path.isdir(place.root):
         root = scanned_root(place) if source is None else open_store(source).root
-        target.check_replaceable(open_store(root) if root else place, None, is_own=is_own)
+        target.check_replaceable(open_store(root) if root else place, None, is_ours=is_ours)
         page = _render("scan_page.html", str(place), found=collect_scan_data(place.root, root))
     else:
         corpus = Corpus(out)
         source_root = open_store(source or corpus.header.source_root)
-        target.check_replaceable(source_root, corpus.out, is_own=is_own)
+        target.check_replaceable(source_root, corpus.out, is_ours=is_ours)
         found = collect_report_data(corpus, source)
         checks = sorted(found.verified.videos, key=worst_first) if found.verified else []
         page = _render("page.html", found.out, found=found, checks=checks)

@@ -86,7 +86,7 @@ def collect_scan_data(table: Location, source: str | None) -> ScanData:
     for row in read_rows(table):
         data.add(row, is_new_video=row.source not in seen)
         seen.add(row.source)
-    thumbnails = [each for examples in data.examples.values() for own in examples for each in own]
+    thumbnails = [each for examples in data.examples.values() for row in examples for each in row]
     if thumbnails and source:
         with suppress(UsageError):
             _read_thumbnails(thumbnails, source)

@@ -67,7 +67,7 @@ def _profile_file(file: Location, src: Location, overwrite: bool) -> ResultFile:
 
     target = ResultFile(file, "a profile", overwrite=overwrite)
     is_from_tune = target.start.startswith(_MARK.encode())
-    target.check_replaceable(open_store(src), None, is_own=is_from_tune, is_same_kind=is_profile)
+    target.check_replaceable(open_store(src), None, is_ours=is_from_tune, is_same_kind=is_profile)
     return target
 
 

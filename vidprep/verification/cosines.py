@@ -108,17 +108,19 @@ def compare_frames(embedder: Embedder, min_cosine: float | None) -> EmbedResult:
     found = embedder.embedded()
     sides = Sides(*np.stack([each.vectors for each in found], axis=1))
     frames = np.concatenate([each.frame_cosines for each in found])
-    own = (sides.output * sides.moments).sum(axis=1)
+    clips = (sides.output * sides.moments).sum(axis=1)
     nearest = np.array([(sides.moments @ clip).max() for clip in sides.output])
     return EmbedResult(
         model=embedder.model.name,
-        clips=len(own),
+        clips=len(clips),
         frame_cosine=round(float(frames.mean()), 4),
         worst_frame_cosine=round(float(frames.min()), 4),
-        clip_cosine=round(float(own.mean()), 4),
-        worst_clip_cosine=round(float(own.min()), 4),
-        retrieval=round(float(np.mean(nearest <= own + 1e-6)), 4),
-        yardstick=round(float(np.mean([each.next_frame_cosines for each in found])), 4),
+        clip_cosine=round(float(clips.mean()), 4),
+        worst_clip_cosine=round(float(clips.min()), 4),
+        retrieval=round(float(np.mean(nearest <= clips + 1e-6)), 4),
+        yardstick=round(
+            float(np.concatenate([each.next_frame_cosines for each in found]).mean()), 4
+        ),
         min_cosine=min_cosine,
         left_out=tuple(embedder.left_out),
     )
@@ -146,7 +148,7 @@ def compare_answers(embedder: Embedder, min_cosine: float | None) -> ModelResult
         why = "other moments" if share >= 0.5 else "the encoding and scaling"
         remedy = embedder.remedy(is_due_to_moments=share >= 0.5)
         advice = f"{max(share, 1 - share):.0%} of the loss is due to {why}; {remedy}."
-    own, same = cosines(source, output), whole.same_top1
+    each_cosine, same = cosines(source, output), whole.same_top1
     changed = [
         ChangedAnswer(
             output=escape_if_needed(each.item.pairs[0].output),
@@ -154,7 +156,7 @@ def compare_answers(embedder: Embedder, min_cosine: float | None) -> ModelResult
             after=classes[each.top1[output]],
             cosine=round(cosine, 4),
         )
-        for each, cosine in zip(found, own, strict=True)
+        for each, cosine in zip(found, each_cosine, strict=True)
         if each.top1[source] != each.top1[output]
     ]
     return ModelResult(
@@ -163,7 +165,7 @@ def compare_answers(embedder: Embedder, min_cosine: float | None) -> ModelResult
         videos=len(found),
         cosine=whole.cosine,
         same_top1=same,
-        cosine_interval=_mean_interval(own) if len(own) > 1 else None,
+        cosine_interval=_mean_interval(each_cosine) if len(each_cosine) > 1 else None,
         same_top1_interval=None if same is None else _share_interval(same, len(found)),
         yardstick=yardstick,
         moments=moments,

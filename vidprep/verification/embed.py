@@ -92,11 +92,12 @@ class Embedder:
         items: Items,
         labels: tuple[str, ...],
         sampler: Sampler,
+        max_frames: int,
         seed: int,
     ) -> None:
         self.model, self.sampler, self.classes = model, sampler, model.about.classes or labels
         self._corpus, self._items, self._seed = corpus, items, seed
-        self._texts = labels + items.captions
+        self._texts, self._max_frames = labels + items.captions, max_frames
         if labels and not (model.about.frames and model.about.takes_text):
             raise UsageError(
                 f"{option('labels')} is for a video model such as X-CLIP, not {model.name}"
@@ -106,12 +107,13 @@ class Embedder:
                 f"{option('captions')} needs a model with a text side, such as CLIP, SigLIP or "
                 f"X-CLIP, and {model.name} has none"
             )
-        if sampler.reads_throughout or sampler.amount > max(model.about.frames or 0, MAX_FRAMES):
-            raise UsageError(
-                f"a model takes a fixed number of frames, up to {MAX_FRAMES}, "
-                f"as with {option('sampler', f'uniform:{model.about.frames or 12}')}"
-            )
-        model.try_out(self._texts, int(sampler.amount))
+        count = 1 if sampler.reads_throughout else int(sampler.amount)
+        if model.about.frames and sampler.reads_throughout:
+            example = option("sampler", f"uniform:{model.about.frames}")
+            raise UsageError(f"a video model takes a fixed number of frames, as with {example}")
+        if count > max(model.about.frames or 0, MAX_FRAMES):
+            raise UsageError(f"a model takes up to {MAX_FRAMES} frames, not {count:,}")
+        model.try_out(self._texts, count)
         self._embedded: list[Embedded] = []
         self.left_out: list[str] = []
 
@@ -135,7 +137,7 @@ class Embedder:
             except (VideoError, OSError) as error:
                 self.left_out.append(f"{name}: {cause(error)}")
 
-    def _sample(self, frames: Sequence[T], item: Item) -> list[T]:
+    def _sample(self, frames: Sequence[T], rate: float, item: Item) -> list[T]:
         """Pick frames as the sampler does, with the same chance for an output and its source."""
         sampler, total, count = self.sampler, len(frames), int(self.sampler.amount)
         if sampler.kind == "clip":
@@ -145,7 +147,11 @@ class Embedder:
             chance = random.Random(f"{self._seed} {item.key}")
             picks = [int((k + chance.random()) * total / count) for k in range(count)]
         else:
-            picks = sampler.pick(range(total), 1, "").after
+            picks = sampler.pick(range(total), rate, "").after
+        if sampler.reads_throughout and len(picks) > self._max_frames:  # As CLIP4Clip thins them.
+            picks = [
+                picks[at] for at in np.linspace(0, len(picks) - 1, self._max_frames, dtype=int)
+            ]
         return [frames[number] for number in picks]
 
     def _shown(
@@ -175,12 +181,14 @@ class Embedder:
             for at, pair in enumerate(item.pairs)
             for number, shown in enumerate(self._shown(child, pair, timeline, early))
         ]
+        record = item.pairs[0].record
+        rate = record.after.fps if record else len(frames) / float(timeline.duration)
         if item.is_segment:
             if item.start >= timeline.duration:
                 raise VideoError("missing", "its segment starts after the source's end")
             first, stop = (bisect_left(frames, (edge,)) for edge in (within.start, within.stop))
             frames = frames[first:stop] or [frames[max(0, first - 1)]]
-        taken = self._sample(frames, item)
+        taken = self._sample(frames, rate, item)
         distinct, pixels = sorted(set(taken)), list[Pixels]()
         for at, group in groupby(distinct, lambda frame: frame[1]):
             with self._corpus.fetch_output(item.pairs[at].output) as path:
@@ -189,13 +197,14 @@ class Embedder:
         (output,) = self._ask(pixels, [[*map(distinct.index, taken)]])
 
         moments = [shown for shown, *_ in taken]
-        # With no task, only frames of the same moments are compared, which spares a side.
-        due = moments if is_image_model and not self._items.has_task else self._sample(within, item)
+        due = self._sample(within, float(timeline.fps), item)
+        if is_image_model and not self._items.has_task:  # Only equal moments are compared then.
+            due = moments
         clips = due, [min(number + 1, len(timeline.ticks) - 1) for number in due], moments
         numbers = sorted({number for clip in clips for number in clip})
         decoded = child.call(_decode, source, numbers, timeout=STALL_SECONDS)
-        own, later, moved = self._ask([*decoded], [[*map(numbers.index, clip)] for clip in clips])
-        sides = Sides(own, later, moved, output)
+        plain, later, moved = self._ask([*decoded], [[*map(numbers.index, clip)] for clip in clips])
+        sides = Sides(plain, later, moved, output)
         scores, classes = np.stack([side.scores for side in sides]), len(self.classes)
         return Embedded(
             item,

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from vidprep.corpus.corpus import Corpus
 from vidprep.corpus.layout import Layout, Stretch
 from vidprep.corpus.pairing import PairedCorpus, VideoPair
-from vidprep.errors import UsageError, VideoError
+from vidprep.errors import UsageError, VideoError, logger
 from vidprep.lists.listing import Listing
 from vidprep.lists.paths import parsed_cell
 from vidprep.loading.class_folders import ClassFolders
@@ -23,6 +24,7 @@ from vidprep.media.transcode import describe_source
 from vidprep.recipe import Recipe
 from vidprep.settings import option, unknown_name_error
 from vidprep.sources.sampling import random_sample
+from vidprep.text import counted
 from vidprep.verification.inspection import STALL_SECONDS
 from vidprep.workers.child import Child
 
@@ -84,9 +86,11 @@ class _OtherToolsCorpus(Corpus):
 
 
 def _captions_in(cell: Any) -> list[str]:
-    several = parsed_cell(cell)
-    is_list = isinstance(several, list) and all(isinstance(each, str) for each in several)
-    return [text.strip() for text in (several if is_list else [as_text(cell)]) if text.strip()]
+    parsed = parsed_cell(cell)
+    texts = parsed if isinstance(parsed, list) else [cell]
+    if isinstance(parsed, dict) or any(isinstance(each, list | dict) for each in texts):
+        raise UsageError(f"a caption must be a text or a list of texts, not {cell!r:.60}")
+    return [text for text in (as_text(each).strip() for each in texts) if text]
 
 
 def _listed_items(
@@ -107,13 +111,16 @@ def _listed_items(
     pairs = {pair.output: pair for pair in corpus.pairs() if pair.output in names}
     for at in range(len(listed)):
         stretch, fields = listed[at], listed.fields(at)
-        own = [pairs[outputs.names(number)[1]] for number in range(stretch.first, stretch.stop)]
-        item = items.setdefault(stretch, Item(own, stretch.start, stretch.end))
+        used = [pairs[outputs.names(number)[1]] for number in range(stretch.first, stretch.stop)]
+        item = items.setdefault(stretch, Item(used, stretch.start, stretch.end))
         item.captions += _captions_in(fields[captions]) if captions else []
         if label and (value := as_text(fields[label]).strip()):
             if item.label not in (None, value) or isinstance(parsed_cell(value), list):
                 raise UsageError(f"{item.source} has several labels, and a probe learns only one")
             item.label = value
+    for key, has in ((captions, attrgetter("captions")), (label, attrgetter("label"))):
+        if key and (empty := sum(not has(item) for item in items.values())):
+            logger.warning("the metric leaves out %s with no %s", counted(empty, "item"), key)
     return [*items.values()]
 
 

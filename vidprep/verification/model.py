@@ -97,9 +97,9 @@ class Model:
 
     def try_out(self, texts: tuple[str, ...] = (), frames: int = 1) -> None:
         """Load the model, encode the texts, and run it on a blank clip of so many frames."""
-        own, doing = self.about.frames or frames, f"run on {self.network.device!r}"
-        if frames != own:
-            doing = f"give {frames} frames, in place of its own {own}, to"
+        usual, doing = self.about.frames or frames, f"use the device {self.network.device!r} with"
+        if frames != usual:
+            doing = f"give {frames} frames, in place of its own {usual}, to"
         blank = np.zeros((frames, 32, 32, 3), np.uint8)
         self.must_run(doing, networks.ask, self.network, texts, blank, [[*range(frames)]])
 

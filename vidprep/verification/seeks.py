@@ -38,9 +38,9 @@ def wrong_seeks(path: str, reader: Reader, indices: Sequence[int]) -> dict[int, 
     errors = np.array(
         [np.square(stack - _thumbnail(pixels)).mean(axis=(1, 2)) for pixels in shown_frames(path)]
     )
-    for index, own in zip(given, errors.T, strict=True):
-        if index >= len(own) or own[index] > 1.5 * own.min() + 0.05:
-            wrong[index] = int(own.argmin())
+    for index, by_frame in zip(given, errors.T, strict=True):
+        if index >= len(by_frame) or by_frame[index] > 1.5 * by_frame.min() + 0.05:
+            wrong[index] = int(by_frame.argmin())
     return wrong
 
 

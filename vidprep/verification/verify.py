@@ -25,7 +25,6 @@ from vidprep.text import escape_if_needed
 from vidprep.verification.accuracy import (
     ProbeResult,
     RetrievalResult,
-    TaskResult,
     check_task,
     measure_probe,
     measure_retrieval,
@@ -42,6 +41,7 @@ from vidprep.verification.inspection import (
 )
 from vidprep.verification.items import FOLDER, Items
 from vidprep.verification.model import Model, choose_model, read_labels
+from vidprep.verification.verdict import TaskResult
 from vidprep.workers.limits import usable_cores
 from vidprep.workers.pool import Pool
 
@@ -181,8 +181,9 @@ def verify(
         embedder = None
         if name:
             model = stack.enter_context(closing(Model(name, device)))
-            own = parse_sampler(f"uniform:{model.about.frames or min(frames, MAX_FRAMES)}")
-            embedder = Embedder(model, corpus, items, classes, picker or own, seed)
+            count = model.about.frames or min(frames, MAX_FRAMES)
+            picker = picker or parse_sampler(f"uniform:{count}")
+            embedder = Embedder(model, corpus, items, classes, picker, count, seed)
         then = embedder.add if embedder else None
         inspector = Inspector(corpus, frames, min_psnr, seed, reader=reader, then=then)
         pool.start()
@@ -199,7 +200,7 @@ def verify(
                 f"or {option('outputs_only', True)}"
             )
         stray = []
-        if corpus.header:
+        if corpus.header and not listing:
             present = set(corpus.output_files())
             strangers = (name for name in present - known if is_video(name))
             exclude = corpus.header.exclude
@@ -213,7 +214,7 @@ def verify(
         result = _summarise(checks, stray, corpus, inspector.reader)
         if embedder and (embedded := [each.item for each in embedder.embedded()]):
             result = _with_cosines(result, embedder, min_cosine)
-            check_task(embedded, captions, probe)
+            check_task(embedded, captions, probe, embedder.left_out)
             retrieval = measure_retrieval(embedder, items.captions, seed) if captions else None
             trained = measure_probe(embedder, seed) if probe else None
             result = replace(result, retrieval=retrieval, probe=trained)
