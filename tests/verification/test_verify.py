@@ -145,3 +145,13 @@ def test_outputs_are_checked_without_their_sources(clip, src, out):
         ["the output is missing"],
         [],
     ]
+
+
+def test_a_dag_learns_of_an_unfinished_job_and_of_a_failures_cause(clip, src, out):
+    vidprep.compress(copies(clip, src, *(f"{n}.mp4" for n in range(6))), out, shard=(0, 2))
+    assert " of 6 videos; see status" in run("verify", out, "--sample", 1).stderr
+    vidprep.compress(src, out, shard=(1, 2))
+    (out / "3.mp4").unlink()
+    done = run("verify", out, "--json", status=1)
+    assert "3.mp4: the output is missing" in done.stderr and "see status" not in done.stderr
+    assert json.loads(done.stdout)["failed"] == 1

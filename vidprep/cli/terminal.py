@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 from vidprep.errors import logger
@@ -61,6 +61,9 @@ def show(result: Any, describe: Callable[[Any], None], *, as_json: bool) -> None
 
     # Unlike msgspec, the json module can encode a file name that is not UTF-8.
     say(json.dumps(msgspec.to_builtins(result)))
+    if not getattr(result, "ok", True):  # A DAG keeps a failed task's log, but not its output.
+        with redirect_stdout(sys.stderr):
+            describe(result)
 
 
 def table(rows: Iterable[Sequence[object]], align: str = "") -> None:

@@ -4,15 +4,18 @@ import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from vidprep.corpus.pairing import PairedCorpus, VideoPair
-from vidprep.errors import UsageError
+from vidprep.errors import UsageError, logger
 from vidprep.lists.listing import Column, Listed, StartColumn, listing_from
 from vidprep.manifest import result_cache
 from vidprep.manifest.index import open_index
+from vidprep.manifest.merge import read_records
+from vidprep.manifest.shard_notes import read_video_count
 from vidprep.progress import Progress
 from vidprep.readers.libraries import load_reader
 from vidprep.readers.samplers import parse_sampler
@@ -170,6 +173,7 @@ def verify(
         if not known:
             pairing = f" that pairs with {corpus.source.whole}" * corpus.has_sources
             raise UsageError(f"{corpus.out} holds no output{pairing}")
+        _warn_if_unfinished(corpus)
         items = Items(corpus, listing, captions, probe, sample, seed)
         check_task(items.chosen, captions, probe)
         chosen = items.pairs() or (random_sample(corpus.pairs(), sample, seed) if sample else [])
@@ -241,6 +245,13 @@ def _check_mixture(given: dict[str, Any]) -> None:
     if checked("outputs_only", given["outputs_only"], bool, "True or False"):
         for name in filter(given.get, ("source", "embed", "min_psnr")):
             raise UsageError(f"{option(name)} needs the sources: drop {option('outputs_only')}")
+
+
+def _warn_if_unfinished(corpus: PairedCorpus) -> None:
+    if corpus.header and (total := read_video_count(corpus.out)):
+        begun = sum(1 for _ in groupby(record.source for record in read_records(corpus.out)))
+        if begun < total:
+            logger.warning("compress has reached only %d of %d videos; see status", begun, total)
 
 
 def _with_cosines(result: VerifyResult, embedder: Embedder, floor: float | None) -> VerifyResult:
