@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import run, run_json
+from helpers import copies, run, run_json
 from tiny_models import needs_models, plain_scores
 from videos import H264, decoded, ffmpeg, make
 
@@ -163,6 +163,16 @@ def test_rows_with_the_same_frames_are_one_item(corpus, tmp_path, has_manifest):
     assert [(item.source, item.captions) for item in items] == [
         ("a.mp4", ["one", "[music] four"]),
         ("sub/c.mp4", ["two", "three"]),
+    ]
+
+
+def test_another_tools_flat_outputs_get_the_classes_of_their_sources(clip, src, out):
+    copies(clip, src, "cat/a.mp4", "dog/b.mp4"), copies(clip, out, "a.mp4", "b.mp4")
+    with PairedCorpus(out, src) as paired:
+        items = Items(paired, None, None, "folder", None, 0).chosen
+    assert [(item.pairs[0].output, item.label) for item in items] == [
+        ("a.mp4", "cat"),
+        ("b.mp4", "dog"),
     ]
 
 

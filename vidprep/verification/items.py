@@ -60,7 +60,7 @@ def _stand_in_record(pair: VideoPair, source_path: str) -> Done:
     facts = describe_source(source, timeline, 0)
     fields = {"output": pair.output, "status": OK, "before": facts, "after": facts}
     warnings = [] if timeline.constant_rate else ["variable-rate"]
-    return new_record(Done, pair.source, **fields, warnings=warnings)
+    return new_record(Done, pair.source, **fields, warnings=warnings, source_mtime=0)
 
 
 class _OtherToolsCorpus(Corpus):
@@ -79,7 +79,7 @@ class _OtherToolsCorpus(Corpus):
                         record = child.call(_stand_in_record, pair, path, timeout=STALL_SECONDS)
                     self._records.append(record)
                 except VideoError as error:
-                    self._records.append(failed_record(pair.source, None, error, 0))
+                    self._records.append(failed_record(pair.source, None, error, 0, source_mtime=0))
 
     def records(self) -> Iterator[Record]:
         return iter(self._records)
