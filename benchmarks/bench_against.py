@@ -24,6 +24,7 @@ from measure import (
     print_table,
     spread,
     videos_in,
+    vidprep_in,
 )
 
 TASKS = ("folder", "small", "snap", "rerun", "status")
@@ -32,7 +33,7 @@ TASKS = ("folder", "small", "snap", "rerun", "status")
 def cost_in(tree: Path, words: list[object], fresh: Path | None) -> Cost:
     if fresh:
         shutil.rmtree(fresh, ignore_errors=True)
-    return cost_of(["env", f"PYTHONPATH={tree}", sys.executable, "-P", "-m", "vidprep", *words])
+    return cost_of([*vidprep_in(tree), *words])
 
 
 def small_clips(folder: Path, target: Path, count: int) -> Path:
@@ -83,7 +84,7 @@ def main() -> None:
                 source = ten_minutes(videos_in(options.folder)[0], scratch)
             elif task in ("rerun", "status") and not large.exists():
                 ffmpeg("-f", "lavfi", "-i", "testsrc=64x48:30:10", "-pix_fmt", "yuv420p", clip)
-                finished_corpus(large, clip, options.files)
+                finished_corpus(large, clip, options.files, trees[1])  # Both can resume it.
             ours = theirs = ["compress", source, "-o", out]
             if task == "snap":  # Over the other commit's plain run.
                 ours, theirs = [*ours, "--max-frames", 32, "--snap", 5], [*ours, "--max-frames", 32]

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import msgspec
-from measure import VIDPREP, cost_of, ffmpeg, print_table, scaled
+from measure import ROOT, VIDPREP, cost_of, ffmpeg, print_table, scaled, vidprep_in
 
 import vidprep
 
@@ -32,11 +32,11 @@ os.wait()
 """
 
 
-def finished_corpus(root: Path, clip: Path, count: int) -> None:
-    """One real record, repeated. The files are sparse stand-ins of the right sizes."""
+def finished_corpus(root: Path, clip: Path, count: int, tree: Path = ROOT) -> None:
+    """One real record from the vidprep in `tree`, repeated. The files are sparse stand-ins."""
     (root / "src").mkdir(parents=True)
     os.link(clip, root / "src/first.mp4")
-    vidprep.compress(root / "src", root / "out")
+    cost_of([*vidprep_in(tree), "compress", root / "src", "-o", root / "out"])
     (root / "src/first.mp4").unlink()
     (record,) = vidprep.Manifest(root / "out")
     assert record.before and record.after

@@ -30,6 +30,11 @@ def checkout(commit: str, folder: Path) -> Path:
     return folder
 
 
+def vidprep_in(tree: Path) -> list[str]:
+    """Return the command that runs the vidprep of a checkout."""
+    return ["env", f"PYTHONPATH={tree}", sys.executable, "-P", "-m", "vidprep"]
+
+
 class Cost(NamedTuple):
     cpu: float
     wall: float
