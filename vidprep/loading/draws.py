@@ -13,7 +13,7 @@ from vidprep.loading.outputs import Files, Outputs, frames_within
 from vidprep.loading.views import Views
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import Croppings, Pixels
-from vidprep.readers.samplers import Sampler
+from vidprep.readers.samplers import Sampler, thinned
 from vidprep.settings import at_least
 
 _MAX_COUNT = 100_000
@@ -56,9 +56,8 @@ class Draws:
             clips = self.views.frame_numbers(self.sampler, shown[-1] - shown[0] + 1)
             return [[first + bisect_right(shown, shown[0] + n) - 1 for n in clip] for clip in clips]
         clips = [self.sampler.pick(shown, outputs.rate(item.first), seed).after for seed in seeds]
-        if self.max_frames and len(clips[0]) > self.max_frames:
-            spread = np.linspace(0, len(clips[0]) - 1, self.max_frames, dtype=int)  # As CLIP4Clip.
-            clips = [[clip[at] for at in spread] for clip in clips]
+        if self.max_frames:
+            clips = [thinned(clip, self.max_frames) for clip in clips]
         return [[first + number for number in clip] for clip in clips]
 
     def read(self, outputs: Outputs, files: Files, item: Stretch, seed: str) -> dict[str, Any]:

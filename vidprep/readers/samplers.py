@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from vidprep.errors import UsageError
 from vidprep.media.spacing import spaced
 
@@ -64,6 +66,13 @@ class Sampler:
         else:
             after = list(range(count))
         return Picks([source_frames[number] for number in after], after)
+
+
+def thinned(picks: list[int], most: int) -> list[int]:
+    """Keep at most so many picks, spread from first to last as CLIP4Clip's loader does."""
+    if len(picks) <= most:
+        return picks
+    return [picks[at] for at in np.linspace(0, len(picks) - 1, most, dtype=int)]
 
 
 def parse_sampler(name: str) -> Sampler:

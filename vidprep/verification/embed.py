@@ -20,7 +20,7 @@ from vidprep.media.timeline import Timeline
 from vidprep.profiles import load_recipe
 from vidprep.readers.cropping import Cropping
 from vidprep.readers.frame_reader import read_video
-from vidprep.readers.samplers import SPACINGS, Sampler
+from vidprep.readers.samplers import SPACINGS, Sampler, thinned
 from vidprep.settings import option
 from vidprep.text import escape_if_needed
 from vidprep.verification import networks
@@ -148,10 +148,8 @@ class Embedder:
             picks = [int((k + chance.random()) * total / count) for k in range(count)]
         else:
             picks = sampler.pick(range(total), rate, "").after
-        if sampler.reads_throughout and len(picks) > self._max_frames:  # As CLIP4Clip thins them.
-            picks = [
-                picks[at] for at in np.linspace(0, len(picks) - 1, self._max_frames, dtype=int)
-            ]
+        if sampler.reads_throughout:
+            picks = thinned(picks, self._max_frames)
         return [frames[number] for number in picks]
 
     def _shown(

@@ -166,9 +166,8 @@ class Items:
             )
 
     def pairs(self) -> list[VideoPair]:
-        """Return the outputs that the listed or labelled items use, each source's together."""
-        items = sorted(self.chosen, key=lambda item: item.source)
-        return [*{pair.output: pair for item in items for pair in item.pairs}.values()]
+        """Return the distinct outputs that the listed or labelled items use."""
+        return [*{pair.output: pair for item in self.chosen for pair in item.pairs}.values()]
 
     def of(self, pairs: list[VideoPair]) -> list[Item]:
         """Return the items among one source's outputs."""

@@ -163,7 +163,7 @@ def _ask_video_model(network: Network, texts: tuple[str, ...], clips: Any) -> li
 def ask(
     network: Network, texts: tuple[str, ...], frames: Sequence[Pixels], clips: list[list[int]]
 ) -> list[Answer]:
-    """Run a model on clips of one length, each of which is a list of places in `frames`."""
+    """Run a model on clips, each of which is a list of places in `frames`."""
     import torch
 
     inputs = _processor(network.name)(
