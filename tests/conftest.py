@@ -1,6 +1,8 @@
+import faulthandler
 import importlib
 import os
 import subprocess
+import tempfile
 from contextlib import nullcontext
 
 import pytest
@@ -81,3 +83,19 @@ def pytest_runtest_setup(item):
             # In CI a missing package must fail, not skip.
             if not importlib.util.find_spec(module) and not os.environ.get("CI"):
                 pytest.skip(f"{module} is not installed")
+
+
+def pytest_configure_node(node):
+    node.crash_log = tempfile.NamedTemporaryFile("r", prefix="pytest-crash-")  # noqa: SIM115
+    node.config.add_cleanup(node.crash_log.close)
+    node.workerinput["crash_log"] = node.crash_log.name
+
+
+def pytest_sessionstart(session):
+    if worker := getattr(session.config, "workerinput", None):
+        faulthandler.enable(os.open(worker["crash_log"], os.O_WRONLY))
+
+
+def pytest_handlecrashitem(report):
+    """Put a crashed test process's stacks in its failure, since a log may keep only its end."""
+    report.longrepr += "\n" + (report.node.crash_log.read() or "It was killed, or it exited.")
