@@ -43,6 +43,8 @@ def test_compress_then_status_in_the_current_folder(clip, src, tmp_path):
     summary = run("compress", "src/", cwd=tmp_path, status=1).stdout
     for words in ("1 compressed", "1 failed", "Size:", "bad.mp4: the file is empty", "--failed"):
         assert words in summary
+    assert "than --max-failures allows" in summary
+    assert "allows" not in run("compress", "src", "--max-failures", 1, cwd=tmp_path).stdout
     result = run_json("compress", "src", "--max-failures", 1, cwd=tmp_path)
     assert (result["compressed"], result["skipped"], result["failed"]) == (0, 1, 1)
     assert run_json("status", cwd=tmp_path)["failures"] == {"empty": 1}

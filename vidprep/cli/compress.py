@@ -101,6 +101,8 @@ def describe(result: "vidprep.CompressResult") -> None:
     if result.skipped and result.compressed:
         say("Sizes and warnings are of this run's videos; vidprep status has the whole corpus's.")
     say_totals(result)
+    if not result.ok:
+        say("More videos failed than --max-failures allows, so the exit status is 1")
     for original, copy in result.stale_lists:
         command = shlex.join(["vidprep", "remap", result.out, original, "-o", copy])
         say(f"{copy} still describes the sources. To repair it: {command}")
