@@ -81,19 +81,38 @@ def test_the_slurm_example(plain, out):
     )
 
 
+def snakemake(folder, **config):
+    command = [sys.executable, "-m", "snakemake", "-s", ROOT / "examples/Snakefile", "--cores", "2"]
+    command += ["--config", *(f"{key}={value}" for key, value in config.items())]
+    return subprocess.run(
+        command, cwd=folder, env=slurm(0, 0, 0, 1), capture_output=True, text=True
+    )
+
+
 @pytest.mark.slow
 @pytest.mark.needs("snakemake")
 def test_the_snakemake_example(plain, out, tmp_path):
-    command = [sys.executable, "-m", "snakemake", "-s", ROOT / "examples/Snakefile", "--cores", "2"]
     for target in (out, tmp_path / "second"):
-        config = ["--config", f"src={plain / 'src'}", f"out={target}", "shards=2"]
-        done = subprocess.run(
-            command + config, cwd=tmp_path, env=slurm(0, 0, 0, 1), capture_output=True, text=True
-        )
+        done = snakemake(tmp_path, src=plain / "src", out=target, shards=2)
         assert done.returncode == 0, done.stderr
         assert_same(target, plain)
     results = [path.read_text() for path in tmp_path.glob("steps/*/verified.json")]
     assert ['"failed": 0' in text for text in results] == [True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.needs("snakemake")
+def test_the_snakemake_example_never_rests_on_an_earlier_success(clip, src, out, tmp_path):
+    config = {"src": copies(clip, src, "a.mp4"), "out": out, "shards": 1}
+    assert snakemake(tmp_path, **config).returncode == 0
+    (out / "a.mp4").unlink()
+    copies(clip, src, "b.mp4")
+    assert snakemake(tmp_path, **config).returncode == 0
+    assert sorted(path.name for path in out.glob("*.mp4")) == ["a.mp4", "b.mp4"]
+    (src / "broken.mp4").write_text("not a video")
+    for _ in range(2):  # The second run finds the first one's verified.json, and no shard's result.
+        done = snakemake(tmp_path, **config)
+        assert done.returncode == 1 and "broken.mp4" in done.stderr
 
 
 def test_a_shard_does_not_take_a_name_that_another_shards_record_holds(clip, src, tmp_path):
