@@ -204,7 +204,7 @@ def test_a_half_changed_corpus_is_reported_and_not_remapped(corpus, out, tmp_pat
     shutil.copytree(corpus / "out", out)
     (listed := tmp_path / "one.txt").write_text("a.mp4")
     vidprep.compress(corpus / "src", out, overwrite=True, list=listed, **change)
-    assert f"Done, but with an earlier {what}: 2" in run("status", out).stdout
+    assert f"Of those done, with an earlier {what}: 2" in run("status", out).stdout
     problems = [problem for video in vidprep.verify(out).videos for problem in video.problems]
     advice = "finish compress with overwrite=True"
     assert problems == [f"it was made with another {what}; {advice}"] * 2

@@ -110,9 +110,10 @@ def test_the_snakemake_example_never_rests_on_an_earlier_success(clip, src, out,
     assert snakemake(tmp_path, **config).returncode == 0
     assert sorted(path.name for path in out.glob("*.mp4")) == ["a.mp4", "b.mp4"]
     (src / "broken.mp4").write_text("not a video")
-    for _ in range(2):  # The second run finds the first one's verified.json, and no shard's result.
+    for _ in range(2):
         done = snakemake(tmp_path, **config)
         assert done.returncode == 1 and "broken.mp4" in done.stderr
+        assert not list(tmp_path.glob("steps/*/verified.json"))
 
 
 def test_a_shard_does_not_take_a_name_that_another_shards_record_holds(clip, src, tmp_path):

@@ -46,9 +46,9 @@ def _describe(status: "vidprep.StatusResult") -> None:
     say(f"Recipe, from {start}: {recipe_in_words(status.recipe)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
     if status.outdated:
-        say(f"Done, but with an earlier recipe: {status.outdated:,}; compress or prune them")
+        say(f"Of those done, with an earlier recipe: {status.outdated:,}; run compress again")
     if status.other_layout:
-        say(f"Done, but with an earlier layout: {status.other_layout:,}; compress or prune them")
+        say(f"Of those done, with an earlier layout: {status.other_layout:,}; run compress again")
     say_vanished(status.vanished, status.out)
     if status.vanished is None:
         say("The source cannot be listed, so it was not checked for videos that are gone")

@@ -78,7 +78,10 @@ class Options:
     )
     strict: bool = _run(False, SWITCH, "Decode every frame, and fail damaged files.")
     overwrite: bool = _run(
-        False, SWITCH, "Allow another recipe, dataset or files in OUT; drop outputs of bad sources."
+        False,
+        SWITCH,
+        "Allow another recipe, another dataset or foreign files in OUT. A source that has changed"
+        " replaces its output even if it looks unfinished, and deletes it if it is not a video.",
     )
     dry_run: bool = _run(False, SWITCH, "Only count what would be done.")
 
