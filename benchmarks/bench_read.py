@@ -1,4 +1,4 @@
-"""CPU ms to open a clip and fetch uniform:8, for every profile and reader."""
+"""CPU ms to open a clip and fetch uniform:8, for the usual profiles and every reader."""
 
 import argparse
 import statistics
@@ -10,12 +10,13 @@ from measure import cost_of, ffmpeg, print_table, spread, videos_in
 
 import vidprep
 from vidprep.benchmark.timing import Reading, match_by_time, time_reading
-from vidprep.profiles import DEFAULT_PROFILE, profile_names
+from vidprep.profiles import DEFAULT_PROFILE
 from vidprep.readers.libraries import READERS, load_reader
 from vidprep.readers.samplers import parse_sampler
 from vidprep.workers.child import Child
 
 SOURCES, THEIRS = "The sources", "CLIP4Clip's recipe"
+PROFILES = ("compact", "faithful", "fastest", "action", "vlm")
 SAMPLER = parse_sampler("uniform:8")
 
 
@@ -64,7 +65,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="with no subfolders")
     parser.add_argument("--two-minute", action="store_true", help="loop a few of the clips")
     parser.add_argument("--reader", action="append", choices=READERS)
-    parser.add_argument("--profile", action="append", help="besides the default one")
+    parser.add_argument("--profile", action="append", help="one that keeps videos whole")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -72,7 +73,7 @@ def main() -> None:
         folder = two_minute_videos(folder, scratch / "long") if options.two_minute else folder
         outs = {THEIRS: scratch / "theirs"}
         cost_of(clip4clip_recipe(folder, outs[THEIRS]))
-        for profile in dict.fromkeys([DEFAULT_PROFILE, *(options.profile or profile_names())]):
+        for profile in dict.fromkeys([DEFAULT_PROFILE, *(options.profile or PROFILES)]):
             outs[profile] = scratch / f"{len(outs)}"
             vidprep.compress(folder, outs[profile], profile=profile)
         videos = readings(videos_in(folder), outs)

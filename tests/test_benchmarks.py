@@ -20,7 +20,7 @@ COMMANDS = [
     "bench_models.py {classes} probe --model {models}/backbone",
     f"bench_models.py {{flat}} cpu --model {{models}}/siglip {ONCE}",
     *(f"bench_object_store.py {{flat}} {task} {ONCE}" for task in ("compress", "clips")),
-    f"bench_read.py {{flat}} --reader decord --profile compact {ONCE}",
+    f"bench_read.py {{flat}} --reader decord {ONCE}",
     "bench_scale.py 20",
     f"bench_scan.py {{flat}} {ONCE}",
     *(f"bench_sources.py {{flat}} {task} {ONCE}" for task in ("frames", "archives", "memory")),
