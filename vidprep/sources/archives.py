@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
 
 from vidprep.errors import cause, logger
-from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher, zip_name
+from vidprep.sources.fetching import ARCHIVE_ERRORS, Fetcher
 from vidprep.sources.file_types import (
     TARS,
     archive_kind,
@@ -20,6 +20,7 @@ from vidprep.sources.file_types import (
     member_name,
 )
 from vidprep.sources.frame_folders import frame_folder, is_frame, with_frame_folders
+from vidprep.sources.members import zip_name
 from vidprep.sources.parquet import ParquetVideos
 from vidprep.sources.source import Problem, Source
 from vidprep.storage.store import Stat

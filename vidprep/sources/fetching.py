@@ -3,7 +3,6 @@
 import errno
 import os
 import posixpath
-import re
 import shutil
 import tarfile
 import zipfile
@@ -17,8 +16,9 @@ from typing import IO, Any, Self, cast
 from vidprep import extras, heartbeat
 from vidprep.errors import SourceChanged, StorageError, UsageError, VideoError, cause
 from vidprep.sources.compressed import COMPRESSION_ERRORS, decompressed
-from vidprep.sources.file_types import archive_kind, member_name, without_extension
+from vidprep.sources.file_types import archive_kind, without_extension
 from vidprep.sources.frame_folders import ImageSequence
+from vidprep.sources.members import tar_member, zip_entry
 from vidprep.sources.parquet import ParquetVideos
 from vidprep.sources.source import Source, SourceRoot
 from vidprep.sources.spanned_zip import open_zip
@@ -36,7 +36,6 @@ ARCHIVE_ERRORS = (
 NeededFrames = Callable[[str], Container[int] | None]
 """Function from a video's path to the numbers of the frames to be decoded, or None for all."""
 _BLOCK = 4 << 20
-_ZIP_UTF8, _ZIP_DOS = 0x800, 0
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # With less than this free, the disk is full, so the run fails rather than the one file.
 _FULL_DISK_BYTES = 64 << 10
@@ -198,8 +197,8 @@ class Fetcher:
             return BytesIO(value)
         handle = self.archive(source.archive, source.kind)
         if source.kind == "zip":
-            return stack.enter_context(cast(IO[bytes], handle.open(_zip_entry(handle, source))))
-        return _tar_member(handle, source)
+            return stack.enter_context(cast(IO[bytes], handle.open(zip_entry(handle, source))))
+        return tar_member(handle, source)
 
     def check_unchanged(self, source: Source) -> None:
         """Raise SourceChanged if a file, or its archive, exists with a new size or mtime."""
@@ -317,47 +316,3 @@ class Fetcher:
 def shared_fetcher(root: SourceRoot, run_id: str) -> Fetcher:
     """Return one Fetcher for a worker's tasks, so that an archive stays open between them."""
     return Fetcher(root, run_id)
-
-
-def _is_named(source: Source, stored: str) -> bool:
-    return source.name == f"{source.archive}/{member_name(stored)}"
-
-
-def zip_name(info: zipfile.ZipInfo) -> str:
-    """Return a member's name as `unzip` has it. zipfile reads any unmarked name as cp437."""
-    name = info.filename
-    if not info.flag_bits & _ZIP_UTF8 and not info.orig_filename.isascii():
-        stored = info.orig_filename.encode("cp437")
-        # Info-ZIP's Unicode Path field: its length, its version, the stored name's CRC, the name.
-        mark = re.escape(zlib.crc32(stored).to_bytes(4, "little"))
-        if field := re.search(rb"up(..)\x01" + mark + b"(.*)", info.extra, re.DOTALL):
-            name = name_of_bytes(field[2][: int.from_bytes(field[1], "little") - 5] or stored)
-        elif info.create_system != _ZIP_DOS:
-            name = name_of_bytes(stored)
-    return name.replace("\\", "/")
-
-
-def _zip_entry(archive: zipfile.ZipFile, source: Source) -> zipfile.ZipInfo:
-    for info in archive.infolist()[source.position : source.position + 1]:
-        is_same = (info.file_size, info.CRC) == (source.size, source.crc)
-        if is_same and _is_named(source, zip_name(info)):
-            return info
-    raise SourceChanged
-
-
-def _tar_member(stream: IO[bytes], source: Source) -> IO[bytes]:
-    """Return a stream at a member's data. Raise SourceChanged if its header no longer matches."""
-    if stream.tell() == source.position != source.header_position:  # The listing has just read it.
-        return stream
-    if source.is_read_in_order:  # A seek decompresses, which must not look like a stall.
-        start = stream.tell() if stream.tell() <= source.header_position else 0
-        for step in range(start, source.header_position, _BLOCK):
-            stream.seek(step)
-            heartbeat.beat()
-    stream.seek(source.header_position)
-    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar:
-        info = tar.next()
-    if not info or not _is_named(source, info.name) or info.size != source.size:
-        raise SourceChanged
-    stream.seek(info.offset_data)
-    return (info.issparse() and tarfile.ExFileObject(tar, info)) or stream
