@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="with no subfolders")
     parser.add_argument("--two-minute", action="store_true", help="loop a few of the clips")
     parser.add_argument("--reader", action="append", choices=READERS)
-    parser.add_argument("--profile", action="append", help="one that keeps videos whole")
+    parser.add_argument("--profile", action="append", help="besides the default; it must not cut")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

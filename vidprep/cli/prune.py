@@ -17,7 +17,7 @@ def command(
     source: Annotated[str | None, flag("The sources, if they have moved.", "SRC")] = None,
     max_delete: Annotated[
         int | None,
-        flag("Remove up to N outputs, even if most sources or a folder's are gone.", "N"),
+        flag("Allow up to N removals, even of most outputs or those of an emptied folder.", "N"),
     ] = None,
     dry_run: Annotated[bool, switch("--dry-run", "Only say what would be removed.")] = False,
     as_json: flags.Json = False,
@@ -27,7 +27,8 @@ def command(
 
     It also removes their side files and records, and with --list any video that is not listed.
     It refuses if the source is unreachable or empty, or if half of the outputs would be removed.
-    It keeps the outputs of a source folder that is now empty, and then exits 1.
+    If sources may be missing by accident, as from an emptied folder, it keeps their outputs
+    and exits 1.
 
     \b
     Examples:

@@ -45,10 +45,10 @@ def _describe(status: "vidprep.StatusResult") -> None:
     start = status.profile or "vidprep 0.1, whose profiles are @1"
     say(f"Recipe, from {start}: {recipe_in_words(status.recipe)}")
     say(f"{status.done:,} done, {status.failed:,} failed")
-    if status.outdated:
-        say(f"Of those done, with an earlier recipe: {status.outdated:,}; run compress again")
-    if status.other_layout:
-        say(f"Of those done, with an earlier layout: {status.other_layout:,}; run compress again")
+    advice = "compress them again, or drop them with prune --list"
+    for what, count in (("recipe", status.outdated), ("layout", status.other_layout)):
+        if count:
+            say(f"Of those done, with an earlier {what}: {count:,}; {advice}")
     say_vanished(status.vanished, status.out)
     if status.vanished is None:
         say("The source cannot be listed, so it was not checked for videos that are gone")
